@@ -1,0 +1,151 @@
+//! Turns an event into the bytes of its line, short of the fields that only the writer knows.
+//! This runs on the producer's thread, so that the one writer only numbers, hashes and syncs.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::{BlobRef, Kind, Payload, Redactor, Source};
+
+/// A field or raw frame larger than this goes to a blob.
+const INLINE_BYTES: usize = 8 * 1024;
+
+/// Fields whose blob holds their text. Any other field's blob holds JSON.
+pub(crate) const TEXT_FIELDS: [&str; 4] = ["text", "output", "prompt", "body"];
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    /// From `"kind"` to the closing brace; empty for a draft that only carries a blob.
+    pub line: Vec<u8>,
+    pub blobs: Vec<(BlobRef, Vec<u8>)>,
+}
+
+impl Draft {
+    pub fn event(
+        trial: Option<&str>,
+        source: Source,
+        payload: &Payload,
+        raw: Option<&[u8]>,
+        redactor: &Redactor,
+    ) -> Self {
+        let mut draft = Self { line: Vec::with_capacity(512), blobs: Vec::new() };
+        for part in
+            ["\"kind\":\"", payload.kind().as_str(), "\",\"source\":\"", source.as_str(), "\""]
+        {
+            draft.line.extend_from_slice(part.as_bytes());
+        }
+        if let Some(trial) = trial {
+            draft.line.extend_from_slice(b",\"trial\":");
+            draft.push_json(&redactor.text(trial));
+        }
+        draft.line.extend_from_slice(b",\"data\":");
+        draft.push_data(payload, redactor);
+        if let Some(raw) = raw {
+            draft.line.extend_from_slice(b",\"raw\":");
+            draft.push_raw(raw, redactor);
+        }
+        draft.line.push(b'}');
+        draft
+    }
+
+    pub fn attach(&mut self, bytes: Vec<u8>) -> BlobRef {
+        let reference = BlobRef::of(&bytes);
+        self.blobs.push((reference, bytes));
+        reference
+    }
+
+    pub fn size(&self) -> usize {
+        self.line.len() + self.blobs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+    }
+
+    fn push_json(&mut self, value: &impl serde::Serialize) {
+        serde_json::to_writer(&mut self.line, value).expect("payloads serialize");
+    }
+
+    fn push_data(&mut self, payload: &Payload, redactor: &Redactor) {
+        let start = self.line.len();
+        self.push_json(payload);
+        let written = &self.line[start..];
+        let foreign = !holds_own_references(payload.kind());
+        let plain = written.len() <= INLINE_BYTES && !(foreign && looks_like_reference(written));
+        if plain && !redactor.finds(written) {
+            return;
+        }
+        self.line.truncate(start);
+        self.line.shrink_to(INLINE_BYTES);
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(payload) else {
+            unreachable!("every payload is a struct")
+        };
+        for (name, value) in &mut fields {
+            // A count of ours is no secret, whatever its digits.
+            if !value.is_number() {
+                redactor.value(value);
+            }
+            let bytes =
+                match value {
+                    Value::String(text) if TEXT_FIELDS.contains(&name.as_str()) => {
+                        (text.len() > INLINE_BYTES).then(|| std::mem::take(text).into_bytes())
+                    }
+                    _ => Some(value.to_string().into_bytes()).filter(|json| {
+                        match looks_like_reference(json) {
+                            true => foreign,
+                            false => json.len() > INLINE_BYTES,
+                        }
+                    }),
+                };
+            if let Some(bytes) = bytes {
+                *value = serde_json::json!(self.attach(bytes));
+            }
+        }
+        self.push_json(&fields);
+    }
+
+    fn push_raw(&mut self, raw: &[u8], redactor: &Redactor) {
+        let raw = redact_frame(raw, redactor);
+        let inline = raw.len() <= INLINE_BYTES
+            && !looks_like_reference(&raw)
+            && memchr::memchr2(b'\r', b'\n', &raw).is_none()
+            && is_portable_json(&raw);
+        if inline {
+            self.line.extend_from_slice(&raw);
+        } else {
+            let reference = self.attach(raw.into_owned());
+            self.push_json(&reference);
+        }
+    }
+}
+
+/// These kinds hold references that the runner made, and no JSON from an agent.
+pub(crate) fn holds_own_references(kind: Kind) -> bool {
+    matches!(kind, Kind::TrialStarted | Kind::TurnStarted | Kind::WorkspaceChanged)
+}
+
+/// An agent's own `{"blob": …}` must not pass for a reference, so it goes to a blob itself.
+fn looks_like_reference(json: &[u8]) -> bool {
+    memmem::find(json, b"\"blob\"").is_some()
+}
+
+/// Whether any JSON reader takes this. Skipping a value checks neither its escapes nor its depth.
+fn is_portable_json(bytes: &[u8]) -> bool {
+    let doubtful = memmem::find(bytes, b"\\u").is_some()
+        || memchr::memchr2_iter(b'[', b'{', bytes).count() > 100;
+    match str::from_utf8(bytes) {
+        Ok(text) if doubtful => serde_json::from_str::<Value>(text).is_ok(),
+        Ok(text) => serde_json::from_str::<IgnoredAny>(text).is_ok(),
+        Err(_) => false,
+    }
+}
+
+fn redact_frame<'a>(raw: &'a [u8], redactor: &Redactor) -> Cow<'a, [u8]> {
+    // JSON can escape any character, so a frame with escapes is searched as parsed.
+    let escaped = !redactor.is_empty() && raw.contains(&b'\\');
+    if escaped
+        && let Ok(mut frame) = serde_json::from_slice::<Value>(raw)
+        && redactor.value(&mut frame)
+    {
+        return Cow::Owned(frame.to_string().into_bytes());
+    }
+    redactor.bytes(raw)
+}

@@ -1,0 +1,116 @@
+//! The producers' handle on a run's log.
+
+use std::sync::{Arc, mpsc};
+
+use tokio::sync::{Semaphore, oneshot, watch};
+
+use crate::disk::{Disk, RunFiles};
+use crate::draft::Draft;
+use crate::payload::RunFinished;
+use crate::writer::{Job, Tip, Writer};
+use crate::{BlobRef, Error, FORMAT, Payload, Redactor, RunDir, Seal, Source, Totals};
+
+/// Producers wait while this many bytes are queued for the writer.
+const QUEUE_BYTES: usize = 8 * 1024 * 1024;
+
+/// Appending never returns an error: after the first failure nothing more is written, and
+/// [`Log::sync`] and [`Log::failed`] report it.
+#[derive(Clone)]
+pub struct Log(Arc<Shared>);
+
+struct Shared {
+    run: RunDir,
+    jobs: mpsc::Sender<Job>,
+    room: Arc<Semaphore>,
+    failure: watch::Receiver<Option<Error>>,
+    redactor: Redactor,
+}
+
+impl Log {
+    /// Starts the log of a new run.
+    pub fn create(run: RunDir, redactor: Redactor) -> Result<Self, Error> {
+        let files = RunFiles::new(run.clone(), run.lock_events()?);
+        Self::start(run, files, Tip::default(), redactor)
+    }
+
+    pub(crate) fn start(
+        run: RunDir,
+        disk: impl Disk,
+        tip: Tip,
+        redactor: Redactor,
+    ) -> Result<Self, Error> {
+        let (jobs, queue) = mpsc::channel();
+        let (report, failure) = watch::channel(None);
+        let room = Arc::new(Semaphore::new(QUEUE_BYTES));
+        let writers_room = room.clone();
+        let serve = move || {
+            let mut writer = Writer::new(disk, tip);
+            report.send_replace(writer.serve(&queue).err());
+            writers_room.close();
+        };
+        std::thread::Builder::new()
+            .name("evidence".into())
+            .spawn(serve)
+            .map_err(Error::io(run.path()))?;
+        Ok(Self(Arc::new(Shared { run, jobs, room, failure, redactor })))
+    }
+
+    pub fn run(&self) -> &RunDir {
+        &self.0.run
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.0.redactor
+    }
+
+    /// Appends an event of the run itself.
+    pub async fn append(&self, payload: Payload) {
+        self.submit(Draft::event(None, Source::Runner, &payload, None, self.redactor())).await;
+    }
+
+    /// Stores redacted bytes, for a later event to name.
+    pub async fn store(&self, bytes: &[u8]) -> BlobRef {
+        let mut draft = Draft::default();
+        let reference = draft.attach(self.redactor().bytes(bytes).into_owned());
+        self.submit(draft).await;
+        reference
+    }
+
+    pub(crate) async fn submit(&self, draft: Draft) {
+        let share = draft.size().clamp(1, QUEUE_BYTES) as u32;
+        if let Ok(permit) = self.0.room.clone().acquire_many_owned(share).await {
+            // A writer that has gone has left its error for `sync`.
+            let _ = self.0.jobs.send(Job::Append(draft, permit));
+        }
+    }
+
+    /// Returns once everything appended so far would survive a power cut.
+    pub async fn sync(&self) -> Result<(), Error> {
+        self.synced_tip().await.map(drop)
+    }
+
+    /// Resolves when the log can no longer be written.
+    pub async fn failed(&self) -> Error {
+        let mut failure = self.0.failure.clone();
+        let reported = failure.wait_for(Option::is_some).await.ok().and_then(|error| error.clone());
+        reported.unwrap_or_else(|| Error::damaged(self.run().path(), "the evidence writer stopped"))
+    }
+
+    /// Ends the log with `run.finished`, and publishes its seal.
+    pub async fn seal(&self, totals: Totals) -> Result<Seal, Error> {
+        self.append(Payload::RunFinished(RunFinished { totals })).await;
+        let Tip { events, head } = self.synced_tip().await?;
+        let seal = Seal { format: FORMAT, run: self.run().id().to_owned(), events, head, totals };
+        seal.publish(self.run())?;
+        Ok(seal)
+    }
+
+    async fn synced_tip(&self) -> Result<Tip, Error> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.jobs.send(Job::Sync(reply));
+        match answer.await {
+            Ok(tip) => Ok(tip),
+            Err(_) => Err(self.failed().await),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! One stored line, parsed no further than its reader needs.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::draft::TEXT_FIELDS;
+use crate::{BlobRef, Blobs, Error, Kind, Payload};
+
+#[derive(Debug, Deserialize)]
+pub struct Event<'a> {
+    pub seq: u64,
+    pub prev: &'a str,
+    pub ts: &'a str,
+    /// Text, so that a kind added by a later release is carried along, not refused.
+    pub kind: &'a str,
+    pub source: &'a str,
+    #[serde(borrow, default)]
+    trial: Option<TrialId<'a>>,
+    #[serde(borrow)]
+    pub data: &'a RawValue,
+    #[serde(borrow, default)]
+    pub raw: Option<&'a RawValue>,
+}
+
+/// Serde borrows a `Cow` only where it is a field's whole type.
+#[derive(Debug, Deserialize)]
+struct TrialId<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Event<'_> {
+    pub fn trial(&self) -> Option<&str> {
+        self.trial.as_ref().map(|trial| &*trial.0)
+    }
+
+    pub fn known_kind(&self) -> Option<Kind> {
+        Kind::from_word(self.kind)
+    }
+
+    pub fn unix_micros(&self) -> Option<i64> {
+        chrono::DateTime::parse_from_rfc3339(self.ts).ok().map(|time| time.timestamp_micros())
+    }
+
+    /// The fields of `data` that `T` declares, as they stand in the line.
+    pub fn peek<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(self.data.get()).map_err(|error| format!("bad {}: {error}", self.kind))
+    }
+
+    /// `data`, with each field that went to a blob put back.
+    pub fn inflated_data(&self, blobs: &Blobs) -> Result<Value, Error> {
+        let damaged =
+            |problem: String| Error::damaged(&blobs.0, format!("event {}: {problem}", self.seq));
+        let mut fields: Map<String, Value> = self.peek().map_err(damaged)?;
+        for (name, value) in fields.iter_mut().filter(|(_, value)| value.get("blob").is_some()) {
+            let reference = BlobRef::deserialize(&*value).map_err(|e| damaged(e.to_string()))?;
+            let bytes = blobs.read(reference)?;
+            *value = match TEXT_FIELDS.contains(&name.as_str()) {
+                true => String::from_utf8_lossy(&bytes).into(),
+                false => serde_json::from_slice(&bytes).map_err(|e| damaged(e.to_string()))?,
+            };
+        }
+        Ok(fields.into())
+    }
+
+    /// The typed payload; `None` for a kind that this release does not know.
+    pub fn payload(&self, blobs: &Blobs) -> Result<Option<Payload>, Error> {
+        let Some(kind) = self.known_kind() else { return Ok(None) };
+        Payload::from_value(kind, self.inflated_data(blobs)?)
+            .map(Some)
+            .map_err(|error| Error::damaged(&blobs.0, format!("event {}: {error}", self.seq)))
+    }
+}

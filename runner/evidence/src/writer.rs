@@ -1,0 +1,98 @@
+//! The one thread that numbers, chains, writes and syncs a run's lines.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::sync::mpsc::Receiver;
+
+use chrono::{SecondsFormat, Utc};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use crate::disk::Disk;
+use crate::draft::Draft;
+use crate::{Digest, Error};
+
+/// Lines are written out once this many bytes have gathered, even while more keep coming.
+const BATCH_BYTES: usize = 256 * 1024;
+
+/// Where the chain stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Tip {
+    pub events: u64,
+    pub head: Digest,
+}
+
+pub(crate) enum Job {
+    /// The permit is the draft's share of the queue.
+    Append(Draft, OwnedSemaphorePermit),
+    Sync(oneshot::Sender<Tip>),
+}
+
+pub(crate) struct Writer<D> {
+    disk: D,
+    tip: Tip,
+    stored_blobs: HashSet<Digest>,
+    lines: Vec<u8>,
+    waiting: Vec<oneshot::Sender<Tip>>,
+}
+
+impl<D: Disk> Writer<D> {
+    pub fn new(disk: D, tip: Tip) -> Self {
+        Self { disk, tip, stored_blobs: HashSet::new(), lines: Vec::new(), waiting: Vec::new() }
+    }
+
+    /// Serves until every sender is gone, or the disk fails. Nothing is retried: after a failed
+    /// sync, the kernel may have dropped the pages that a second sync would claim to have written.
+    pub fn serve(&mut self, jobs: &Receiver<Job>) -> Result<(), Error> {
+        while let Ok(first) = jobs.recv() {
+            for job in [first].into_iter().chain(jobs.try_iter()) {
+                match job {
+                    Job::Append(draft, _room) => self.append(&draft)?,
+                    Job::Sync(reply) => self.waiting.push(reply),
+                }
+                if self.lines.len() >= BATCH_BYTES {
+                    break;
+                }
+            }
+            self.commit()?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, draft: &Draft) -> Result<(), Error> {
+        for (reference, bytes) in &draft.blobs {
+            if self.stored_blobs.insert(reference.blob) {
+                self.disk.put_blob(reference.blob, bytes)?;
+            }
+        }
+        if draft.line.is_empty() {
+            return Ok(());
+        }
+        let start = self.lines.len();
+        let Tip { events, head } = self.tip;
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        write!(self.lines, r#"{{"seq":{events},"prev":"{head}","ts":"{now}","#)
+            .expect("writing to memory");
+        self.lines.extend_from_slice(&draft.line);
+        self.tip = Tip { events: events + 1, head: Digest::of(&self.lines[start..]) };
+        self.lines.push(b'\n');
+        Ok(())
+    }
+
+    /// One sync answers everyone who is waiting.
+    fn commit(&mut self) -> Result<(), Error> {
+        if !self.lines.is_empty() {
+            // No line on disk may name a blob that a power cut could lose.
+            self.disk.sync_blobs()?;
+            self.disk.append(&self.lines)?;
+            self.lines.clear();
+        }
+        if !self.waiting.is_empty() {
+            self.disk.sync_lines()?;
+            for reply in self.waiting.drain(..) {
+                // One who stopped waiting needs no answer.
+                let _ = reply.send(self.tip);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! One YAML or JSON file, read under stated limits.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error as YamlError, Options};
+
+use crate::outline::Outline;
+use crate::{Problem, nearest_hint};
+
+const MAX_FILE_BYTES: usize = 32 << 20;
+const MAX_DEPTH: usize = 48;
+const MAX_VALUES: usize = 2_000_000;
+const MAX_VALUES_FROM_ALIASES: usize = 200_000;
+const MAX_TEXT_BYTES: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    /// As the user wrote it.
+    pub path: PathBuf,
+    /// Absolute; what the file's own paths are relative to.
+    pub directory: PathBuf,
+    pub sha256: String,
+    pub outline: Outline,
+    text: String,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let unreadable = |error| Problem::in_file(path, format!("cannot be read: {error}"));
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        if bytes.len() > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(Problem::in_file(path, format!("is larger than the limit of {limit} MiB")));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+            return Err(Problem::at(
+                path,
+                &text,
+                (line, 1),
+                "this is not UTF-8; save the file as UTF-8",
+            ));
+        }
+        let mut document = Self::from_text(path, &text)?;
+        document.sha256 = proofmark_evidence::sha256_hex(&bytes);
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        document.directory = parent.unwrap_or(Path::new(".")).canonicalize().map_err(unreadable)?;
+        Ok(document)
+    }
+
+    pub fn from_text(name: impl Into<PathBuf>, text: &str) -> Result<Self, Problem> {
+        let mut document = Self {
+            path: name.into(),
+            directory: PathBuf::new(),
+            sha256: proofmark_evidence::sha256_hex(text.as_bytes()),
+            outline: Outline::Scalar,
+            text: text.to_owned(),
+        };
+        document.outline = document.parse()?;
+        match document.outline {
+            Outline::Mapping(_) => Ok(document),
+            _ => {
+                Err(document
+                    .problem("", "expected a mapping of keys to values, such as `version: 1`"))
+            }
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        serde_saphyr::from_str_with_options(&self.text, options()).map_err(|error| {
+            let at =
+                error.location().map_or((0, 0), |at| (at.line() as usize, at.column() as usize));
+            Problem::at(&self.path, &self.text, at, describe(&error))
+        })
+    }
+
+    /// A problem with the value at a dotted path.
+    pub fn problem(&self, path: &str, message: impl ToString) -> Problem {
+        Problem::at(&self.path, &self.text, self.outline.position(path), message)
+    }
+
+    /// A path that this file names, made absolute. `~` is the caller's home.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.directory.join(path),
+        };
+        path.components().collect()
+    }
+
+    /// As [`Self::resolve`], for something that must be there.
+    pub fn existing(&self, at: &str, path: &Path, directory: bool) -> Result<PathBuf, Problem> {
+        let resolved = self.resolve(path);
+        let what = if directory { "directory" } else { "file" };
+        match resolved.canonicalize() {
+            Ok(real) if real.is_dir() == directory => Ok(real),
+            Ok(_) => Err(self.problem(at, format!("{} is not a {what}", resolved.display()))),
+            Err(error) => {
+                Err(self.problem(at, format!("no {what} at {}: {error}", resolved.display())))
+            }
+        }
+    }
+
+    /// Anchors each item that starts with `./` or `../` to this file.
+    pub fn anchor_items(&self, items: &mut [String]) {
+        for item in
+            items.iter_mut().filter(|item| item.starts_with("./") || item.starts_with("../"))
+        {
+            *item = self.resolve(&item).to_string_lossy().into_owned();
+        }
+    }
+}
+
+fn options() -> Options {
+    let mut options = Options::default();
+    // Otherwise `no` is false and `0755` is 755.
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
+    options.with_snippet = false;
+    options.alias_limits.max_total_replayed_events = MAX_VALUES_FROM_ALIASES;
+    options.budget = serde_saphyr::budget! {
+        max_depth: MAX_DEPTH,
+        max_nodes: MAX_VALUES,
+        max_events: 2 * MAX_VALUES,
+        max_aliases: MAX_VALUES_FROM_ALIASES,
+        max_merge_keys: MAX_VALUES_FROM_ALIASES,
+        max_total_scalar_bytes: MAX_TEXT_BYTES,
+        // Many uses of one anchor are ordinary in a suite.
+        enforce_alias_anchor_ratio: false,
+    };
+    options
+}
+
+fn describe(error: &YamlError) -> String {
+    match error.without_snippet() {
+        YamlError::SerdeUnknownField { field, expected, .. } => {
+            format!("unknown key `{field}`; {}", nearest_hint(field, expected.iter().copied()))
+        }
+        YamlError::SerdeUnknownVariant { variant, expected, .. } => {
+            format!(
+                "`{variant}` is not known here; {}",
+                nearest_hint(variant, expected.iter().copied())
+            )
+        }
+        YamlError::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
+        YamlError::ExpectedMappingEndAfterEnumVariantValue { .. } => {
+            "a step or a check has one key; start another with `- `".to_owned()
+        }
+        other => {
+            let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            // The position is printed before the message.
+            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+            match other {
+                YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => format!(
+                    "{cause}; the limits are {MAX_DEPTH} levels of nesting, {MAX_VALUES} values, \
+                     {MAX_VALUES_FROM_ALIASES} values from aliases and {} MiB of text",
+                    MAX_TEXT_BYTES >> 20
+                ),
+                _ => cause.to_owned(),
+            }
+        }
+    }
+}

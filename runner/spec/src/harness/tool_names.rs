@@ -1,0 +1,29 @@
+//! The harness format's tool names, and the neutral kind of each.
+
+use proofmark_evidence::ToolKind;
+
+const NAMES: [(ToolKind, &[&str]); 8] = [
+    (ToolKind::Read, &["read", "read_file", "list_directory"]),
+    (ToolKind::Write, &["write", "write_file"]),
+    (ToolKind::Edit, &["edit", "edit_file", "multi_edit", "insert_text", "patch"]),
+    (
+        ToolKind::Search,
+        &["search", "grep", "glob", "repo_search", "code_search", "local_code_search"],
+    ),
+    (ToolKind::Shell, &["shell", "bash"]),
+    (ToolKind::Web, &["web", "web_search", "web_fetch"]),
+    (ToolKind::Subagent, &["subagent"]),
+    (ToolKind::Other, &["todo_read", "todo_write", "ask_user"]),
+];
+
+pub(crate) fn kind_of(name: &str) -> Option<ToolKind> {
+    let name = name.to_lowercase();
+    let listed = NAMES.iter().find(|(_, names)| names.contains(&name.as_str()));
+    listed.map(|(kind, _)| *kind).or(name.starts_with("mcp_").then_some(ToolKind::Mcp))
+}
+
+/// The names that stand for the whole kind. `other` has none: its tools have nothing in common.
+pub(crate) fn of_kind(kind: ToolKind) -> impl Iterator<Item = &'static str> {
+    let groups = NAMES.iter().filter(move |(listed, _)| *listed == kind && kind != ToolKind::Other);
+    groups.flat_map(|(_, names)| names.iter().copied())
+}

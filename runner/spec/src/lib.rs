@@ -1,0 +1,33 @@
+//! Suites and harness files, read into one validated plan. Nothing here starts anything.
+
+mod document;
+mod forms;
+pub mod harness;
+mod model;
+mod outline;
+mod plan;
+mod policy;
+mod problem;
+mod runtime;
+mod schema;
+mod shell;
+pub mod suite;
+mod template;
+
+pub use forms::{Command, PathSet, Pattern, Span};
+pub use harness::{Harness, PRESETS};
+pub use model::{Model, Provider, Wire};
+pub use plan::{Cell, Loader, Plan, Selection, Spec, SuitePlan, Trial};
+pub use policy::{Action, Approvals, Policy, Profile, Ruling};
+pub use problem::{Problem, nearest_hint};
+pub use runtime::{Control, RuntimeConfig, RuntimeEntry, RuntimeNames};
+pub use schema::{SchemaKind, schema};
+pub use suite::{Case, Check, Fault, Step, Suite, Turn};
+
+/// The project's own file: its default suite, and the defaults for every other.
+pub const PROJECT_FILE: &str = "proofmark.yaml";
+
+/// Reads YAML that the binary embeds.
+pub fn embedded<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
+    document::Document::from_text(name, text)?.parse()
+}

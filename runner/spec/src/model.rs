@@ -1,0 +1,159 @@
+//! Models, and the providers that serve them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::forms::{List, spellings};
+use crate::nearest_hint;
+
+spellings! {
+    /// The format of a model API.
+    pub enum Wire {
+        Anthropic = "anthropic" | "messages" | "anthropic-messages",
+        Responses = "responses" | "openai-responses",
+        Chat = "chat" | "chat-completions" | "openai-chat" | "openai",
+        Gemini = "gemini" | "google",
+    }
+}
+
+/// A model API that a suite declares.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    /// The formats that it speaks.
+    #[serde(alias = "format", alias = "wire_format")]
+    pub wire: List<Wire>,
+    /// As that format's own SDK takes it: with `/v1` for the OpenAI formats, without for the others.
+    pub base_url: String,
+    /// The variable that holds its key. Leave it out for a server that needs none.
+    pub key_env: Option<String>,
+    /// The header that carries the key, where it is not the format's usual one.
+    pub key_header: Option<String>,
+    /// Sent with every request.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// PEM certificates to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+pub(crate) const KNOWN_PROVIDERS: [&str; 5] =
+    ["openai", "anthropic", "google", "deepseek", "ollama"];
+
+/// Clouds whose own request signing and paths the gateway does not speak.
+const CLOUDS: [(&str, &str); 3] =
+    [("bedrock", "Amazon Bedrock"), ("vertex", "Vertex AI"), ("azure", "Azure")];
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Model {
+    /// The case's script, under the name that the runtime is told, if one is given.
+    Scripted(Option<String>),
+    Hosted {
+        provider: String,
+        name: String,
+    },
+    /// A harness's bare name, which no provider qualifies.
+    Unqualified(String),
+}
+
+impl Model {
+    /// `qualifier` is the provider of a name that does not begin with one.
+    pub fn parse(text: &str, qualifier: Option<&str>) -> Self {
+        let canonical = |provider: &str| match provider {
+            "deepseek-official" => "deepseek".to_owned(),
+            other => other.to_owned(),
+        };
+        let hosted = |provider: &str, name: &str| Self::Hosted {
+            provider: canonical(provider),
+            name: name.into(),
+        };
+        let parts = text
+            .split_once(['/', ':'])
+            .filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
+        match (parts, qualifier) {
+            _ if text == "scripted" => Self::Scripted(None),
+            (Some(("scripted", name)), _) => Self::Scripted(Some(name.into())),
+            (Some((prefix, _)), Some(provider))
+                if prefix != provider && !KNOWN_PROVIDERS.contains(&canonical(prefix).as_str()) =>
+            {
+                hosted(provider, text)
+            }
+            (Some((provider, name)), _) => hosted(provider, name),
+            (None, Some(provider)) => hosted(provider, text),
+            (None, None) => Self::Unqualified(text.into()),
+        }
+    }
+
+    /// The name on the wire; `None` leaves it to the runtime's adapter.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Scripted(name) => name.as_deref(),
+            Self::Hosted { name, .. } | Self::Unqualified(name) => Some(name),
+        }
+    }
+
+    /// The same provider's model of another name.
+    pub fn renamed(&self, name: &str) -> Self {
+        match self {
+            Self::Scripted(_) => Self::Scripted(Some(name.into())),
+            Self::Hosted { provider, .. } => {
+                Self::Hosted { provider: provider.clone(), name: name.into() }
+            }
+            Self::Unqualified(_) => Self::Unqualified(name.into()),
+        }
+    }
+
+    /// Fails unless some provider can serve this.
+    pub fn check(&self, declared: &BTreeMap<String, Provider>) -> Result<(), String> {
+        let providers = || KNOWN_PROVIDERS.into_iter().chain(declared.keys().map(String::as_str));
+        match self {
+            Self::Unqualified(name) => Err(format!(
+                "the model `{name}` names no provider; write `scripted` or `provider/name`, such as `openai/{name}`"
+            )),
+            Self::Hosted { provider, .. } if !providers().any(|known| known == provider) => {
+                Err(match CLOUDS.iter().find(|(word, _)| provider.contains(word)) {
+                    Some((_, cloud)) => format!(
+                        "{cloud} is not a built-in provider; declare `{provider}` under `providers`, \
+                         with an endpoint that takes a key and speaks one of the four wire formats"
+                    ),
+                    None => format!(
+                        "unknown provider `{provider}`; {} (or declare it under `providers`)",
+                        nearest_hint(provider, providers().chain(["scripted"]))
+                    ),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl std::fmt::Display for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Scripted(None) => f.write_str("scripted"),
+            Self::Scripted(Some(name)) => write!(f, "scripted/{name}"),
+            Self::Hosted { provider, name } => write!(f, "{provider}/{name}"),
+            Self::Unqualified(name) => f.write_str(name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Model;
+
+    #[test]
+    fn a_provider_qualifies_only_a_name_without_one() {
+        for (text, qualifier, expected) in [
+            ("openai:gpt-4o", None, "openai/gpt-4o"),
+            ("deepseek-official/v4", None, "deepseek/v4"),
+            ("qwen3:8b", Some("ollama"), "ollama/qwen3:8b"),
+            ("anthropic/claude", Some("openai"), "anthropic/claude"),
+            ("scripted", Some("openai"), "scripted"),
+        ] {
+            assert_eq!(Model::parse(text, qualifier).to_string(), expected);
+        }
+    }
+}

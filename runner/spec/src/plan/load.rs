@@ -1,0 +1,123 @@
+//! Reads the files of a run, and keeps what the evidence must say about them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::document::Document;
+use crate::harness::{Resolver, Source};
+use crate::{Harness, PROJECT_FILE, Problem, RuntimeEntry, RuntimeNames, Suite};
+
+/// Keys that a suite has and a harness has not.
+const SUITE_KEYS: [&str; 6] = ["cases", "runtimes", "models", "repeats", "approvals", "providers"];
+
+pub enum Spec {
+    Suite(Box<Suite>),
+    Harness(Arc<Harness>),
+}
+
+pub struct Loader {
+    pub(super) names: RuntimeNames,
+    pub(super) project: Option<Suite>,
+    /// The runtime that `PROOFMARK_RUNTIME` names.
+    pub(super) ambient_runtime: Option<String>,
+    pub(super) sources: Vec<Source>,
+    /// What is doubtful in the files read so far, but not wrong.
+    pub warnings: Vec<Problem>,
+}
+
+impl Loader {
+    pub fn new(names: RuntimeNames) -> Self {
+        Self {
+            names,
+            project: None,
+            ambient_runtime: None,
+            sources: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Takes defaults from `proofmark.yaml` in the current directory, and from the environment.
+    pub fn with_defaults(mut self) -> Result<Self, Problem> {
+        self.ambient_runtime =
+            std::env::var("PROOFMARK_RUNTIME").ok().filter(|name| !name.is_empty());
+        if Path::new(PROJECT_FILE).exists() {
+            self.project = Some(self.suite(Path::new(PROJECT_FILE))?);
+            self.warnings.clear();
+        }
+        Ok(self)
+    }
+
+    pub fn suite(&mut self, path: &Path) -> Result<Suite, Problem> {
+        match self.spec(path)? {
+            Spec::Suite(suite) => Ok(*suite),
+            Spec::Harness(_) => Err(Problem::in_file(
+                path,
+                "is a harness, not a suite with `cases`; run it with --spec FILE --prompt TEXT",
+            )),
+        }
+    }
+
+    /// A suite that the binary embeds.
+    pub fn embedded_suite(&mut self, name: &str, text: &str) -> Result<Suite, Problem> {
+        self.load_suite(&Document::from_text(name, text)?)
+    }
+
+    /// A harness by path or preset name.
+    pub fn harness(&mut self, name: &str) -> Result<Arc<Harness>, Problem> {
+        self.resolver().named(name, None).map(Arc::new)
+    }
+
+    /// A file of either kind, told apart by its keys, or a preset.
+    pub fn spec(&mut self, path: &Path) -> Result<Spec, Problem> {
+        if !path.exists() && crate::PRESETS.iter().any(|(name, _)| Path::new(name) == path) {
+            return self.harness(&path.to_string_lossy()).map(Spec::Harness);
+        }
+        let document = Document::read(path)?;
+        let keys = document.outline.keys();
+        // A misspelt `cases` is still a suite, and should be reported as one.
+        let suite_key = |key: &&str| {
+            SUITE_KEYS.iter().any(|known| {
+                strsim::osa_distance(&key.to_lowercase(), known) <= 1 && *key != "runtime"
+            })
+        };
+        let is_suite = keys.iter().any(suite_key)
+            || (keys.contains(&"harness") && keys.len() > 1)
+            || path.file_name().is_some_and(|name| name == PROJECT_FILE);
+        if is_suite {
+            return self.load_suite(&document).map(|suite| Spec::Suite(Box::new(suite)));
+        }
+        self.sources.push((document.path.clone(), document.sha256.clone()));
+        self.resolver().document(&document).map(|harness| Spec::Harness(Arc::new(harness)))
+    }
+
+    /// The runtimes of a suite and a harness that name none.
+    pub fn default_runtimes(&self) -> Result<Vec<RuntimeEntry>, Problem> {
+        match (&self.project, &self.ambient_runtime) {
+            (Some(Suite { default_runtime: Some(entry), .. }), _) => Ok(vec![entry.clone()]),
+            (Some(project), _) if !project.runtimes.is_empty() => Ok(project.runtimes.clone()),
+            (_, Some(name)) => {
+                self.known_runtime(name, "PROOFMARK_RUNTIME").map(|entry| vec![entry])
+            }
+            _ => Ok(vec![RuntimeEntry::named("builtin")]),
+        }
+    }
+
+    pub(super) fn known_runtime(&self, name: &str, origin: &str) -> Result<RuntimeEntry, Problem> {
+        let entry = RuntimeEntry::named(name);
+        match self.names.backend(entry.backend_and_version().0) {
+            Ok(_) => Ok(entry),
+            Err(unknown) => Err(Problem::usage(format!("{origin}: {unknown}"))),
+        }
+    }
+
+    fn load_suite(&mut self, document: &Document) -> Result<Suite, Problem> {
+        self.sources.push((document.path.clone(), document.sha256.clone()));
+        let providers =
+            self.project.as_ref().map(|project| project.providers.clone()).unwrap_or_default();
+        Suite::load(document, &mut self.resolver(), &providers)
+    }
+
+    fn resolver(&mut self) -> Resolver<'_> {
+        Resolver { names: &self.names, warnings: &mut self.warnings, sources: &mut self.sources }
+    }
+}

@@ -1,0 +1,115 @@
+//! Everything that a run will do, decided before anything starts.
+
+mod cross;
+mod load;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use load::{Loader, Spec};
+use proofmark_evidence::payload::SpecFile;
+use serde::{Deserialize, Serialize};
+
+use crate::harness::Source;
+use crate::{Case, Harness, Model, Pattern, RuntimeEntry, Suite};
+
+/// What the command line chooses, over what the files say.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    pub runtimes: Vec<String>,
+    pub models: Vec<String>,
+    pub harnesses: Vec<String>,
+    pub sandbox: Option<String>,
+    pub repeats: Option<u32>,
+    pub filters: Vec<Pattern>,
+}
+
+/// One harness on one runtime and model.
+#[derive(Debug, Clone)]
+pub struct Cell {
+    pub harness: Arc<Harness>,
+    pub runtime: Arc<RuntimeEntry>,
+    pub model: Model,
+    pub sandbox: String,
+}
+
+#[derive(Debug)]
+pub struct SuitePlan {
+    pub suite: Suite,
+    pub cells: Vec<Cell>,
+}
+
+/// Indexes into the plan, so that a million trials stay small.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Trial {
+    pub suite: usize,
+    pub case: usize,
+    pub cell: usize,
+    /// From 1.
+    pub repeat: u32,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub suites: Vec<SuitePlan>,
+    pub trials: Vec<Trial>,
+    pub selection: Selection,
+    sources: Vec<Source>,
+}
+
+impl Plan {
+    pub fn suite(&self, trial: Trial) -> &Suite {
+        &self.suites[trial.suite].suite
+    }
+
+    pub fn case(&self, trial: Trial) -> &Case {
+        &self.suite(trial).cases[trial.case]
+    }
+
+    pub fn cell(&self, trial: Trial) -> &Cell {
+        &self.suites[trial.suite].cells[trial.cell]
+    }
+
+    /// A label that is the same from run to run, on one line, and fit for XML.
+    pub fn trial_id(&self, trial: Trial) -> String {
+        let (suite, case) = (&self.suite(trial).name, &self.case(trial).id);
+        let Cell { harness, runtime, model, .. } = self.cell(trial);
+        let label =
+            format!("{suite}/{case}/{}/{}/{model}#{}", harness.name, runtime.name, trial.repeat);
+        let mut id = String::with_capacity(label.len());
+        for c in label.chars() {
+            match c {
+                _ if c.is_control() || matches!(c, '\\' | '\u{fffe}' | '\u{ffff}') => {
+                    id.extend(c.escape_default())
+                }
+                _ => id.push(c),
+            }
+        }
+        id
+    }
+
+    /// Every file that went into the plan, with each suite as it was resolved.
+    pub fn spec_files(&self) -> Vec<SpecFile> {
+        let resolved = |path: &Path| {
+            let suite = self.suites.iter().find(|plan| plan.suite.path == path);
+            suite.map(|plan| serde_json::json!(plan.suite)).unwrap_or_default()
+        };
+        let mut sources = self.sources.clone();
+        sources.sort();
+        sources.dedup();
+        let files = sources.into_iter().map(|(path, sha256)| SpecFile {
+            resolved: resolved(&path),
+            path: path.to_string_lossy().into_owned(),
+            sha256,
+        });
+        // A suite made in memory has no file, so its resolved form is what is digested.
+        let unwritten =
+            self.suites.iter().filter(|plan| plan.suite.path.as_os_str().is_empty()).map(|plan| {
+                let resolved = serde_json::json!(plan.suite);
+                let sha256 = proofmark_evidence::sha256_hex(resolved.to_string().as_bytes());
+                SpecFile { path: String::new(), sha256, resolved }
+            });
+        files.chain(unwritten).collect()
+    }
+}

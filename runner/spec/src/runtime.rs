@@ -1,0 +1,139 @@
+//! A suite's choice of runtimes, and how each is configured.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::document::Document;
+use crate::forms::{List, TextOr, spellings};
+use crate::{Command, Problem, Wire, nearest_hint};
+
+/// The runtimes that the host offers: each name or alias, and the backend that it means.
+#[derive(Debug, Clone, Default)]
+pub struct RuntimeNames(pub Vec<(String, String)>);
+
+impl RuntimeNames {
+    pub fn backend(&self, name: &str) -> Result<&str, String> {
+        let found = self.0.iter().find(|(known, _)| known == name);
+        found.map(|(_, backend)| backend.as_str()).ok_or_else(|| {
+            let hint = nearest_hint(name, self.0.iter().map(|(known, _)| known.as_str()));
+            format!("unknown runtime `{name}`; {hint}")
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RuntimeEntry {
+    /// What reports call it. Without `backend`, also the runtime, as `NAME` or `NAME@VERSION`.
+    pub name: String,
+    /// The runtime, as `NAME` or `NAME@VERSION`.
+    pub backend: Option<String>,
+    /// Wins over the suite's `models`.
+    pub model: Option<String>,
+    #[serde(default)]
+    pub config: RuntimeConfig,
+}
+
+impl RuntimeEntry {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// The runtime's name as written, and the version of its managed install if one is named.
+    pub fn backend_and_version(&self) -> (&str, Option<&str>) {
+        let written = self.backend.as_deref().unwrap_or(&self.name);
+        written.split_once('@').map_or((written, None), |(name, version)| (name, Some(version)))
+    }
+}
+
+impl From<TextOr<RuntimeEntry>> for RuntimeEntry {
+    fn from(written: TextOr<RuntimeEntry>) -> Self {
+        match written {
+            TextOr::Text(name) => Self::named(&name),
+            TextOr::Full(entry) => entry,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuntimeConfig {
+    /// The program to start, in place of the installed one.
+    pub command: Option<Command>,
+    /// Added to its arguments.
+    pub args: Vec<String>,
+    /// Added to its environment.
+    pub env: BTreeMap<String, String>,
+    /// Merged into its own settings, beneath the harness's policy.
+    pub settings: Map<String, Value>,
+    /// A directory copied into its fresh home.
+    pub home: Option<PathBuf>,
+    /// For `acp`: the parts of a policy that the agent keeps by itself.
+    pub enforces: Vec<Control>,
+    /// The wire formats that it may speak, most preferred first.
+    pub wire: List<Wire>,
+    /// For `acp`: a description of the agent, in the form of the built-in ACP rows.
+    pub row: Option<Map<String, Value>>,
+    /// Use the caller's own login. The model wire is then not seen.
+    pub login: bool,
+    /// For `agent-runtime`: the manifest to run.
+    pub manifest: Option<PathBuf>,
+}
+
+spellings! {
+    /// A part of a policy that a runtime may keep by itself.
+    pub enum Control {
+        Read = "allow_read" | "read",
+        Write = "allow_write" | "write",
+        Shell = "allow_shell" | "shell",
+        Network = "allow_network" | "network",
+        Tools = "tools",
+        AllowedCommands = "allowed_commands",
+        Rules = "permission_rules",
+        Approvals = "approval_profile" | "approvals",
+    }
+}
+
+impl RuntimeConfig {
+    /// The keys that a harness's free-form `runtime.config` shares with a suite's runtime entry.
+    pub(crate) const SHARED_KEYS: [&str; 8] =
+        ["command", "args", "env", "settings", "home", "enforces", "row", "manifest"];
+
+    /// The program and its arguments; empty where `command` is not set.
+    pub fn argv(&self) -> Vec<String> {
+        self.command.as_ref().map(Command::argv).unwrap_or_default()
+    }
+
+    /// Anchors paths to the file that names them.
+    pub(crate) fn anchor(&mut self, document: &Document, at: &str) -> Result<(), Problem> {
+        if let Some(command) = &mut self.command {
+            // An agent is started directly, so that signals and its exit status are its own.
+            let items = match command {
+                TextOr::Text(line) => shlex::split(line),
+                TextOr::Full(items) => Some(std::mem::take(items)),
+            };
+            let mut items = items.filter(|items| !items.is_empty()).ok_or_else(|| {
+                document
+                    .problem(&format!("{at}.command"), "the command is empty, or has an open quote")
+            })?;
+            if items[0].contains('/') {
+                items[0] = document.resolve(&items[0]).to_string_lossy().into_owned();
+            }
+            document.anchor_items(&mut items);
+            *command = TextOr::Full(items);
+        }
+        document.anchor_items(&mut self.args);
+        for (key, path, directory) in
+            [("home", &mut self.home, true), ("manifest", &mut self.manifest, false)]
+        {
+            if let Some(path) = path {
+                *path = document.existing(&format!("{at}.{key}"), path, directory)?;
+            }
+        }
+        crate::suite::check_variables(document, &format!("{at}.env"), self.env.keys())
+    }
+}

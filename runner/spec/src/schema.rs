@@ -1,0 +1,18 @@
+//! JSON Schemas of the spec formats, for editors.
+
+use crate::harness::HarnessFile;
+use crate::suite::SuiteFile;
+
+#[derive(Debug, Clone, Copy)]
+pub enum SchemaKind {
+    Suite,
+    Harness,
+}
+
+pub fn schema(kind: SchemaKind) -> serde_json::Value {
+    match kind {
+        SchemaKind::Suite => schemars::schema_for!(SuiteFile),
+        SchemaKind::Harness => schemars::schema_for!(HarnessFile),
+    }
+    .to_value()
+}

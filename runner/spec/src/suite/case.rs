@@ -1,0 +1,194 @@
+//! A case: a prompt or a conversation, a starting workspace, and checks.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::check::inside_workspace;
+use super::{Check, Step, Turn};
+use crate::document::Document;
+use crate::forms::TextOr;
+use crate::template::Vars;
+use crate::{Approvals, PathSet, Problem, Span};
+
+pub type Files = BTreeMap<String, String>;
+
+/// A directory, or files by path.
+pub type Hidden = TextOr<Files>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// Any text, unique in the suite.
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// What the user says, in a case of one turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    prompt: Option<String>,
+    /// Image files sent with `prompt`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<PathBuf>,
+    /// The scripted model's replies to `prompt`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    script: Vec<Step>,
+    /// A conversation, in place of `prompt`. Once loaded, every case has at least one turn.
+    #[serde(default)]
+    pub turns: Vec<Turn>,
+    /// A directory, copied fresh for each trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<PathBuf>,
+    /// Written on top of the workspace.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: Files,
+    /// Files, or a directory of them, put in place once the agent is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Hidden>,
+    /// Adding, changing or deleting these fails the trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protected: Option<PathSet>,
+    /// Judged once the agent is gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// Replies to the agent's questions, in order. Any further question is declined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<String>,
+    /// Makes the case's text a template, and fills it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vars: Option<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<Approvals>,
+    /// Where the case begins in its file.
+    #[serde(skip)]
+    pub line: usize,
+}
+
+impl Case {
+    /// A case of one prompt, with no workspace and no checks.
+    pub fn of_prompt(id: &str, prompt: &str) -> Self {
+        let turn = Turn { prompt: Some(prompt.to_owned()), ..Turn::default() };
+        Self { id: id.to_owned(), turns: vec![turn], ..Self::default() }
+    }
+
+    pub fn hidden_directory(&self) -> Option<&Path> {
+        match self.hidden.as_ref()? {
+            TextOr::Text(directory) => Some(Path::new(directory)),
+            TextOr::Full(_) => None,
+        }
+    }
+
+    pub fn hidden_files(&self) -> Option<&Files> {
+        match self.hidden.as_ref()? {
+            TextOr::Text(_) => None,
+            TextOr::Full(files) => Some(files),
+        }
+    }
+
+    pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
+        self.turns.iter().flat_map(|turn| &turn.checks).chain(&self.checks)
+    }
+
+    /// Fills templates, anchors paths and validates. `at` is the case's place in `document`.
+    pub(super) fn prepare(&mut self, document: &Document, at: &str) -> Result<(), Problem> {
+        let values = self.vars.take();
+        let vars = values.as_ref().map(Vars);
+        self.line = document.outline.position(at).0;
+        self.prepare_turns(document, at, vars.as_ref())?;
+        self.prepare_files(document, at, vars.as_ref())?;
+        let fail =
+            |key: String| move |message: String| document.problem(&format!("{at}.{key}"), message);
+        let fill = |text: &mut String| vars.as_ref().map_or(Ok(()), |vars| vars.fill(text));
+        fill(&mut self.id).map_err(fail("id".into()))?;
+        if self.id.is_empty() {
+            return Err(fail("id".into())("the id is empty".into()));
+        }
+        self.answers.iter_mut().try_for_each(fill).map_err(fail("answers".into()))?;
+        if let Some(protected) = self.protected.take_if(|_| vars.is_some()) {
+            let mut globs = Vec::from(protected);
+            let filled = globs.iter_mut().try_for_each(fill).and_then(|()| globs.try_into());
+            self.protected = Some(filled.map_err(fail("protected".into()))?);
+        }
+        for (index, check) in self.checks.iter_mut().enumerate() {
+            check.prepare(document, vars.as_ref()).map_err(fail(format!("checks.{index}")))?;
+        }
+        self.vars = values;
+        Ok(())
+    }
+
+    fn prepare_turns(
+        &mut self,
+        document: &Document,
+        at: &str,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<(), Problem> {
+        let mut only = Turn {
+            prompt: self.prompt.take(),
+            images: std::mem::take(&mut self.images),
+            script: std::mem::take(&mut self.script),
+            ..Turn::default()
+        };
+        if self.turns.is_empty() {
+            if only.prompt.is_none() {
+                return Err(document.problem(at, "a case needs `prompt` or `turns`"));
+            }
+            only.prepare(document, at, vars, true)?;
+            self.turns.push(only);
+            return Ok(());
+        }
+        if only.prompt.is_some() || !only.images.is_empty() || !only.script.is_empty() {
+            return Err(document.problem(
+                at,
+                "with `turns`, each turn has its own `prompt`, `images` and `script`",
+            ));
+        }
+        let mut turns = self.turns.iter_mut().enumerate();
+        turns.try_for_each(|(index, turn)| {
+            turn.prepare(document, &format!("{at}.turns.{index}"), vars, index == 0)
+        })
+    }
+
+    fn prepare_files(
+        &mut self,
+        document: &Document,
+        at: &str,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<(), Problem> {
+        let fill = |text: &mut String| vars.map_or(Ok(()), |vars| vars.fill(text));
+        let directory = |key: &str, mut path: String| {
+            let at = format!("{at}.{key}");
+            fill(&mut path).map_err(|message| document.problem(&at, message))?;
+            document.existing(&at, Path::new(&path), true)
+        };
+        let files = |key: &str, written: &mut Files| {
+            let fail = |message| document.problem(&format!("{at}.{key}"), message);
+            for (mut path, mut content) in std::mem::take(written) {
+                fill(&mut path)
+                    .and_then(|()| fill(&mut content))
+                    .and_then(|()| inside_workspace(&path))
+                    .map_err(fail)?;
+                let parts: Vec<&str> =
+                    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+                if written.insert(parts.join("/"), content).is_some() {
+                    return Err(fail(format!("`{path}` is given twice")));
+                }
+            }
+            Ok(())
+        };
+        if let Some(workspace) = &mut self.workspace {
+            *workspace = directory("workspace", workspace.to_string_lossy().into_owned())?;
+        }
+        match &mut self.hidden {
+            Some(TextOr::Text(path)) => {
+                *path = directory("hidden", path.clone())?.to_string_lossy().into_owned()
+            }
+            Some(TextOr::Full(hidden)) => files("hidden", hidden)?,
+            None => {}
+        }
+        files("files", &mut self.files)
+    }
+}

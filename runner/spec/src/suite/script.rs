@@ -1,0 +1,109 @@
+//! What the scripted model says, in steps that mean the same on every runtime.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::template::Vars;
+
+/// One reply of the model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Step {
+    /// Answers with this text, which ends the turn.
+    Say(String),
+    /// Reads this file.
+    Read(String),
+    Write {
+        path: String,
+        content: String,
+    },
+    /// Replaces the one occurrence of `old`.
+    Edit {
+        path: String,
+        old: String,
+        new: String,
+    },
+    /// Searches the workspace for this regular expression.
+    Search(String),
+    /// Runs this command.
+    Shell(String),
+    /// Asks the user a question; the case's `answers` reply.
+    Ask {
+        question: String,
+        #[serde(default)]
+        options: Vec<String>,
+    },
+    /// Calls a tool by the runtime's own name for it.
+    Call {
+        name: String,
+        arguments: Value,
+    },
+    /// Makes these calls in one reply.
+    Parallel(Vec<Step>),
+    /// Fails as providers do. A fault that ends the script repeats.
+    Fault(Fault),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    /// Answers with this HTTP status.
+    Http(u16),
+    /// Drops the connection in the middle of the reply.
+    Cut,
+    /// Closes the body cleanly, before the reply is finished.
+    EarlyEnd,
+    /// Begins a reply, and sends no more.
+    Stall,
+    /// Calls the shell tool with arguments that are not JSON.
+    MalformedArguments,
+}
+
+impl Step {
+    pub(super) fn fill(&mut self, vars: &Vars<'_>) -> Result<(), String> {
+        match self {
+            Self::Say(text) | Self::Read(text) | Self::Search(text) => vars.fill(text),
+            Self::Write { path, content } => {
+                [path, content].into_iter().try_for_each(|text| vars.fill(text))
+            }
+            Self::Edit { path, old, new } => {
+                [path, old, new].into_iter().try_for_each(|text| vars.fill(text))
+            }
+            Self::Shell(command) => vars.fill_shell(command),
+            Self::Ask { question, options } => {
+                options.iter_mut().chain([question]).try_for_each(|text| vars.fill(text))
+            }
+            Self::Call { arguments, .. } => fill_value(arguments, vars),
+            Self::Parallel(steps) => steps.iter_mut().try_for_each(|step| step.fill(vars)),
+            Self::Fault(_) => Ok(()),
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let is_call =
+            |step: &Self| !matches!(step, Self::Say(_) | Self::Parallel(_) | Self::Fault(_));
+        match self {
+            Self::Parallel(steps) if steps.is_empty() || !steps.iter().all(is_call) => {
+                Err("`parallel` takes one or more tool steps".into())
+            }
+            Self::Parallel(steps) => steps.iter().try_for_each(Self::validate),
+            Self::Edit { old, .. } if old.is_empty() => {
+                Err("`old` is empty; use `write` to make a file".into())
+            }
+            Self::Fault(Fault::Http(status)) if !(400..600).contains(status) => {
+                Err(format!("{status} is not an HTTP error status"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn fill_value(value: &mut Value, vars: &Vars<'_>) -> Result<(), String> {
+    match value {
+        Value::String(text) => vars.fill(text),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| fill_value(item, vars)),
+        Value::Object(fields) => fields.values_mut().try_for_each(|item| fill_value(item, vars)),
+        _ => Ok(()),
+    }
+}

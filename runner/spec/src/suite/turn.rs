@@ -1,0 +1,129 @@
+//! One exchange of a conversation, and what is done to the session around it.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Step};
+use crate::document::Document;
+use crate::template::Vars;
+use crate::{Problem, Profile, Span};
+
+const IMAGE_TYPES: [(&str, &str); 5] = [
+    ("png", "image/png"),
+    ("jpg", "image/jpeg"),
+    ("jpeg", "image/jpeg"),
+    ("gif", "image/gif"),
+    ("webp", "image/webp"),
+];
+const MAX_IMAGE_BYTES: u64 = 20 << 20;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Turn {
+    /// What the user says. A turn with `compact` or `history` has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// PNG, JPEG, GIF or WebP files sent with the prompt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub script: Vec<Step>,
+    /// Judged as the turn ends, while the agent is still there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// Said to the agent midway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steer: Option<String>,
+    /// Interrupts the agent midway.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupt: bool,
+    /// When to steer or interrupt; by default, while the turn's first model request waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<Span>,
+    /// Another model of the same provider, from this turn on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Another approval profile, from this turn on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission_mode: Option<Profile>,
+    /// Continues the conversation in a new process.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resume: bool,
+    /// Takes this turn in a copy of the conversation; the next turn is back in the original.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fork: bool,
+    /// Has the runtime summarize the conversation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub compact: bool,
+    /// Reads the runtime's own record of the conversation, which becomes the turn's output.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub history: bool,
+}
+
+impl Turn {
+    pub fn media_type(image: &std::path::Path) -> Option<&'static str> {
+        let extension = image.extension()?.to_string_lossy().to_lowercase();
+        IMAGE_TYPES.iter().find(|(known, _)| *known == extension).map(|(_, media_type)| *media_type)
+    }
+
+    pub(super) fn prepare(
+        &mut self,
+        document: &Document,
+        at: &str,
+        vars: Option<&Vars<'_>>,
+        first: bool,
+    ) -> Result<(), Problem> {
+        self.check_shape(first).map_err(|message| document.problem(at, message))?;
+        let fail =
+            |key: String| move |message: String| document.problem(&format!("{at}.{key}"), message);
+        for (key, text) in [("prompt", &mut self.prompt), ("steer", &mut self.steer)] {
+            let Some(text) = text else { continue };
+            vars.map_or(Ok(()), |vars| vars.fill(text)).map_err(fail(key.into()))?;
+            if text.trim().is_empty() {
+                return Err(fail(key.into())(format!("`{key}` is empty")));
+            }
+        }
+        for (index, image) in self.images.iter_mut().enumerate() {
+            *image = document.existing(&format!("{at}.images.{index}"), image, false)?;
+            let small = image.metadata().is_ok_and(|file| file.len() <= MAX_IMAGE_BYTES);
+            if Self::media_type(image).is_none() || !small {
+                let limit = MAX_IMAGE_BYTES >> 20;
+                let message =
+                    format!("an image is a .png, .jpg, .gif or .webp file of at most {limit} MiB");
+                return Err(fail(format!("images.{index}"))(message));
+            }
+        }
+        for (index, step) in self.script.iter_mut().enumerate() {
+            let filled = vars.map_or(Ok(()), |vars| step.fill(vars));
+            filled.and_then(|()| step.validate()).map_err(fail(format!("script.{index}")))?;
+        }
+        for (index, check) in self.checks.iter_mut().enumerate() {
+            check.prepare(document, vars).map_err(fail(format!("checks.{index}")))?;
+        }
+        Ok(())
+    }
+
+    fn check_shape(&self, first: bool) -> Result<(), &'static str> {
+        let midway = self.steer.is_some() || self.interrupt;
+        if [self.prompt.is_some(), self.compact, self.history]
+            .into_iter()
+            .filter(|set| *set)
+            .count()
+            != 1
+        {
+            Err("a turn has exactly one of `prompt`, `compact` and `history`")
+        } else if self.prompt.is_none() && (midway || !self.images.is_empty()) {
+            Err("`images`, `steer` and `interrupt` need a `prompt`")
+        } else if self.steer.is_some() && self.interrupt {
+            Err("a turn is steered or interrupted, not both")
+        } else if self.after.is_some() && !midway {
+            Err("`after` needs `steer` or `interrupt`")
+        } else if first && (self.resume || self.fork || self.prompt.is_none()) {
+            Err("the first turn has no conversation to resume, fork, compact or read")
+        } else {
+            Ok(())
+        }
+    }
+}

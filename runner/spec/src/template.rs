@@ -1,0 +1,172 @@
+//! Fills `{{ expression }}` from a case's variables. What is filled in stays text.
+
+use std::sync::LazyLock;
+
+use minijinja::value::{Serde, ValueKind};
+use minijinja::{Environment, UndefinedBehavior};
+use serde_json::{Map, Value};
+
+use crate::nearest_hint;
+
+static EXPRESSIONS: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(10_000));
+    environment
+});
+
+pub(crate) struct Vars<'a>(pub &'a Map<String, Value>);
+
+impl Vars<'_> {
+    pub fn fill(&self, text: &mut String) -> Result<(), String> {
+        self.fill_with(text, |_, value| Ok(value))
+    }
+
+    /// Quotes each value for the place in the shell string where it lands.
+    pub fn fill_shell(&self, text: &mut String) -> Result<(), String> {
+        self.fill_with(text, |before, value| {
+            let inside_single = value.replace('\'', r"'\''");
+            match quoting_after(before)? {
+                Quoting::None => Ok(format!("'{inside_single}'")),
+                Quoting::Single => Ok(inside_single),
+                Quoting::Double => Ok(format!("\"'{inside_single}'\"")),
+            }
+        })
+    }
+
+    fn fill_with(
+        &self,
+        text: &mut String,
+        place: impl Fn(&str, String) -> Result<String, String>,
+    ) -> Result<(), String> {
+        let mut filled = String::new();
+        let mut rest = text.as_str();
+        while let Some((before, opened)) = rest.split_once("{{") {
+            let (expression, after) = opened
+                .split_once("}}")
+                .ok_or("`{{` is never closed; write {{ \"{{\" }} for the braces themselves")?;
+            filled.push_str(before);
+            let value = place(&filled, self.evaluate(expression.trim())?)?;
+            filled.push_str(&value);
+            rest = after;
+        }
+        if rest.len() < text.len() {
+            *text = filled + rest;
+        }
+        Ok(())
+    }
+
+    fn evaluate(&self, expression: &str) -> Result<String, String> {
+        // A plain name needs no parsing, and may then hold spaces or dashes.
+        match self.0.get(expression) {
+            Some(Value::String(text)) => return Ok(text.clone()),
+            Some(other) => return Ok(other.to_string()),
+            None => {}
+        }
+        let value = EXPRESSIONS
+            .compile_expression_owned(expression.to_owned())
+            .and_then(|compiled| compiled.eval(Serde(self.0)));
+        match value {
+            Ok(value) if value.kind() == ValueKind::String => Ok(value.to_string()),
+            Ok(value) if !value.is_undefined() => {
+                serde_json::to_string(&value).map_err(|e| e.to_string())
+            }
+            Err(error) if error.kind() != minijinja::ErrorKind::UndefinedError => {
+                Err(format!("cannot fill `{{{{ {expression} }}}}`: {error}"))
+            }
+            _ => {
+                let hint = nearest_hint(expression, self.0.keys().map(String::as_str));
+                Err(format!("`{expression}` has no value; {hint}"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    None,
+    Single,
+    Double,
+}
+
+/// The quoting in force at the end of a piece of shell text. Places where quotes do not protect
+/// a value are refused.
+fn quoting_after(text: &str) -> Result<Quoting, String> {
+    let refuse = |place: &str| {
+        Err(format!(
+            "a value cannot be quoted safely {place}; use an argument list, or put it in `files`"
+        ))
+    };
+    // One entry for the line, and one for each open parenthesis.
+    let mut open = vec![Quoting::None];
+    let mut chars = text.char_indices();
+    while let Some((at, c)) = chars.next() {
+        let (here, depth) = (&text[at..], open.len());
+        let quoting = &mut open[depth - 1];
+        match (*quoting, c) {
+            (Quoting::Single, '\'') | (Quoting::Double, '"') => *quoting = Quoting::None,
+            (Quoting::Single, _) => {}
+            (_, '\\') if chars.next().is_none() => return refuse("after a backslash"),
+            (_, '`') => return refuse("after a backtick"),
+            (_, '$') if here == "$" || here.starts_with("$((") || here.starts_with("$[") => {
+                return refuse("after `$` or arithmetic");
+            }
+            (_, '$') if here.starts_with("${") && !here.contains('}') => {
+                return refuse("inside `${…}`");
+            }
+            (_, '$') if here.starts_with("$(") => {
+                chars.next();
+                open.push(Quoting::None);
+            }
+            (Quoting::Double, _) => {}
+            (_, '$') if here.starts_with("$'") => return refuse("after `$'`"),
+            (_, '<') if here.starts_with("<<") => return refuse("in or after a here-document"),
+            (_, '#')
+                if text[..at]
+                    .chars()
+                    .next_back()
+                    .is_none_or(|c| c.is_whitespace() || ";&|(".contains(c)) =>
+            {
+                if !chars.any(|(_, c)| c == '\n') {
+                    return refuse("in a comment");
+                }
+            }
+            (_, '\'') => *quoting = Quoting::Single,
+            (_, '"') => *quoting = Quoting::Double,
+            (_, '(') => open.push(Quoting::None),
+            (_, ')') if depth > 1 => drop(open.pop()),
+            _ => {}
+        }
+    }
+    Ok(open[open.len() - 1])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(template: &str, value: &str) -> Result<String, String> {
+        let vars = Map::from_iter([("x".to_owned(), value.into())]);
+        let mut text = template.to_owned();
+        Vars(&vars).fill_shell(&mut text).map(|()| text)
+    }
+
+    #[test]
+    fn a_value_reaches_the_shell_unchanged_in_any_quoting() {
+        let value = "a'b\"c $(echo ran) `echo ran` {{ x }} \\ {# ;";
+        for template in ["{{ x }}", "'{{ x }}'", "\"{{ x }}\"", "\"$(printf %s \"{{ x }}\")\""] {
+            let script = shell(&format!("printf %s {template}"), value).unwrap();
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8(output.stdout).unwrap(), value, "{template}");
+        }
+    }
+
+    #[test]
+    fn places_that_quotes_do_not_protect_are_refused() {
+        for template in
+            ["cat <<E\n{{ x }}\nE", "echo `{{ x }}`", "echo $(({{ x }}))", "# {{ x }}", "\\{{ x }}"]
+        {
+            assert!(shell(template, "v").unwrap_err().contains("cannot be quoted"), "{template}");
+        }
+    }
+}
