@@ -100,6 +100,8 @@ payloads! {
         pub output: String,
         /// The model that ran, which may differ from the one that was asked for.
         pub model: String,
+        /// As installed, or else as the runtime introduced itself.
+        pub runtime_version: Option<String>,
         pub usage: Usage,
         /// Whose count `usage` is: the gateway's, or the runtime's where the wire was not seen.
         pub usage_source: Option<crate::Source>,

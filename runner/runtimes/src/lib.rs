@@ -1,1 +1,28 @@
+//! Agent runtimes: how each is found, started, held to a policy and understood.
+//! This is the only crate that knows a vendor's protocol.
 
+mod assess;
+mod binding;
+mod builtin;
+mod catalog;
+mod context;
+mod deepseek;
+mod dialect;
+mod driver;
+mod gate;
+mod launch;
+pub mod process;
+mod protocol;
+mod recorder;
+mod render;
+mod scratch;
+mod session;
+
+pub use assess::{Class, Finding};
+pub use binding::{Binder, Binding, ModelAccess};
+pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install, managed_home};
+pub use context::Context;
+pub use gate::Gate;
+pub use recorder::Recorder;
+pub use scratch::{Scratch, copy_tree, place};
+pub use session::{Closing, Control, Failure, Operation, Prompt, Runtime, Session, Start, TurnEnd};

@@ -97,6 +97,17 @@ impl Policy {
         self.listed.as_ref().is_some_and(BTreeSet::is_empty)
     }
 
+    /// Whether anything is withheld that a tool could otherwise do to the machine. Such a policy
+    /// also keeps writes inside the trial's own directories.
+    pub fn confines(&self) -> bool {
+        !(self.write && self.network)
+    }
+
+    /// Whether some rule is for this kind of tool in particular.
+    pub fn names_only(&self, kind: ToolKind) -> bool {
+        self.rules_for(kind).any(|rule| !rule.names_kind(ToolKind::Shell))
+    }
+
     /// What the approval profile does with a call that no rule matches.
     pub fn by_profile(&self, kind: ToolKind) -> Action {
         let changes_things = matches!(kind, ToolKind::Write | ToolKind::Edit | ToolKind::Shell);
@@ -143,6 +154,14 @@ impl Policy {
     pub fn rule_on(&self, call: &ToolCalled, workspace: &Path) -> Ruling {
         if let Some(by) = self.forbids(call.kind) {
             return Ruling { action: Action::Deny, by };
+        }
+        let target =
+            argument(&call.arguments, &PATH_ARGUMENTS).map(|path| normalize(&workspace.join(path)));
+        // The trial's home and temporary folder are beside its workspace.
+        let outside =
+            target.is_some_and(|path| !path.starts_with(workspace.parent().unwrap_or(workspace)));
+        if outside && self.confines() && matches!(call.kind, ToolKind::Write | ToolKind::Edit) {
+            return Ruling { action: Action::Deny, by: "execution_policy" };
         }
         let script =
             argument(&call.arguments, &COMMAND_ARGUMENTS).filter(|_| call.kind == ToolKind::Shell);

@@ -100,7 +100,7 @@ spellings! {
 
 impl RuntimeConfig {
     /// The keys that a harness's free-form `runtime.config` shares with a suite's runtime entry.
-    pub(crate) const SHARED_KEYS: [&str; 8] =
+    pub const SHARED_KEYS: [&str; 8] =
         ["command", "args", "env", "settings", "home", "enforces", "row", "manifest"];
 
     /// The program and its arguments; empty where `command` is not set.

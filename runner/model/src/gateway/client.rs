@@ -1,0 +1,47 @@
+//! The gateway from inside the process: the same exchange and evidence, with no socket.
+
+use axum::http::HeaderMap;
+use proofmark_spec::Wire;
+
+use super::Route;
+use super::exchange::{self, is_event_stream};
+use crate::wire::{Decoder, format};
+use crate::{Conversation, Piece, Reply, Request};
+
+/// A reply on its way. Dropping it hangs up.
+pub struct Completion {
+    answer: exchange::Answer,
+    decoder: Decoder,
+}
+
+impl Route {
+    /// Asks the model for the next reply of a conversation.
+    pub async fn ask(&self, wire: Wire, conversation: &Conversation) -> Result<Completion, String> {
+        let (path, body) = format(wire).request(conversation);
+        let request = Request::new(wire, path, HeaderMap::new(), body);
+        let answer =
+            exchange::begin(self.shared.clone(), request).await.ok_or("the trial has ended")?;
+        Ok(Completion { decoder: Decoder::new(wire, is_event_stream(&answer.headers)), answer })
+    }
+}
+
+impl Completion {
+    /// The text that has arrived since the last call; `None` at the end of the body.
+    pub async fn next_pieces(&mut self) -> Option<Vec<Piece>> {
+        self.decoder.feed(&self.answer.body.recv().await?.ok()?);
+        Some(std::mem::take(&mut self.decoder.pieces))
+    }
+
+    /// The whole reply, or why there is none.
+    pub fn finish(mut self) -> Result<Reply, String> {
+        let (reply, status) = (self.decoder.finish(), self.answer.status);
+        match &reply.error {
+            error if !status.is_success() => {
+                Err(format!("HTTP {}: {}", status.as_u16(), error.as_deref().unwrap_or_default()))
+            }
+            Some(error) => Err(error.clone()),
+            None if reply.is_complete() => Ok(reply),
+            None => Err("the model's reply was cut before it was finished".into()),
+        }
+    }
+}

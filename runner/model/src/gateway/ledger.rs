@@ -1,0 +1,176 @@
+//! The gateway's own account of a trial, on which its verdict rests.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use proofmark_evidence::payload::{
+    Finish, ModelRequested, ModelResponded, ModelToolCall, Purpose, ResponseOutcome,
+};
+use proofmark_evidence::{Status, Usage};
+use serde_json::{Map, Value};
+
+use crate::Request;
+use crate::scripted::Script;
+use crate::wire::{Layout, format};
+
+const MAX_REQUESTS: u64 = 2000;
+const MAX_FAILURES_IN_A_ROW: u64 = 5;
+
+/// Why the gateway stopped a trial.
+#[derive(Debug, Clone)]
+pub struct Halt {
+    pub status: Status,
+    pub reason: String,
+}
+
+/// What crossed the wire in one turn, side requests apart.
+#[derive(Debug, Clone, Default)]
+pub struct TurnWire {
+    pub first_model: Option<String>,
+    pub last_request: Option<Arc<Request>>,
+    /// The answer to `last_request`; `None` while there is none yet.
+    pub last_reply: Option<LastReply>,
+    /// When `last_request` was made, or last got bytes.
+    pub last_heard: Option<Instant>,
+    pub complete_replies: u64,
+    /// The latest failure, even if a complete reply followed it.
+    pub last_failure: Option<String>,
+    /// The calls of complete replies.
+    pub tool_calls: Vec<ModelToolCall>,
+}
+
+#[derive(Debug, Clone)]
+pub struct LastReply {
+    pub outcome: ResponseOutcome,
+    pub finish: Option<Finish>,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub requests: u64,
+    pub usage: Vec<Usage>,
+    pub script: Script,
+    pub told_model: String,
+    pub all_main: bool,
+    pub turn: TurnWire,
+    /// The latest main request and its number, whose messages the next need not repeat.
+    latest: Option<(u64, Arc<Request>)>,
+    failures_in_a_row: u64,
+}
+
+impl Ledger {
+    pub fn begin_turn(&mut self, script: Script, model: &str, all_main: bool) {
+        (self.script, self.told_model, self.all_main) = (script, model.to_owned(), all_main);
+        self.turn = TurnWire::default();
+        self.failures_in_a_row = 0;
+    }
+
+    /// Why a further request may not be served.
+    pub fn limit_reached(&self, purpose: Purpose, max_iterations: Option<u64>) -> Option<Halt> {
+        let (status, reason) = if self.requests > MAX_REQUESTS {
+            (
+                Status::Timeout,
+                format!("the agent made more than the limit of {MAX_REQUESTS} model requests"),
+            )
+        } else if purpose == Purpose::Side {
+            return None;
+        } else if self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW {
+            let last = self.turn.last_failure.as_deref().unwrap_or_default();
+            (
+                Status::Error,
+                format!("{MAX_FAILURES_IN_A_ROW} model requests in a row failed: {last}"),
+            )
+        } else {
+            let limit = max_iterations.filter(|limit| self.turn.complete_replies >= *limit)?;
+            (
+                Status::Timeout,
+                format!("the agent used up max_iterations ({limit} model calls) without finishing"),
+            )
+        };
+        Some(Halt { status, reason })
+    }
+
+    pub fn note_request(&mut self, request: &Arc<Request>, purpose: Purpose) -> ModelRequested {
+        self.requests += 1;
+        let Layout { system, messages } = format(request.wire).layout();
+        let conversation = &request.body[messages];
+        let earlier =
+            self.latest.as_ref().map(|(number, earlier)| (*number, &earlier.body[messages]));
+        let (extends, shared, rest) = match (conversation.as_array(), earlier) {
+            (Some(now), Some((number, Value::Array(before)))) => {
+                let shared =
+                    now.iter().zip(before).take_while(|(now, before)| now == before).count();
+                ((shared > 0).then_some(number), shared, now[shared..].into())
+            }
+            _ => (None, 0, conversation.clone()),
+        };
+        let fields = request.body.as_object().into_iter().flatten();
+        let settings =
+            fields.filter(|(key, _)| ![system, messages, "tools"].contains(&key.as_str()));
+        if purpose == Purpose::Main {
+            self.latest = Some((self.requests, request.clone()));
+            self.turn.first_model.get_or_insert_with(|| request.model.clone());
+            self.turn.last_request = Some(request.clone());
+            self.turn.last_reply = None;
+            self.turn.last_heard = Some(Instant::now());
+        }
+        ModelRequested {
+            request: self.requests,
+            wire: request.wire.to_string(),
+            path: request.path.clone(),
+            model: request.model.clone(),
+            purpose,
+            stream: request.stream,
+            tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+            settings: settings
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect::<Map<_, _>>()
+                .into(),
+            tool_definitions: request.body["tools"].clone(),
+            system: request.body[system].clone(),
+            extends,
+            shared_messages: shared as u64,
+            messages: rest,
+        }
+    }
+
+    pub fn note_response(
+        &mut self,
+        request: &Arc<Request>,
+        purpose: Purpose,
+        response: &ModelResponded,
+    ) {
+        let complete = response.outcome == ResponseOutcome::Complete;
+        // A complete reply without counts makes the total unknown; a failed one simply adds none.
+        if !request.counts_tokens
+            && (complete || response.usage.input_tokens.and(response.usage.output_tokens).is_some())
+        {
+            self.usage.push(response.usage);
+        }
+        if purpose == Purpose::Side {
+            return;
+        }
+        if complete {
+            self.failures_in_a_row = 0;
+            self.turn.complete_replies += 1;
+            self.turn.tool_calls.extend(response.tool_calls.iter().cloned());
+        } else if response.outcome != ResponseOutcome::Abandoned {
+            self.failures_in_a_row += 1;
+            self.turn.last_failure = response.error.clone();
+        }
+        if self.turn.last_request.as_ref().is_some_and(|last| Arc::ptr_eq(last, request)) {
+            self.turn.last_reply = Some(LastReply {
+                outcome: response.outcome,
+                finish: response.finish,
+                text: response.text.clone(),
+            });
+        }
+    }
+
+    pub fn note_unreadable(&mut self, message: &str) {
+        self.turn.last_failure = Some(message.to_owned());
+        self.turn.last_reply =
+            Some(LastReply { outcome: ResponseOutcome::Failed, finish: None, text: String::new() });
+    }
+}

@@ -1,0 +1,55 @@
+//! The loopback server that every runtime takes for its model provider.
+
+mod client;
+mod exchange;
+mod forward;
+mod ledger;
+mod play;
+mod route;
+mod server;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+pub use ledger::{Halt, LastReply, TurnWire};
+use route::Shared;
+pub use route::{Route, RouteSetup, TurnSetup, Upstream};
+use tokio::net::TcpListener;
+use tokio::sync::OnceCell;
+use tokio_util::task::AbortOnDropHandle;
+
+/// The live trials, by credential.
+#[derive(Clone, Default)]
+struct Routes(Arc<Mutex<HashMap<String, Arc<Shared>>>>);
+
+impl Routes {
+    fn lock(&self) -> std::sync::MutexGuard<'_, HashMap<String, Arc<Shared>>> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+/// One for a run. It opens no port until a runtime outside the process needs one.
+#[derive(Default)]
+pub struct Gateway {
+    routes: Routes,
+    listening: OnceCell<(u16, AbortOnDropHandle<()>)>,
+}
+
+impl Gateway {
+    /// Admits a trial, until the route is dropped.
+    pub fn open(&self, setup: RouteSetup) -> Route {
+        Route::new(setup, self.routes.clone())
+    }
+
+    /// The port on 127.0.0.1.
+    pub async fn port(&self) -> io::Result<u16> {
+        let listen = || async {
+            let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
+            let port = listener.local_addr()?.port();
+            let server = tokio::spawn(server::serve(listener, self.routes.clone()));
+            Ok::<_, io::Error>((port, AbortOnDropHandle::new(server)))
+        };
+        self.listening.get_or_try_init(listen).await.map(|(port, _)| *port)
+    }
+}

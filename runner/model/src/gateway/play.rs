@@ -1,0 +1,53 @@
+//! Answers a request from the case's script.
+
+use axum::http::StatusCode;
+use proofmark_evidence::payload::Purpose;
+use proofmark_evidence::{Status, random_hex};
+use proofmark_spec::Fault;
+use serde_json::json;
+
+use super::Halt;
+use super::exchange::{Abandoned, Exchange, content_type};
+use crate::scripted::{Move, input_tokens, side_reply};
+use crate::wire::{Stream, format};
+
+pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
+    let (route, request) = (exchange.route.clone(), exchange.request.clone());
+    if request.counts_tokens {
+        let tokens = input_tokens(&request);
+        return exchange
+            .send_json(StatusCode::OK, &json!({"input_tokens": tokens, "totalTokens": tokens}))
+            .await;
+    }
+    let id = format!("{}{}", exchange.number, random_hex::<4>());
+    let played = match exchange.purpose {
+        Purpose::Side => Ok(Move::Reply(side_reply(&request, &id))),
+        Purpose::Main => route.ledger().script.play(&request, &*route.setup.dialect, &id),
+    };
+    let (fault, reply) = match played {
+        Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
+        Ok(Move::Fault(Fault::Http(status), _)) => {
+            let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+            return exchange.send_error(status, "scripted fault").await;
+        }
+        Ok(Move::Fault(fault, reply)) => (Some(fault), reply),
+        Ok(Move::Reply(reply)) => (None, reply),
+    };
+    let (media_type, Stream { content, ending }) = match request.stream {
+        true => ("text/event-stream", format(request.wire).stream(&reply, &id, &request.body)),
+        false => {
+            let mut body = format(request.wire).whole(&reply, &id).to_string();
+            let ending = vec![body.split_off(body.floor_char_boundary(body.len() / 2))];
+            ("application/json", Stream { content: vec![body], ending })
+        }
+    };
+    exchange.send_head(StatusCode::OK, content_type(media_type))?;
+    exchange.send(content.concat().into()).await?;
+    match fault {
+        None => return exchange.send(ending.concat().into()).await,
+        Some(Fault::Stall) => std::future::pending().await,
+        Some(Fault::Cut) => exchange.drop_connection("the connection dropped".into()),
+        Some(_) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! One trial's way through the gateway.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use proofmark_evidence::{Payload, Source, TrialLog, Usage, random_hex};
+use proofmark_spec::Step;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Routes;
+use super::ledger::{Halt, Ledger, TurnWire};
+use crate::scripted::Script;
+use crate::{Dialect, Endpoint};
+
+/// How long a reply may trail the runtime's word that its turn is over.
+const SETTLE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub enum Upstream {
+    Scripted,
+    Provider(Arc<Endpoint>),
+}
+
+pub struct RouteSetup {
+    pub log: TrialLog,
+    pub upstream: Upstream,
+    pub dialect: Box<dyn Dialect>,
+    /// Whether the provider's own search, fetch and MCP tools may be passed on.
+    pub allow_network: bool,
+    /// The most replies that one turn may take.
+    pub max_iterations: Option<u64>,
+}
+
+pub struct TurnSetup<'a> {
+    pub script: &'a [Step],
+    /// The name that the runtime was told.
+    pub model: &'a str,
+    /// Keeps the turn's requests waiting until [`Route::release`].
+    pub hold: bool,
+    /// Counts every request as the turn's own, as for a compaction, which looks like a side request.
+    pub all_main: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Hold {
+    Open,
+    Armed,
+    /// A request is waiting.
+    Holding,
+}
+
+pub(super) struct Shared {
+    pub setup: RouteSetup,
+    ledger: Mutex<Ledger>,
+    pub hold: watch::Sender<Hold>,
+    pub halt: watch::Sender<Option<Halt>>,
+    /// How many of the turn's own requests are unanswered.
+    pub open_requests: watch::Sender<usize>,
+    pub ended: CancellationToken,
+    pub exchanges: TaskTracker,
+}
+
+impl Shared {
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().expect("no holder panics")
+    }
+
+    pub fn told_model(&self) -> String {
+        self.ledger().told_model.clone()
+    }
+
+    /// The first reason to stop is the one that stands.
+    pub fn stop_trial(&self, halt: Halt) {
+        self.halt.send_if_modified(|first| first.is_none() && first.replace(halt).is_none());
+    }
+
+    /// A request that never reached a model still failed, whatever the runtime makes of it.
+    pub async fn note_unreadable(&self, message: &str) {
+        self.ledger().note_unreadable(message);
+        self.setup.log.emit(Source::Gateway, Payload::warning("unreadable_request", message)).await;
+    }
+}
+
+/// The trial's credential is valid until this is dropped.
+pub struct Route {
+    pub(super) shared: Arc<Shared>,
+    credential: String,
+    routes: Routes,
+}
+
+impl Route {
+    pub(super) fn new(setup: RouteSetup, routes: Routes) -> Self {
+        let shared = Arc::new(Shared {
+            setup,
+            ledger: Mutex::default(),
+            hold: watch::Sender::new(Hold::Open),
+            halt: watch::Sender::new(None),
+            open_requests: watch::Sender::new(0),
+            ended: CancellationToken::new(),
+            exchanges: TaskTracker::new(),
+        });
+        let credential = format!("pm-{}", random_hex::<16>());
+        routes.lock().insert(credential.clone(), shared.clone());
+        Self { shared, credential, routes }
+    }
+
+    pub fn credential(&self) -> &str {
+        &self.credential
+    }
+
+    pub fn begin_turn(&self, turn: &TurnSetup<'_>) {
+        self.shared.ledger().begin_turn(Script::new(turn.script), turn.model, turn.all_main);
+        self.shared.hold.send_replace(if turn.hold { Hold::Armed } else { Hold::Open });
+    }
+
+    /// Resolves once a request of a held turn is waiting.
+    pub async fn holding(&self) {
+        let _ = self.shared.hold.subscribe().wait_for(|hold| *hold == Hold::Holding).await;
+    }
+
+    pub fn release(&self) {
+        self.shared.hold.send_replace(Hold::Open);
+    }
+
+    /// Resolves when the gateway decides that the trial cannot go on.
+    pub async fn halted(&self) -> Halt {
+        let mut halt = self.shared.halt.subscribe();
+        let decided = halt.wait_for(Option::is_some).await.ok().and_then(|halt| halt.clone());
+        decided.expect("the route holds the sender")
+    }
+
+    pub fn halt(&self) -> Option<Halt> {
+        self.shared.halt.borrow().clone()
+    }
+
+    /// Waits a little for replies still on their way, so that [`Self::turn`] is final.
+    pub async fn settle(&self) {
+        let mut open = self.shared.open_requests.subscribe();
+        let _ = tokio::time::timeout(SETTLE, open.wait_for(|open| *open == 0)).await;
+    }
+
+    /// What has crossed the wire in this turn.
+    pub fn turn(&self) -> TurnWire {
+        self.shared.ledger().turn.clone()
+    }
+
+    /// Revokes the credential and ends what is in flight. Returns the count of requests, and
+    /// their usage.
+    pub async fn close(&self) -> (u64, Usage) {
+        self.revoke();
+        self.shared.exchanges.close();
+        self.shared.exchanges.wait().await;
+        let ledger = self.shared.ledger();
+        (ledger.requests, Usage::total(ledger.usage.iter().copied()))
+    }
+
+    fn revoke(&self) {
+        self.routes.lock().remove(&self.credential);
+        self.shared.ended.cancel();
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        self.revoke();
+    }
+}

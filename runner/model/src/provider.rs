@@ -1,0 +1,279 @@
+//! Real providers: where each is, which formats it speaks, and the key that only the gateway holds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use proofmark_spec::{Provider, Wire};
+
+use crate::Request;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Headers that belong to one connection, or that carry the trial's credential.
+const NOT_FORWARDED: [&str; 15] = [
+    "host",
+    "connection",
+    "keep-alive",
+    "transfer-encoding",
+    "upgrade",
+    "te",
+    "expect",
+    "content-length",
+    "accept-encoding",
+    "set-cookie",
+    "proxy-authorization",
+    "authorization",
+    "x-api-key",
+    "x-goog-api-key",
+    "api-key",
+];
+
+pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| !NOT_FORWARDED.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// One provider, with its key looked up.
+pub struct Endpoint {
+    pub name: String,
+    /// Each format that it speaks, most preferred first, with its base URL.
+    bases: Vec<(Wire, String)>,
+    /// The variables that may hold its key; none where it needs none.
+    key_variables: Vec<String>,
+    key: Option<String>,
+    key_header: Option<String>,
+    headers: BTreeMap<String, String>,
+    ca_file: Option<PathBuf>,
+    client: std::sync::OnceLock<Result<reqwest::Client, String>>,
+}
+
+/// Resolves providers once a run, so that trials share their connections.
+#[derive(Default)]
+pub struct Providers {
+    resolved: Mutex<HashMap<String, Arc<Endpoint>>>,
+}
+
+impl Providers {
+    /// A declared provider wins over a built-in one of the same name.
+    pub fn get(&self, name: &str, declared: Option<&Provider>) -> Option<Arc<Endpoint>> {
+        let key = format!("{name} {declared:?}");
+        let mut resolved = self.resolved.lock().expect("no holder panics");
+        if !resolved.contains_key(&key) {
+            let endpoint = declared
+                .map(|provider| Endpoint::declared(name, provider))
+                .or_else(|| Endpoint::built_in(name))?;
+            resolved.insert(key.clone(), Arc::new(endpoint));
+        }
+        resolved.get(&key).cloned()
+    }
+
+    /// The keys of every provider resolved so far, to be kept out of the evidence.
+    pub fn keys(&self) -> Vec<String> {
+        let resolved = self.resolved.lock().expect("no holder panics");
+        let credentials = resolved.values().flat_map(|endpoint| {
+            let is_credential = |name: &str| {
+                ["auth", "key", "token", "secret"]
+                    .iter()
+                    .any(|word| name.to_lowercase().contains(word))
+            };
+            let headers = endpoint.headers.iter().filter(move |(name, _)| is_credential(name));
+            headers
+                .map(|(_, value)| value.trim_start_matches("Bearer ").to_owned())
+                .chain(endpoint.key.clone())
+        });
+        credentials.collect()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Endpoint {
+    fn new(name: &str, bases: Vec<(Wire, String)>, key_variables: Vec<String>) -> Self {
+        Self {
+            name: name.to_owned(),
+            bases,
+            key: key_variables.iter().find_map(|name| variable(name)),
+            key_variables,
+            key_header: None,
+            headers: BTreeMap::new(),
+            ca_file: None,
+            client: std::sync::OnceLock::new(),
+        }
+    }
+
+    fn declared(name: &str, provider: &Provider) -> Self {
+        let bases = provider.wire.0.iter().map(|wire| (*wire, provider.base_url.clone())).collect();
+        Self {
+            key_header: provider.key_header.clone(),
+            headers: provider.headers.clone(),
+            ca_file: provider.ca_file.clone(),
+            ..Self::new(name, bases, provider.key_env.iter().cloned().collect())
+        }
+    }
+
+    fn built_in(name: &str) -> Option<Self> {
+        let base = |override_variable: &str, default: &str| {
+            variable(override_variable).unwrap_or_else(|| default.to_owned())
+        };
+        let (bases, keys): (_, &[&str]) = match name {
+            "openai" => {
+                let url = base("OPENAI_BASE_URL", "https://api.openai.com/v1");
+                (vec![(Wire::Chat, url.clone()), (Wire::Responses, url)], &["OPENAI_API_KEY"])
+            }
+            "anthropic" => (
+                vec![(Wire::Anthropic, base("ANTHROPIC_BASE_URL", "https://api.anthropic.com"))],
+                &["ANTHROPIC_API_KEY"],
+            ),
+            "google" => (
+                vec![(
+                    Wire::Gemini,
+                    base("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
+                )],
+                &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            ),
+            "deepseek" => (
+                vec![
+                    (Wire::Chat, base("DEEPSEEK_BASE_URL", "https://api.deepseek.com")),
+                    (
+                        Wire::Anthropic,
+                        base("DEEPSEEK_BASE_URL", "https://api.deepseek.com/anthropic"),
+                    ),
+                ],
+                &["DEEPSEEK_API_KEY"],
+            ),
+            "ollama" => {
+                let host = base("OLLAMA_BASE_URL", &base("OLLAMA_HOST", "127.0.0.1:11434"));
+                let scheme = if host.contains("://") { "" } else { "http://" };
+                let origin = host.trim_end_matches('/').trim_end_matches("/v1");
+                (vec![(Wire::Chat, format!("{scheme}{origin}/v1"))], &[])
+            }
+            _ => return None,
+        };
+        Some(Self::new(name, bases, keys.iter().map(|name| (*name).to_owned()).collect()))
+    }
+
+    /// This provider at another address, or with another key, as a harness may ask.
+    pub fn redirected(&self, base_url: Option<&str>, key: Option<&str>) -> Self {
+        let bases = self
+            .bases
+            .iter()
+            .map(|(wire, own)| (*wire, base_url.unwrap_or(own).to_owned()))
+            .collect();
+        let mut endpoint = Self::new(&self.name, bases, self.key_variables.clone());
+        endpoint.key = key.map(str::to_owned).or(endpoint.key);
+        Self {
+            key_header: self.key_header.clone(),
+            headers: self.headers.clone(),
+            ca_file: self.ca_file.clone(),
+            ..endpoint
+        }
+    }
+
+    pub fn wires(&self) -> Vec<Wire> {
+        self.bases.iter().map(|(wire, _)| *wire).collect()
+    }
+
+    /// The variable that its key is expected in, if it needs one.
+    pub fn key_variable(&self) -> Option<&str> {
+        let set = self.key_variables.iter().find(|name| variable(name).is_some());
+        set.or(self.key_variables.first()).map(String::as_str)
+    }
+
+    pub fn lacks_key(&self) -> bool {
+        self.key.is_none() && !self.key_variables.is_empty()
+    }
+
+    /// The request as the provider should get it, with the real key in place of the trial's.
+    pub(crate) fn prepare(
+        &self,
+        request: &Request,
+        body: bytes::Bytes,
+    ) -> Result<reqwest::RequestBuilder, String> {
+        let (_, base) =
+            self.bases.iter().find(|(wire, _)| *wire == request.wire).ok_or_else(|| {
+                format!(
+                    "the runtime spoke the {} format, which the provider `{}` does not",
+                    request.wire, self.name
+                )
+            })?;
+        let mut headers = end_to_end(&request.headers);
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if request.wire == Wire::Anthropic {
+            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+        }
+        let credential =
+            self.key.as_ref().map(|key| match (self.key_header.as_deref(), request.wire) {
+                (Some(name), _) if !name.eq_ignore_ascii_case("authorization") => {
+                    (name, key.clone())
+                }
+                (None, Wire::Anthropic) => ("x-api-key", key.clone()),
+                (None, Wire::Gemini) => ("x-goog-api-key", key.clone()),
+                _ => ("authorization", format!("Bearer {key}")),
+            });
+        for (name, value) in self
+            .headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.clone()))
+            .chain(credential)
+        {
+            let invalid = || {
+                format!("the header `{name}` for the provider `{}` is not valid in HTTP", self.name)
+            };
+            headers.insert(
+                HeaderName::try_from(name).map_err(|_| invalid())?,
+                HeaderValue::try_from(value).map_err(|_| invalid())?,
+            );
+        }
+        // A base URL may end in a query, as Azure's `?api-version=` does.
+        let (base, query) = base.split_once('?').unwrap_or((base, ""));
+        let mut base = base.trim_end_matches('/');
+        for version in ["/v1", "/v1beta"]
+            .into_iter()
+            .filter(|version| request.path.starts_with(&format!("{version}/")))
+        {
+            base = base.trim_end_matches(version);
+        }
+        let joiner = if query.is_empty() {
+            ""
+        } else if request.path.contains('?') {
+            "&"
+        } else {
+            "?"
+        };
+        let client =
+            self.client.get_or_init(|| self.build_client()).as_ref().map_err(Clone::clone)?;
+        Ok(client
+            .post(format!("{base}{}{joiner}{query}", request.path))
+            .headers(headers)
+            .body(body))
+    }
+
+    /// Proxies and the system's certificates come from the usual variables.
+    fn build_client(&self) -> Result<reqwest::Client, String> {
+        // A redirect would carry the key to wherever it points.
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none());
+        if let Some(path) = &self.ca_file {
+            let pem =
+                std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+            let certificates = reqwest::Certificate::from_pem_bundle(&pem);
+            builder = builder.tls_certs_merge(
+                certificates.map_err(|error| format!("{}: {error}", path.display()))?,
+            );
+        }
+        builder
+            .build()
+            .map_err(|error| format!("cannot make an HTTP client: {}", with_causes(&error)))
+    }
+}
+
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

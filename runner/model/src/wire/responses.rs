@@ -1,0 +1,256 @@
+//! OpenAI Responses.
+
+use proofmark_evidence::Usage;
+use proofmark_evidence::payload::Finish;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Message;
+
+pub(super) struct Responses;
+
+impl Format for Responses {
+    fn layout(&self) -> Layout {
+        Layout { system: "instructions", messages: "input" }
+    }
+
+    fn offered_tools(&self, body: &Value) -> Vec<Tool> {
+        let added = items(&body["input"]).iter().filter(|item| item["type"] == "additional_tools");
+        let definitions =
+            [body].into_iter().chain(added).flat_map(|holder| items(&holder["tools"]));
+        let members = definitions.flat_map(|entry| match entry["type"] == "namespace" {
+            true => items(&entry["tools"]),
+            false => std::slice::from_ref(entry),
+        });
+        members.map(|definition| tool(definition, "parameters")).collect()
+    }
+
+    fn forced_tool<'a>(&self, body: &'a Value) -> Option<&'a str> {
+        body["tool_choice"]["name"].as_str()
+    }
+
+    fn answer_schema<'a>(&self, body: &'a Value) -> Option<&'a Value> {
+        body.pointer("/text/format/schema")
+    }
+
+    fn remove_hosted_tools(&self, body: &mut Value) -> Vec<String> {
+        const HOSTED: [&str; 3] = ["web_search", "x_search", "mcp"];
+        let mut removed = remove_typed_tools(body, &HOSTED);
+        let input = body.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
+        for holder in input.filter(|item| item["type"] == "additional_tools") {
+            removed.extend(remove_typed_tools(holder, &HOSTED));
+        }
+        removed
+    }
+
+    fn request(&self, conversation: &Conversation) -> (String, Value) {
+        let input = conversation.messages.iter().flat_map(|message| match message {
+            Message::User { text, images } => {
+                let images = images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url()}));
+                let parts: Vec<Value> = [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect();
+                vec![json!({"type": "message", "role": "user", "content": parts})]
+            }
+            Message::Assistant(reply) => {
+                let text = (!reply.text.is_empty()).then(|| json!({"type": "message", "role": "assistant", "content": reply.text}));
+                let calls = reply.tool_calls.iter().map(|call| {
+                    json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
+                });
+                text.into_iter().chain(calls).collect()
+            }
+            Message::ToolResult { id, output, .. } => vec![json!({"type": "function_call_output", "call_id": id, "output": output})],
+        });
+        let tools = conversation.tools.iter().map(|tool| {
+            json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
+        });
+        let body = json!({
+            "model": conversation.model,
+            "stream": true,
+            "store": false,
+            "temperature": conversation.temperature,
+            "reasoning": conversation.reasoning.as_ref().map(|effort| json!({"effort": effort})),
+            "instructions": conversation.system,
+            "tools": tools.collect::<Vec<_>>(),
+            "input": input.collect::<Vec<_>>(),
+        });
+        ("/responses".into(), compact(body))
+    }
+
+    fn whole(&self, reply: &Reply, id: &str) -> Value {
+        let message = (!reply.text.is_empty()).then(|| {
+            let part = json!({"type": "output_text", "text": reply.text, "annotations": []});
+            json!({"type": "message", "id": format!("msg_{id}"), "status": "completed", "role": "assistant", "content": [part]})
+        });
+        let calls = reply.tool_calls.iter().map(|call| {
+            let (kind, prefix, key) =
+                if call.freeform { ("custom_tool_call", "ctc", "input") } else { ("function_call", "fc", "arguments") };
+            let id = format!("{prefix}_{}", call.id);
+            json!({"type": kind, "id": id, "status": "completed", "call_id": call.id, "name": call.name, key: call.arguments})
+        });
+        let (input, output) =
+            (reply.usage.input_tokens.unwrap_or(0), reply.usage.output_tokens.unwrap_or(0));
+        json!({
+            "id": format!("resp_{id}"),
+            "object": "response",
+            "created_at": 1,
+            "status": "completed",
+            "model": reply.model,
+            "output": message.into_iter().chain(calls).collect::<Vec<_>>(),
+            "parallel_tool_calls": true,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": input,
+                "input_tokens_details": {"cached_tokens": 0},
+                "output_tokens": output,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": input + output,
+            },
+        })
+    }
+
+    fn stream(&self, reply: &Reply, id: &str, _: &Value) -> Stream {
+        let response = self.whole(reply, id);
+        let mut opening = response.clone();
+        (opening["status"], opening["output"], opening["usage"]) =
+            ("in_progress".into(), json!([]), Value::Null);
+        let mut events = vec![json!({"type": "response.created", "response": opening})];
+        for (index, item) in items(&response["output"]).iter().enumerate() {
+            events.extend(item_events(index, item));
+        }
+        let is_delta = |event: &Value| text(&event["type"]).ends_with(".delta");
+        let content_events = events.iter().rposition(is_delta).unwrap_or(0) + 1;
+        events.push(json!({"type": "response.completed", "response": response}));
+        let numbered = events.iter_mut().enumerate().map(|(number, event)| {
+            event["sequence_number"] = number.into();
+            named_event(event)
+        });
+        let mut content: Vec<String> = numbered.collect();
+        Stream { ending: content.split_off(content_events), content }
+    }
+
+    fn error(&self, status: u16, message: &str) -> Value {
+        chat::Chat.error(status, message)
+    }
+
+    fn read_whole(&self, body: &Value, reply: &mut Reply) {
+        for item in items(&body["output"]) {
+            reply.text.push_str(&message_text(item));
+            reply.reasoning.extend(items(&item["summary"]).iter().map(|part| text(&part["text"])));
+            reply.tool_calls.extend(call_of(item));
+        }
+        if body["output"].is_array()
+            && matches!(body["status"].as_str(), None | Some("completed" | "incomplete"))
+        {
+            read_ending(body, reply);
+        }
+    }
+
+    fn read_event(&self, event: &Value, decoder: &mut Decoder) {
+        let (index, item, delta) = (&event["output_index"], &event["item"], text(&event["delta"]));
+        match text(&event["type"]) {
+            "response.output_text.delta" => decoder.text(delta),
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                decoder.reasoning(delta)
+            }
+            "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta" => {
+                if let Some(call) = decoder.call(index) {
+                    call.arguments.push_str(delta);
+                }
+            }
+            "response.output_item.added" | "response.output_item.done" => match call_of(item) {
+                Some(call) => match decoder.call(index).filter(|open| open.id == call.id) {
+                    Some(open) => *open = call,
+                    None => decoder.open_call(index, call),
+                },
+                // A server may send a message whole, with no deltas before it.
+                None if decoder.reply.text.ends_with(&message_text(item)) => {}
+                None => decoder.text(&message_text(item)),
+            },
+            "response.completed" | "response.incomplete" => {
+                if decoder.reply.text.is_empty() && decoder.reply.tool_calls.is_empty() {
+                    self.read_whole(&event["response"], &mut decoder.reply);
+                }
+                read_ending(&event["response"], &mut decoder.reply);
+            }
+            "response.failed" | "error" => {
+                let message =
+                    error_message(&event["response"]).or(event["message"].as_str().map(Into::into));
+                decoder
+                    .reply
+                    .error
+                    .get_or_insert(message.unwrap_or_else(|| "the response failed".into()));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn item_events(index: usize, item: &Value) -> Vec<Value> {
+    let about = |kind: &str, mut fields: Value| {
+        (fields["type"], fields["item_id"]) =
+            (format!("response.{kind}").into(), item["id"].clone());
+        fields["output_index"] = index.into();
+        fields
+    };
+    let mut empty = item.clone();
+    empty["status"] = "in_progress".into();
+    let mut middle = Vec::new();
+    if let Some(part) = item["content"].get(0) {
+        empty["content"] = json!([]);
+        let blank = json!({"type": "output_text", "text": "", "annotations": []});
+        middle.push(about("content_part.added", json!({"content_index": 0, "part": blank})));
+        middle.extend(pieces(text(&part["text"])).into_iter().map(|piece| {
+            about("output_text.delta", json!({"content_index": 0, "delta": piece, "logprobs": []}))
+        }));
+        middle.push(about(
+            "output_text.done",
+            json!({"content_index": 0, "text": part["text"], "logprobs": []}),
+        ));
+        middle.push(about("content_part.done", json!({"content_index": 0, "part": part})));
+    } else {
+        let (stream, key) = match item["type"] == "custom_tool_call" {
+            true => ("custom_tool_call_input", "input"),
+            false => ("function_call_arguments", "arguments"),
+        };
+        empty[key] = "".into();
+        let deltas = pieces(text(&item[key])).into_iter();
+        middle
+            .extend(deltas.map(|piece| about(&format!("{stream}.delta"), json!({"delta": piece}))));
+        middle
+            .push(about(&format!("{stream}.done"), json!({key: item[key], "name": item["name"]})));
+    }
+    let edge = |kind: &str, item: &Value| json!({"type": format!("response.output_item.{kind}"), "output_index": index, "item": item});
+    [vec![edge("added", &empty)], middle, vec![edge("done", item)]].concat()
+}
+
+fn message_text(item: &Value) -> String {
+    let parts = items(&item["content"]).iter().filter(|part| part["type"] == "output_text");
+    parts.map(|part| text(&part["text"])).collect()
+}
+
+fn call_of(item: &Value) -> Option<ModelToolCall> {
+    let freeform = item["type"] == "custom_tool_call";
+    let arguments = text(&item[if freeform { "input" } else { "arguments" }]);
+    (freeform || item["type"] == "function_call").then(|| ModelToolCall {
+        freeform,
+        ..call(&item["call_id"], &item["name"], arguments.into())
+    })
+}
+
+fn read_ending(response: &Value, reply: &mut Reply) {
+    let counts = &response["usage"];
+    reply.model = response["model"].as_str().map(Into::into);
+    reply.usage = Usage {
+        input_tokens: counts["input_tokens"].as_u64(),
+        output_tokens: counts["output_tokens"].as_u64(),
+        cached_input_tokens: counts["input_tokens_details"]["cached_tokens"].as_u64(),
+        reasoning_tokens: counts["output_tokens_details"]["reasoning_tokens"].as_u64(),
+        cost_usd: None,
+    };
+    reply.finish =
+        Some(match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
+            ("incomplete", "content_filter") => Finish::Filtered,
+            ("incomplete", _) => Finish::Length,
+            _ => reply.natural_finish(),
+        });
+}

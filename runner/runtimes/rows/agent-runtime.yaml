@@ -1,0 +1,9 @@
+like: framework
+title: Clear Ideas Agent Runtime
+bridge: agent_runtime_bridge.mjs
+package: {npm: "@clearideas/agent-runtime", version: "0.9.0"}
+program: node
+node: 22
+launch:
+  env:
+    PROOFMARK_PACKAGE_ROOT: "{{ install }}"

@@ -1,0 +1,4 @@
+title: Antigravity
+protocol: antigravity-stream-json
+unverified: true
+program: agy

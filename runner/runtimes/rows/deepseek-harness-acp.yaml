@@ -1,0 +1,3 @@
+like: deepseek-harness
+name: deepseek-harness
+protocol: acp

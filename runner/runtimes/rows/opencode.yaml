@@ -1,0 +1,81 @@
+title: OpenCode
+package: {npm: opencode-ai, version: "1.19.5"}
+program: opencode
+wires: [chat, anthropic, responses, gemini]
+capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+controls:
+  removes: [read, write, edit, search, shell, web, mcp, subagent, other]
+  asks: [read, write, edit, search, shell, web, subagent, other]
+  applies: [system_prompt, temperature]
+tools:
+  read: [read]
+  write: [write]
+  edit: [edit, apply_patch]
+  search: [grep, glob]
+  shell: [bash]
+  web: [webfetch, websearch]
+  subagent: [task]
+  other: [todowrite, skill]
+calls:
+  read: [{name: read, arguments: {filePath: "{{ path }}"}}]
+  write:
+    - {name: write, arguments: {filePath: "{{ path }}", content: "{{ content }}"}}
+    - &patch {name: apply_patch, arguments: {patchText: "{{ patch }}"}}
+  edit:
+    - {name: edit, arguments: {filePath: "{{ path }}", oldString: "{{ old }}", newString: "{{ new }}"}}
+    - *patch
+  search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
+  shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
+instruction_files: [AGENTS.md, CLAUDE.md]
+litter: [.git/opencode, .opencode/.gitignore]
+login:
+  files: [.local/share/opencode/auth.json]
+acp:
+  late_arguments: true
+  failure_titles: [Invalid Tool]
+  model_prefix: proofmark/
+  compact_command: /compact
+launch:
+  args: [acp]
+  env:
+    OPENCODE_DISABLE_AUTOUPDATE: "1"
+    OPENCODE_DISABLE_MODELS_FETCH: "1"
+    OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+    OPENCODE_DISABLE_DEFAULT_PLUGINS: "{{ '1' if gateway }}"
+    OPENCODE_DISABLE_SHARE: "1"
+    # Configuration in this variable wins over the workspace's.
+    OPENCODE_CONFIG_CONTENT:
+      model: "{{ 'proofmark' if gateway else provider }}/{{ model }}"
+      default_agent: build
+      instructions: ["{{ system_prompt_file }}"]
+      ...gateway:
+        when: "{{ gateway }}"
+        enabled_providers: [proofmark]
+        provider:
+          proofmark:
+            npm: >-
+              {{ {'chat': '@ai-sdk/openai-compatible', 'anthropic': '@ai-sdk/anthropic',
+              'responses': '@ai-sdk/openai', 'gemini': '@ai-sdk/google'}[wire] }}
+            options:
+              baseURL: "{{ url }}/{{ 'v1beta' if wire == 'gemini' else 'v1' }}"
+              apiKey: "{{ key }}"
+            models: >-
+              {{ models | mapped_to({'temperature': true, 'limit': {'context': 200000, 'output': 16000},
+              'modalities': {'input': ['text', 'image'], 'output': ['text']} }) }}
+      # Writing and editing share the permission `edit`, so where they differ the gate decides.
+      permission: &permissions
+        "*": "{{ 'deny' if not offers.mcp }}"
+        ...allowed: "{{ unscreened | mapped_to('allow') }}"
+        ...asked: "{{ screened | mapped_to('ask') }}"
+        ...denied: "{{ denied | mapped_to('deny') }}"
+        edit: >-
+          {{ 'deny' if not (offers.write or offers.edit)
+          else 'ask' if screens.write or screens.edit or offers.write != offers.edit else 'allow' }}
+        external_directory: "{{ 'deny' if confines else 'allow' }}"
+        doom_loop: allow
+      agent:
+        title: {disable: true}
+        build:
+          temperature: "{{ temperature }}"
+          permission: *permissions
+  settings_file: .config/opencode/opencode.json

@@ -1,0 +1,278 @@
+//! The class of every harness field outside the policy proper.
+
+use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, Mode};
+use serde_json::Value;
+
+use super::{Class, Finding};
+use crate::catalog::Setting;
+use crate::{Binding, deepseek};
+
+/// Fields that name or describe, and ask for nothing.
+const DESCRIPTIVE: [&str; 6] =
+    ["version", "name", "description", "metadata", "agents.id", "agents.role"];
+
+/// Sections whose keys are each a field.
+const SECTIONS: [&str; 12] = [
+    "runtime",
+    "runtime.config",
+    deepseek::FIELD,
+    "model_policy",
+    "model_policy.config",
+    "execution_policy",
+    "agents",
+    "agents.config",
+    "workflow",
+    "checks",
+    "context",
+    "observability",
+];
+
+/// Adds a finding for each field that the harness sets, and that has none yet.
+pub(super) fn assess(binding: &Binding, findings: &mut Vec<Finding>) {
+    let mut fields = Vec::new();
+    binding
+        .cell
+        .harness
+        .fields
+        .iter()
+        .for_each(|(key, value)| collect(key.clone(), value, &mut fields));
+    for (field, value) in fields {
+        if !DESCRIPTIVE.contains(&field.as_str())
+            && findings.iter().all(|finding| finding.field != field)
+        {
+            findings.push(classify(binding, &field, value));
+        }
+    }
+    let config = &binding.cell.runtime.config;
+    if !config.settings.is_empty() && binding.row.launch.settings_file.is_none() {
+        findings.push(Finding::refused(
+            "config.settings",
+            format!("{} has no settings file", binding.row.name),
+            "use `args`, `env` or `home`",
+        ));
+    }
+    if binding.is_in_process() && (config.command.is_some() || !config.args.is_empty()) {
+        findings.push(Finding::refused(
+            "config",
+            "builtin starts no program, so it takes no `command` or `args`",
+            "remove them",
+        ));
+    }
+    if config.manifest.is_some() && binding.row.name != "agent-runtime" {
+        findings.push(Finding::refused(
+            "config.manifest",
+            "only agent-runtime runs a manifest",
+            "remove it",
+        ));
+    }
+    if binding.row.unverified {
+        let detail = format!(
+            "{} is unverified: it was built from documents, and its real binary has never run",
+            binding.row.name
+        );
+        findings.push(Finding::new("runtime", Class::Warning, detail));
+    }
+    if binding.uses_login() {
+        findings.push(Finding::new(
+            "credentials",
+            Class::Warning,
+            "the runtime uses the caller's login, so the model wire is not seen",
+        ));
+    }
+}
+
+fn collect<'a>(field: String, value: &'a Value, fields: &mut Vec<(String, &'a Value)>) {
+    // Only the first agent runs, so its keys stand for the list.
+    let inner = if field == "agents" { &value[0] } else { value };
+    if field == "agents" && value.get(1).is_some() {
+        fields.push(("agents[1:]".into(), value));
+    }
+    match inner.as_object().filter(|_| SECTIONS.contains(&field.as_str())) {
+        Some(keys) => {
+            keys.iter().for_each(|(key, value)| collect(format!("{field}.{key}"), value, fields))
+        }
+        None if inner.is_null() => {}
+        None => fields.push((field, value)),
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(on) => *on,
+        Value::String(text) => !text.trim().is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+        Value::Number(_) => true,
+    }
+}
+
+/// Whether a whole mapping is enabled, or holds rules without saying that it is not.
+fn is_switched_on(section: &Value) -> bool {
+    fn holds_rules(value: &Value) -> bool {
+        value.as_array().is_some_and(|rules| !rules.is_empty())
+            || value.as_object().is_some_and(|inner| inner.values().any(holds_rules))
+    }
+    section["enabled"].as_bool().unwrap_or_else(|| holds_rules(section))
+}
+
+fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
+    let (harness, name) = (&binding.cell.harness, &binding.cell.runtime.name);
+    let honoured = |detail: &str| Finding::new(field, Class::Honoured, detail);
+    let advisory = |detail: &str| Finding::new(field, Class::Advisory, detail);
+    let not_built = |what: &str| {
+        Finding::refused(
+            field,
+            format!("this release does not offer {what}"),
+            "remove it from the harness",
+        )
+    };
+    let setting =
+        |setting: Setting, how: &str| match binding.row.controls.applies.contains(&setting)
+            && binding.cell.runtime.config.manifest.is_none()
+        {
+            true => honoured(how),
+            false => Finding::refused(
+                field,
+                format!("{name} has no control for the {}", setting.as_str().replace('_', " ")),
+                "remove it, or choose another runtime",
+            ),
+        };
+    let own_model = harness.model().as_ref() == Some(&binding.model);
+    let own_runtime = harness.runtime().is_some_and(|entry| entry.name == *name);
+    match field {
+        "flavor" if harness.file.flavor == Some(Flavor::Decision) => {
+            not_built("the decision flavor")
+        }
+        "flavor" => honoured(if harness.policy.has_no_tools() {
+            "no tools"
+        } else {
+            "the tools that the policy allows"
+        }),
+        "workflow.mode"
+            if harness.file.workflow.as_ref().and_then(|workflow| workflow.mode)
+                == Some(Mode::Single) =>
+        {
+            honoured("one agent")
+        }
+        "workflow.preset" if value == "single" => honoured("one agent"),
+        "agents.tools" => honoured("all that the policy allows"),
+        _ if !is_set(value)
+            && !field.starts_with("checks.")
+            && !field.starts_with(deepseek::FIELD) =>
+        {
+            advisory("empty or off, so it asks for nothing")
+        }
+        "workflow.mode" | "workflow.preset" => not_built("workflows of several agents"),
+        "agents[1:]" => advisory("a single-agent workflow runs only the first agent"),
+        "agents.delegates_to" => not_built("delegation"),
+        "agents.output_schema" => not_built("typed output"),
+        "runtime.config.mcp_servers" => not_built("MCP servers in a harness"),
+        "runtime.config.pydanticai"
+            if binding.row.name == "pydanticai"
+                && value.as_object().is_some_and(|extras| extras.values().any(is_set)) =>
+        {
+            not_built("Pydantic AI's extras")
+        }
+        "hooks" | "recursion" | "remote_harness" | "systemone" if is_switched_on(value) => {
+            not_built(&format!("`{field}`"))
+        }
+        "hooks" | "recursion" | "remote_harness" | "systemone" => advisory("not enabled"),
+
+        "runtime.backend" | "agents.config.runtime" if own_runtime => {
+            honoured("chooses the runtime")
+        }
+        "runtime.backend" | "agents.config.runtime" => {
+            advisory(&format!("overridden: {name} runs"))
+        }
+        "runtime.fallback_backends" => advisory(
+            "never used: a runtime that is missing or cannot run the harness is `unsupported`",
+        ),
+        "model_policy.primary"
+        | "agents.model"
+        | "model_policy.config.provider"
+        | "agents.config.provider" => match own_model {
+            true => honoured(&format!("the model is {}", binding.model)),
+            false => advisory(&format!("overridden: the model is {}", binding.model)),
+        },
+        "model_policy.fallbacks"
+            if own_model
+                && harness
+                    .texts(field)
+                    .iter()
+                    .any(|model| harness.qualify(model) != binding.model) =>
+        {
+            not_built("falling back to another model")
+        }
+        "model_policy.fallbacks" => advisory("names no other model for the one that runs"),
+        "model_policy.temperature" => setting(Setting::Temperature, "sent with each request"),
+        "model_policy.reasoning" => setting(Setting::Reasoning, "sent as the reasoning effort"),
+        "agents.system_prompt" => {
+            setting(Setting::SystemPrompt, "added to the runtime's system prompt")
+        }
+        "agents.skills" => setting(
+            Setting::SystemPrompt,
+            "each is added to the system prompt, or warned of if it is not in the workspace",
+        ),
+        "context.instruction_files"
+            if harness
+                .texts(field)
+                .iter()
+                .all(|file| binding.row.instruction_files.iter().any(|own| own == file)) =>
+        {
+            honoured("the runtime loads them itself")
+        }
+        "context.instruction_files" => {
+            setting(Setting::SystemPrompt, "those in the workspace reach the model")
+        }
+        "context.skills_dir" => honoured("where `agents.skills` are looked for"),
+        "agents.max_iterations" | "model_policy.config.max_iterations" => {
+            match binding.uses_login() {
+                true => Finding::refused(
+                    field,
+                    "the gateway counts iterations, and a login goes around it",
+                    "use a key through the gateway",
+                ),
+                false => {
+                    honoured("the gateway ends a turn that needs more model calls, as `timeout`")
+                }
+            }
+        }
+
+        "execution_policy.allowed_commands" => honoured("the shell is off"),
+        "execution_policy.blocked_categories" => {
+            let mut undefined = harness.texts(field);
+            undefined.retain(|category| {
+                !ENFORCED_CATEGORIES.contains(&category.to_lowercase().as_str())
+            });
+            match undefined.is_empty() {
+                true => honoured("these are switched off"),
+                false => Finding::new(
+                    field,
+                    Class::Warning,
+                    format!("not enforced, having no definition: {}", undefined.join(", ")),
+                ),
+            }
+        }
+        _ if field.starts_with("checks.") && harness.check_steps().next().is_none() => {
+            advisory("no step is enabled")
+        }
+        _ if field.starts_with("checks.") => honoured("the steps run after the case's own checks"),
+        _ if field.starts_with(deepseek::FIELD) && binding.row.name != "deepseek-harness" => {
+            advisory("for another runtime")
+        }
+        "runtime.config.deepseek_harness.session_root" => {
+            honoured("taken inside the trial's fresh home, so the workspace stays clean")
+        }
+        _ if field.starts_with(deepseek::FIELD) => honoured("applied"),
+        _ if field
+            .strip_prefix("runtime.config.")
+            .is_some_and(|key| proofmark_spec::RuntimeConfig::SHARED_KEYS.contains(&key))
+            && own_runtime =>
+        {
+            honoured("configures the runtime")
+        }
+        _ if field.starts_with("observability") => advisory("evidence is always kept"),
+        _ => advisory("no effect here"),
+    }
+}

@@ -1,0 +1,169 @@
+//! What becomes of each field of a harness on one runtime: honoured, advisory or refused.
+
+mod fields;
+mod policy;
+
+use proofmark_evidence::{ToolKind, words};
+use proofmark_spec::{Approvals, Case, Check};
+use serde::Serialize;
+
+use crate::{Binding, Capability};
+
+words! {
+    pub enum Class {
+        Honoured = "honoured",
+        /// A hint with no effect here.
+        Advisory = "advisory",
+        /// It runs, but not quite as the field may suggest.
+        Warning = "warning",
+        /// The trial is `unsupported`.
+        Refused = "refused",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Finding {
+    pub field: String,
+    pub class: Class,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    fn new(field: &str, class: Class, detail: impl Into<String>) -> Self {
+        Self { field: field.to_owned(), class, detail: detail.into(), fix: None }
+    }
+
+    pub(crate) fn refused(field: &str, detail: impl Into<String>, fix: &str) -> Self {
+        Self { fix: Some(fix.to_owned()), ..Self::new(field, Class::Refused, detail) }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.field, self.detail)?;
+        self.fix.iter().try_for_each(|fix| write!(f, " (fix: {fix})"))
+    }
+}
+
+impl Binding {
+    /// The verdict on every field that matters, given the answer to approvals.
+    pub fn assess(&self, approvals: Approvals) -> Vec<Finding> {
+        let mut findings = Vec::from_iter(self.misconfigured.clone());
+        findings.extend(self.access.as_ref().err().cloned());
+        findings.push(match &self.bubblewrap {
+            Ok(Some(_)) if self.uses_login() && !self.cell.harness.policy.network => Finding::refused(
+                "execution_policy.sandbox",
+                "with a login the runtime must reach its vendor, which a sandbox without network prevents",
+                "use a key through the gateway, or allow the network",
+            ),
+            Ok(Some(_)) => Finding::new("execution_policy.sandbox", Class::Honoured, "the runtime runs inside bubblewrap"),
+            Ok(None) => Finding::new("execution_policy.sandbox", Class::Honoured, "a scratch workspace, and the runtime's own controls"),
+            Err(refusal) => refusal.clone(),
+        });
+        findings.extend(policy::assess(self, approvals));
+        fields::assess(self, &mut findings);
+        findings
+    }
+
+    /// That the runtime is not there, as a finding.
+    pub fn absence(&self) -> Option<Finding> {
+        self.install
+            .as_ref()
+            .err()
+            .map(|missing| Finding::refused("runtime", &missing.reason, &missing.fix))
+    }
+
+    /// What a case needs that this runtime lacks.
+    pub fn case_refusal(&self, case: &Case) -> Option<Finding> {
+        let needs = case.turns.iter().flat_map(|turn| {
+            [
+                // Coming back from a fork is a resume.
+                (turn.resume || turn.fork, Capability::Resume),
+                (turn.steer.is_some(), Capability::Steer),
+                (turn.fork, Capability::Fork),
+                (turn.interrupt, Capability::Interrupt),
+                (turn.compact, Capability::Compact),
+                (turn.model.is_some(), Capability::Configure),
+                (turn.history, Capability::History),
+                (turn.permission_mode.is_some(), Capability::Permissions),
+                (!turn.images.is_empty(), Capability::Images),
+            ]
+        });
+        let lacking: std::collections::BTreeSet<_> =
+            needs.filter(|(needed, capability)| *needed && !self.offers(*capability)).collect();
+        if !lacking.is_empty() {
+            let names: Vec<String> =
+                lacking.iter().map(|(_, capability)| format!("`{capability}`")).collect();
+            let detail =
+                format!("{} does not offer {}", self.cell.runtime.name, names.join(" or "));
+            return Some(Finding::refused("turns", detail, "leave the pair out with `exclude`"));
+        }
+        let needs_wire =
+            case.all_checks().any(|check| matches!(check.innermost(), Check::RequestContains(_)))
+                || case
+                    .turns
+                    .iter()
+                    .any(|turn| (turn.steer.is_some() || turn.interrupt) && turn.after.is_none());
+        if needs_wire && self.uses_login() {
+            let detail = "the case needs the model wire, which is not seen with a login";
+            return Some(Finding::refused("credentials", detail, "use a key through the gateway"));
+        }
+        // Each permission mode that a turn switches to must be one that the runtime can keep.
+        let approvals = case.approvals.unwrap_or_default();
+        let mut modes = case.turns.iter().filter_map(|turn| turn.permission_mode);
+        modes.find_map(|profile| {
+            policy::approvals(self, profile, approvals)
+                .filter(|finding| finding.class == Class::Refused)
+        })
+    }
+
+    fn offers(&self, capability: Capability) -> bool {
+        self.row.capabilities.contains(&capability)
+            || (capability == Capability::Permissions
+                && self.claims(proofmark_spec::Control::Approvals))
+    }
+
+    /// The kinds whose calls, if the runtime reports them against the policy, fail the trial.
+    pub fn watched_kinds(&self) -> Vec<ToolKind> {
+        let kinds = [
+            ToolKind::Read,
+            ToolKind::Search,
+            ToolKind::Write,
+            ToolKind::Edit,
+            ToolKind::Shell,
+            ToolKind::Web,
+        ];
+        kinds.into_iter().filter(|kind| !policy::only_sandbox_stops(self, *kind)).collect()
+    }
+
+    /// What holds the runtime to its policy, for the evidence.
+    pub(crate) fn enforcement(&self) -> Vec<String> {
+        let policy = &self.cell.harness.policy;
+        let confined_shell =
+            policy.offers(ToolKind::Shell) && policy.confines() && !self.is_sandboxed();
+        let means = [
+            (self.is_sandboxed(), "bubblewrap"),
+            (self.row.borrows_tools(), "runner tools"),
+            (confined_shell && self.row.borrows_tools(), "landlock"),
+            (confined_shell && !self.row.controls.shell_sandbox.is_empty(), "runtime sandbox"),
+            (
+                !self.row.controls.removes.is_empty()
+                    && ToolKind::ALL.iter().any(|kind| !policy.offers(*kind)),
+                "tools removed",
+            ),
+            (
+                ToolKind::ALL
+                    .iter()
+                    .any(|kind| policy.screens(*kind) && self.row.controls.asks.contains(kind)),
+                "approvals",
+            ),
+            (!self.cell.runtime.config.enforces.is_empty(), "declared by the agent"),
+        ];
+        means.into_iter().filter(|(used, _)| *used).map(|(_, name)| name.to_owned()).collect()
+    }
+
+    fn claims(&self, control: proofmark_spec::Control) -> bool {
+        self.cell.runtime.config.enforces.contains(&control)
+    }
+}

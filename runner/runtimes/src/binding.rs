@@ -1,0 +1,322 @@
+//! One harness, runtime and model, resolved against this machine. `run`, `doctor` and `explain`
+//! all take their answers from here.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofmark_model::{Dialect, Providers, Upstream};
+use proofmark_spec::harness::Sandbox;
+use proofmark_spec::{Cell, Model, RuntimeConfig, Suite, Wire};
+use tokio::sync::OnceCell;
+
+use crate::catalog::{Locator, ProtocolName};
+use crate::dialect::RowDialect;
+use crate::process::Bubblewrap;
+use crate::{Catalog, Finding, Install, Missing, Row, Runtime, builtin, deepseek, driver};
+
+/// How long a runtime may take over its handshake, within the trial's own timeout.
+const HANDSHAKE: Duration = Duration::from_secs(120);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub enum ModelAccess {
+    Gateway(Upstream),
+    /// The caller's own login: these files of their home, and these variables.
+    Login {
+        files: Vec<PathBuf>,
+        variables: Vec<String>,
+    },
+}
+
+pub struct Binding {
+    pub cell: Cell,
+    pub row: Arc<Row>,
+    pub install: Result<Install, Missing>,
+    /// The cell's, unless the harness's own route overrides it.
+    pub model: Model,
+    pub access: Result<ModelAccess, Finding>,
+    pub wire: Wire,
+    /// The path of bubblewrap, where the cell runs in it.
+    pub bubblewrap: Result<Option<PathBuf>, Finding>,
+    pub(crate) deepseek: deepseek::Settings,
+    /// Configuration that could not be understood.
+    pub(crate) misconfigured: Option<Finding>,
+}
+
+/// Binds cells, sharing what it learns about the machine among them.
+pub struct Binder {
+    helper: PathBuf,
+    locator: Locator,
+    providers: Providers,
+    bubblewrap: OnceCell<Result<PathBuf, (String, String)>>,
+}
+
+impl Binder {
+    pub fn new(helper: &Path) -> Self {
+        Self {
+            helper: helper.to_owned(),
+            locator: Locator::new(helper),
+            providers: Providers::default(),
+            bubblewrap: OnceCell::new(),
+        }
+    }
+
+    /// Finds a runtime that has no configuration.
+    pub async fn locate(&self, row: &Row) -> Result<Install, Missing> {
+        self.locator.locate(row, Vec::new(), None).await
+    }
+
+    pub fn provider_keys(&self) -> Vec<String> {
+        self.providers.keys()
+    }
+
+    pub async fn bind(&self, cell: &Cell, suite: &Suite) -> Binding {
+        let (backend, version) = cell.runtime.backend_and_version();
+        let known = Catalog::row(backend);
+        let described = known.clone().map(|row| describe(row, cell)).transpose();
+        let misconfigured = described.as_ref().err().cloned();
+        let unknown = || Arc::new(Row { name: backend.to_owned(), ..Row::default() });
+        let (row, deepseek) = described
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| (known.clone().unwrap_or_else(unknown), Default::default()));
+
+        let mut command = cell.runtime.config.argv();
+        command.extend(deepseek.runtime_bin.clone().filter(|_| command.is_empty()));
+        let install = match known {
+            Some(_) => self.locator.locate(&row, command, version).await,
+            None => Err(Missing {
+                reason: format!("Proofmark has no runtime `{backend}`"),
+                fix: "choose another with --runtime".into(),
+            }),
+        };
+        let model = deepseek.model(&cell.model);
+        let spoken = spoken_wires(&row, &cell.runtime.config);
+        let access = match cell.runtime.config.login {
+            true => login(&row, &model),
+            false => {
+                self.upstream(&row, &spoken, &model, suite, &deepseek).map(ModelAccess::Gateway)
+            }
+        };
+        let offered = match &access {
+            Ok(ModelAccess::Gateway(Upstream::Provider(endpoint))) => endpoint.wires(),
+            _ => spoken.clone(),
+        };
+        let wire = spoken.into_iter().find(|wire| offered.contains(wire)).unwrap_or(Wire::Chat);
+        let bubblewrap = self.sandbox(&cell.sandbox).await;
+        Binding {
+            cell: cell.clone(),
+            row,
+            install,
+            model,
+            access,
+            wire,
+            bubblewrap,
+            deepseek,
+            misconfigured,
+        }
+    }
+
+    fn upstream(
+        &self,
+        row: &Row,
+        spoken: &[Wire],
+        model: &Model,
+        suite: &Suite,
+        deepseek: &deepseek::Settings,
+    ) -> Result<Upstream, Finding> {
+        let refuse = |detail: String, fix: &str| Finding::refused("model", detail, fix);
+        if row.wires.is_empty() && row.login.is_some() {
+            return Err(refuse(
+                format!("{} cannot be pointed at the gateway", row.name),
+                "set `config.login: true` on its entry",
+            ));
+        }
+        model
+            .check(&suite.providers)
+            .map_err(|problem| refuse(problem, "choose a model with --model"))?;
+        let Model::Hosted { provider, .. } = model else { return Ok(Upstream::Scripted) };
+        let mut endpoint = self
+            .providers
+            .get(provider, suite.providers.get(provider))
+            .expect("the model was checked");
+        if deepseek.base_url.is_some() || deepseek.api_key.is_some() {
+            endpoint = Arc::new(
+                endpoint.redirected(deepseek.base_url.as_deref(), deepseek.api_key.as_deref()),
+            );
+        }
+        let list =
+            |wires: &[Wire]| wires.iter().map(|wire| wire.as_str()).collect::<Vec<_>>().join(", ");
+        if !spoken.iter().any(|wire| endpoint.wires().contains(wire)) {
+            let detail = format!(
+                "{} speaks the wire format {}, and `{provider}` speaks {}",
+                row.name,
+                list(spoken),
+                list(&endpoint.wires())
+            );
+            return Err(refuse(
+                detail,
+                "choose another model, or leave the pair out with `exclude`",
+            ));
+        }
+        if let Some(variable) = endpoint.key_variable().filter(|_| endpoint.lacks_key()) {
+            let fix = format!("set {variable}, or use --model scripted");
+            return Err(Finding::refused(
+                "credentials",
+                format!("{model} needs a key, and {variable} is not set"),
+                &fix,
+            ));
+        }
+        Ok(Upstream::Provider(endpoint))
+    }
+
+    async fn sandbox(&self, name: &str) -> Result<Option<PathBuf>, Finding> {
+        const FIELD: &str = "execution_policy.sandbox";
+        match Sandbox::parse(name) {
+            Ok(Sandbox::Local) => Ok(None),
+            Ok(Sandbox::Bubblewrap) => {
+                match self.bubblewrap.get_or_init(|| Bubblewrap::verify(&self.helper)).await {
+                    Ok(program) => Ok(Some(program.clone())),
+                    Err((cause, fix)) => Err(Finding::refused(FIELD, cause, fix)),
+                }
+            }
+            Err(_) => Err(Finding::refused(
+                FIELD,
+                format!("the sandbox `{name}` is not offered"),
+                "pass --sandbox bubblewrap",
+            )),
+        }
+    }
+}
+
+/// The row as the cell's harness and runtime entry shape it.
+fn describe(row: Arc<Row>, cell: &Cell) -> Result<(Arc<Row>, deepseek::Settings), Finding> {
+    let deepseek = match row.protocol {
+        ProtocolName::Deepseek => deepseek::Settings::of(&cell.harness)
+            .map_err(|error| Finding::refused(deepseek::FIELD, error, "correct it"))?,
+        _ => deepseek::Settings::default(),
+    };
+    let name =
+        if deepseek.profile.as_deref() == Some("acp") { "deepseek-harness-acp" } else { &row.name };
+    if name == row.name && cell.runtime.config.row.is_none() {
+        return Ok((row, deepseek));
+    }
+    let customized = Catalog::customized(name, cell.runtime.config.row.clone().unwrap_or_default());
+    Ok((
+        Arc::new(customized.map_err(|error| Finding::refused("config.row", error, "correct it"))?),
+        deepseek,
+    ))
+}
+
+fn spoken_wires(row: &Row, config: &RuntimeConfig) -> Vec<Wire> {
+    match &config.wire.0[..] {
+        [] => row.wires.clone(),
+        chosen => chosen.iter().copied().filter(|wire| row.wires.contains(wire)).collect(),
+    }
+}
+
+fn login(row: &Row, model: &Model) -> Result<ModelAccess, Finding> {
+    let refuse = |detail: String, fix: &str| Finding::refused("credentials", detail, fix);
+    let kept = row.login.as_ref().ok_or_else(|| {
+        refuse(format!("{} has no login of its own", row.name), "remove `config.login`")
+    })?;
+    if matches!(model, Model::Scripted(_)) {
+        return Err(refuse(
+            "with `config.login` the model is real, and cannot be scripted".into(),
+            "name one as provider/name",
+        ));
+    }
+    let home = std::env::home_dir().unwrap_or_default();
+    let files: Vec<PathBuf> =
+        kept.files.iter().map(PathBuf::from).filter(|file| home.join(file).is_file()).collect();
+    let variables: Vec<String> =
+        kept.variables.iter().filter(|name| std::env::var_os(name).is_some()).cloned().collect();
+    if files.is_empty() && variables.is_empty() {
+        let places: Vec<String> = kept
+            .files
+            .iter()
+            .map(|file| format!("~/{file}"))
+            .chain(kept.variables.clone())
+            .collect();
+        return Err(refuse(
+            format!("no login was found in {}", places.join(" or ")),
+            &format!("log in to {} first", row.title),
+        ));
+    }
+    Ok(ModelAccess::Login { files, variables })
+}
+
+impl Binding {
+    pub fn runtime(&self) -> &'static dyn Runtime {
+        match self.row.protocol {
+            ProtocolName::Builtin => &builtin::Builtin,
+            _ => &driver::External,
+        }
+    }
+
+    /// `prompts` are the case's own, which are never taken for a request for a title.
+    pub fn dialect(&self, workspace: PathBuf, prompts: Vec<String>) -> Box<dyn Dialect> {
+        Box::new(RowDialect { row: self.row.clone(), workspace, prompts })
+    }
+
+    pub fn is_in_process(&self) -> bool {
+        self.row.protocol == ProtocolName::Builtin
+    }
+
+    pub fn uses_login(&self) -> bool {
+        self.cell.runtime.config.login
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        Sandbox::parse(&self.cell.sandbox) == Ok(Sandbox::Bubblewrap)
+    }
+
+    /// The name that the runtime is told.
+    pub fn model_name(&self) -> &str {
+        self.model.name().or(self.row.scripted_model.as_deref()).unwrap_or("scripted")
+    }
+
+    pub fn handshake_timeout(&self) -> Duration {
+        seconds(self.deepseek.request_timeout).unwrap_or(HANDSHAKE)
+    }
+
+    /// A limit on one turn, within the trial's own timeout.
+    pub fn turn_timeout(&self) -> Option<Duration> {
+        seconds(self.deepseek.prompt_timeout)
+    }
+
+    pub(crate) fn exit_grace(&self) -> Duration {
+        seconds(self.deepseek.shutdown_timeout).unwrap_or(EXIT_GRACE).min(Duration::from_secs(30))
+    }
+
+    /// Credentials that only this binding knows of, to be kept out of the evidence.
+    pub fn secrets(&self) -> Vec<String> {
+        /// Shorter strings in a login file are settings, not tokens.
+        const TOKEN_BYTES: usize = 16;
+        let in_harness = self
+            .cell
+            .harness
+            .field(&format!("{}.api_key", deepseek::FIELD))
+            .and_then(|key| key.as_str());
+        let mut secrets: Vec<String> = in_harness.map(str::to_owned).into_iter().collect();
+        if let Ok(ModelAccess::Login { files, variables }) = &self.access {
+            secrets.extend(variables.iter().filter_map(|name| std::env::var(name).ok()));
+            let home = std::env::home_dir().unwrap_or_default();
+            for text in
+                files.iter().filter_map(|file| std::fs::read_to_string(home.join(file)).ok())
+            {
+                let login = serde_json::from_str(&text).unwrap_or(serde_json::Value::String(text));
+                let tokens = proofmark_model::texts_of(&login)
+                    .into_iter()
+                    .filter(|text| text.len() >= TOKEN_BYTES);
+                secrets.extend(tokens.map(str::to_owned));
+            }
+        }
+        secrets
+    }
+}
+
+fn seconds(written: Option<f64>) -> Option<Duration> {
+    Duration::try_from_secs_f64(written?.min(1e7)).ok()
+}

@@ -1,0 +1,129 @@
+//! Installs a pinned release from its makers' package. An install appears whole or not at all.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde_json::json;
+use tokio::process::Command;
+
+use super::locate::{Locator, check_platform, executable_in, versions_directory};
+use super::row::{Package, Row};
+use crate::render::{Renderer, plain};
+
+/// Installs `version`, or the pinned release, and returns its directory. `progress` is told of
+/// each stage.
+pub async fn install(
+    row: &Row,
+    version: Option<&str>,
+    helper: &Path,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<PathBuf, String> {
+    let Some(package) = &row.package else {
+        let hint = row.install_hint.as_deref().unwrap_or("there is nothing to install");
+        return Err(format!("{} has no package: {hint}", row.name));
+    };
+    let version = version.unwrap_or(&package.version);
+    let exact = version.starts_with(|c: char| c.is_ascii_digit())
+        && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+        && (package.npm.is_none()
+            || version
+                .split('.')
+                .take(3)
+                .filter(|part| part.starts_with(|c: char| c.is_ascii_digit()))
+                .count()
+                == 3);
+    if !exact {
+        return Err(format!("`{version}` is not one exact version, such as {}", package.version));
+    }
+    let directory = versions_directory(row);
+    let target = directory.join(version);
+    if target.exists() {
+        return Ok(target);
+    }
+    let ready = async { check_platform(row).and(Locator::new(helper).check_node(row).await) };
+    ready.await.map_err(|missing| format!("{}; {}", missing.reason, missing.fix))?;
+
+    let failed = |error: std::io::Error| format!("{}: {error}", directory.display());
+    fs::create_dir_all(&directory).map_err(failed)?;
+    let lock = File::create(directory.join(".lock")).map_err(failed)?;
+    if lock.try_lock().is_err() {
+        progress("waiting for another install");
+        lock.lock().map_err(failed)?;
+    }
+    // The lock's holder owns the staging directory, so what a killed install left can go.
+    let staging = directory.join(".staging");
+    if !target.exists() {
+        let _ = fs::remove_dir_all(&staging);
+        fs::create_dir(&staging).map_err(failed)?;
+        let fetched = fetch(row, package, version, &staging, progress).await;
+        let published = fetched.and_then(|()| fs::rename(&staging, &target).map_err(failed));
+        let _ = fs::remove_dir_all(&staging);
+        published?;
+    }
+    Ok(target)
+}
+
+async fn fetch(
+    row: &Row,
+    package: &Package,
+    version: &str,
+    into: &Path,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<(), String> {
+    let companions = if version == package.version { &package.with[..] } else { &[] };
+    if let Some(name) = &package.npm {
+        progress(&format!("fetching {name}@{version} with npm"));
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--no-audit", "--no-fund", "--save-exact", "--prefix"]).arg(into);
+        run(npm.arg(format!("{name}@{version}")).args(companions).current_dir(into)).await?;
+    }
+    if let Some(name) = &package.pypi {
+        progress("making a virtual environment");
+        run(Command::new("python3").args(["-m", "venv"]).arg(into)).await?;
+        progress(&format!("fetching {name}=={version} with pip"));
+        let mut pip = Command::new(into.join("bin/python"));
+        run(pip
+            .args(["-m", "pip", "install", "--quiet"])
+            .arg(format!("{name}=={version}"))
+            .args(companions)
+            .current_dir(into))
+        .await?;
+    }
+    let prepare = Renderer::new(&json!({"install": into})).render(&package.prepare)?;
+    if let Some([program, arguments @ ..]) = prepare["command"].as_array().map(Vec::as_slice) {
+        progress("unpacking");
+        let variables = prepare["env"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name, plain(value)));
+        let mut command = Command::new(plain(program));
+        command
+            .env_clear()
+            .envs(crate::process::minimal_environment([]))
+            .env("HOME", into)
+            .envs(variables);
+        run(command.args(arguments.iter().map(plain)).current_dir(into)).await?;
+    }
+    executable_in(row, into).map(drop).ok_or_else(|| {
+        format!("the package of {} {version} holds no executable for this platform", row.name)
+    })
+}
+
+async fn run(command: &mut Command) -> Result<(), String> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
+    let output = output
+        .map_err(|error| format!("cannot run {program}, which the install needs: {error}"))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<&str> = errors.lines().collect();
+    Err(format!(
+        "{program} failed ({}):\n{}",
+        output.status,
+        lines[lines.len().saturating_sub(12)..].join("\n")
+    ))
+}

@@ -1,0 +1,235 @@
+//! Finds a runtime: through its config, then among the managed installs, then on PATH.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use proofmark_evidence::words;
+use regex::Regex;
+use tokio::sync::OnceCell;
+
+use super::{ProtocolName, Row};
+use crate::process::{Confinement, Surroundings, View};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+
+words! {
+    pub enum Origin {
+        BuiltIn = "built in",
+        Config = "config",
+        Managed = "managed",
+        Path = "PATH",
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Install {
+    /// The program, and any arguments that belong to it.
+    pub argv: Vec<String>,
+    pub version: Option<String>,
+    pub origin: Origin,
+    /// A managed install's directory.
+    pub root: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Missing {
+    pub reason: String,
+    pub fix: String,
+}
+
+/// Where managed installs are kept.
+pub fn managed_home() -> PathBuf {
+    let set = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let cache = set("XDG_CACHE_HOME")
+        .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(user_cache));
+    let home = set("PROOFMARK_HOME").unwrap_or_else(|| cache.join("proofmark"));
+    std::path::absolute(&home).unwrap_or(home)
+}
+
+pub(super) fn versions_directory(row: &Row) -> PathBuf {
+    managed_home().join("runtimes").join(&row.name)
+}
+
+type Answer = Arc<OnceCell<Option<String>>>;
+
+/// Asks each program for its version once.
+pub(crate) struct Locator {
+    helper: PathBuf,
+    versions: Mutex<HashMap<Vec<String>, Answer>>,
+}
+
+impl Locator {
+    pub fn new(helper: &Path) -> Self {
+        Self { helper: helper.to_owned(), versions: Mutex::default() }
+    }
+
+    pub async fn locate(
+        &self,
+        row: &Row,
+        command: Vec<String>,
+        version: Option<&str>,
+    ) -> Result<Install, Missing> {
+        if row.protocol == ProtocolName::Builtin {
+            let version = Some(env!("CARGO_PKG_VERSION").to_owned());
+            return Ok(Install { argv: Vec::new(), version, origin: Origin::BuiltIn, root: None });
+        }
+        check_platform(row)?;
+        if let Some(program) = command.first() {
+            let found = which::which(program).map_err(|_| Missing {
+                reason: format!("`{program}` is not an executable file, nor on PATH"),
+                fix: "correct the runtime's `config.command`".into(),
+            })?;
+            let argv = [&[found.to_string_lossy().into_owned()], &command[1..]].concat();
+            // Only a program that we know is sure to understand `--version`.
+            let known = row.bridge.is_some()
+                || (argv.len() == 1
+                    && found
+                        .file_name()
+                        .is_some_and(|name| name.to_str() == row.program.as_deref()));
+            let version = if known { self.version_of(row, &argv).await } else { None };
+            return Ok(Install { argv, version, origin: Origin::Config, root: None });
+        }
+        let found = match managed(row, version) {
+            None if version.is_none() => self.on_path(row).await,
+            managed => managed,
+        };
+        let install = found.ok_or_else(|| missing(row, version))?;
+        self.check_node(row).await.map(|()| install)
+    }
+
+    async fn on_path(&self, row: &Row) -> Option<Install> {
+        let argv = vec![which::which(row.program.as_ref()?).ok()?.to_string_lossy().into_owned()];
+        let version = self.version_of(row, &argv).await;
+        // An interpreter is the runtime only if the framework is installed for it.
+        (version.is_some() || row.bridge.is_none()).then_some(Install {
+            argv,
+            version,
+            origin: Origin::Path,
+            root: None,
+        })
+    }
+
+    async fn version_of(&self, row: &Row, argv: &[String]) -> Option<String> {
+        let question =
+            match (&row.bridge, row.package.as_ref().and_then(|package| package.pypi.as_ref())) {
+                (None, _) => vec!["--version".to_owned()],
+                (Some(_), Some(package)) => {
+                    let name = package.split('[').next().unwrap_or(package).to_owned();
+                    vec![
+                        "-c".into(),
+                        "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))".into(),
+                        name,
+                    ]
+                }
+                (Some(_), None) => return None,
+            };
+        self.ask_version([argv, &question].concat()).await
+    }
+
+    async fn ask_version(&self, argv: Vec<String>) -> Option<String> {
+        static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[0-9]+\.[0-9]+[0-9A-Za-z.+-]*").expect("a valid pattern")
+        });
+        let answer = self
+            .versions
+            .lock()
+            .expect("no holder panics")
+            .entry(argv.clone())
+            .or_default()
+            .clone();
+        let ask = || async {
+            let surroundings = Surroundings::plain(&self.helper);
+            let workspace = surroundings.scratch.workspace();
+            let finished = surroundings
+                .run(&argv, &workspace, Confinement::Sandbox(View::default()), VERSION_TIMEOUT)
+                .await
+                .ok()?;
+            let output = String::from_utf8_lossy(&finished.output);
+            VERSION
+                .find(&output)
+                .filter(|_| finished.code == Some(0))
+                .map(|version| version.as_str().to_owned())
+        };
+        answer.get_or_init(ask).await.clone()
+    }
+
+    pub async fn check_node(&self, row: &Row) -> Result<(), Missing> {
+        let Some(needed) = row.node else { return Ok(()) };
+        let found = self.ask_version(vec!["node".into(), "--version".into()]).await;
+        if found.as_deref().is_some_and(|version| numbers(version).first() >= Some(&needed)) {
+            return Ok(());
+        }
+        let found = found.map_or("none".to_owned(), |version| format!("Node {version}"));
+        Err(Missing {
+            reason: format!("{} needs Node {needed} or later, and PATH has {found}", row.name),
+            fix: format!(
+                "put Node {needed} or later first on PATH (conda-forge has it as `nodejs`)"
+            ),
+        })
+    }
+}
+
+pub(super) fn check_platform(row: &Row) -> Result<(), Missing> {
+    let here = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+    if row.platforms.is_empty() || row.platforms.contains(&here) {
+        return Ok(());
+    }
+    Err(Missing {
+        reason: format!("{} is not made for {here}", row.name),
+        fix: format!("run on {}", row.platforms.join(" or ")),
+    })
+}
+
+fn missing(row: &Row, version: Option<&str>) -> Missing {
+    let name = version.map_or(row.name.clone(), |version| format!("{}@{version}", row.name));
+    let mut fix =
+        row.install_hint.clone().unwrap_or_else(|| format!("proofmark runtimes install {name}"));
+    fix.extend(row.node.map(|major| format!(" (needs Node {major} or later)")));
+    Missing { reason: format!("{name} is not installed"), fix }
+}
+
+/// The named version; or else the pinned one, or else the newest.
+fn managed(row: &Row, version: Option<&str>) -> Option<Install> {
+    let (pinned, directory) = (&row.package.as_ref()?.version, versions_directory(row));
+    let present = std::fs::read_dir(&directory)
+        .ok()?
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok());
+    let wanted = present
+        .filter(|name| !name.starts_with('.') && version.is_none_or(|version| version == name));
+    let chosen = wanted.max_by_key(|name| (name == pinned, numbers(name)))?;
+    let root = directory.join(&chosen);
+    Some(Install {
+        argv: vec![executable_in(row, &root)?],
+        version: Some(chosen),
+        origin: Origin::Managed,
+        root: Some(root),
+    })
+}
+
+pub(super) fn executable_in(row: &Row, root: &Path) -> Option<String> {
+    let (package, program) = (row.package.as_ref()?, row.program.as_ref()?);
+    let path = match &package.executable {
+        Some(glob) => glob.split('/').try_fold(root.to_owned(), |directory, part| {
+            let matcher = globset::Glob::new(part).ok()?.compile_matcher();
+            std::fs::read_dir(directory)
+                .ok()?
+                .flatten()
+                .filter(|entry| matcher.is_match(entry.file_name()))
+                .map(|entry| entry.path())
+                .min()
+        })?,
+        // The interpreter of a Node bridge is no part of its install.
+        None if package.npm.is_some() && row.bridge.is_some() => return Some(program.clone()),
+        None if package.npm.is_some() => root.join("node_modules/.bin").join(program),
+        None => root.join("bin").join(program),
+    };
+    path.is_file().then(|| path.to_string_lossy().into_owned())
+}
+
+fn numbers(version: &str) -> Vec<u64> {
+    version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
+}

@@ -1,0 +1,28 @@
+//! Everything that a runtime is given for one trial.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use proofmark_model::{Gateway, Message, Route};
+use serde_json::{Map, Value};
+
+use crate::process::Surroundings;
+use crate::{Binding, Gate, Recorder};
+
+pub struct Context {
+    pub binding: Arc<Binding>,
+    pub surroundings: Surroundings,
+    pub recorder: Recorder,
+    pub gate: Gate,
+    pub gateway: Arc<Gateway>,
+    pub route: Route,
+    /// The harness's own, with the instruction files and skills that the runtime would not load.
+    pub system_prompt: Option<String>,
+    /// Every model name that the case will use.
+    pub models: Vec<String>,
+    pub vars: Map<String, Value>,
+    /// Whether the agent is given a way to ask questions, where that is up to us.
+    pub takes_questions: bool,
+    /// Conversations that `builtin` has closed, by id.
+    pub conversations: Mutex<HashMap<String, Vec<Message>>>,
+}

@@ -1,0 +1,250 @@
+//! Says a script's neutral steps in one runtime's own tool calls.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use proofmark_evidence::payload::ModelToolCall;
+use proofmark_model::{Dialect, Request, Tool, example_of};
+use proofmark_spec::Step;
+use regex::Regex;
+use serde_json::{Map, Value, json};
+
+use crate::Row;
+use crate::catalog::{ProtocolName, SideRequest};
+use crate::render::Renderer;
+
+/// For an agent whose row has no `calls`: the usual names of each step's tool.
+const USUAL_TOOLS: [(&str, &[&str]); 6] = [
+    (
+        "shell",
+        &[
+            "shell",
+            "bash",
+            "run_shell_command",
+            "exec_command",
+            "run_terminal_command",
+            "run_command",
+            "execute",
+            "terminal",
+        ],
+    ),
+    ("read", &["read", "read_file", "read_text_file", "view_file"]),
+    ("write", &["write", "write_file", "write_text_file", "write_to_file", "create_file"]),
+    ("edit", &["edit", "edit_file", "replace", "search_replace", "str_replace"]),
+    ("search", &["search", "grep", "grep_search", "search_file_content"]),
+    ("ask", &["ask_user", "question"]),
+];
+
+/// And the usual names of each argument, without case or underscores.
+const USUAL_ARGUMENTS: [(&str, &[&str]); 7] = [
+    ("command", &["command", "cmd", "commandline"]),
+    ("path", &["path", "filepath", "file", "filename", "targetfile", "absolutepath"]),
+    ("content", &["content", "contents", "text", "filetext"]),
+    ("old", &["old", "oldstring", "oldstr", "oldtext"]),
+    ("new", &["new", "newstring", "newstr", "newtext"]),
+    ("pattern", &["pattern", "query", "regex"]),
+    ("question", &["question"]),
+];
+
+pub(crate) struct RowDialect {
+    pub row: Arc<Row>,
+    pub workspace: PathBuf,
+    pub prompts: Vec<String>,
+}
+
+impl Dialect for RowDialect {
+    fn is_side(&self, request: &Request) -> bool {
+        let own_loop = self.row.protocol == ProtocolName::Builtin || self.row.bridge.is_some();
+        self.row.side_requests.iter().any(|rule| fits(rule, request))
+            || (!own_loop && self.asks_for_title(request))
+    }
+
+    fn call(&self, step: &Step, offered: &[Tool]) -> Result<ModelToolCall, String> {
+        let call = |name: &str, arguments: String, freeform| ModelToolCall {
+            id: String::new(),
+            name: name.into(),
+            arguments,
+            freeform,
+        };
+        let (key, values) = match step {
+            Step::Call { name, arguments: Value::String(input) } => {
+                return Ok(call(name, input.clone(), true));
+            }
+            Step::Call { name, arguments } => return Ok(call(name, arguments.to_string(), false)),
+            _ => self.describe(step),
+        };
+        if self.row.calls.is_empty() {
+            let (name, arguments) = usual_call(key, values, offered);
+            return Ok(call(&name, Value::from(arguments).to_string(), false));
+        }
+        let templates = self.row.calls.get(key).cloned().unwrap_or_default();
+        let candidates =
+            Renderer::new(&self.with_other_forms(step, values)).render(&templates.into())?;
+        let candidates = candidates.as_array().map_or(&[][..], Vec::as_slice);
+        // A tool that is not on offer is called all the same: that is how a policy is put to the test.
+        let on_offer = candidates
+            .iter()
+            .find(|candidate| offered.iter().any(|tool| candidate["name"] == *tool.name));
+        let chosen = on_offer.or(candidates.first()).ok_or_else(|| {
+            format!("{} has no tool for the script's `{key}` step", self.row.name)
+        })?;
+        let name = chosen["name"].as_str().unwrap_or_default();
+        Ok(match chosen["input"].as_str() {
+            Some(input) => call(name, input.to_owned(), true),
+            None => call(name, chosen["arguments"].to_string(), false),
+        })
+    }
+
+    fn must_read_first<'a>(&self, step: &'a Step) -> Option<&'a str> {
+        match step {
+            Step::Edit { path, .. } | Step::Write { path, .. }
+                if self.row.reads_before_changing && self.workspace.join(path).is_file() =>
+            {
+                Some(path)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl RowDialect {
+    fn asks_for_title(&self, request: &Request) -> bool {
+        static TITLE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i-u)\b(generate|write|create|produce|suggest|come up with|coming up with)\b[^.\n]{0,60}\btitle\b|\btitle generator\b")
+                .expect("a valid pattern")
+        });
+        if !request.tools.is_empty() {
+            return request.forced_tool().is_some_and(|name| name.contains("title"));
+        }
+        // Such an instruction opens its message; deeper down it is a user's file or a tool's output.
+        let openings =
+            request.texts().into_iter().map(|text| &text[..text.floor_char_boundary(300)]);
+        let mut found = openings.filter_map(|opening| TITLE.find(opening));
+        found.any(|words| !self.prompts.iter().any(|prompt| prompt.contains(words.as_str())))
+    }
+
+    /// The step's key, and the values that its call is made from.
+    fn describe(&self, step: &Step) -> (&'static str, Value) {
+        let full = |path: &str| self.workspace.join(path);
+        match step {
+            Step::Read(path) => ("read", json!({"path": full(path)})),
+            Step::Write { path, content } => {
+                ("write", json!({"path": full(path), "content": content}))
+            }
+            Step::Edit { path, old, new } => {
+                ("edit", json!({"path": full(path), "old": old, "new": new}))
+            }
+            Step::Search(pattern) => ("search", json!({"pattern": pattern})),
+            Step::Shell(command) => ("shell", json!({"command": command})),
+            Step::Ask { question, options } => {
+                ("ask", json!({"question": question, "options": options}))
+            }
+            Step::Say(_) | Step::Call { .. } | Step::Parallel(_) | Step::Fault(_) => {
+                unreachable!("the script plays these itself")
+            }
+        }
+    }
+
+    /// Adds the step as a shell `command` and as a `patch`, for runtimes that lack a tool for it.
+    fn with_other_forms(&self, step: &Step, mut values: Value) -> Value {
+        let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        let writing = |path: &str, content: &str| {
+            let parent = path
+                .rsplit_once('/')
+                .map(|(parent, _)| format!("mkdir -p -- {} && ", quote(&format!("{parent}/"))));
+            format!("{}printf %s {} > {}", parent.unwrap_or_default(), quote(content), quote(path))
+        };
+        // A patch works on whole lines that end in LF.
+        let patchable = |content: &str| content.ends_with('\n') && !content.contains('\r');
+        let marked = |mark: char, text: &str| {
+            text.lines().map(|line| format!("{mark}{line}\n")).collect::<String>()
+        };
+        let (command, hunk, exact) = match step {
+            Step::Read(path) => (format!("cat -- {}", quote(path)), String::new(), false),
+            Step::Search(pattern) => {
+                (format!("grep -rnE -- {} .", quote(pattern)), String::new(), false)
+            }
+            Step::Write { path, content } => (
+                writing(path, content),
+                format!("*** Add File: {path}\n{}", marked('+', content)),
+                patchable(content),
+            ),
+            Step::Edit { path, old, new } => {
+                let file = self.workspace.join(path);
+                let before = file
+                    .is_file()
+                    .then(|| std::fs::read_to_string(&file).ok())
+                    .flatten()
+                    .unwrap_or_default();
+                let update = |before: &str, after: &str| {
+                    format!(
+                        "*** Update File: {path}\n@@\n{}{}",
+                        marked('-', before),
+                        marked('+', after)
+                    )
+                };
+                match before.matches(old.as_str()).count() {
+                    1 => {
+                        let after = before.replace(old.as_str(), new);
+                        (
+                            writing(path, &after),
+                            update(&before, &after),
+                            patchable(&before) && patchable(&after),
+                        )
+                    }
+                    // The edit must fail here as it does on every other runtime.
+                    count => {
+                        let message = format!("the text to replace occurs {count} times");
+                        (
+                            format!("echo {} >&2; false", quote(&message)),
+                            update(&format!("({message})"), new),
+                            true,
+                        )
+                    }
+                }
+            }
+            _ => return values,
+        };
+        (values["command"], values["patch_is_exact"]) = (command.into(), exact.into());
+        values["patch"] = format!("*** Begin Patch\n{hunk}*** End Patch").into();
+        values
+    }
+}
+
+fn fits(rule: &SideRequest, request: &Request) -> bool {
+    let header = |name: &str| {
+        request.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+    };
+    (!rule.no_tools || request.tools.is_empty())
+        && rule.forced_tool.as_deref().is_none_or(|name| request.forced_tool() == Some(name))
+        && rule.without_header.as_ref().is_none_or(|name| header(name).is_none())
+        && rule
+            .header
+            .as_ref()
+            .is_none_or(|(name, text)| header(name).is_some_and(|value| value.contains(text)))
+        && rule.text.as_ref().is_none_or(|opening| {
+            request.texts().iter().any(|text| text.trim_start().starts_with(opening))
+        })
+}
+
+/// Fits a step to the tools that the request itself describes.
+fn usual_call(key: &str, values: Value, offered: &[Tool]) -> (String, Map<String, Value>) {
+    let names =
+        USUAL_TOOLS.iter().find(|(step, _)| *step == key).map_or(&[][..], |(_, names)| names);
+    let tool = names
+        .iter()
+        .find_map(|name| offered.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)));
+    let schema = tool.map_or(&Value::Null, |tool| &tool.parameters);
+    let mut arguments = example_of(schema).as_object().cloned().unwrap_or_default();
+    for (ours, value) in values.as_object().into_iter().flatten() {
+        let usual = USUAL_ARGUMENTS
+            .iter()
+            .find(|(name, _)| name == ours)
+            .map_or(&[][..], |(_, names)| names);
+        let mut declared = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+        let theirs =
+            declared.find(|name| usual.contains(&name.to_lowercase().replace('_', "").as_str()));
+        arguments.insert(theirs.unwrap_or(ours).clone(), value.clone());
+    }
+    (tool.map_or(key, |tool| &tool.name).to_owned(), arguments)
+}

@@ -1,0 +1,321 @@
+//! The supervisor of an agent process: feeds its frames to a protocol, and carries out what the
+//! protocol asks. Every runtime but `builtin` runs through this.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use proofmark_evidence::payload::{
+    RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, TurnOutcome,
+};
+use proofmark_evidence::{Payload, Source};
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::builtin::tools;
+use crate::launch::Launch;
+use crate::process::{Line, Lines, Process};
+use crate::protocol::{self, Effect, Effects, Protocol, parse_frame};
+use crate::{
+    Closing, Context, Control, Failure, Operation, Recorder, Runtime, Session, Start, TurnEnd,
+};
+
+const MAX_FRAME_BYTES: usize = 64 << 20;
+const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
+const MAX_STDOUT_BYTES: usize = 1 << 30;
+const MAX_FRAMES: usize = 4_000_000;
+const MAX_UNREAD_FRAMES: usize = 10_000;
+
+/// How long frames may trail a turn that another will follow.
+const BETWEEN_TURNS: Duration = Duration::from_millis(150);
+
+pub(crate) struct External;
+
+#[async_trait]
+impl Runtime for External {
+    async fn start(
+        &self,
+        context: Arc<Context>,
+        start: Start,
+        model: &str,
+    ) -> Result<Box<dyn Session>, Failure> {
+        let launch = Launch::prepare(&context, &start, model).await?;
+        let mut process = context.surroundings.start(&launch.argv, &launch.env, launch.view)?;
+        let started =
+            RuntimeStarted { command: launch.argv, enforcement: context.binding.enforcement() };
+        context.recorder.log.emit(Source::Runner, Payload::RuntimeStarted(started)).await;
+
+        let child = process.child();
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
+        let (outbox, unsent) = mpsc::channel(MAX_UNREAD_FRAMES);
+        Ok(Box::new(Driver {
+            protocol: protocol::new(context.binding.row.clone(), start, launch.opening),
+            process,
+            stdout: Lines::new(stdout, MAX_FRAME_BYTES),
+            outbox: Some(outbox),
+            _stdin: AbortOnDropHandle::new(tokio::spawn(write_frames(stdin, unsent))),
+            stderr: AbortOnDropHandle::new(tokio::spawn(read_stderr(
+                stderr,
+                context.recorder.clone(),
+            ))),
+            lent_tools: JoinSet::new(),
+            bytes: 0,
+            frames: 0,
+            signalled: false,
+            exited: false,
+            context,
+        }))
+    }
+}
+
+struct Driver {
+    context: Arc<Context>,
+    protocol: Box<dyn Protocol>,
+    process: Process,
+    stdout: Lines<ChildStdout>,
+    /// Frames wait here, so that an agent that does not read cannot stall us. `None` closes stdin.
+    outbox: Option<mpsc::Sender<Value>>,
+    _stdin: AbortOnDropHandle<()>,
+    stderr: AbortOnDropHandle<()>,
+    /// Each yields the frame that answers its call.
+    lent_tools: JoinSet<Value>,
+    bytes: usize,
+    frames: usize,
+    /// It was interrupted by a signal, which also ends its process.
+    signalled: bool,
+    exited: bool,
+}
+
+#[async_trait]
+impl Session for Driver {
+    async fn perform(
+        &mut self,
+        operation: Operation,
+        controls: &mut mpsc::Receiver<Control>,
+    ) -> Result<TurnEnd, Failure> {
+        let stage = if matches!(operation, Operation::Open) {
+            "before it answered the handshake"
+        } else {
+            "before it finished the turn"
+        };
+        let mut effects = Effects::default();
+        self.protocol.begin(operation, &mut effects);
+        let mut end = self.apply(effects, None).await?;
+        while end.is_none() {
+            end = tokio::select! {
+                line = self.stdout.next() => match line {
+                    Some(line) => self.take(line).await?,
+                    None => return self.vanished(stage).await,
+                },
+                Some(control) = controls.recv() => self.control(control).await?,
+                Some(Ok(frame)) = self.lent_tools.join_next() => self.send(frame).map(|()| None)?,
+            };
+        }
+        Ok(end.expect("the loop ran until there was one"))
+    }
+
+    async fn settle(&mut self) {
+        self.drain(BETWEEN_TURNS).await;
+    }
+
+    async fn close(&mut self, closing: Closing) {
+        if self.exited {
+            return;
+        }
+        if closing == Closing::Abort {
+            let _ = self.control(Control::Interrupt).await;
+        }
+        let mut effects = Effects::default();
+        self.protocol.close(&mut effects);
+        let _ = self.apply(effects, None).await;
+        self.outbox = None;
+        let grace = match closing {
+            Closing::Abort => Duration::from_millis(300),
+            Closing::Finished => self.context.binding.exit_grace(),
+            Closing::ToResume => Duration::from_secs(5),
+        };
+        let deadline = Instant::now() + grace;
+        self.drain(grace).await;
+        self.reap(deadline).await;
+    }
+
+    fn conversation(&self) -> Option<String> {
+        self.protocol.conversation().map(str::to_owned)
+    }
+
+    fn is_usable(&self) -> bool {
+        !self.signalled && !self.exited
+    }
+}
+
+impl Driver {
+    async fn take(&mut self, line: Line) -> Result<Option<TurnEnd>, Failure> {
+        let Line::Whole(line) = line else {
+            return Err(format!(
+                "the runtime wrote a line longer than the limit of {} MiB",
+                MAX_FRAME_BYTES >> 20
+            )
+            .into());
+        };
+        (self.bytes, self.frames) = (self.bytes + line.len(), self.frames + 1);
+        if self.bytes > MAX_STDOUT_BYTES || self.frames > MAX_FRAMES {
+            let limit = format!("{} MiB or {MAX_FRAMES} lines", MAX_STDOUT_BYTES >> 20);
+            return Err(format!("the runtime's output passed the limit of {limit}").into());
+        }
+        // A flood must not keep deadlines and other trials from their turn.
+        tokio::task::coop::consume_budget().await;
+        let Some(frame) = parse_frame(&line) else {
+            self.context.recorder.log_line(Stream::Stdout, &line).await;
+            return Ok(None);
+        };
+        let mut effects = Effects::default();
+        self.protocol.read(&frame, &mut effects);
+        if !effects.has_event() {
+            // A frame that says nothing new is still kept.
+            let name = protocol::name_of(&frame);
+            effects.prepend(match effects.unknown {
+                true => Payload::RuntimeUnknown(RuntimeUnknown { name }),
+                false => Payload::log(Stream::Protocol, name.unwrap_or_else(|| "response".into())),
+            });
+        }
+        drop(frame);
+        let end = self.apply(effects, Some(&line)).await?;
+        self.context.recorder.check_limits()?;
+        Ok(end)
+    }
+
+    async fn control(&mut self, control: Control) -> Result<Option<TurnEnd>, Failure> {
+        if matches!(control, Control::Interrupt) {
+            self.lent_tools.abort_all();
+        }
+        let mut effects = Effects::default();
+        self.protocol.control(control, &mut effects);
+        self.apply(effects, None).await
+    }
+
+    /// The frame goes with the first event that it gave rise to.
+    async fn apply(
+        &mut self,
+        effects: Effects,
+        mut raw: Option<&[u8]>,
+    ) -> Result<Option<TurnEnd>, Failure> {
+        let context = self.context.clone();
+        let Context { recorder, gate, .. } = &*context;
+        let mut end = Ok(None);
+        for effect in effects.list {
+            match effect {
+                Effect::Send(frame) => self.send(frame)?,
+                Effect::Event(Payload::ToolFinished(finished)) => {
+                    if let Some(call) =
+                        recorder.record(Payload::ToolFinished(finished.clone()), raw.take()).await
+                    {
+                        gate.audit(&call, &finished).await;
+                    }
+                }
+                Effect::Event(payload) => drop(recorder.record(payload, raw.take()).await),
+                Effect::EndMessage => recorder.end_message().await,
+                Effect::RetractMessage => recorder.retract_message(),
+                Effect::Version(version) => recorder.note_version(version),
+                Effect::Approve { call, parts, escapes, reply } => {
+                    let parts = if parts.is_empty() { vec![call.clone()] } else { parts };
+                    let id = call.id.clone();
+                    recorder.record(Payload::ApprovalRequested(call), raw.take()).await;
+                    let decision = gate.approve(&id, &parts, escapes).await;
+                    self.send(reply((!decision.allowed).then(|| decision.refusal())))?;
+                }
+                Effect::Ask { questions, reply } => {
+                    let mut answers = Vec::new();
+                    for question in questions {
+                        recorder.record(Payload::QuestionAsked(question.clone()), raw.take()).await;
+                        answers.push(gate.answer(&question).await);
+                    }
+                    self.send(reply(answers))?;
+                }
+                Effect::Lend { call, reply } => {
+                    let context = context.clone();
+                    self.lent_tools
+                        .spawn(async move { reply(tools::perform(&context, &call).await) });
+                }
+                Effect::Signal => {
+                    self.signalled = true;
+                    self.process.interrupt();
+                }
+                Effect::End(result) => end = result.map(Some),
+            }
+        }
+        end
+    }
+
+    fn send(&self, frame: Value) -> Result<(), Failure> {
+        match self.outbox.as_ref().map(|outbox| outbox.try_send(frame)) {
+            Some(Err(mpsc::error::TrySendError::Full(_))) => {
+                Err(format!("the runtime left more than {MAX_UNREAD_FRAMES} frames unread").into())
+            }
+            // A runtime that has closed its input is judged by what it goes on to say.
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes in frames until the pipe ends or the time is up.
+    async fn drain(&mut self, limit: Duration) {
+        let deadline = Instant::now() + limit;
+        while let Ok(Some(line)) = timeout_at(deadline, self.stdout.next()).await {
+            if self.take(line).await.is_err() || Instant::now() >= deadline {
+                break;
+            }
+        }
+    }
+
+    /// Waits for the process until the deadline, and then stops it.
+    async fn reap(&mut self, deadline: Instant) -> Option<i32> {
+        self.lent_tools.shutdown().await;
+        let (code, stopped) = match timeout_at(deadline, self.process.wait()).await {
+            Ok(code) => (code, false),
+            Err(_) => (self.process.stop().await, true),
+        };
+        self.exited = true;
+        self.drain(BETWEEN_TURNS).await;
+        let _ = timeout(Duration::from_millis(500), &mut self.stderr).await;
+        self.context
+            .recorder
+            .log
+            .emit(Source::Runner, Payload::RuntimeExited(RuntimeExited { code, stopped }))
+            .await;
+        code
+    }
+
+    async fn vanished(&mut self, stage: &str) -> Result<TurnEnd, Failure> {
+        let code = self.reap(Instant::now() + Duration::from_secs(1)).await;
+        if self.signalled {
+            return Ok(TurnEnd::new(TurnOutcome::Interrupted));
+        }
+        let how = code.map_or("was killed".to_owned(), |code| format!("exited with code {code}"));
+        Err(format!("the runtime {how} {stage}").into())
+    }
+}
+
+async fn write_frames(mut stdin: ChildStdin, mut frames: mpsc::Receiver<Value>) {
+    while let Some(frame) = frames.recv().await {
+        if stdin.write_all(format!("{frame}\n").as_bytes()).await.is_err() {
+            break;
+        }
+    }
+}
+
+async fn read_stderr(stderr: ChildStderr, recorder: Recorder) {
+    let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
+    while let Some(line) = lines.next().await {
+        let text = match &line {
+            Line::Whole(text) => text,
+            Line::TooLong(start) => recorder.log.redactor().without_partial_secret(start),
+        };
+        recorder.log_line(Stream::Stderr, text).await;
+        tokio::task::coop::consume_budget().await;
+    }
+}

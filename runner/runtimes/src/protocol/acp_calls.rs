@@ -1,0 +1,174 @@
+//! Gathers ACP's piecemeal tool updates into one `tool.called` and one `tool.finished` a call.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use proofmark_evidence::payload::{Delta, ToolCalled};
+use proofmark_evidence::{Payload, ToolKind};
+use serde_json::{Value, json};
+
+use super::{Effects, items, text};
+use crate::Row;
+
+/// Where agents put the exit code of a command.
+const EXIT_CODES: [&str; 4] = [
+    "/rawOutput/metadata/exit",
+    "/rawOutput/exitCode",
+    "/rawOutput/exit_code",
+    "/_meta/terminal_exit/exit_code",
+];
+
+/// Where agents put a tool's own name.
+const NAMES: [&str; 4] =
+    ["/name", "/_meta/toolName", "/_meta/claudeCode/toolName", "/_meta/x.ai~1tool/name"];
+
+#[derive(Default)]
+struct Call {
+    /// The latest value of each field.
+    fields: Value,
+    /// Later titles describe the call; the first is often the tool's name.
+    first_title: String,
+    streamed_output: String,
+    announced: bool,
+}
+
+pub(super) struct Calls {
+    row: Arc<Row>,
+    open: HashMap<String, Call>,
+}
+
+impl Calls {
+    pub fn new(row: Arc<Row>) -> Self {
+        Self { row, open: HashMap::new() }
+    }
+
+    pub fn update(&mut self, update: &Value, out: &mut Effects) {
+        let id = text(&update["toolCallId"]);
+        let is_opening = !self.open.contains_key(id);
+        let call = self.open.entry(id.to_owned()).or_default();
+        call.absorb(update);
+        let status = text(&update["status"]);
+        let finished = matches!(status, "completed" | "failed");
+        let has_arguments =
+            !is_opening && update["rawInput"].as_object().is_some_and(|input| !input.is_empty());
+        if !self.row.acp.late_arguments || finished || has_arguments || status == "in_progress" {
+            call.announce(id, &self.row, out);
+        }
+        if let Some(piece) =
+            update.pointer("/_meta/terminal_output_delta/data").and_then(Value::as_str)
+        {
+            call.streamed_output.push_str(piece);
+            out.event(Payload::ToolDelta(Delta { id: Some(id.into()), text: piece.into() }));
+        }
+        if finished && let Some(call) = self.open.remove(id) {
+            let exit_code =
+                EXIT_CODES.iter().find_map(|pointer| call.fields.pointer(pointer)?.as_i64());
+            let disguised =
+                self.row.acp.failure_titles.iter().any(|title| call.fields["title"] == **title);
+            out.tool_finished(id, status == "completed" && !disguised, exit_code, call.output());
+        }
+    }
+
+    /// The call that a permission request is about, and a copy of it for each path that it touches.
+    pub fn for_approval(
+        &mut self,
+        asked: &Value,
+        out: &mut Effects,
+    ) -> (ToolCalled, Vec<ToolCalled>) {
+        let id = text(&asked["toolCallId"]);
+        let mut unannounced = Call::default();
+        let known = self.open.contains_key(id);
+        let call = self.open.get_mut(id).unwrap_or(&mut unannounced);
+        // The request may show a diff in place of the arguments, so the call's own are kept.
+        let earlier = call.fields["rawInput"].clone();
+        call.absorb(asked);
+        if earlier.is_object() && !call.fields["rawInput"].is_string() {
+            call.fields["rawInput"] = super::merged(earlier, &call.fields["rawInput"]);
+        }
+        if known {
+            call.announce(id, &self.row, out);
+        }
+        let called = call.called(id, &self.row);
+        let touched = items(&call.fields["locations"])
+            .iter()
+            .filter(|_| matches!(called.kind, ToolKind::Write | ToolKind::Edit));
+        let each = touched.map(|place| ToolCalled {
+            arguments: json!({"path": place["path"]}),
+            ..called.clone()
+        });
+        let parts = if each.clone().count() > 1 { each.collect() } else { Vec::new() };
+        if !known {
+            self.open.insert(id.to_owned(), unannounced);
+        }
+        (called, parts)
+    }
+
+    /// Announces calls that were waiting for arguments that never came.
+    pub fn announce_waiting(&mut self, out: &mut Effects) {
+        let waiting =
+            self.open.iter_mut().filter(|(_, call)| call.fields["sessionUpdate"].is_string());
+        waiting.for_each(|(id, call)| call.announce(id, &self.row, out));
+    }
+}
+
+impl Call {
+    fn absorb(&mut self, update: &Value) {
+        if self.first_title.is_empty() {
+            self.first_title = text(&update["title"]).to_owned();
+        }
+        for (key, value) in
+            update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            self.fields[key] = match key.as_str() {
+                "_meta" => super::merged(self.fields.get(key).cloned().unwrap_or(json!({})), value),
+                _ => value.clone(),
+            };
+        }
+    }
+
+    fn announce(&mut self, id: &str, row: &Row, out: &mut Effects) {
+        if !std::mem::replace(&mut self.announced, true) {
+            out.event(Payload::ToolCalled(self.called(id, row)));
+        }
+    }
+
+    fn called(&self, id: &str, row: &Row) -> ToolCalled {
+        let stated = NAMES.iter().find_map(|pointer| self.fields.pointer(pointer)?.as_str());
+        let in_id =
+            id.split_once("__").map(|(name, _)| name).filter(|name| row.kind_of(name).is_some());
+        let name = stated.or(in_id).unwrap_or(&self.first_title);
+        let by_protocol = match text(&self.fields["kind"]) {
+            "read" => ToolKind::Read,
+            "edit" | "delete" | "move" => ToolKind::Edit,
+            "search" => ToolKind::Search,
+            "execute" => ToolKind::Shell,
+            "fetch" => ToolKind::Web,
+            _ => ToolKind::Other,
+        };
+        // A title can be the command itself, which must not pass for the tool that it names.
+        let kind = match row.kind_of(name) {
+            Some(ToolKind::Mcp) => ToolKind::Mcp,
+            Some(kind) if by_protocol != ToolKind::Shell => kind,
+            _ => by_protocol,
+        };
+        let arguments = match (&self.fields["rawInput"], &self.fields["locations"][0]["path"]) {
+            (Value::Null, _) if kind == ToolKind::Shell => json!({"command": self.fields["title"]}),
+            (Value::Null, path @ Value::String(_)) => json!({"path": path}),
+            (input, _) => input.clone(),
+        };
+        ToolCalled { id: id.to_owned(), name: name.to_owned(), kind, arguments }
+    }
+
+    fn output(self) -> String {
+        let content: String = items(&self.fields["content"])
+            .iter()
+            .map(|block| text(&block["content"]["text"]))
+            .collect();
+        match &self.fields["rawOutput"] {
+            _ if !content.is_empty() => content,
+            Value::String(output) => output.clone(),
+            output if output.is_null() || !self.streamed_output.is_empty() => self.streamed_output,
+            output => output.to_string(),
+        }
+    }
+}

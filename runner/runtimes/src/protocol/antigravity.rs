@@ -1,0 +1,146 @@
+//! Antigravity's stream-json mode. Written from its documents; it has not met the real binary.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use proofmark_evidence::payload::{ToolCalled, TurnOutcome};
+use proofmark_evidence::{Payload, ToolKind, Usage};
+use serde_json::{Value, json};
+
+use super::{Effect, Effects, Protocol, delta, items, text};
+use crate::{Control, Operation, Row, Start, TurnEnd};
+
+pub(super) struct Antigravity {
+    row: Arc<Row>,
+    conversation: Option<String>,
+    announced: HashSet<String>,
+    /// By step, since a step's updates repeat its count and the result's covers the conversation.
+    usage: BTreeMap<String, Usage>,
+    interrupted: bool,
+}
+
+impl Antigravity {
+    pub fn new(row: Arc<Row>, start: Start) -> Self {
+        let conversation = if let Start::Resume(id) = start { Some(id) } else { None };
+        Self {
+            row,
+            conversation,
+            announced: HashSet::new(),
+            usage: BTreeMap::new(),
+            interrupted: false,
+        }
+    }
+
+    fn step(&mut self, step: &Value, out: &mut Effects) {
+        let id = format!("step-{}", step["step_index"]);
+        let counts = &step["usage"];
+        if counts.is_object() {
+            let usage = Usage {
+                input_tokens: counts["input_tokens"].as_u64(),
+                output_tokens: counts["output_tokens"].as_u64(),
+                cached_input_tokens: counts["cache_read_tokens"].as_u64(),
+                reasoning_tokens: counts["thinking_tokens"].as_u64(),
+                cost_usd: None,
+            };
+            self.usage.insert(id.clone(), usage);
+        }
+        let Some(name) = step["tool_name"].as_str().filter(|name| !name.is_empty()) else {
+            if step["step_type"] == "agent_response" && step["text_delta"].is_string() {
+                out.event(Payload::MessageDelta(delta(None, &step["text_delta"])));
+            }
+            return;
+        };
+        let info = &step["tool_info"];
+        if self.announced.insert(id.clone()) {
+            let kind = self.row.kind_of(name).unwrap_or(ToolKind::Other);
+            out.event(Payload::ToolCalled(ToolCalled {
+                id: id.clone(),
+                name: name.into(),
+                kind,
+                arguments: info["parameters"].clone(),
+            }));
+        }
+        if step["state"] != "ACTIVE" {
+            let output = info["output"].as_str().unwrap_or(text(&info["error"]["message"]));
+            out.tool_finished(
+                &id,
+                step["state"] == "DONE" && info["error"].is_null(),
+                None,
+                output.into(),
+            );
+        }
+    }
+
+    fn result(&mut self, result: &Value, out: &mut Effects) {
+        for action in items(&result["denied_actions"]) {
+            out.event(Payload::warning(
+                "action_denied",
+                format!("the runtime cannot ask for approval, and denied {action}"),
+            ));
+        }
+        let end = match text(&result["status"]) {
+            _ if self.interrupted => TurnEnd::new(TurnOutcome::Interrupted),
+            "SUCCESS" => {
+                out.message(text(&result["response"]));
+                TurnEnd::completed()
+            }
+            status => TurnEnd::failed(result["error"].as_str().unwrap_or(status)),
+        };
+        out.end(TurnEnd {
+            usage: Usage::total(std::mem::take(&mut self.usage).into_values()),
+            ..end
+        });
+    }
+}
+
+impl Protocol for Antigravity {
+    fn begin(&mut self, operation: Operation, out: &mut Effects) {
+        match operation {
+            // There is no handshake.
+            Operation::Open => out.end(TurnEnd::completed()),
+            Operation::Prompt(prompt) => {
+                let images = prompt
+                    .images
+                    .iter()
+                    .map(|(_, path)| format!("\n\nAttached image: {}", path.display()));
+                let content: String = [prompt.text.clone()].into_iter().chain(images).collect();
+                out.send(json!({"event": "user", "message": {"content": content}}));
+            }
+            Operation::SetModel(_) => out.unsupported("configure"),
+            Operation::Compact => out.unsupported("compact"),
+            Operation::History => out.unsupported("history"),
+        }
+    }
+
+    fn control(&mut self, control: Control, out: &mut Effects) {
+        match control {
+            Control::Interrupt => {
+                self.interrupted = true;
+                out.push(Effect::Signal);
+            }
+            Control::Steer(_) => out.unsupported("steer"),
+        }
+    }
+
+    fn read(&mut self, frame: &Value, out: &mut Effects) {
+        let event = text(&frame["event"]);
+        let body = &frame[event];
+        if let Some(id) = frame["conversation_id"]
+            .as_str()
+            .or(body["conversation_id"].as_str())
+            .filter(|id| !id.is_empty())
+        {
+            self.conversation = Some(id.to_owned());
+        }
+        match event {
+            "init" => {}
+            "step_update" => self.step(body, out),
+            "result" => self.result(body, out),
+            _ => out.unknown = true,
+        }
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        self.conversation.as_deref()
+    }
+}

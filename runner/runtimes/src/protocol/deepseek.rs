@@ -1,0 +1,200 @@
+//! DeepSeek Harness, over its JSON-RPC profile.
+
+use std::sync::Arc;
+
+use proofmark_evidence::payload::{Delta, ToolCalled, TurnOutcome};
+use proofmark_evidence::{Payload, ToolKind, Usage};
+use serde_json::{Value, json};
+
+use super::rpc::{self, Incoming, Rpc};
+use super::{Effects, Opening, Protocol, block_text, items, merged, text};
+use crate::{Control, Operation, Row, Start, TurnEnd};
+
+/// The client names the session, and each trial has a store of its own.
+const SESSION: &str = "proofmark";
+
+enum Purpose {
+    Initialize,
+    Resume,
+    Prompt,
+    Shutdown,
+}
+
+pub(super) struct Deepseek {
+    row: Arc<Row>,
+    resumes: bool,
+    opening: Opening,
+    rpc: Rpc<Purpose>,
+    /// Our prompt, until the runtime takes it up. Events before that belong to other work.
+    awaited_prompt: Option<String>,
+    in_turn: bool,
+    usage: Vec<Usage>,
+}
+
+impl Deepseek {
+    pub fn new(row: Arc<Row>, start: Start, opening: Opening) -> Self {
+        let resumes = start != Start::Fresh;
+        Self {
+            row,
+            resumes,
+            opening,
+            rpc: Rpc::default(),
+            awaited_prompt: None,
+            in_turn: false,
+            usage: Vec::new(),
+        }
+    }
+
+    fn event(&mut self, event: &Value, out: &mut Effects) {
+        let data = &event["data"];
+        match text(&event["type"]) {
+            "agent/inbox/spliced" => {
+                let ours = |message: &Value| {
+                    message["source"]["kind"] == "user"
+                        && Some(block_text(&message["content"])) == self.awaited_prompt
+                };
+                if items(&data["inserted"]).iter().any(ours) {
+                    (self.awaited_prompt, self.in_turn) = (None, true);
+                }
+            }
+            _ if !self.in_turn => {}
+            "assistant/message" => self.committed(data, out),
+            "tool/call" => {
+                let (name, written) = (text(&data["name"]), text(&data["arguments"]));
+                out.event(Payload::ToolCalled(ToolCalled {
+                    id: text(&data["callId"]).into(),
+                    name: name.into(),
+                    kind: self.row.kind_of(name).unwrap_or(ToolKind::Other),
+                    arguments: serde_json::from_str(written).unwrap_or_else(|_| written.into()),
+                }));
+            }
+            "tool/result" => {
+                let (message, output) = (&data["message"], block_text(&data["message"]["content"]));
+                // A failed command is not an error to this runtime; only the text tells.
+                let exit_code = output
+                    .trim_end()
+                    .rsplit_once("[exit code: ")
+                    .and_then(|(_, rest)| rest.strip_suffix(']')?.parse().ok());
+                out.tool_finished(
+                    text(&message["toolCallId"]),
+                    message["isError"] != true,
+                    exit_code,
+                    output,
+                );
+            }
+            "approval/decided" if data["outcome"] == "unavailable" => {
+                out.event(Payload::warning(
+                    "approval_unavailable",
+                    "the runtime wanted approval, which this profile cannot ask for",
+                ));
+            }
+            "llm/retry" => out.event(Payload::warning(
+                "runtime_retry",
+                "the runtime is retrying a model request",
+            )),
+            "turn/end" => {
+                self.in_turn = false;
+                let end = match text(&data["reason"]["kind"]) {
+                    "completed" => TurnEnd::completed(),
+                    "max-tokens" => TurnEnd::new(TurnOutcome::Exhausted).because("max-tokens"),
+                    _ => TurnEnd::failed(
+                        data["reason"]["error"]["message"]
+                            .as_str()
+                            .map_or_else(|| data["reason"].to_string(), Into::into),
+                    ),
+                };
+                out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..end });
+            }
+            _ => {}
+        }
+    }
+
+    /// Usage is counted here alone: the message's `stream` repeats it.
+    fn committed(&mut self, data: &Value, out: &mut Effects) {
+        let counts = &data["usage"];
+        let input =
+            ["inputTokens", "cacheReadTokens", "cacheWriteTokens"].map(|key| counts[key].as_u64());
+        self.usage.push(Usage {
+            input_tokens: input.into_iter().flatten().reduce(u64::saturating_add),
+            output_tokens: counts["outputTokens"].as_u64(),
+            cached_input_tokens: input[1],
+            ..Usage::default()
+        });
+        for block in items(&data["message"]["content"]) {
+            match text(&block["type"]) {
+                "text" => out.message(text(&block["text"])),
+                "reasoning" => out.event(Payload::ReasoningDelta(Delta {
+                    id: None,
+                    text: text(&block["text"]).into(),
+                })),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Protocol for Deepseek {
+    fn begin(&mut self, operation: Operation, out: &mut Effects) {
+        match operation {
+            Operation::Open => {
+                let params = merged(json!({"cwd": self.opening.workspace}), &self.opening.session);
+                self.rpc.request(Purpose::Initialize, "initialize", params, out);
+            }
+            Operation::Prompt(prompt) => {
+                let images = prompt.images.iter().map(|(image, _)| json!({"type": "image", "mimeType": image.media_type, "data": image.base64}));
+                let blocks: Vec<Value> = [json!({"type": "text", "text": prompt.text})]
+                    .into_iter()
+                    .chain(images)
+                    .collect();
+                self.rpc.request(
+                    Purpose::Prompt,
+                    "session/prompt",
+                    json!({"sessionId": SESSION, "contentBlocks": blocks}),
+                    out,
+                );
+                self.awaited_prompt = Some(prompt.text);
+            }
+            Operation::SetModel(_) => out.unsupported("configure"),
+            Operation::Compact => out.unsupported("compact"),
+            Operation::History => out.unsupported("history"),
+        }
+    }
+
+    fn control(&mut self, control: Control, out: &mut Effects) {
+        out.unsupported(if matches!(control, Control::Interrupt) { "interrupt" } else { "steer" });
+    }
+
+    fn read(&mut self, frame: &Value, out: &mut Effects) {
+        match self.rpc.classify(frame) {
+            Incoming::Response(Purpose::Initialize, Ok(_)) if self.resumes => {
+                self.rpc.request(
+                    Purpose::Resume,
+                    "session/resume",
+                    json!({"sessionId": SESSION}),
+                    out,
+                );
+            }
+            Incoming::Response(Purpose::Initialize | Purpose::Resume, Ok(_)) => {
+                out.end(TurnEnd::completed())
+            }
+            Incoming::Response(_, Ok(_)) | Incoming::Response(Purpose::Shutdown, _) => {}
+            Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),
+            Incoming::Request { id, .. } => rpc::refuse_unknown(id, out),
+            Incoming::Notification { method: "session.event", params }
+                if params["sessionId"] == SESSION =>
+            {
+                self.event(&params["event"], out)
+            }
+            Incoming::Notification { method: "session.event" | "session.status", .. } => {}
+            Incoming::Notification { .. } | Incoming::Unknown => out.unknown = true,
+        }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        self.rpc.request(Purpose::Shutdown, "shutdown", Value::Null, out);
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        Some(SESSION)
+    }
+}

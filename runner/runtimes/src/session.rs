@@ -1,0 +1,137 @@
+//! What the engine asks of any runtime.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use proofmark_evidence::Usage;
+use proofmark_evidence::payload::TurnOutcome;
+use proofmark_model::Image;
+use tokio::sync::mpsc;
+
+use crate::Context;
+
+#[async_trait]
+pub trait Runtime: Send + Sync {
+    /// Starts the runtime. The session is ready once it has performed [`Operation::Open`].
+    async fn start(
+        &self,
+        context: Arc<Context>,
+        start: Start,
+        model: &str,
+    ) -> Result<Box<dyn Session>, Failure>;
+}
+
+#[async_trait]
+pub trait Session: Send {
+    /// May be dropped midway, after which only [`Self::close`] is called.
+    async fn perform(
+        &mut self,
+        operation: Operation,
+        controls: &mut mpsc::Receiver<Control>,
+    ) -> Result<TurnEnd, Failure>;
+
+    /// Takes in what trails the end of a turn, for a bounded time.
+    async fn settle(&mut self) {}
+
+    /// Returns once the runtime and every process that it started are gone.
+    async fn close(&mut self, closing: Closing);
+
+    /// What a later session needs in order to resume or fork this one.
+    fn conversation(&self) -> Option<String>;
+
+    /// False once the session can take no further turn, though its conversation can be resumed.
+    fn is_usable(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Start {
+    Fresh,
+    Resume(String),
+    Fork(String),
+}
+
+#[derive(Debug, Clone)]
+pub enum Operation {
+    /// The handshake.
+    Open,
+    Prompt(Prompt),
+    SetModel(String),
+    Compact,
+    History,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Prompt {
+    pub text: String,
+    /// Each image, and a copy of it that the runtime can read.
+    pub images: Vec<(Image, PathBuf)>,
+}
+
+/// Done to a turn while it runs.
+#[derive(Debug, Clone)]
+pub enum Control {
+    Steer(String),
+    Interrupt,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    /// Its work is done.
+    Finished,
+    /// It will be resumed, so it gets longer to save its state.
+    ToResume,
+    /// It is still at work.
+    Abort,
+}
+
+/// How an operation ended, in the runtime's own telling.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TurnEnd {
+    pub outcome: TurnOutcome,
+    pub reason: Option<String>,
+    pub usage: Usage,
+    /// Set where the answer is not the last message, as for [`Operation::History`].
+    pub output: Option<String>,
+}
+
+impl TurnEnd {
+    pub fn new(outcome: TurnOutcome) -> Self {
+        Self { outcome, reason: None, usage: Usage::default(), output: None }
+    }
+
+    pub fn completed() -> Self {
+        Self::new(TurnOutcome::Completed)
+    }
+
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::new(TurnOutcome::Failed).because(reason)
+    }
+
+    /// The end of [`Operation::History`], from each message's role and text.
+    pub fn history<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let lines: Vec<String> =
+            messages.into_iter().map(|(role, text)| format!("{role}: {text}")).collect();
+        Self { output: Some(lines.join("\n")), ..Self::completed() }
+    }
+
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+}
+
+/// An operation that did not reach an end.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Failure {
+    Broken(String),
+    /// Found only once the runtime had described itself, or the workspace was in place.
+    Unsupported(String),
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self::Broken(reason)
+    }
+}
