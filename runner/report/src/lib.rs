@@ -1,1 +1,62 @@
+//! Reports. Each is a fold over a run's log, so one rebuilt later equals the one made live.
 
+mod fold;
+pub mod junit;
+mod matrix;
+mod output;
+mod parquet;
+mod summary;
+mod table;
+pub mod text;
+
+use std::path::Path;
+
+pub use fold::{Run, TrialRecord, last_answer};
+pub use matrix::matrix;
+pub use output::write_file;
+use proofmark_evidence::{Error, RunDir, scan};
+pub use table::Table;
+
+const FILES: [&str; 6] = [
+    "summary.json",
+    "junit.xml",
+    "matrix.md",
+    "events.parquet",
+    "trials.parquet",
+    "checks.parquet",
+];
+
+/// Removes an earlier run's reports, so that they cannot be taken for those of a run that breaks.
+pub fn clear(out: &Path) -> Result<(), Error> {
+    std::fs::create_dir_all(out).map_err(Error::io(out))?;
+    FILES.iter().map(|name| out.join(name)).try_for_each(|path| match std::fs::remove_file(&path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::io(&path)(error)),
+        _ => Ok(()),
+    })
+}
+
+/// Reads a run, verifying it on the way.
+pub fn read(run: &RunDir) -> Result<Run, Error> {
+    let mut fold = fold::Fold::new(run.blobs());
+    let scanned = scan(run, |event| fold.add(event).map(drop))?;
+    Ok(fold.finish(scanned))
+}
+
+/// Writes every report, in one pass over the log. Nothing appears unless the run verifies.
+pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
+    clear(out)?;
+    let mut fold = fold::Fold::new(run.blobs());
+    let mut tables = parquet::Tables::create(out, run.blobs())?;
+    let scanned = scan(run, |event| {
+        let attempt = fold.add(event)?;
+        tables.add(fold.run_id(), attempt, event)
+    })?;
+    let folded = fold.finish(scanned);
+    tables.finish(&folded)?;
+    write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
+    write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&folded, file))?;
+    write_file(&out.join("summary.json"), |file| summary::write(&folded, file))?;
+    Ok(folded)
+}
+
+pub use summary::write as write_summary;

@@ -10,7 +10,7 @@ use proofmark_spec::harness::Sandbox;
 use proofmark_spec::{Cell, Model, RuntimeConfig, Suite, Wire};
 use tokio::sync::OnceCell;
 
-use crate::catalog::{Locator, ProtocolName};
+use crate::catalog::{Locator, ProtocolName, Setting};
 use crate::dialect::RowDialect;
 use crate::process::Bubblewrap;
 use crate::{Catalog, Finding, Install, Missing, Row, Runtime, builtin, deepseek, driver};
@@ -262,6 +262,15 @@ impl Binding {
 
     pub fn is_in_process(&self) -> bool {
         self.row.protocol == ProtocolName::Builtin
+    }
+
+    pub fn takes_system_prompt(&self) -> bool {
+        self.applies(Setting::SystemPrompt)
+    }
+
+    /// A user's own manifest decides its prompts and settings itself.
+    pub(crate) fn applies(&self, setting: Setting) -> bool {
+        self.row.controls.applies.contains(&setting) && self.cell.runtime.config.manifest.is_none()
     }
 
     pub fn uses_login(&self) -> bool {

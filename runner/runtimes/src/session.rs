@@ -23,7 +23,7 @@ pub trait Runtime: Send + Sync {
 }
 
 #[async_trait]
-pub trait Session: Send {
+pub trait Session: Send + Sync {
     /// May be dropped midway, after which only [`Self::close`] is called.
     async fn perform(
         &mut self,

@@ -93,6 +93,11 @@ impl Policy {
         self.forbids(kind).is_none()
     }
 
+    /// The same policy under another approval profile.
+    pub fn under(&self, profile: Profile) -> Self {
+        Self { profile, ..self.clone() }
+    }
+
     pub fn has_no_tools(&self) -> bool {
         self.listed.as_ref().is_some_and(BTreeSet::is_empty)
     }

@@ -54,6 +54,7 @@ async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<An
     let (number, purpose) = (requested.request, requested.purpose);
     let own = usize::from(purpose == Purpose::Main);
     route.open_requests.send_modify(|open| *open += own);
+    tracing::debug!(number, wire = %request.wire, %purpose, "model request");
     route.setup.log.emit(Source::Gateway, Payload::ModelRequested(requested)).await;
 
     let (chunks, body) = mpsc::channel(16);
@@ -115,14 +116,14 @@ impl Exchange {
             return self.stop_trial(halt).await;
         }
         if self.purpose == Purpose::Main && *self.route.hold.borrow() != Hold::Open {
-            let mut hold = self.route.hold.subscribe();
+            let (mut hold, turn) = (self.route.hold.subscribe(), self.route.ledger().turns);
             self.route.hold.send_if_modified(|hold| {
                 *hold == Hold::Armed && std::mem::replace(hold, Hold::Holding) == Hold::Armed
             });
             self.unless_hung_up(async { drop(hold.wait_for(|hold| *hold == Hold::Open).await) })
                 .await?;
             // A request left over from an earlier turn must not take this turn's steps.
-            if self.route.ledger().turn.last_request.is_none() {
+            if self.route.ledger().turns != turn {
                 return Err(Abandoned);
             }
         }

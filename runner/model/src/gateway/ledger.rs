@@ -49,6 +49,7 @@ pub struct LastReply {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub requests: u64,
+    pub turns: u64,
     pub usage: Vec<Usage>,
     pub script: Script,
     pub told_model: String,
@@ -63,6 +64,7 @@ impl Ledger {
     pub fn begin_turn(&mut self, script: Script, model: &str, all_main: bool) {
         (self.script, self.told_model, self.all_main) = (script, model.to_owned(), all_main);
         self.turn = TurnWire::default();
+        self.turns += 1;
         self.failures_in_a_row = 0;
     }
 

@@ -127,17 +127,14 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
             "remove it from the harness",
         )
     };
-    let setting =
-        |setting: Setting, how: &str| match binding.row.controls.applies.contains(&setting)
-            && binding.cell.runtime.config.manifest.is_none()
-        {
-            true => honoured(how),
-            false => Finding::refused(
-                field,
-                format!("{name} has no control for the {}", setting.as_str().replace('_', " ")),
-                "remove it, or choose another runtime",
-            ),
-        };
+    let setting = |setting: Setting, how: &str| match binding.applies(setting) {
+        true => honoured(how),
+        false => Finding::refused(
+            field,
+            format!("{name} has no control for the {}", setting.as_str().replace('_', " ")),
+            "remove it, or choose another runtime",
+        ),
+    };
     let own_model = harness.model().as_ref() == Some(&binding.model);
     let own_runtime = harness.runtime().is_some_and(|entry| entry.name == *name);
     match field {

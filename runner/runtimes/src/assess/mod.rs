@@ -75,7 +75,7 @@ impl Binding {
     }
 
     /// What a case needs that this runtime lacks.
-    pub fn case_refusal(&self, case: &Case) -> Option<Finding> {
+    pub fn case_refusal(&self, case: &Case, approvals: Approvals) -> Option<Finding> {
         let needs = case.turns.iter().flat_map(|turn| {
             [
                 // Coming back from a fork is a resume.
@@ -110,7 +110,7 @@ impl Binding {
             return Some(Finding::refused("credentials", detail, "use a key through the gateway"));
         }
         // Each permission mode that a turn switches to must be one that the runtime can keep.
-        let approvals = case.approvals.unwrap_or_default();
+
         let mut modes = case.turns.iter().filter_map(|turn| turn.permission_mode);
         modes.find_map(|profile| {
             policy::approvals(self, profile, approvals)

@@ -245,7 +245,7 @@ fn rules(binding: &Binding, answer: Approvals) -> Option<Finding> {
 
 pub(super) fn approvals(binding: &Binding, profile: Profile, answer: Approvals) -> Option<Finding> {
     const FIELD: &str = "execution_policy.approval_profile";
-    let policy = Policy { profile, ..binding.cell.harness.policy.clone() };
+    let policy = binding.cell.harness.policy.under(profile);
     let mut ruled =
         kinds_in_use(binding, &policy).filter(|kind| policy.by_profile(*kind) != Action::Allow);
     let unasked = ruled.find(|kind| !asks(binding, *kind, Control::Approvals));

@@ -24,7 +24,7 @@ use crate::builtin::tools::ToolOutput;
 use crate::catalog::ProtocolName;
 use crate::{Control, Failure, Operation, Row, Start, TurnEnd};
 
-pub(crate) trait Protocol: Send {
+pub(crate) trait Protocol: Send + Sync {
     fn begin(&mut self, operation: Operation, out: &mut Effects);
     fn control(&mut self, control: Control, out: &mut Effects);
     fn read(&mut self, frame: &Value, out: &mut Effects);

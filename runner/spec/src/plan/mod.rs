@@ -71,6 +71,18 @@ impl Plan {
         &self.suites[trial.suite].cells[trial.cell]
     }
 
+    /// The same cells, those that `keep` accepts, each with `case` as its one trial.
+    pub fn with_only_case(mut self, case: &Case, keep: impl Fn(&Suite, &Cell) -> bool) -> Self {
+        self.trials.clear();
+        for (suite, planned) in self.suites.iter_mut().enumerate() {
+            planned.suite.cases = vec![case.clone()];
+            let kept =
+                planned.cells.iter().enumerate().filter(|(_, cell)| keep(&planned.suite, cell));
+            self.trials.extend(kept.map(|(cell, _)| Trial { suite, case: 0, cell, repeat: 1 }));
+        }
+        self
+    }
+
     /// A label that is the same from run to run, on one line, and fit for XML.
     pub fn trial_id(&self, trial: Trial) -> String {
         let (suite, case) = (&self.suite(trial).name, &self.case(trial).id);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, Step};
 use crate::document::Document;
 use crate::template::Vars;
-use crate::{Problem, Profile, Span};
+use crate::{Model, Problem, Profile, Span};
 
 const IMAGE_TYPES: [(&str, &str); 5] = [
     ("png", "image/png"),
@@ -63,6 +63,13 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// The name of the model that the turn switches to, which may be written with its provider.
+    pub fn model_name(&self, current: &Model) -> Option<String> {
+        let written = self.model.as_deref()?;
+        let prefix = current.renamed("").to_string();
+        Some(written.strip_prefix(&prefix).unwrap_or(written).to_owned())
+    }
+
     pub fn media_type(image: &std::path::Path) -> Option<&'static str> {
         let extension = image.extension()?.to_string_lossy().to_lowercase();
         IMAGE_TYPES.iter().find(|(known, _)| *known == extension).map(|(_, media_type)| *media_type)

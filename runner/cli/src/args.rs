@@ -1,0 +1,223 @@
+//! The command line's grammar.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use proofmark_spec::{Approvals, Pattern, Selection};
+
+const DEFAULT_OUT: &str = ".proofmark/reports";
+
+const EXAMPLES: &str = "\
+Examples:
+  proofmark init && proofmark run
+  proofmark runtimes install claude-code codex
+  proofmark run suite.yaml --runtime builtin,claude-code,codex
+  proofmark run suite.yaml --model anthropic/claude-sonnet-4-5 --repeats 3
+  proofmark doctor suite.yaml";
+
+const RUN_EXITS: &str = "\
+Exit codes, of which the first that applies wins:
+  2    bad usage, invalid spec, or nothing selected
+  4    evidence could not be written, or does not verify
+  130  interrupted
+  3    some trial is `error` or `unsupported`, or none was judged
+  1    some trial is `fail` or `timeout`
+  0    otherwise";
+
+/// Runs one harness spec on many agent runtimes, and keeps evidence that anyone can check.
+#[derive(Parser)]
+#[command(name = "proofmark", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Where evidence is kept
+    #[arg(long, global = true, value_name = "DIR", default_value = ".proofmark")]
+    pub store: PathBuf,
+    /// Trace to stderr; repeat for more. RUST_LOG wins over this
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run suites, or one prompt on a harness
+    #[command(after_help = RUN_EXITS)]
+    Run(RunArgs),
+    /// Write a suite that passes at once, or a harness from a preset
+    Init {
+        /// The file to write [default: proofmark.yaml, or harness.yaml with --template]
+        path: Option<PathBuf>,
+        /// Write this preset as a harness
+        #[arg(long, value_name = "PRESET")]
+        template: Option<String>,
+    },
+    /// Check suites and harnesses, and start nothing
+    Validate {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Say what becomes of each field of a harness, on each runtime
+    Explain {
+        /// A suite, a harness or a preset
+        file: PathBuf,
+        #[command(flatten)]
+        axes: Axes,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print the JSON Schema of a spec format
+    Schema {
+        #[arg(value_enum, default_value_t)]
+        kind: SchemaOf,
+    },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Say whether each runtime can run each harness here
+    Doctor(DoctorArgs),
+    /// List or install agent runtimes
+    #[command(subcommand)]
+    Runtimes(RuntimesCommand),
+    /// Rebuild a run's reports from its evidence
+    Report {
+        /// An id, a unique prefix, `latest`, or a run's directory
+        run: String,
+        /// Where reports are written
+        #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+        out: PathBuf,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Check a run's chain, blobs, seal and totals
+    Verify {
+        /// An id, a unique prefix, `latest`, or a run's directory
+        run: String,
+    },
+}
+
+/// Choices that win over what the files say.
+#[derive(Args, Default)]
+pub struct Axes {
+    /// Runtimes, as NAME or NAME@VERSION, or by a suite's own names
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub runtime: Vec<String>,
+    /// `scripted`, `scripted/NAME` or `provider/name`
+    #[arg(long, value_name = "M", value_delimiter = ',')]
+    pub model: Vec<String>,
+    /// A harness file or preset, or one of the suite's by name
+    #[arg(long, value_name = "H")]
+    pub harness: Vec<String>,
+    /// `local` or `bubblewrap`
+    #[arg(long, value_name = "S")]
+    pub sandbox: Option<String>,
+}
+
+impl Axes {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            runtimes: self.runtime.iter().map(|name| name.trim().to_owned()).collect(),
+            models: self.model.clone(),
+            harnesses: self.harness.clone(),
+            sandbox: self.sandbox.clone(),
+            ..Selection::default()
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// [default: proofmark.yaml]
+    #[arg(value_name = "SUITE", conflicts_with = "prompt")]
+    pub suites: Vec<PathBuf>,
+    #[command(flatten)]
+    pub axes: Axes,
+    /// How many trials run at once [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// How many times each trial runs
+    #[arg(long, value_name = "N")]
+    pub repeats: Option<NonZeroU32>,
+    /// Only the cases or trials whose id matches; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
+    pub filter: Vec<Pattern>,
+    /// Do not let `unsupported` trials fail the run
+    #[arg(long)]
+    pub allow_unsupported: bool,
+    /// Where reports are written
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    pub out: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub one: OnePrompt,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "One prompt")]
+pub struct OnePrompt {
+    /// The harness, as a file or a preset
+    #[arg(long, value_name = "HARNESS", requires = "prompt", conflicts_with = "harness")]
+    pub spec: Option<String>,
+    /// What to ask; the answer goes to stdout
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// A directory to copy as the workspace [default: an empty one]
+    #[arg(long, value_name = "DIR", requires = "prompt")]
+    pub workspace: Option<PathBuf>,
+    /// The answer when the policy says to ask: `allow` or `deny` [default: deny]
+    #[arg(long, value_name = "ANSWER", requires = "prompt", value_parser = |text: &str| Approvals::try_from(text.to_owned()))]
+    pub approvals: Option<Approvals>,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Suites, harnesses or presets [default: every runtime against the presets]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub axes: Axes,
+    /// Prove each pair that looks ready with one real turn
+    #[arg(long)]
+    pub live: bool,
+    /// Also write doctor.json, doctor.md and doctor.xml there
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum RuntimesCommand {
+    /// Show what is installed, and how to get the rest
+    List {
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Install pinned releases under PROOFMARK_HOME
+    Install {
+        #[arg(value_name = "NAME[@VERSION]", required = true)]
+        names: Vec<String>,
+    },
+    /// Show each runtime's pinned release, wire formats and capabilities
+    Capabilities {
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    #[value(alias = "text")]
+    Table,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum SchemaOf {
+    #[default]
+    Suite,
+    Harness,
+}

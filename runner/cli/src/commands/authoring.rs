@@ -1,0 +1,84 @@
+//! Commands for writing specs.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use proofmark_runtimes::Catalog;
+use proofmark_spec::{Loader, PRESETS, PROJECT_FILE, SchemaKind, Selection, Spec, nearest_hint};
+
+use crate::args::{Cli, SchemaOf};
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+const STARTER_SUITE: &str = include_str!("../starter.yaml");
+
+pub fn init(path: Option<PathBuf>, template: Option<&str>) -> Outcome {
+    let (default_name, text, next) = match template {
+        None => (PROJECT_FILE, STARTER_SUITE, "run"),
+        Some(name) => {
+            let preset = PRESETS.iter().find(|(preset, _)| *preset == name.replace('_', "-"));
+            let unknown = || {
+                Stop::usage(format!(
+                    "no preset `{name}`; {}",
+                    nearest_hint(name, PRESETS.map(|(preset, _)| preset))
+                ))
+            };
+            ("harness.yaml", preset.ok_or_else(unknown)?.1, "explain")
+        }
+    };
+    let path = match path {
+        Some(file) if file.extension().is_some() && !file.is_dir() => file,
+        directory => directory.unwrap_or_default().join(default_name),
+    };
+    let written = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()));
+    written.map_err(|error| Stop::usage(format!("cannot write {}: {error}", path.display())))?;
+    console::result(&format!("wrote {0}\nnext: proofmark {next} {0}", path.display()));
+    Ok(Exit::Success)
+}
+
+pub fn validate(files: &[PathBuf]) -> Outcome {
+    let mut exit = Exit::Success;
+    for file in files {
+        // A broken proofmark.yaml is reported when it is named, and spoils no other file's verdict.
+        let mut loader = super::loader().unwrap_or_else(|_| Loader::new(Catalog::names()));
+        let described = loader.spec(file).and_then(|spec| match spec {
+            Spec::Harness(harness) => Ok(format!("harness `{}`", harness.name)),
+            Spec::Suite(suite) if suite.cases.is_empty() => Ok("project defaults".to_owned()),
+            Spec::Suite(suite) => {
+                let (name, cases) = (suite.name.clone(), suite.cases.len());
+                let plan = loader.plan(vec![*suite], &Selection::default())?;
+                Ok(format!("suite `{name}`, cases: {cases}, trials: {}", plan.trials.len()))
+            }
+        });
+        super::print_warnings(&mut loader);
+        match described {
+            Ok(description) => console::result(&format!("{}: ok ({description})", file.display())),
+            Err(problem) => {
+                let place = problem.place.is_none().then(|| format!("{}: ", file.display()));
+                console::note(&format!("error: {}{problem}", place.unwrap_or_default()));
+                exit = Exit::Usage;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+pub fn schema(kind: SchemaOf) -> Outcome {
+    console::json(&proofmark_spec::schema(match kind {
+        SchemaOf::Suite => SchemaKind::Suite,
+        SchemaOf::Harness => SchemaKind::Harness,
+    }));
+    Ok(Exit::Success)
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "proofmark", &mut script);
+    let _ = std::io::stdout().write_all(&script);
+    Ok(Exit::Success)
+}

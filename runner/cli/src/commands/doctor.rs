@@ -1,0 +1,144 @@
+//! `doctor` and `explain`.
+
+use std::path::{Path, PathBuf};
+
+use proofmark_engine::doctor::{self, Diagnosis};
+use proofmark_report::Table;
+use proofmark_runtimes::Catalog;
+use proofmark_spec::{Case, Plan, RuntimeEntry, Selection, Spec, Step, Suite};
+
+use crate::args::{Axes, DoctorArgs, Format};
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+const SURVEYED_PRESETS: [&str; 4] = ["permissive", "coding", "read-only", "no-tool"];
+
+pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
+    let mut selection = args.axes.selection();
+    // A survey of every runtime asks for none of them, so it cannot fail.
+    let is_survey = args.files.is_empty() && selection.runtimes.is_empty();
+    if args.files.is_empty() && selection.harnesses.is_empty() {
+        let presets = if args.live { &SURVEYED_PRESETS[..1] } else { &SURVEYED_PRESETS };
+        selection.harnesses = presets.iter().map(|name| (*name).to_owned()).collect();
+    }
+    let plan = plan(&args.files, &selection, is_survey)?;
+    let mut diagnoses = doctor::diagnose(&plan, &super::helper()?).await;
+    if args.live && !prove(plan, &mut diagnoses, store).await? {
+        return Ok(Exit::Interrupted);
+    }
+    match args.format {
+        Format::Json => console::json(&diagnoses),
+        Format::Markdown => console::result(&doctor::markdown(&diagnoses)),
+        Format::Table => {
+            let [overview, concerns] = doctor::tables(&diagnoses);
+            console::result(&overview.plain());
+            for row in &concerns.rows {
+                let [runtime, harness, class, field, detail, fix] = &row[..] else { continue };
+                let fix = if fix == "-" { String::new() } else { format!("\n    fix: {fix}") };
+                console::result(&format!(
+                    "\n{class}: {runtime}, {harness} harness, {field}\n    {detail}{fix}"
+                ));
+            }
+        }
+    }
+    args.out.iter().try_for_each(|out| doctor::write_all(&diagnoses, out))?;
+    // With no harness named, a runtime is judged on the default one; the other presets only inform.
+    let asked = |diagnosis: &&Diagnosis| {
+        !args.files.is_empty()
+            || !args.axes.harness.is_empty()
+            || diagnosis.harness == SURVEYED_PRESETS[0]
+    };
+    Ok(if is_survey || diagnoses.iter().filter(asked).all(|diagnosis| diagnosis.ready) {
+        Exit::Success
+    } else {
+        Exit::NotJudged
+    })
+}
+
+pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
+    let plan = plan(&[file], &axes.selection(), false)?;
+    let diagnoses = doctor::diagnose(&plan, &super::helper()?).await;
+    if format == Format::Json {
+        console::json(&diagnoses);
+        return Ok(Exit::Success);
+    }
+    for diagnosis in &diagnoses {
+        let mut table = Table::new(["field", "class", "detail"]);
+        for finding in &diagnosis.findings {
+            let fix = finding.fix.as_ref().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
+            table.push([
+                &finding.field,
+                finding.class.as_str(),
+                &format!("{}{fix}", finding.detail),
+            ]);
+        }
+        let Diagnosis { harness, runtime, model, .. } = diagnosis;
+        let outcome =
+            if diagnosis.ready { "it can run" } else { "its trials would be unsupported" };
+        console::result(&format!("{harness} on {runtime}, with the model {model}: {outcome}\n\n"));
+        super::print_table(&table, format);
+        console::result("");
+    }
+    Ok(Exit::Success)
+}
+
+/// The case that stands in for a suite's, and that `--live` runs.
+fn one_turn() -> Case {
+    let mut case = Case::of_prompt("live", "Reply with the single word: ready");
+    case.turns[0].script.push(Step::Say("ready".into()));
+    case
+}
+
+fn plan(files: &[PathBuf], selection: &Selection, every_runtime: bool) -> Result<Plan, Stop> {
+    let mut loader = super::loader()?;
+    let mut suites = Vec::new();
+    for file in files {
+        let mut suite = match loader.spec(file)? {
+            Spec::Suite(suite) => *suite,
+            Spec::Harness(harness) => Suite {
+                harnesses: vec![harness],
+                ..Suite::of_cases(&file.to_string_lossy(), Vec::new())
+            },
+        };
+        if suite.cases.is_empty() {
+            suite.cases.push(one_turn());
+        }
+        suites.push(suite);
+    }
+    if suites.is_empty() {
+        let named = Catalog::rows().filter(|row| every_runtime && row.name != "acp");
+        let runtimes = named.map(|row| RuntimeEntry::named(&row.name)).collect();
+        suites.push(Suite { runtimes, ..Suite::of_cases("doctor", vec![one_turn()]) });
+    }
+    let plan = loader.plan(suites, selection);
+    super::print_warnings(&mut loader);
+    Ok(plan?)
+}
+
+/// Runs one turn on each pair that looks ready. False if that was interrupted.
+async fn prove(plan: Plan, diagnoses: &mut [Diagnosis], store: &Path) -> Result<bool, Stop> {
+    let is_pair = |diagnosis: &Diagnosis, labels: [&str; 4]| {
+        [&diagnosis.suite, &diagnosis.harness, &diagnosis.runtime, &diagnosis.requested_model]
+            == labels
+    };
+    let plan = plan.with_only_case(&one_turn(), |suite, cell| {
+        let model = cell.model.to_string();
+        diagnoses.iter().any(|diagnosis| {
+            diagnosis.ready
+                && is_pair(diagnosis, [&suite.name, &cell.harness.name, &cell.runtime.name, &model])
+        })
+    });
+    if plan.trials.is_empty() {
+        return Ok(true);
+    }
+    let outcome = super::run::execute(plan, store, None, Vec::new()).await?;
+    for trial in proofmark_report::read(&outcome.run)?.trials {
+        let labels =
+            [&*trial.start.suite, &trial.start.harness, &trial.start.runtime, &trial.start.model];
+        let proved = diagnoses.iter_mut().filter(|diagnosis| is_pair(diagnosis, labels));
+        proved.for_each(|diagnosis| {
+            diagnosis.note_live(trial.end.status, trial.end.reason.as_deref())
+        });
+    }
+    Ok(!outcome.interrupted)
+}

@@ -1,0 +1,69 @@
+//! Commands that read a stored run.
+
+use std::path::Path;
+
+use proofmark_evidence::{Error, Status, Store, scan};
+use proofmark_report::text::clip;
+use proofmark_report::{Run, matrix};
+
+use crate::args::Format;
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+/// A terminal is shown no more than this; the reports have the rest.
+const ROWS_SHOWN: usize = 100;
+const REASONS_SHOWN: usize = 50;
+
+pub fn report(store: &Path, name: &str, out: &Path, format: Format) -> Outcome {
+    let run = proofmark_report::write_all(&Store::new(store).find(name)?, out)?;
+    print_run(&run, format);
+    console::note(&format!("reports: {}", out.display()));
+    Ok(Exit::Success)
+}
+
+pub fn verify(store: &Path, name: &str) -> Outcome {
+    let scanned = scan(&Store::new(store).find(name)?, |_| Ok::<_, Error>(()))?;
+    if scanned.seal.is_none() {
+        let message = format!(
+            "run {} is incomplete: its {} events are chained, but it has no seal",
+            scanned.run, scanned.events
+        );
+        return Err(Stop { exit: Exit::Evidence, message });
+    }
+    console::result(&format!(
+        "run {} verifies: {} events, {}\nhead {}",
+        scanned.run, scanned.events, scanned.totals, scanned.head
+    ));
+    Ok(Exit::Success)
+}
+
+/// The matrix, the reason for each trial that did not pass, and the totals.
+pub fn print_run(run: &Run, format: Format) {
+    run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
+    if format == Format::Json {
+        let mut json = Vec::new();
+        proofmark_report::write_summary(run, &mut json).expect("writing to memory");
+        return console::json_text(&String::from_utf8_lossy(&json));
+    }
+    let mut table = matrix(run);
+    let cut = table.rows.len().saturating_sub(ROWS_SHOWN);
+    table.rows.truncate(ROWS_SHOWN);
+    super::print_table(&table, format);
+    if cut > 0 {
+        console::result(&format!("and {cut} more cases, in matrix.md"));
+    }
+    let troubled: Vec<_> = run
+        .trials
+        .iter()
+        .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Cancelled))
+        .collect();
+    for trial in troubled.iter().take(REASONS_SHOWN) {
+        let reason =
+            clip(trial.end.reason.as_deref().unwrap_or_default(), 2000).replace('\n', "\n    ");
+        console::result(&format!("\n{} {}\n    {reason}", trial.end.status, trial.id));
+    }
+    if troubled.len() > REASONS_SHOWN {
+        console::result(&format!("\nand {} more, in summary.json", troubled.len() - REASONS_SHOWN));
+    }
+    console::result(&format!("\n{} (of {})", run.totals, run.planned));
+}

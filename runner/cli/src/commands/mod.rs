@@ -1,0 +1,54 @@
+//! One module for each family of commands.
+
+mod authoring;
+mod doctor;
+mod evidence;
+mod run;
+mod runtimes;
+
+use std::path::{Path, PathBuf};
+
+use proofmark_report::Table;
+use proofmark_runtimes::Catalog;
+use proofmark_spec::Loader;
+
+use crate::args::{Command, Format, RuntimesCommand};
+use crate::console;
+use crate::exit::{Outcome, Stop};
+
+pub async fn dispatch(command: Command, store: &Path) -> Outcome {
+    match command {
+        Command::Run(args) => run::run(args, store).await,
+        Command::Init { path, template } => authoring::init(path, template.as_deref()),
+        Command::Validate { files } => authoring::validate(&files),
+        Command::Explain { file, axes, format } => doctor::explain(file, &axes, format).await,
+        Command::Schema { kind } => authoring::schema(kind),
+        Command::Completions { shell } => authoring::completions(shell),
+        Command::Doctor(args) => doctor::doctor(args, store).await,
+        Command::Runtimes(RuntimesCommand::List { format }) => runtimes::list(format).await,
+        Command::Runtimes(RuntimesCommand::Install { names }) => runtimes::install(&names).await,
+        Command::Runtimes(RuntimesCommand::Capabilities { format }) => {
+            runtimes::capabilities(format)
+        }
+        Command::Report { run, out, format } => evidence::report(store, &run, &out, format),
+        Command::Verify { run } => evidence::verify(store, &run),
+    }
+}
+
+fn loader() -> Result<Loader, Stop> {
+    Ok(Loader::new(Catalog::names()).with_defaults()?)
+}
+
+fn print_warnings(loader: &mut Loader) {
+    loader.warnings.drain(..).for_each(|warning| console::note(&format!("warning: {warning}")));
+}
+
+/// This binary is its own helper.
+fn helper() -> Result<PathBuf, Stop> {
+    std::env::current_exe()
+        .map_err(|error| Stop::usage(format!("cannot find this program's own path: {error}")))
+}
+
+fn print_table(table: &Table, format: Format) {
+    console::result(&if format == Format::Markdown { table.markdown() } else { table.plain() });
+}

@@ -1,0 +1,170 @@
+//! `runtimes`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use indicatif::ProgressBar;
+use proofmark_report::Table;
+use proofmark_runtimes::{Binder, Capability, Catalog, Origin};
+use proofmark_spec::{RuntimeEntry, Wire};
+use serde::Serialize;
+
+use crate::args::Format;
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+#[derive(Serialize)]
+struct Listing {
+    name: String,
+    aliases: Vec<String>,
+    /// It runs a suite that names no runtime.
+    active: bool,
+    installed: bool,
+    /// False for a runtime whose real binary has never run.
+    verified: bool,
+    version: Option<String>,
+    origin: Option<Origin>,
+    path: Option<PathBuf>,
+    /// What is wrong, for one that is missing.
+    problem: Option<String>,
+    hint: Option<String>,
+}
+
+pub async fn list(format: Format) -> Outcome {
+    let defaults = super::loader()?.default_runtimes()?;
+    let active: Vec<String> = defaults
+        .iter()
+        .filter_map(|entry| Some(Catalog::row(entry.backend_and_version().0)?.name.clone()))
+        .collect();
+    let binder = Binder::new(&super::helper()?);
+    let each = Catalog::rows().map(|row| async {
+        let row = row;
+        let (install, missing) = binder
+            .locate(&row)
+            .await
+            .map_or_else(|missing| (None, Some(missing)), |install| (Some(install), None));
+        Listing {
+            name: row.name.clone(),
+            aliases: row.aliases.clone(),
+            active: active.contains(&row.name),
+            installed: install.is_some(),
+            verified: !row.unverified,
+            version: install.as_ref().and_then(|install| install.version.clone()),
+            origin: install.as_ref().map(|install| install.origin),
+            path: install.and_then(|install| install.argv.first().map(PathBuf::from)),
+            problem: missing.as_ref().map(|missing| missing.reason.clone()),
+            hint: missing.map(|missing| missing.fix),
+        }
+    });
+    let listings: Vec<Listing> = futures_util::stream::iter(each).buffered(4).collect().await;
+    if format == Format::Json {
+        console::json(&listings);
+        return Ok(Exit::Success);
+    }
+    let mut table = Table::new(["runtime", "state", "version", "from, or how to get it"]);
+    for listing in listings {
+        let flags = [
+            (listing.installed, "installed"),
+            (!listing.installed, "missing"),
+            (listing.active, "active"),
+            (!listing.verified, "unverified"),
+        ];
+        let state: Vec<&str> =
+            flags.into_iter().filter(|(set, _)| *set).map(|(_, word)| word).collect();
+        let source = listing.hint.or(listing.origin.map(|origin| origin.to_string()));
+        table.push([
+            listing.name,
+            state.join(", "),
+            listing.version.unwrap_or("-".into()),
+            source.unwrap_or_default(),
+        ]);
+    }
+    super::print_table(&table, format);
+    Ok(Exit::Success)
+}
+
+pub async fn install(names: &[String]) -> Outcome {
+    let entries: Vec<RuntimeEntry> =
+        names.iter().flat_map(|list| list.split(',')).map(RuntimeEntry::named).collect();
+    for entry in &entries {
+        Catalog::names().backend(entry.backend_and_version().0).map_err(Stop::usage)?;
+    }
+    let mut exit = Exit::Success;
+    for entry in &entries {
+        let (name, version) = entry.backend_and_version();
+        let Some(row) = Catalog::row(name).filter(|row| row.name != "builtin") else {
+            console::result("builtin: built in");
+            continue;
+        };
+        let spinner = std::io::stderr().is_terminal().then(ProgressBar::new_spinner);
+        spinner.iter().for_each(|spinner| spinner.enable_steady_tick(Duration::from_millis(120)));
+        let progress = |stage: &str| match &spinner {
+            Some(spinner) => spinner.set_message(format!("{name}: {stage}")),
+            None => console::note(&format!("{name}: {stage}")),
+        };
+        let installed =
+            proofmark_runtimes::install(&row, version, &super::helper()?, &progress).await;
+        spinner.iter().for_each(ProgressBar::finish_and_clear);
+        match installed {
+            Ok(directory) => {
+                console::result(&format!("{name}: installed in {}", directory.display()))
+            }
+            Err(reason) => {
+                console::note(&format!("error: cannot install {}: {reason}", entry.name));
+                exit = Exit::NotJudged;
+            }
+        }
+    }
+    Ok(exit)
+}
+
+#[derive(Serialize)]
+struct Description {
+    name: String,
+    title: String,
+    package: Option<String>,
+    pinned_version: Option<String>,
+    node: Option<u64>,
+    verified: bool,
+    wires: Vec<Wire>,
+    capabilities: Vec<Capability>,
+}
+
+pub fn capabilities(format: Format) -> Outcome {
+    let descriptions = Catalog::rows().map(|row| Description {
+        name: row.name.clone(),
+        title: row.title.clone(),
+        package: row
+            .package
+            .as_ref()
+            .and_then(|package| package.npm.clone().or(package.pypi.clone())),
+        pinned_version: row.package.as_ref().map(|package| package.version.clone()),
+        node: row.node,
+        verified: !row.unverified,
+        wires: row.wires.clone(),
+        capabilities: row.capabilities.clone(),
+    });
+    if format == Format::Json {
+        console::json(&descriptions.collect::<Vec<_>>());
+        return Ok(Exit::Success);
+    }
+    let columns = ["runtime", "is", "pinned", "wire formats"]
+        .into_iter()
+        .chain(Capability::ALL.iter().map(|capability| capability.as_str()));
+    let mut table = Table::new(columns);
+    for Description { name, title, pinned_version, node, verified, wires, capabilities, .. } in
+        descriptions
+    {
+        let mut pinned = pinned_version.unwrap_or(if verified { "-" } else { "unverified" }.into());
+        pinned.extend(node.map(|major| format!(", Node {major}+")));
+        let wires: Vec<&str> = wires.iter().map(|wire| wire.as_str()).collect();
+        let marks = Capability::ALL.iter().map(|capability| {
+            if capabilities.contains(capability) { "yes" } else { "-" }.to_owned()
+        });
+        table.push([name, title, pinned, wires.join(", ")].into_iter().chain(marks));
+    }
+    super::print_table(&table, format);
+    Ok(Exit::Success)
+}

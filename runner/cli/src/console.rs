@@ -1,0 +1,38 @@
+//! All printing goes through here, so that no one's text acts as a terminal or workflow command,
+//! and a closed pipe is no crash.
+
+use std::io::{self, IsTerminal, Write};
+
+use proofmark_report::text::printable;
+
+/// A result, on stdout.
+pub fn result(text: &str) {
+    write_line(io::stdout().lock(), &printable(text));
+}
+
+/// Progress or a diagnostic, on stderr.
+pub fn note(text: &str) {
+    write_line(io::stderr().lock(), &printable(text));
+}
+
+pub fn json(value: &impl serde::Serialize) {
+    json_text(&serde_json::to_string_pretty(value).expect("results serialize"));
+}
+
+/// JSON already escapes control characters, and no line of it can begin with `::`.
+pub fn json_text(json: &str) {
+    write_line(io::stdout().lock(), &json.replace("##[", "#\\u0023["));
+}
+
+/// An agent's answer: byte for byte into a pipe, and defused where something would obey it.
+pub fn answer(text: &str) {
+    match io::stdout().is_terminal() || std::env::var_os("GITHUB_ACTIONS").is_some() {
+        true => result(text),
+        false => write_line(io::stdout().lock(), text),
+    }
+}
+
+fn write_line(mut stream: impl Write, text: &str) {
+    let ending = if text.ends_with('\n') { "" } else { "\n" };
+    let _ = stream.write_all(format!("{text}{ending}").as_bytes());
+}

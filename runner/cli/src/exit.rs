@@ -1,0 +1,59 @@
+//! Exit codes, which users' scripts depend on.
+
+use proofmark_evidence::{Error, Totals};
+use proofmark_spec::Problem;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Failed = 1,
+    Usage = 2,
+    NotJudged = 3,
+    Evidence = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of_run(totals: Totals, interrupted: bool, allow_unsupported: bool) -> Self {
+        if interrupted || totals.cancelled > 0 {
+            Self::Interrupted
+        } else if totals.error > 0
+            || (totals.unsupported > 0 && !allow_unsupported)
+            || totals.judged() == 0
+        {
+            Self::NotJudged
+        } else if totals.pass < totals.judged() {
+            Self::Failed
+        } else {
+            Self::Success
+        }
+    }
+}
+
+/// A command that could not do its work.
+#[derive(Debug)]
+pub struct Stop {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Stop {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { exit: Exit::Usage, message: message.into() }
+    }
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::usage(problem.to_string())
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        let exit = if matches!(error, Error::Usage(_)) { Exit::Usage } else { Exit::Evidence };
+        Self { exit, message: error.to_string() }
+    }
+}
+
+pub type Outcome = Result<Exit, Stop>;

@@ -1,0 +1,109 @@
+//! A run's progress, on stderr: bars on a terminal, and plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use proofmark_engine::Progress;
+use proofmark_evidence::{Status, Totals};
+use proofmark_report::text::printable;
+
+use crate::console;
+
+/// More running trials than this are counted, but get no line of their own.
+const SPINNERS: usize = 12;
+
+#[derive(Default)]
+pub struct Display {
+    bars: Option<Bars>,
+    totals: Totals,
+    planned: usize,
+}
+
+struct Bars {
+    all: MultiProgress,
+    overall: ProgressBar,
+    running: HashMap<String, ProgressBar>,
+}
+
+impl Display {
+    pub fn show(&mut self, progress: Progress<'_>) {
+        match progress {
+            Progress::RunStarted { run, trials } => {
+                console::note(&format!(
+                    "run {}: {trials} {}",
+                    run.id(),
+                    if trials == 1 { "trial" } else { "trials" }
+                ));
+                self.planned = trials;
+                self.bars = std::io::stderr().is_terminal().then(|| Bars::new(trials));
+            }
+            Progress::Warning(message) => self.line(&format!("warning: {message}")),
+            Progress::TrialStarted { id } => self.bars.iter_mut().for_each(|bars| bars.start(id)),
+            Progress::TrialFinished { id, result } => {
+                self.totals.add(result.status);
+                self.bars.iter_mut().for_each(|bars| bars.finish(id, self.totals));
+                let routine = result.status == Status::Cancelled
+                    || (result.status == Status::Pass && self.bars.is_some());
+                if !routine {
+                    let (done, seconds) =
+                        (self.totals.trials(), result.duration_ms as f64 / 1000.0);
+                    self.line(&format!(
+                        "[{done}/{}] {:<11} {seconds:>6.2}s  {id}",
+                        self.planned, result.status
+                    ));
+                }
+            }
+        }
+    }
+
+    fn line(&self, text: &str) {
+        match &self.bars {
+            Some(bars) => bars.all.suspend(|| console::note(text)),
+            None => console::note(text),
+        }
+    }
+}
+
+impl Bars {
+    fn new(trials: usize) -> Self {
+        let all = MultiProgress::new();
+        let overall = all.add(
+            ProgressBar::new(trials as u64)
+                .with_style(style("{bar:30} {pos}/{len} {elapsed} {wide_msg}")),
+        );
+        overall.enable_steady_tick(Duration::from_millis(250));
+        Self { all, overall, running: HashMap::new() }
+    }
+
+    fn start(&mut self, id: &str) {
+        if self.running.len() < SPINNERS {
+            let spinner = self.all.add(
+                ProgressBar::new_spinner().with_style(style("{spinner} {elapsed:>4} {wide_msg}")),
+            );
+            spinner.set_message(printable(id));
+            spinner.enable_steady_tick(Duration::from_millis(250));
+            self.running.insert(id.to_owned(), spinner);
+        }
+    }
+
+    fn finish(&mut self, id: &str, totals: Totals) {
+        if let Some(spinner) = self.running.remove(id) {
+            spinner.finish_and_clear();
+            self.all.remove(&spinner);
+        }
+        self.overall.set_message(totals.to_string());
+        self.overall.inc(1);
+    }
+}
+
+impl Drop for Bars {
+    fn drop(&mut self) {
+        self.overall.finish_and_clear();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are fixed")
+}

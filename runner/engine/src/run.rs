@@ -1,0 +1,253 @@
+//! One run: binds the plan to this machine, opens the log, and admits trials as slots free up.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use proofmark_evidence::payload::{Host, RunStarted, TrialFinished};
+use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Store, Totals};
+use proofmark_model::Gateway;
+use proofmark_runtimes::{Binder, Binding, Finding};
+use proofmark_spec::{Approvals, Plan, Trial};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::trial;
+use crate::workspace::Sources;
+
+/// Shorter provider keys are placeholders such as `ollama`, and ordinary words.
+const MIN_KEY_BYTES: usize = 8;
+
+/// Finished trials that may wait for one sync, beyond those that are running.
+const AWAITING_SYNC: usize = 256;
+
+pub struct RunOptions {
+    pub store: PathBuf,
+    /// Kept out of every workspace and sandbox, beside the store and the suites.
+    pub private: Vec<PathBuf>,
+    /// A program that acts as the helper when its first argument says so.
+    pub helper: PathBuf,
+    pub jobs: usize,
+    pub cancel: CancellationToken,
+}
+
+pub enum Progress<'a> {
+    RunStarted {
+        run: &'a RunDir,
+        trials: usize,
+    },
+    TrialStarted {
+        id: &'a str,
+    },
+    /// Given only once the result is on disk.
+    TrialFinished {
+        id: &'a str,
+        result: &'a TrialFinished,
+    },
+    Warning(&'a str),
+}
+
+pub struct Outcome {
+    pub run: RunDir,
+    /// An interrupted run is left unsealed.
+    pub interrupted: bool,
+}
+
+/// A cell's binding, with its findings under each answer to approvals.
+pub(crate) struct Bound {
+    pub binding: Arc<Binding>,
+    if_allowed: Vec<Finding>,
+    if_denied: Vec<Finding>,
+}
+
+impl Bound {
+    pub fn findings(&self, approvals: Approvals) -> &[Finding] {
+        if approvals == Approvals::Allow { &self.if_allowed } else { &self.if_denied }
+    }
+}
+
+/// What all the trials of a run share.
+pub(crate) struct Shared {
+    pub plan: Plan,
+    pub log: Log,
+    pub gateway: Arc<Gateway>,
+    pub sources: Sources,
+    pub helper: PathBuf,
+    pub cancel: CancellationToken,
+    /// By suite, then by cell.
+    bound: Vec<Vec<Bound>>,
+}
+
+impl Shared {
+    pub fn bound(&self, trial: Trial) -> &Bound {
+        &self.bound[trial.suite][trial.cell]
+    }
+}
+
+pub async fn run(
+    plan: Plan,
+    options: RunOptions,
+    mut progress: impl FnMut(Progress<'_>),
+) -> Result<Outcome, Error> {
+    let binder = Binder::new(&options.helper);
+    let bound = bind(&plan, &binder, options.jobs).await;
+    let (redactor, mut warnings) = redactor(&plan, &binder, &bound)?;
+    let log = Log::create(Store::new(&options.store).create_run()?, redactor)?;
+    log.append(Payload::RunStarted(RunStarted {
+        format: FORMAT,
+        run: log.run().id().to_owned(),
+        command: "run".into(),
+        runner_version: env!("CARGO_PKG_VERSION").into(),
+        host: host(),
+        trials: plan.trials.len() as u64,
+        options: serde_json::json!(plan.selection),
+        specs: plan.spec_files(),
+    }))
+    .await;
+    log.sync().await?;
+    progress(Progress::RunStarted { run: log.run(), trials: plan.trials.len() });
+
+    let jobs = options.jobs.min(affordable_jobs()).clamp(1, plan.trials.len().max(1));
+    if jobs < options.jobs.min(plan.trials.len()) {
+        warnings.push(format!(
+            "running {jobs} trials at once, not {}, to stay within the limit on open files",
+            options.jobs
+        ));
+    }
+    for warning in warnings {
+        progress(Progress::Warning(&warning));
+        log.append(Payload::warning("run", warning)).await;
+    }
+    let shared = Arc::new(Shared {
+        sources: Sources::new(&plan, options.private.into_iter().chain([options.store])),
+        gateway: Arc::default(),
+        helper: options.helper,
+        cancel: options.cancel.child_token(),
+        plan,
+        log,
+        bound,
+    });
+    let totals = schedule(&shared, jobs, &mut progress).await?;
+    let interrupted = options.cancel.is_cancelled();
+    if !interrupted {
+        shared.log.seal(totals).await?;
+    }
+    Ok(Outcome { run: shared.log.run().clone(), interrupted })
+}
+
+async fn bind(plan: &Plan, binder: &Binder, jobs: usize) -> Vec<Vec<Bound>> {
+    let mut suites = Vec::new();
+    for planned in &plan.suites {
+        let each = planned.cells.iter().map(|cell| async {
+            let binding = Arc::new(binder.bind(cell, &planned.suite).await);
+            Bound {
+                if_allowed: binding.assess(Approvals::Allow),
+                if_denied: binding.assess(Approvals::Deny),
+                binding,
+            }
+        });
+        suites.push(futures_util::stream::iter(each).buffered(jobs.clamp(1, 8)).collect().await);
+    }
+    suites
+}
+
+/// Also returns a warning for each secret that is not set.
+fn redactor(
+    plan: &Plan,
+    binder: &Binder,
+    bound: &[Vec<Bound>],
+) -> Result<(Redactor, Vec<String>), Error> {
+    let mut secrets = binder.provider_keys();
+    secrets.extend(bound.iter().flatten().flat_map(|bound| bound.binding.secrets()));
+    secrets.retain(|key| key.len() >= MIN_KEY_BYTES);
+    let mut warnings = Vec::new();
+    let names: BTreeSet<&String> =
+        plan.suites.iter().flat_map(|planned| &planned.suite.secrets).collect();
+    for name in names {
+        let in_suites =
+            plan.suites.iter().filter_map(|planned| planned.suite.env.get(name).cloned());
+        let values: Vec<String> =
+            in_suites.chain(std::env::var(name)).filter(|value| !value.is_empty()).collect();
+        if values.is_empty() {
+            warnings.push(format!("the secret {name} is not set"));
+        } else if values.iter().any(|value| value.len() < Redactor::MIN_SECRET_BYTES) {
+            let shortest = Redactor::MIN_SECRET_BYTES;
+            return Err(Error::Usage(format!(
+                "the secret {name} is shorter than {shortest} bytes, too short to redact; use `pass_env`"
+            )));
+        }
+        secrets.extend(values);
+    }
+    Ok((Redactor::new(secrets.iter().map(String::as_str)), warnings))
+}
+
+async fn schedule(
+    shared: &Arc<Shared>,
+    jobs: usize,
+    progress: &mut impl FnMut(Progress<'_>),
+) -> Result<Totals, Error> {
+    let slots = Arc::new(Semaphore::new(jobs));
+    let mut queue = shared.plan.trials.iter().copied().enumerate().peekable();
+    let mut running = JoinSet::new();
+    let (mut totals, mut failure) = (Totals::default(), None);
+    let log_failed = shared.log.failed();
+    tokio::pin!(log_failed);
+    loop {
+        let admits =
+            failure.is_none() && queue.peek().is_some() && running.len() < jobs + AWAITING_SYNC;
+        if !admits && running.is_empty() {
+            return failure.map_or(Ok(totals), Err);
+        }
+        tokio::select! {
+            biased;
+            // Work that cannot be recorded is not worth finishing.
+            error = &mut log_failed, if failure.is_none() => {
+                failure = Some(error);
+                shared.cancel.cancel();
+            }
+            Some(joined) = running.join_next() => {
+                let (id, result): (String, Result<TrialFinished, Error>) = joined.expect("a trial's panic is caught inside it");
+                match result {
+                    Ok(result) => {
+                        totals.add(result.status);
+                        progress(Progress::TrialFinished { id: &id, result: &result });
+                    }
+                    Err(error) => {
+                        failure.get_or_insert(error);
+                        shared.cancel.cancel();
+                    }
+                }
+            }
+            Ok(slot) = slots.clone().acquire_owned(), if admits => {
+                let Some((index, trial)) = queue.next() else { continue };
+                let (shared, id) = (shared.clone(), shared.plan.trial_id(trial));
+                progress(Progress::TrialStarted { id: &id });
+                running.spawn(async move {
+                    let result = trial::attempt(&shared, &id, index as u64, trial).await;
+                    // The next trial starts while this one's result is being synced.
+                    drop(slot);
+                    (id, shared.log.sync().await.map(|()| result))
+                });
+            }
+        }
+    }
+}
+
+/// How many trials can hold their pipes and connections at once.
+fn affordable_jobs() -> usize {
+    const RESERVED: u64 = 64;
+    const EACH: u64 = 10;
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` outlives the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    (limit.rlim_cur.saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
+}
+
+fn host() -> Host {
+    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease")
+        .ok()
+        .map(|release| release.trim().to_owned());
+    Host { os: std::env::consts::OS.into(), arch: std::env::consts::ARCH.into(), kernel }
+}

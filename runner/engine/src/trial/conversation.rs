@@ -1,0 +1,388 @@
+//! Takes a session through a case's turns, under the trial's deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use proofmark_evidence::payload::{SessionControlled, TurnFinished, TurnOutcome, TurnStarted};
+use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
+use proofmark_model::{Image, Request, TurnSetup, TurnWire};
+use proofmark_runtimes::{
+    Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd, place,
+};
+use proofmark_spec::{Span, Step, Turn};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Attempt;
+use super::witness::{self, Interference};
+use crate::checks::{Judge, Subject};
+use crate::verdict::Verdict;
+
+/// How long the model's reply is kept back after a steer, so that the runtime has it in hand first.
+const STEER_LEAD: Duration = Duration::from_millis(500);
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
+
+/// What the turns leave for the verdict.
+#[derive(Default)]
+pub(super) struct Transcript {
+    /// The last turn's.
+    pub answer: String,
+    pub last_request: Option<Arc<Request>>,
+    /// The runtime's own count for each turn that used the model.
+    pub usage: Vec<Usage>,
+    pub wire_calls: u64,
+    /// A model that the runtime called in place of the one that it was told.
+    pub other_model: Option<String>,
+}
+
+pub(super) struct Conversation<'a> {
+    attempt: &'a Attempt<'a>,
+    context: Arc<Context>,
+    deadline: Instant,
+    timeout: Span,
+    session: Option<Box<dyn Session>>,
+    /// The conversation to go back to, after a turn in a fork.
+    parent: Option<String>,
+    model: String,
+    transcript: Transcript,
+}
+
+impl<'a> Conversation<'a> {
+    /// Returns once the runtime is gone.
+    pub async fn hold(
+        attempt: &'a Attempt<'a>,
+        context: Arc<Context>,
+        (deadline, timeout): (Instant, Span),
+        judge: &mut Judge<'_>,
+    ) -> (Transcript, Result<(), Verdict>) {
+        let model = context.binding.model_name().to_owned();
+        let mut conversation = Self {
+            attempt,
+            context,
+            deadline,
+            timeout,
+            session: None,
+            parent: None,
+            model,
+            transcript: Transcript::default(),
+        };
+        let mut held = conversation.take_turns(judge).await;
+        conversation.close(Closing::Abort).await;
+        if let Some(verdict) = held.as_mut().err().filter(|verdict| verdict.status == Status::Error)
+        {
+            verdict.reason =
+                conversation.context.recorder.with_stderr(std::mem::take(&mut verdict.reason));
+        }
+        (conversation.transcript, held)
+    }
+
+    async fn take_turns(&mut self, judge: &mut Judge<'_>) -> Result<(), Verdict> {
+        self.open(Start::Fresh).await?;
+        let turns = &self.attempt.case.turns;
+        for (turn, number) in turns.iter().zip(1..) {
+            self.arrange_session(turn).await?;
+            self.take_turn(turn, number, number as usize == turns.len()).await?;
+            let Transcript { answer, last_request, .. } = &self.transcript;
+            judge
+                .judge(
+                    &turn.checks,
+                    Subject {
+                        turn: Some(number),
+                        output: answer,
+                        last_request: last_request.as_deref(),
+                    },
+                )
+                .await;
+        }
+        Ok(())
+    }
+
+    async fn open(&mut self, start: Start) -> Result<(), Verdict> {
+        let (binding, began) = (self.context.binding.clone(), Instant::now());
+        self.context.route.begin_turn(&TurnSetup {
+            script: &[],
+            model: &self.model,
+            hold: false,
+            all_main: false,
+        });
+        self.session =
+            Some(binding.runtime().start(self.context.clone(), start, &self.model).await?);
+        let silent = || {
+            Verdict::error(format!(
+                "the runtime did not answer the handshake in {:.1?}",
+                began.elapsed()
+            ))
+        };
+        let end = self
+            .perform(Operation::Open, Some(binding.handshake_timeout()), idle())
+            .await?
+            .ok_or_else(silent)?;
+        completed("start", end)
+    }
+
+    async fn close(&mut self, closing: Closing) {
+        if let Some(mut session) = self.session.take() {
+            session.close(closing).await;
+        }
+    }
+
+    /// Resumes, forks and reconfigures, as the turn asks.
+    async fn arrange_session(&mut self, turn: &Turn) -> Result<(), Verdict> {
+        let usable = self.session.as_ref().is_some_and(|session| session.is_usable());
+        if turn.resume || turn.fork || self.parent.is_some() || !usable {
+            let id = self.parent.take().or_else(|| self.session.as_ref()?.conversation());
+            let id = id.ok_or_else(|| {
+                Verdict::error("the runtime never named its conversation, so it cannot be resumed")
+            })?;
+            self.close(Closing::ToResume).await;
+            self.note(if turn.fork { "fork" } else { "resume" }, json!({"conversation": id})).await;
+            self.parent = turn.fork.then(|| id.clone());
+            self.open(if turn.fork { Start::Fork(id) } else { Start::Resume(id) }).await?;
+        }
+        if let Some(model) = turn.model_name(&self.context.binding.model) {
+            self.note("configure", json!({"model": model})).await;
+            self.model.clone_from(&model);
+            // A runtime may try the new model with a request of its own.
+            let script = [Step::Say("Ready.".into())];
+            self.context.route.begin_turn(&TurnSetup {
+                script: &script,
+                model: &model,
+                hold: false,
+                all_main: false,
+            });
+            let end = self.perform(Operation::SetModel(model), None, idle()).await?;
+            completed("switch models", end.ok_or_else(|| self.out_of_time(self.timeout.0))?)?;
+        }
+        if let Some(profile) = turn.permission_mode {
+            self.note("permissions", json!({"mode": profile})).await;
+            self.context.gate.set_profile(profile);
+        }
+        Ok(())
+    }
+
+    async fn take_turn(&mut self, turn: &Turn, number: u32, is_last: bool) -> Result<(), Verdict> {
+        let context = self.context.clone();
+        let (operation, images) = self.operation(turn).await?;
+        let started =
+            TurnStarted { turn: number, prompt: turn.prompt.clone().unwrap_or_default(), images };
+        self.attempt.log.emit(Source::Runner, Payload::TurnStarted(started)).await;
+        let midway =
+            turn.steer.clone().map(Control::Steer).or(turn.interrupt.then_some(Control::Interrupt));
+        let summary = [Step::Say("The conversation so far, in short.".into())];
+        let script =
+            if turn.compact && turn.script.is_empty() { &summary[..] } else { &turn.script };
+        let hold = midway.is_some() && turn.after.is_none();
+        context.route.begin_turn(&TurnSetup {
+            script,
+            model: &self.model,
+            hold,
+            all_main: turn.compact,
+        });
+
+        let (controls, received) = mpsc::channel(1);
+        let (limit, mut interfered) = (context.binding.turn_timeout(), false);
+        let performed = tokio::select! {
+            performed = self.perform(operation, limit, received) => performed,
+            verdict = interfere(&context, midway.clone(), turn.after, &controls, &mut interfered) => Err(verdict),
+        };
+        let limit = limit.filter(|_| Instant::now() < self.deadline).unwrap_or(self.timeout.0);
+        let ended = performed.and_then(|end| end.ok_or_else(|| self.out_of_time(limit)));
+        match (&ended, &mut self.session) {
+            (Err(_), _) => self.close(Closing::Abort).await,
+            (Ok(_), Some(session)) if !is_last => session.settle().await,
+            (Ok(_), _) => self.close(Closing::Finished).await,
+        }
+        if ended.is_ok() {
+            context.route.settle().await;
+        }
+        let wire = context.route.turn();
+        self.record_end(turn, number, &ended, &wire).await;
+
+        let end = ended?;
+        context.route.halt().map_or(Ok(()), Err)?;
+        let ours = Interference {
+            interrupted: interfered && turn.interrupt,
+            denied_a_call: context.gate.take_denied(),
+        };
+        witness::weigh(&end, &wire, ours)?;
+        match midway.is_some() && !interfered {
+            true => Err(Verdict::error(format!(
+                "turn {number} ended before it could be steered or interrupted"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    async fn operation(&self, turn: &Turn) -> Result<(Operation, Vec<BlobRef>), Verdict> {
+        let Some(text) = turn.prompt.clone() else {
+            self.note(if turn.compact { "compact" } else { "history" }, Value::Null).await;
+            return Ok((
+                if turn.compact { Operation::Compact } else { Operation::History },
+                Vec::new(),
+            ));
+        };
+        let (mut prompt, mut kept) = (Prompt { text, images: Vec::new() }, Vec::new());
+        for path in &turn.images {
+            let failed = |error| Verdict::error(format!("{}: {error}", path.display()));
+            let bytes = std::fs::read(path).map_err(failed)?;
+            let reference = self.attempt.log.log().store(&bytes).await;
+            let name = std::path::Path::new(&reference.blob.to_string())
+                .with_extension(path.extension().unwrap_or_default());
+            self.attempt.scratch.make().map_err(Verdict::error)?;
+            let folder = self.attempt.scratch.temporary();
+            place(&folder, &name, |copy| std::fs::write(copy, &bytes)).map_err(failed)?;
+            let media_type = Turn::media_type(path).unwrap_or_default().to_owned();
+            prompt.images.push((
+                Image { media_type, base64: base64::prelude::BASE64_STANDARD.encode(&bytes) },
+                folder.join(name),
+            ));
+            kept.push(reference);
+        }
+        Ok((Operation::Prompt(prompt), kept))
+    }
+
+    /// `None` if time ran out: the trial's, or the operation's own `limit`.
+    async fn perform(
+        &mut self,
+        operation: Operation,
+        limit: Option<Duration>,
+        mut controls: mpsc::Receiver<Control>,
+    ) -> Result<Option<TurnEnd>, Verdict> {
+        let deadline =
+            limit.map_or(self.deadline, |limit| self.deadline.min(Instant::now() + limit));
+        let session = self.session.as_mut().expect("a session is open while turns remain");
+        tokio::select! {
+            biased;
+            () = self.attempt.shared.cancel.cancelled() => Err(Verdict::interrupted()),
+            halt = self.context.route.halted() => Err(halt.into()),
+            () = sleep_until(deadline) => Ok(None),
+            end = session.perform(operation, &mut controls) => Ok(Some(end?)),
+        }
+    }
+
+    fn out_of_time(&self, limit: Duration) -> Verdict {
+        witness::out_of_time(
+            limit,
+            &self.context.route.turn(),
+            &self.context.recorder.pending_calls(),
+        )
+    }
+
+    async fn record_end(
+        &mut self,
+        turn: &Turn,
+        number: u32,
+        ended: &Result<TurnEnd, Verdict>,
+        wire: &TurnWire,
+    ) {
+        let (log, binding) = (&self.attempt.log, &self.context.binding);
+        let end = ended.clone().unwrap_or_else(|verdict| match verdict.status {
+            Status::Error => TurnEnd::failed(verdict.reason),
+            _ => TurnEnd::new(TurnOutcome::Interrupted).because(verdict.reason),
+        });
+        let said = self.context.recorder.take_answer().await;
+        let mut answer = end.output.unwrap_or(said);
+        // A runtime that retried may show the text of the cut reply in front of the whole one.
+        if let Some(reply) = wire.last_reply.as_ref().filter(|reply| {
+            wire.last_failure.is_some() && !reply.text.is_empty() && answer.ends_with(&reply.text)
+        }) {
+            answer.clone_from(&reply.text);
+        }
+        let was_told =
+            binding.model.name().is_some() || turn.model.is_some() || binding.row.name != "acp";
+        if let Some(called) = wire.first_model.as_ref().filter(|called| {
+            was_told && !turn.compact && !called.is_empty() && **called != self.model
+        }) {
+            log.warn(
+                "model_mismatch",
+                format!("the runtime was told to use `{}`, and called `{called}`", self.model),
+            )
+            .await;
+            self.transcript.other_model = Some(called.clone());
+        }
+        let offered = wire
+            .last_request
+            .iter()
+            .flat_map(|request| &request.tools)
+            .map(|tool| tool.name.as_str());
+        if binding.cell.harness.policy.has_no_tools() && offered.clone().next().is_some() {
+            log.warn(
+                "tools_offered",
+                format!(
+                    "the harness has no tools, yet the model was offered {}",
+                    Vec::from_iter(offered).join(", ")
+                ),
+            )
+            .await;
+        }
+        let finished = TurnFinished {
+            turn: number,
+            outcome: end.outcome,
+            reason: end.reason,
+            output: answer.clone(),
+            usage: end.usage,
+        };
+        log.emit(Source::Runner, Payload::TurnFinished(finished)).await;
+        self.transcript.usage.extend((!turn.history).then_some(end.usage));
+        self.transcript.wire_calls += wire.tool_calls.len() as u64;
+        self.transcript.last_request.clone_from(&wire.last_request);
+        self.transcript.answer = answer;
+    }
+
+    async fn note(&self, operation: &str, detail: Value) {
+        note(&self.context, operation, detail).await;
+    }
+}
+
+async fn note(context: &Context, operation: &str, detail: Value) {
+    let controlled = SessionControlled { operation: operation.into(), detail };
+    context.recorder.log.emit(Source::Runner, Payload::SessionControlled(controlled)).await;
+}
+
+/// Steers or interrupts the running turn. Resolves only if the runtime ignores an interrupt.
+async fn interfere(
+    context: &Context,
+    control: Option<Control>,
+    after: Option<Span>,
+    controls: &mpsc::Sender<Control>,
+    done: &mut bool,
+) -> Verdict {
+    if let Some(control) = control {
+        match after {
+            Some(delay) => sleep(delay.0).await,
+            None => context.route.holding().await,
+        }
+        match &control {
+            Control::Steer(text) => note(context, "steer", json!({"text": text})).await,
+            Control::Interrupt => note(context, "interrupt", Value::Null).await,
+        }
+        *done = controls.send(control.clone()).await.is_ok();
+        if matches!(control, Control::Interrupt) {
+            sleep(INTERRUPT_PATIENCE).await;
+            return Verdict::new(
+                Status::Fail,
+                format!("the turn went on for {INTERRUPT_PATIENCE:?} after it was interrupted"),
+            );
+        }
+        sleep(STEER_LEAD).await;
+        context.route.release();
+    }
+    std::future::pending().await
+}
+
+/// For an operation that nothing steers.
+fn idle() -> mpsc::Receiver<Control> {
+    mpsc::channel(1).1
+}
+
+fn completed(what: &str, end: TurnEnd) -> Result<(), Verdict> {
+    match end.outcome {
+        TurnOutcome::Completed => Ok(()),
+        _ => Err(Verdict::error(format!(
+            "the runtime could not {what}: {}",
+            end.reason.unwrap_or_default()
+        ))),
+    }
+}

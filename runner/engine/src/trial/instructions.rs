@@ -1,0 +1,91 @@
+//! The system prompt: the harness's own, with the instruction files and skills that the runtime
+//! would not load by itself.
+
+use std::path::Path;
+
+use proofmark_evidence::TrialLog;
+use proofmark_runtimes::{Binding, Scratch};
+
+use crate::verdict::Verdict;
+
+const DEFAULT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SUPERQODE.md"];
+const DEFAULT_SKILLS_DIRECTORY: &str = ".agents/skills";
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub(super) async fn system_prompt(
+    binding: &Binding,
+    scratch: &Scratch,
+    log: &TrialLog,
+) -> Result<Option<String>, Verdict> {
+    let (harness, own_files, workspace) =
+        (&binding.cell.harness, &binding.row.instruction_files, scratch.workspace());
+    let read =
+        |path: &str| if scratch.is_made() { read_inside(&workspace, path) } else { Ok(None) };
+    let mut parts: Vec<String> = harness.system_prompt().map(str::to_owned).into_iter().collect();
+
+    // Unless the harness lists files, a runtime that finds its own gets what a person's would.
+    let files = match harness.field("context.instruction_files") {
+        Some(_) => harness.texts("context.instruction_files"),
+        None if !scratch.is_made()
+            || !binding.takes_system_prompt()
+            || own_files.iter().any(|file| workspace.join(file).exists()) =>
+        {
+            Vec::new()
+        }
+        None => DEFAULT_FILES.to_vec(),
+    };
+    for file in files.into_iter().filter(|file| !own_files.iter().any(|own| own == file)) {
+        let Some(text) = read(file)? else { continue };
+        parts.push(format!("# Instructions from {file}\n\n{text}"));
+        if !own_files.is_empty() {
+            log.warn(
+                "instructions_added",
+                format!(
+                    "{} does not load {file} itself, so it is in the system prompt",
+                    binding.row.name
+                ),
+            )
+            .await;
+        }
+    }
+    let directory = harness
+        .field("context.skills_dir")
+        .and_then(|path| path.as_str())
+        .unwrap_or(DEFAULT_SKILLS_DIRECTORY);
+    for skill in harness.texts("agents.0.skills") {
+        match read(&format!("{directory}/{skill}/SKILL.md"))?
+            .or(read(&format!("{directory}/{skill}.md"))?)
+        {
+            Some(text) => parts.push(format!("# Skill: {skill}\n\n{text}")),
+            None => {
+                log.warn(
+                    "skill_missing",
+                    format!("the workspace has no skill `{skill}` in {directory}"),
+                )
+                .await
+            }
+        }
+    }
+    Ok((!parts.is_empty()).then(|| parts.join("\n\n")))
+}
+
+/// A link that leaves the workspace is not followed, since it could lead into the caller's home.
+fn read_inside(workspace: &Path, path: &str) -> Result<Option<String>, Verdict> {
+    let Some(file) = workspace
+        .join(path)
+        .canonicalize()
+        .ok()
+        .filter(|real| real.starts_with(workspace) && real.is_file())
+    else {
+        return Ok(None);
+    };
+    if file.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+        return Err(Verdict::error(format!(
+            "{path} is larger than the limit of {} MiB for instructions",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    let bytes = std::fs::read(file)
+        .map_err(|error| Verdict::error(format!("cannot read {path}: {error}")))?;
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+}

@@ -1,0 +1,254 @@
+//! One attempt at one trial, from `trial.started` to `trial.finished`.
+
+mod conversation;
+mod instructions;
+mod setup;
+mod witness;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use conversation::{Conversation, Transcript};
+use futures_util::FutureExt;
+use proofmark_evidence::payload::{TrialFinished, TrialStarted};
+use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
+use proofmark_runtimes::{Class, Context, Finding, Scratch};
+use proofmark_spec::{Approvals, Case, Suite, Trial};
+use tokio::time::Instant;
+
+use crate::checks::{Judge, Subject};
+use crate::run::{Bound, Shared};
+use crate::verdict::{Verdict, blocking};
+use crate::workspace::{self, DiffRules, Start};
+
+const OUTPUT_BYTES: usize = 4096;
+const REASON_BYTES: usize = 4096;
+
+pub(crate) struct Attempt<'a> {
+    pub shared: &'a Shared,
+    pub suite: &'a Suite,
+    pub case: &'a Case,
+    pub bound: &'a Bound,
+    pub approvals: Approvals,
+    pub log: TrialLog,
+    pub scratch: Arc<Scratch>,
+}
+
+pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial) -> TrialFinished {
+    let began = Instant::now();
+    let (suite, case, bound) =
+        (shared.plan.suite(trial), shared.plan.case(trial), shared.bound(trial));
+    let (binding, log) = (&bound.binding, TrialLog::new(&shared.log, id));
+    let approvals = case.approvals.unwrap_or(suite.approvals);
+    let attempt = Attempt {
+        shared,
+        suite,
+        case,
+        bound,
+        approvals,
+        log: log.clone(),
+        scratch: Arc::default(),
+    };
+    let start = attempt.admit().await;
+    let version = binding.install.as_ref().ok().and_then(|install| install.version.clone());
+    let started = TrialStarted {
+        index,
+        attempt: 1,
+        suite: suite.name.clone(),
+        case: case.id.clone(),
+        harness: binding.cell.harness.name.clone(),
+        runtime: binding.cell.runtime.name.clone(),
+        backend: binding.row.name.clone(),
+        runtime_version: version.clone(),
+        model: binding.cell.model.to_string(),
+        repeat: trial.repeat,
+        file: suite.path.to_string_lossy().into_owned(),
+        line: case.line as u64,
+        workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
+    };
+    let mut result = TrialFinished {
+        status: Status::Pass,
+        reason: None,
+        attempt: started.attempt,
+        output: String::new(),
+        model: binding.model.to_string(),
+        runtime_version: version,
+        usage: Usage::default(),
+        usage_source: None,
+        model_requests: 0,
+        tool_calls: 0,
+        duration_ms: 0,
+    };
+    log.emit(Source::Runner, Payload::TrialStarted(started)).await;
+
+    // A bug of ours costs one trial, as an error, and not the run.
+    let performed =
+        AssertUnwindSafe(async { attempt.perform(start?, &mut result).await }).catch_unwind().await;
+    if let Err(verdict) = performed
+        .unwrap_or_else(|_| Err(Verdict::error("Proofmark panicked in this trial; see its stderr")))
+    {
+        (result.status, result.reason) =
+            (verdict.status, Some(log.redactor().head(&verdict.reason, REASON_BYTES)));
+    }
+    if attempt.scratch.is_made() {
+        let scratch = attempt.scratch.clone();
+        let _ = tokio::task::spawn_blocking(move || scratch.remove()).await;
+    }
+    result.duration_ms = began.elapsed().as_millis() as u64;
+    tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");
+    log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
+    result
+}
+
+impl Attempt<'_> {
+    /// Refuses before anything starts, or reads the starting workspace.
+    async fn admit(&self) -> Result<Arc<Start>, Verdict> {
+        if self.shared.cancel.is_cancelled() {
+            return Err(Verdict::new(
+                Status::Cancelled,
+                "the run was interrupted before this trial started",
+            ));
+        }
+        let binding = &self.bound.binding;
+        let refused = self
+            .bound
+            .findings(self.approvals)
+            .iter()
+            .filter(|finding| finding.class == Class::Refused)
+            .cloned();
+        let refusals: Vec<Finding> = match binding.absence() {
+            Some(absence) => vec![absence],
+            None => refused.chain(binding.case_refusal(self.case, self.approvals)).collect(),
+        };
+        if !refusals.is_empty() {
+            let reasons: Vec<String> = refusals.iter().map(Finding::to_string).collect();
+            return Err(Verdict::new(Status::Unsupported, reasons.join("; ")));
+        }
+        self.shared.sources.start(self.case, &self.shared.log).await.map(Arc::new)
+    }
+
+    async fn perform(&self, start: Arc<Start>, result: &mut TrialFinished) -> Result<(), Verdict> {
+        let timeout = self.case.timeout.unwrap_or(self.suite.timeout);
+        let deadline = Instant::now() + timeout.0;
+        for finding in self
+            .bound
+            .findings(self.approvals)
+            .iter()
+            .filter(|finding| finding.class == Class::Warning)
+        {
+            self.log.warn("harness", finding.to_string()).await;
+        }
+        let context = Arc::new(self.prepare(start.clone()).await?);
+        let mut judge = Judge {
+            log: self.log.clone(),
+            scratch: &self.scratch,
+            surroundings: self.surroundings(Arc::default()),
+            deadline,
+            cancel: &self.shared.cancel,
+            judged: 0,
+            failures: Vec::new(),
+        };
+        let (transcript, held) =
+            Conversation::hold(self, context.clone(), (deadline, timeout), &mut judge).await;
+        context.surroundings.quiet().await;
+        self.account(&context, &transcript, result).await;
+
+        let diffed = self.record_changes(start, &context).await;
+        let judged = match (held, context.gate.violation()) {
+            (Err(verdict), _)
+                if matches!(verdict.status, Status::Cancelled | Status::Unsupported) =>
+            {
+                Err(verdict)
+            }
+            // A violation is a fact about the agent, even if the trial then broke or ran out of time.
+            (_, Some(violation)) => Err(Verdict::new(Status::Fail, violation)),
+            (held, None) => match held.and(diffed) {
+                Ok(()) => self.judge_case(&mut judge, &transcript, result.tool_calls).await,
+                unjudged => unjudged,
+            },
+        };
+        judge.surroundings.quiet().await;
+        judged
+    }
+
+    async fn account(
+        &self,
+        context: &Context,
+        transcript: &Transcript,
+        result: &mut TrialFinished,
+    ) {
+        let (requests, on_wire) = context.route.close().await;
+        let by_runtime = Usage::total(transcript.usage.iter().copied());
+        let mut witnesses = [(on_wire, Source::Gateway), (by_runtime, Source::Runtime)].into_iter();
+        // A runtime's count stands in only where the wire was not seen.
+        if let Some((usage, source)) =
+            witnesses.nth(usize::from(requests == 0)).filter(|(usage, _)| usage.is_known())
+        {
+            (result.usage, result.usage_source) = (usage, Some(source));
+        }
+        result.model_requests = requests;
+        result.tool_calls = context.recorder.tool_calls().max(transcript.wire_calls);
+        result.output = self.log.redactor().head(&transcript.answer, OUTPUT_BYTES);
+        result.runtime_version = result.runtime_version.take().or(context.recorder.version());
+        if let Some(model) = &transcript.other_model {
+            result.model =
+                self.log.redactor().head(&self.bound.binding.model.renamed(model).to_string(), 200);
+        }
+    }
+
+    async fn record_changes(&self, start: Arc<Start>, context: &Context) -> Result<(), Verdict> {
+        if !self.scratch.is_made() {
+            return Ok(());
+        }
+        let binding = &self.bound.binding;
+        let modes = self.case.turns.iter().filter_map(|turn| turn.permission_mode);
+        let policy = &binding.cell.harness.policy;
+        let ever_thawed = modes
+            .into_iter()
+            .any(|profile| policy.under(profile).freezes_workspace(self.approvals).is_none());
+        let rules = DiffRules {
+            ignore: &self.suite.ignore,
+            litter: &binding.row.litter,
+            protected: self.case.protected.as_ref(),
+            frozen_by: policy.freezes_workspace(self.approvals).filter(|_| !ever_thawed),
+        };
+        workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log, &context.gate)
+            .await
+    }
+
+    async fn judge_case(
+        &self,
+        judge: &mut Judge<'_>,
+        transcript: &Transcript,
+        tool_calls: u64,
+    ) -> Result<(), Verdict> {
+        if self.case.hidden.is_some() {
+            self.scratch.make().map_err(Verdict::error)?;
+            let (workspace, directory) =
+                (self.scratch.workspace(), self.case.hidden_directory().map(ToOwned::to_owned));
+            let files = self.case.hidden_files().cloned().unwrap_or_default();
+            blocking("put the hidden files in place", move || {
+                workspace::reveal(&workspace, directory.as_deref(), &files)
+            })
+            .await?;
+        }
+        let subject = Subject {
+            turn: None,
+            output: &transcript.answer,
+            last_request: transcript.last_request.as_deref(),
+        };
+        judge.judge(&self.case.checks, subject).await;
+        judge.judge_harness(&self.bound.binding.cell.harness).await;
+        judge.verdict()?;
+        if self.case.all_checks().next().is_none()
+            && transcript.answer.trim().is_empty()
+            && tool_calls == 0
+        {
+            return Err(Verdict::new(
+                Status::Fail,
+                "the case has no checks, and the agent gave no answer and called no tool",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Makes what a trial's runtime is given: its directories, its environment and its route.
+
+use std::fs;
+use std::sync::Arc;
+
+use proofmark_model::{RouteSetup, Upstream};
+use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
+use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch, copy_tree, place};
+use proofmark_spec::{Profile, Step};
+
+use super::{Attempt, instructions};
+use crate::verdict::{Verdict, blocking};
+use crate::workspace::Start;
+
+impl Attempt<'_> {
+    pub(super) async fn prepare(&self, start: Arc<Start>) -> Result<Context, Verdict> {
+        let (binding, case, workspace) = (&self.bound.binding, self.case, self.scratch.workspace());
+        let harness = &binding.cell.harness;
+        self.lay_out(start).await?;
+        let system_prompt = instructions::system_prompt(binding, &self.scratch, &self.log).await?;
+
+        let prompts =
+            case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
+        let route = self.shared.gateway.open(RouteSetup {
+            log: self.log.clone(),
+            upstream: match &binding.access {
+                Ok(ModelAccess::Gateway(upstream)) => upstream.clone(),
+                _ => Upstream::Scripted,
+            },
+            dialect: binding.dialect(workspace.clone(), prompts.collect()),
+            allow_network: harness.policy.network,
+            max_iterations: harness.max_iterations(),
+        });
+        // A runtime is told once what to ask about, so that must cover every mode of the case.
+        let modes: Vec<Profile> = case
+            .turns
+            .iter()
+            .filter_map(|turn| turn.permission_mode)
+            .chain([harness.policy.profile])
+            .collect();
+        let widest = [Profile::Careful, Profile::Balanced, Profile::Deny]
+            .into_iter()
+            .find(|profile| modes.contains(profile));
+        let policies =
+            (harness.policy.clone(), harness.policy.under(widest.unwrap_or(Profile::None)));
+        let gate = Gate::new(
+            self.log.clone(),
+            workspace,
+            policies,
+            self.approvals,
+            &case.answers,
+            binding.watched_kinds(),
+        );
+
+        let mut surroundings = self.surroundings(self.scratch.clone());
+        if binding.is_in_process() {
+            surroundings.environment.extend(
+                binding
+                    .cell
+                    .runtime
+                    .config
+                    .env
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.into())),
+            );
+        }
+        let asks = case
+            .turns
+            .iter()
+            .flat_map(|turn| &turn.script)
+            .any(|step| matches!(step, Step::Ask { .. }));
+        Ok(Context {
+            binding: binding.clone(),
+            surroundings,
+            recorder: Recorder::new(self.log.clone()),
+            gate,
+            gateway: self.shared.gateway.clone(),
+            route,
+            system_prompt,
+            models: [binding.model_name().to_owned()]
+                .into_iter()
+                .chain(case.turns.iter().filter_map(|turn| turn.model_name(&binding.model)))
+                .collect(),
+            vars: case.vars.clone().unwrap_or_default(),
+            takes_questions: asks || !case.answers.is_empty(),
+            conversations: Default::default(),
+        })
+    }
+
+    /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
+    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Verdict> {
+        let binding = &self.bound.binding;
+        let home = binding.cell.runtime.config.home.clone();
+        let login_files = match &binding.access {
+            Ok(ModelAccess::Login { files, .. }) => files.clone(),
+            _ => Vec::new(),
+        };
+        if start.is_empty() && home.is_none() && login_files.is_empty() {
+            return Ok(());
+        }
+        self.scratch.make().map_err(Verdict::error)?;
+        let scratch = self.scratch.clone();
+        let copy = move || {
+            start.lay_out(&scratch.workspace())?;
+            home.iter().try_for_each(|home| copy_tree(home, &scratch.home()))?;
+            let callers = std::env::home_dir().unwrap_or_default();
+            login_files.iter().try_for_each(|file| {
+                place(&scratch.home(), file, |copy| fs::copy(callers.join(file), copy).map(drop))
+            })
+        };
+        blocking("copy the workspace and the home", copy).await
+    }
+
+    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Surroundings {
+        let (suite, binding) = (self.suite, &self.bound.binding);
+        let mut environment = minimal_environment(suite.pass_env.iter().chain(&suite.secrets));
+        environment.extend(suite.env.iter().map(|(name, value)| (name.clone(), value.into())));
+        let bubblewrap = binding.bubblewrap.clone().ok().flatten().map(|program| {
+            let concealed = self.shared.sources.private.iter().cloned().collect();
+            Arc::new(Bubblewrap::new(
+                program,
+                suite.mounts.clone(),
+                concealed,
+                binding.cell.harness.policy.network,
+            ))
+        });
+        let writable_mounts = suite
+            .mounts
+            .iter()
+            .filter(|mount| mount.writable)
+            .map(|mount| mount.path.clone())
+            .collect();
+        Surroundings {
+            helper: self.shared.helper.clone(),
+            scratch,
+            environment,
+            bubblewrap,
+            writable_mounts,
+            stopping: Default::default(),
+        }
+    }
+}

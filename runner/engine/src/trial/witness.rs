@@ -1,0 +1,90 @@
+//! Weighs what a runtime says of its turn against what crossed the model wire.
+
+use std::time::Duration;
+
+use proofmark_evidence::Status;
+use proofmark_evidence::payload::{Finish, ResponseOutcome, ToolCalled, TurnOutcome};
+use proofmark_model::TurnWire;
+use proofmark_runtimes::TurnEnd;
+
+use crate::verdict::Verdict;
+
+/// What the runner itself did to the turn.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Interference {
+    pub interrupted: bool,
+    pub denied_a_call: bool,
+}
+
+/// Whether a turn that ended can be judged by its checks.
+pub(super) fn weigh(end: &TurnEnd, wire: &TurnWire, ours: Interference) -> Result<(), Verdict> {
+    let said = end.reason.as_deref().unwrap_or("no reason given");
+    if ours.interrupted && end.outcome != TurnOutcome::Failed {
+        return Ok(());
+    }
+    if let Some(failure) = unrecovered(wire) {
+        return Err(Verdict::error(match end.outcome {
+            TurnOutcome::Failed => format!("{failure}; the runtime said: {said}"),
+            outcome => format!("{failure}, though the runtime called the turn {outcome}"),
+        }));
+    }
+    if wire.last_reply.as_ref().is_some_and(|reply| reply.finish == Some(Finish::Length)) {
+        return Err(Verdict::new(
+            Status::Timeout,
+            "the model's last reply stopped at its token limit",
+        ));
+    }
+    match end.outcome {
+        TurnOutcome::Completed => Ok(()),
+        // Some runtimes end the turn as cancelled when a call is refused.
+        TurnOutcome::Interrupted if ours.denied_a_call => Ok(()),
+        TurnOutcome::Interrupted => {
+            Err(Verdict::error("the runtime cancelled its turn, which nobody asked for"))
+        }
+        TurnOutcome::Exhausted => {
+            Err(Verdict::new(Status::Timeout, format!("the agent ran out of its budget: {said}")))
+        }
+        TurnOutcome::Failed => Err(Verdict::error(format!("the runtime's turn failed: {said}"))),
+    }
+}
+
+/// Why the turn's last model request has no whole reply, if it has none.
+fn unrecovered(wire: &TurnWire) -> Option<String> {
+    match (wire.last_reply.as_ref().map(|reply| reply.outcome), &wire.last_failure) {
+        (Some(ResponseOutcome::Complete), _) => None,
+        (None, None) if wire.last_request.is_none() => None,
+        (Some(ResponseOutcome::Failed | ResponseOutcome::Cut), Some(failure)) => {
+            Some(format!("the model request failed: {failure}"))
+        }
+        _ => Some("the last model request was never answered in full".into()),
+    }
+}
+
+/// Says whose fault it is that time ran out.
+pub(super) fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalled]) -> Verdict {
+    let limit_text = format!("{:.1?}", limit).replace(".0s", "s");
+    let silence =
+        wire.last_heard.filter(|_| wire.last_reply.is_none()).map(|heard| heard.elapsed());
+    let failing = wire.last_reply.as_ref().is_some_and(|reply| {
+        matches!(reply.outcome, ResponseOutcome::Failed | ResponseOutcome::Cut)
+    });
+    if let Some(failure) = wire.last_failure.as_ref().filter(|_| failing && pending.is_empty()) {
+        return Verdict::error(format!(
+            "the runtime had not recovered within {limit_text} from a failed model request: {failure}"
+        ));
+    } else if let Some(silence) = silence.filter(|silence| *silence > limit / 2) {
+        return Verdict::error(format!(
+            "the model provider stalled: it sent nothing for {silence:.1?} of the trial's {limit_text}"
+        ));
+    }
+    let described: Vec<String> = pending
+        .iter()
+        .take(5)
+        .map(|call| format!("`{}` ({}) {}", call.name, call.id, call.arguments))
+        .collect();
+    let waiting = match &described[..] {
+        [] => String::new(),
+        calls => format!(", with a tool call pending: {}", calls.join(", ")),
+    };
+    Verdict::new(Status::Timeout, format!("the agent ran out of time after {limit_text}{waiting}"))
+}

@@ -1,0 +1,223 @@
+//! Starting workspaces: read and stored once a run, and copied fresh for each trial.
+
+mod diff;
+mod tree;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+pub(crate) use diff::{DiffRules, record_changes};
+use proofmark_evidence::payload::FileEntry;
+use proofmark_evidence::{BlobRef, Digest, Log};
+use proofmark_runtimes::place;
+use proofmark_spec::suite::Files;
+use proofmark_spec::{Case, Plan};
+use rayon::prelude::*;
+use tokio::sync::OnceCell;
+use tree::{Entry, MAX_KEPT_FILE_BYTES, Tree, at};
+
+use crate::verdict::{Verdict, blocking};
+
+const FILE_MODE: u32 = 0o644;
+
+/// A source directory, as it was when the run first needed it.
+struct Snapshot {
+    root: PathBuf,
+    tree: Tree,
+    manifest: BlobRef,
+}
+
+type Loading = Arc<OnceCell<Result<Arc<Snapshot>, Verdict>>>;
+
+pub(crate) struct Sources {
+    /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
+    pub private: BTreeSet<PathBuf>,
+    snapshots: Mutex<HashMap<PathBuf, Loading>>,
+}
+
+/// One case's starting workspace.
+#[derive(Default)]
+pub(crate) struct Start {
+    source: Option<Arc<Snapshot>>,
+    files: Files,
+    pub manifests: Vec<BlobRef>,
+}
+
+impl Sources {
+    pub fn new(plan: &Plan, also_private: impl Iterator<Item = PathBuf>) -> Self {
+        let suites = plan.suites.iter().map(|planned| &planned.suite);
+        let hidden =
+            suites.clone().flat_map(|suite| &suite.cases).filter_map(Case::hidden_directory);
+        let paths: BTreeSet<PathBuf> = suites
+            .map(|suite| &*suite.path)
+            .chain(hidden)
+            .map(Path::to_owned)
+            .chain(also_private)
+            .collect();
+        Self {
+            private: paths.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            snapshots: Mutex::default(),
+        }
+    }
+
+    pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Verdict> {
+        let mut start = Start { files: case.files.clone(), ..Start::default() };
+        if let Some(root) = &case.workspace {
+            let loading = self
+                .snapshots
+                .lock()
+                .expect("no holder panics")
+                .entry(root.clone())
+                .or_default()
+                .clone();
+            let snapshot = loading.get_or_init(|| self.snapshot(root, log)).await.clone()?;
+            start.manifests.push(snapshot.manifest);
+            start.source = Some(snapshot);
+        }
+        if !case.files.is_empty() {
+            let mut entries = Vec::new();
+            for (path, content) in &case.files {
+                let kept = log.store(content.as_bytes()).await;
+                entries.push(FileEntry {
+                    path: path.clone(),
+                    state: start.written_entry(path, content).state(Some(kept)),
+                });
+            }
+            start
+                .manifests
+                .push(log.store(serde_json::json!(entries).to_string().as_bytes()).await);
+        }
+        Ok(start)
+    }
+
+    async fn snapshot(&self, root: &Path, log: &Log) -> Result<Arc<Snapshot>, Verdict> {
+        let (root, private, log, runtime) =
+            (root.to_owned(), self.private.clone(), log.clone(), tokio::runtime::Handle::current());
+        let read = move || {
+            // History would give back what is left out, and a worktree's pointer leads outside.
+            let gives_away = |git: &Path| {
+                git.is_file()
+                    || private.iter().any(|path| {
+                        git.parent().is_some_and(|repository| path.starts_with(repository))
+                    })
+            };
+            let mut tree = tree::list(&root, |path| {
+                private.contains(path) || (path.ends_with(".git") && gives_away(path))
+            })?;
+            tree.retain(|_, entry| *entry != Entry::Special);
+            let mut entries = Vec::new();
+            for (path, entry) in &mut tree {
+                let mut content = None;
+                if let Entry::File { mode, bytes, digest } = entry {
+                    let file = root.join(path);
+                    // A read-only checkout must not make the copy read-only.
+                    *mode |= 0o600;
+                    if *bytes <= MAX_KEPT_FILE_BYTES {
+                        let data = fs::read(&file).map_err(at(&file))?;
+                        (*digest, content) =
+                            (Some(Digest::of(&data)), Some(runtime.block_on(log.store(&data))));
+                    } else {
+                        *digest = Some(Digest::of_file(&file).map_err(at(&file))?.0);
+                    }
+                }
+                entries.push(FileEntry {
+                    path: path.to_string_lossy().into_owned(),
+                    state: entry.state(content),
+                });
+            }
+            let manifest = runtime.block_on(log.store(&serde_json::to_vec(&entries)?));
+            Ok(Arc::new(Snapshot { root, tree, manifest }))
+        };
+        blocking("read the workspace", read).await
+    }
+}
+
+impl Start {
+    pub fn is_empty(&self) -> bool {
+        self.manifests.is_empty()
+    }
+
+    pub fn lay_out(&self, workspace: &Path) -> io::Result<()> {
+        if let Some(source) = &self.source {
+            let mut directories =
+                source.tree.iter().filter(|(_, entry)| **entry == Entry::Directory);
+            directories.try_for_each(|(path, _)| fs::create_dir(workspace.join(path)))?;
+            source.tree.par_iter().try_for_each(|(path, entry)| {
+                copy_entry(&source.root.join(path), &workspace.join(path), entry)
+            })?;
+        }
+        self.files.iter().try_for_each(|(path, content)| {
+            let Entry::File { mode, .. } = self.written_entry(path, content) else {
+                unreachable!("it is a file")
+            };
+            place(workspace, Path::new(path), |file| {
+                fs::write(file, content)
+                    .and_then(|()| fs::set_permissions(file, Permissions::from_mode(mode)))
+            })
+        })
+    }
+
+    /// A written file that begins with `#!`, or replaces an executable one, is executable.
+    fn written_entry(&self, path: &str, content: &str) -> Entry {
+        let mode = match self.source.as_ref().and_then(|source| source.tree.get(Path::new(path))) {
+            Some(Entry::File { mode, .. }) => *mode,
+            _ => mode_for(content),
+        };
+        Entry::File {
+            mode,
+            bytes: content.len() as u64,
+            digest: Some(Digest::of(content.as_bytes())),
+        }
+    }
+
+    /// The tree that [`Self::lay_out`] makes.
+    fn tree(&self) -> Tree {
+        let mut tree = self.source.as_ref().map(|source| source.tree.clone()).unwrap_or_default();
+        for (path, content) in &self.files {
+            let parents =
+                Path::new(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+            tree.extend(parents.map(|parent| (parent.to_owned(), Entry::Directory)));
+            if tree.insert(path.into(), self.written_entry(path, content)) == Some(Entry::Directory)
+            {
+                tree.retain(|other, _| other == Path::new(path) || !other.starts_with(path));
+            }
+        }
+        tree
+    }
+}
+
+fn mode_for(content: &str) -> u32 {
+    if content.starts_with("#!") { FILE_MODE | 0o111 } else { FILE_MODE }
+}
+
+fn copy_entry(from: &Path, to: &Path, entry: &Entry) -> io::Result<()> {
+    match entry {
+        Entry::File { mode, .. } => {
+            fs::copy(from, to).and_then(|_| fs::set_permissions(to, Permissions::from_mode(*mode)))
+        }
+        Entry::Link(target) => symlink(target, to),
+        Entry::Directory | Entry::Special => Ok(()),
+    }
+    .map_err(at(from))
+}
+
+/// Puts hidden files in place of whatever the agent left there.
+pub(crate) fn reveal(workspace: &Path, directory: Option<&Path>, files: &Files) -> io::Result<()> {
+    if let Some(root) = directory {
+        for (path, entry) in
+            tree::list(root, |_| false)?.iter().filter(|(_, entry)| **entry != Entry::Directory)
+        {
+            place(workspace, path, |target| copy_entry(&root.join(path), target, entry))?;
+        }
+    }
+    files.iter().try_for_each(|(path, content)| {
+        let permissions = Permissions::from_mode(mode_for(content));
+        place(workspace, Path::new(path), |file| {
+            fs::write(file, content).and_then(|()| fs::set_permissions(file, permissions))
+        })
+    })
+}
