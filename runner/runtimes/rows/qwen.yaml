@@ -3,3 +3,74 @@ package: {npm: "@qwen-code/qwen-code", version: "0.24.4"}
 program: qwen
 node: 22
 wires: [chat]
+capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+controls:
+  removes: [read, write, edit, search, shell, web, mcp, subagent, other]
+  asks: [read, write, edit, search, shell, web, subagent, other]
+  applies: [system_prompt, temperature, reasoning]
+tools:
+  read: [read_file, list_directory, zoom_image, display_image]
+  write: [write_file]
+  edit: [edit, notebook_edit]
+  search: [grep_search, glob, lsp]
+  shell: [run_shell_command, monitor]
+  web: [web_fetch, web_search]
+  mcp: [mcp__*, read_mcp_resource]
+  subagent: [agent, list_agents, send_message]
+  other: [todo_write, skill, task_stop, ask_user_question]
+calls:
+  read: [{name: read_file, arguments: {file_path: "{{ path }}"}}]
+  write: [{name: write_file, arguments: {file_path: "{{ path }}", content: "{{ content }}"}}]
+  edit: [{name: edit, arguments: {file_path: "{{ path }}", old_string: "{{ old }}", new_string: "{{ new }}"}}]
+  search: [{name: grep_search, arguments: {pattern: "{{ pattern }}"}}]
+  shell: [{name: run_shell_command, arguments: {command: "{{ command }}"}}]
+reads_before_changing: true
+instruction_files: [QWEN.md, AGENTS.md]
+login:
+  files: [.qwen/oauth_creds.json]
+acp:
+  late_arguments: true
+  compact_command: /compress
+launch:
+  args:
+    - --acp
+    - --model={{ model }}
+    - --auth-type={{ 'openai' if gateway else 'qwen-oauth' }}
+    # Its own default lets a classifier approve calls.
+    - --approval-mode=default
+    - "{{ '--allowed-mcp-server-names=proofmark-none' if not offers.mcp }}"
+    - "{{ '--append-system-prompt=' ~ system_prompt if system_prompt }}"
+  env:
+    ...gateway:
+      when: "{{ gateway }}"
+      OPENAI_API_KEY: "{{ key }}"
+      OPENAI_BASE_URL: "{{ base_url }}"
+    QWEN_CODE_NO_RELAUNCH: "true"
+    QWEN_CODE_DISABLE_PRECONNECT: "1"
+    QWEN_CODE_SYSTEM_SETTINGS_PATH: "{{ home }}/.proofmark/settings.json"
+  settings_file: .qwen/settings.json
+  files:
+    # System settings win over the workspace's, and ask rules over any allow rule.
+    .proofmark/settings.json:
+      general: {enableAutoUpdate: false, gitCoAuthor: {commit: false, pr: false}}
+      privacy: {usageStatisticsEnabled: false}
+      telemetry: {enabled: false}
+      memory: {enableManagedAutoMemory: false, enableManagedAutoDream: false, enableAutoSkill: false}
+      ui: {enableFollowupSuggestions: false}
+      experimental: {cron: false, agentTeam: false, artifact: false, emitToolUseSummaries: false}
+      model: {reasoningEffort: "{{ reasoning }}"}
+      modelProviders:
+        when: "{{ gateway }}"
+        openai: >-
+          {{ [{'id': model, 'envKey': 'OPENAI_API_KEY', 'baseUrl': base_url, 'generationConfig': {'maxRetries': 0, 'modalities': {'image': true}, 'samplingParams': {'temperature': temperature} if temperature is not none else {} } }] }}
+      permissions:
+        ask: ["{{ screened }}"]
+      tools:
+        approvalMode: default
+        shell: {enableInteractiveShell: false}
+        # Tools found by search would all be called under one name.
+        toolSearch: {enabled: false}
+        disabled:
+          - "{{ denied }}"
+          # These change the approval mode, or act outside the kinds above.
+          - "{{ ['enter_plan_mode', 'exit_plan_mode', 'enter_worktree', 'exit_worktree', 'exec', 'workflow', 'create_sub_session', 'save_memory', 'image_gen', 'record_artifact', 'record_source', 'report_findings', 'get_goal', 'update_goal', 'propose_goal'] }}"
