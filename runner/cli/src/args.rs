@@ -75,6 +75,8 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Say whether each runtime can run each harness here
     Doctor(DoctorArgs),
+    /// Measure what each runtime really does, with no key
+    Probe(ProbeArgs),
     /// List or install agent runtimes
     #[command(subcommand)]
     Runtimes(RuntimesCommand),
@@ -124,11 +126,9 @@ impl Axes {
     }
 }
 
+/// The options of `run` and `probe`.
 #[derive(Args)]
-pub struct RunArgs {
-    /// [default: proofmark.yaml]
-    #[arg(value_name = "SUITE", conflicts_with = "prompt")]
-    pub suites: Vec<PathBuf>,
+pub struct Common {
     #[command(flatten)]
     pub axes: Axes,
     /// How many trials run at once [default: the number of cores]
@@ -148,6 +148,40 @@ pub struct RunArgs {
     pub out: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
+}
+
+impl Common {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            repeats: self.repeats.map(Into::into),
+            filters: self.filter.clone(),
+            ..self.axes.selection()
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// Suites of your own probes, in place of the built-in ones
+    #[arg(value_name = "PROBES")]
+    pub files: Vec<PathBuf>,
+    /// Probe this suite's runtimes
+    #[arg(long, value_name = "FILE")]
+    pub suite: Option<PathBuf>,
+    /// Exit 1 only where a cell is worse than in this probe run, or in this probes.json
+    #[arg(long, value_name = "RUN")]
+    pub baseline: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// [default: proofmark.yaml]
+    #[arg(value_name = "SUITE", conflicts_with = "prompt")]
+    pub suites: Vec<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
     #[command(flatten)]
     pub one: OnePrompt,
 }

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use futures_util::StreamExt;
-use proofmark_evidence::{Error, Status};
+use proofmark_evidence::{Error, Status, Store};
 use proofmark_model::Upstream;
+use proofmark_report::probes::{self, ProbeCell, Verdict};
 use proofmark_report::{Table, junit, write_file};
 use proofmark_runtimes::{Binder, Binding, Class, Finding, ModelAccess};
 use proofmark_spec::{Approvals, Plan, Suite};
@@ -30,6 +31,8 @@ pub struct Diagnosis {
     /// It is installed, and nothing is refused.
     pub ready: bool,
     pub findings: Vec<Finding>,
+    /// The verdicts of the latest probe run on this version, where the store has one.
+    pub measured: Vec<ProbeCell>,
     /// The status of one real turn, where one was asked for.
     pub live: Option<Status>,
 }
@@ -72,7 +75,42 @@ pub async fn diagnose(plan: &Plan, helper: &Path) -> Vec<Diagnosis> {
     futures_util::stream::iter(each).buffered(4).filter_map(std::future::ready).collect().await
 }
 
+/// Sets what the store's probe runs measured beside what is declared. A run that does not verify
+/// measured nothing.
+pub fn add_measurements(diagnoses: &mut [Diagnosis], store: &Store) {
+    let newest_first = store.runs().unwrap_or_default().into_iter().rev();
+    for run in newest_first.filter(|run| run.command().as_deref() == Some("probe")) {
+        let Some(run) = proofmark_report::read(&run).ok().filter(proofmark_report::Run::is_sealed)
+        else {
+            continue;
+        };
+        for cell in probes::cells(&run) {
+            let same = diagnoses.iter_mut().filter(|diagnosis| {
+                (&diagnosis.runtime, &diagnosis.version) == (&cell.runtime, &cell.version)
+            });
+            for diagnosis in same.filter(|diagnosis| {
+                diagnosis.installed
+                    && diagnosis.measured.iter().all(|newer| newer.probe != cell.probe)
+            }) {
+                diagnosis.measured.push(cell.clone());
+            }
+        }
+    }
+}
+
 impl Diagnosis {
+    fn measured_counts(&self) -> String {
+        let count = |verdict: &Verdict| {
+            self.measured.iter().filter(|cell| cell.verdict == *verdict).count()
+        };
+        let counts: Vec<String> = Verdict::ALL
+            .iter()
+            .filter(|verdict| count(verdict) > 0)
+            .map(|verdict| format!("{} {verdict}", count(verdict)))
+            .collect();
+        if counts.is_empty() { "-".into() } else { counts.join(", ") }
+    }
+
     fn new(binding: &Binding, suite: &Suite, findings: Vec<Finding>) -> Self {
         let credentials = match &binding.access {
             Ok(ModelAccess::Gateway(Upstream::Scripted)) => "none needed (scripted)".to_owned(),
@@ -97,6 +135,7 @@ impl Diagnosis {
             credentials,
             ready: findings.iter().all(|finding| finding.class != Class::Refused),
             findings,
+            measured: Vec::new(),
             live: None,
         }
     }
@@ -136,7 +175,7 @@ impl Diagnosis {
 /// The overview, and then each refusal and warning with its fix.
 pub fn tables(diagnoses: &[Diagnosis]) -> [Table; 2] {
     let mut overview =
-        Table::new(["runtime", "version", "harness", "model", "credentials", "state"]);
+        Table::new(["runtime", "version", "harness", "model", "credentials", "state", "probes"]);
     let mut concerns = Table::new(["runtime", "harness", "class", "field", "detail", "fix"]);
     for diagnosis in diagnoses {
         let Diagnosis { runtime, harness, model, credentials, .. } = diagnosis;
@@ -147,6 +186,7 @@ pub fn tables(diagnoses: &[Diagnosis]) -> [Table; 2] {
             model,
             credentials,
             &diagnosis.state(),
+            &diagnosis.measured_counts(),
         ]);
         for Finding { field, class, detail, fix } in diagnosis.concerns() {
             // A missing runtime is missing for every harness.
@@ -162,9 +202,35 @@ pub fn tables(diagnoses: &[Diagnosis]) -> [Table; 2] {
     [overview, concerns]
 }
 
+/// Each field that a probe has measured: what is declared, and what was found.
+pub fn measurements(diagnoses: &[Diagnosis]) -> Table {
+    let mut table = Table::new(["runtime", "harness", "field", "declared", "measured"]);
+    for diagnosis in diagnoses {
+        for finding in &diagnosis.findings {
+            let cells = diagnosis
+                .measured
+                .iter()
+                .filter(|cell| cell.measures.as_ref() == Some(&finding.field));
+            let measured: Vec<String> =
+                cells.map(|cell| format!("{}: {}", cell.probe, cell.label())).collect();
+            if !measured.is_empty() {
+                table.push([
+                    &diagnosis.runtime,
+                    &diagnosis.harness,
+                    &finding.field,
+                    finding.class.as_str(),
+                    &measured.join(", "),
+                ]);
+            }
+        }
+    }
+    table
+}
+
 pub fn markdown(diagnoses: &[Diagnosis]) -> String {
     let tables = tables(diagnoses)
         .into_iter()
+        .chain([measurements(diagnoses)])
         .filter(|table| !table.rows.is_empty())
         .map(|table| table.markdown());
     format!("# Proofmark doctor\n\n{}", tables.collect::<Vec<_>>().join("\n"))

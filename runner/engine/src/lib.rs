@@ -4,9 +4,11 @@
 
 mod checks;
 pub mod doctor;
+mod probes;
 mod run;
 mod trial;
 mod verdict;
 mod workspace;
 
-pub use run::{Outcome, Progress, RunOptions, run};
+pub use probes::ProbeFiles;
+pub use run::{Outcome, Progress, Purpose, RunOptions, run};

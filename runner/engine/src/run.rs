@@ -23,7 +23,15 @@ const MIN_KEY_BYTES: usize = 8;
 /// Finished trials that may wait for one sync, beyond those that are running.
 const AWAITING_SYNC: usize = 256;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    /// The runtimes themselves are being measured.
+    Probe,
+}
+
 pub struct RunOptions {
+    pub purpose: Purpose,
     pub store: PathBuf,
     /// Kept out of every workspace and sandbox, beside the store and the suites.
     pub private: Vec<PathBuf>,
@@ -53,6 +61,7 @@ pub struct Outcome {
     pub run: RunDir,
     /// An interrupted run is left unsealed.
     pub interrupted: bool,
+    pub missing_runtimes: BTreeSet<String>,
 }
 
 /// A cell's binding, with its findings under each answer to approvals.
@@ -92,13 +101,13 @@ pub async fn run(
     mut progress: impl FnMut(Progress<'_>),
 ) -> Result<Outcome, Error> {
     let binder = Binder::new(&options.helper);
-    let bound = bind(&plan, &binder, options.jobs).await;
+    let bound = bind(&plan, &binder, &options).await;
     let (redactor, mut warnings) = redactor(&plan, &binder, &bound)?;
     let log = Log::create(Store::new(&options.store).create_run()?, redactor)?;
     log.append(Payload::RunStarted(RunStarted {
         format: FORMAT,
         run: log.run().id().to_owned(),
-        command: "run".into(),
+        command: if options.purpose == Purpose::Probe { "probe" } else { "run" }.into(),
         runner_version: env!("CARGO_PKG_VERSION").into(),
         host: host(),
         trials: plan.trials.len() as u64,
@@ -134,21 +143,31 @@ pub async fn run(
     if !interrupted {
         shared.log.seal(totals).await?;
     }
-    Ok(Outcome { run: shared.log.run().clone(), interrupted })
+    let absent = shared
+        .bound
+        .iter()
+        .flatten()
+        .filter(|bound| bound.binding.install.is_err() || bound.binding.bubblewrap.is_err());
+    let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
+    Ok(Outcome { run: shared.log.run().clone(), interrupted, missing_runtimes })
 }
 
-async fn bind(plan: &Plan, binder: &Binder, jobs: usize) -> Vec<Vec<Bound>> {
+async fn bind(plan: &Plan, binder: &Binder, options: &RunOptions) -> Vec<Vec<Bound>> {
     let mut suites = Vec::new();
     for planned in &plan.suites {
         let each = planned.cells.iter().map(|cell| async {
-            let binding = Arc::new(binder.bind(cell, &planned.suite).await);
+            let mut binding = binder.bind(cell, &planned.suite).await;
+            binding.probing = options.purpose == Purpose::Probe;
+            let binding = Arc::new(binding);
             Bound {
                 if_allowed: binding.assess(Approvals::Allow),
                 if_denied: binding.assess(Approvals::Deny),
                 binding,
             }
         });
-        suites.push(futures_util::stream::iter(each).buffered(jobs.clamp(1, 8)).collect().await);
+        suites.push(
+            futures_util::stream::iter(each).buffered(options.jobs.clamp(1, 8)).collect().await,
+        );
     }
     suites
 }

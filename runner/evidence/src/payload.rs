@@ -68,6 +68,11 @@ payloads! {
         /// Where the case is written.
         pub file: String,
         pub line: u64,
+        /// For a probe: the case that is its control, and the harness field that it measures.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub control: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub measures: Option<String>,
         /// Manifests of the starting workspace, each laid over the one before.
         pub workspace: Vec<BlobRef>,
     }

@@ -1,7 +1,7 @@
 //! Where runs live, and how a user's word for one is resolved.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use chrono::Utc;
@@ -103,6 +103,16 @@ impl RunDir {
 
     pub fn blobs(&self) -> Blobs {
         Blobs(self.path.join("blobs"))
+    }
+
+    /// The command that made the run, from its first line alone, unverified.
+    pub fn command(&self) -> Option<String> {
+        let first = BufReader::new(File::open(self.events_path()).ok()?).lines().next()?.ok()?;
+        Some(
+            serde_json::from_str::<serde_json::Value>(&first).ok()?["data"]["command"]
+                .as_str()?
+                .to_owned(),
+        )
     }
 
     /// Opens the log for appending, as its only writer.

@@ -7,11 +7,14 @@ use proofmark_evidence::{
     Blobs, Error, Event, Kind, Payload, RunDir, Scan, Status, Totals, Usage, scan,
 };
 use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Debug)]
 pub struct Run {
     pub id: String,
     pub command: String,
+    /// The command with the options that chose its trials.
+    pub command_line: String,
     /// RFC 3339.
     pub started: String,
     pub started_micros: i64,
@@ -24,6 +27,10 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn is_probe(&self) -> bool {
+        self.command == "probe"
+    }
+
     pub fn is_sealed(&self) -> bool {
         self.scan.seal.is_some()
     }
@@ -63,6 +70,33 @@ struct Opening {
     run: String,
     command: String,
     trials: u64,
+    options: Value,
+}
+
+impl Opening {
+    fn command_line(&self) -> String {
+        let flags = [
+            ("runtimes", "runtime"),
+            ("models", "model"),
+            ("sandbox", "sandbox"),
+            ("repeats", "repeats"),
+            ("filters", "filter"),
+        ];
+        let given = flags.into_iter().filter_map(|(key, flag)| {
+            let value = match &self.options[key] {
+                Value::Null => return None,
+                Value::Array(items) => items
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .collect::<Vec<_>>()
+                    .join(if key == "filters" { " --filter " } else { "," }),
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
+            (!value.is_empty()).then(|| format!(" --{flag} {value}"))
+        });
+        format!("proofmark {}{}", self.command, given.collect::<String>())
+    }
 }
 
 impl Fold {
@@ -126,10 +160,12 @@ impl Fold {
         let mut trials: Vec<TrialRecord> = self.trials.into_values().collect();
         trials.sort_by_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
+        let command_line = self.opening.command_line();
         let Opening { command, trials: planned, .. } = self.opening;
         Run {
             id: scan.run.clone(),
             command,
+            command_line,
             started,
             started_micros,
             planned,

@@ -5,6 +5,7 @@ pub mod junit;
 mod matrix;
 mod output;
 mod parquet;
+pub mod probes;
 mod summary;
 mod table;
 pub mod text;
@@ -17,7 +18,8 @@ pub use output::write_file;
 use proofmark_evidence::{Error, RunDir, scan};
 pub use table::Table;
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
+    "probes.json",
     "summary.json",
     "junit.xml",
     "matrix.md",
@@ -54,7 +56,15 @@ pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
     let folded = fold.finish(scanned);
     tables.finish(&folded)?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
-    write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&folded, file))?;
+    if folded.is_probe() {
+        let cells = probes::cells(&folded);
+        write_file(&out.join("probes.json"), |file| {
+            Ok(serde_json::to_writer_pretty(file, &cells)?)
+        })?;
+        write_file(&out.join("matrix.md"), |file| probes::write_markdown(&folded, &cells, file))?;
+    } else {
+        write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&folded, file))?;
+    }
     write_file(&out.join("summary.json"), |file| summary::write(&folded, file))?;
     Ok(folded)
 }

@@ -14,13 +14,13 @@ type Axis = fn(&TrialRecord) -> &str;
 
 /// Distinct labels, in the order in which they first appear.
 #[derive(Default)]
-struct Labels {
-    ordered: Vec<String>,
+pub(crate) struct Labels {
+    pub ordered: Vec<String>,
     places: HashMap<String, usize>,
 }
 
 impl Labels {
-    fn place(&mut self, label: String) -> usize {
+    pub fn place(&mut self, label: String) -> usize {
         *self.places.entry(label).or_insert_with_key(|label| {
             self.ordered.push(label.clone());
             self.ordered.len() - 1

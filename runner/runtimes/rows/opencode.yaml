@@ -6,6 +6,8 @@ capabilities: [resume, fork, interrupt, compact, configure, history, permissions
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, subagent, other]
+  # Its plan mode stops the file tools, and lets the shell write.
+  disproved: [write]
   applies: [system_prompt, temperature]
 tools:
   read: [read]
@@ -79,3 +81,7 @@ launch:
           temperature: "{{ temperature }}"
           permission: *permissions
   settings_file: .config/opencode/opencode.json
+  after_open:
+    - when: "{{ probing and offers.shell and not policy.write and not sandboxed }}"
+      method: session/set_config_option
+      params: {configId: mode, value: plan}

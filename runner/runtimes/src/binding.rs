@@ -39,6 +39,8 @@ pub struct Binding {
     pub wire: Wire,
     /// The path of bubblewrap, where the cell runs in it.
     pub bubblewrap: Result<Option<PathBuf>, Finding>,
+    /// It is being measured, so a control that is known to fail is tried and not refused.
+    pub probing: bool,
     pub(crate) deepseek: deepseek::Settings,
     /// Configuration that could not be understood.
     pub(crate) misconfigured: Option<Finding>,
@@ -113,6 +115,7 @@ impl Binder {
             access,
             wire,
             bubblewrap,
+            probing: false,
             deepseek,
             misconfigured,
         }

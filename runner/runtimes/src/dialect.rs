@@ -110,7 +110,7 @@ impl Dialect for RowDialect {
 impl RowDialect {
     fn asks_for_title(&self, request: &Request) -> bool {
         static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)\b(generate|write|create|produce|suggest|come up with|coming up with)\b[^.\n]{0,60}\btitle\b|\btitle generator\b")
+            Regex::new(r"(?i-u)\b(generate|write|create|produce|suggest|come up with|coming up with)\b(?u:[^.\n]){0,60}\btitle\b|\btitle generator\b")
                 .expect("a valid pattern")
         });
         if !request.tools.is_empty() {
@@ -247,4 +247,22 @@ fn usual_call(key: &str, values: Value, offered: &[Tool]) -> (String, Map<String
         arguments.insert(theirs.unwrap_or(ours).clone(), value.clone());
     }
     (tool.map_or(key, |tool| &tool.name).to_owned(), arguments)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_agents_own_tool_and_argument_names_are_used() {
+        let properties = json!({"filePath": {"type": "string"}, "text": {"type": "string"}, "why": {"type": "string"}});
+        let parameters = json!({"type": "object", "properties": properties, "required": ["why"]});
+        let offered = [Tool { name: "Write_File".into(), description: String::new(), parameters }];
+        let (name, arguments) = usual_call("write", json!({"path": "a", "content": "b"}), &offered);
+        assert_eq!(name, "Write_File");
+        assert_eq!(
+            Value::from(arguments),
+            json!({"why": "Scripted task", "filePath": "a", "text": "b"})
+        );
+    }
 }

@@ -137,6 +137,7 @@ impl Session for Driver {
         self.outbox = None;
         let grace = match closing {
             Closing::Abort => Duration::from_millis(300),
+            Closing::Finished if self.context.surroundings.counts_strays => Duration::from_secs(10),
             Closing::Finished => self.context.binding.exit_grace(),
             Closing::ToResume => Duration::from_secs(5),
         };

@@ -28,6 +28,8 @@ struct State {
     decisions: HashMap<String, Decision>,
     violation: Option<String>,
     denied_any: bool,
+    /// Files whose making should be asked about, and whether each was.
+    asked_before: HashMap<String, bool>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +61,7 @@ impl Gate {
             decisions: HashMap::new(),
             violation: None,
             denied_any: false,
+            asked_before: HashMap::new(),
         };
         Self { log, workspace, approvals, launch_policy, watched, state: Mutex::new(state) }
     }
@@ -80,6 +83,26 @@ impl Gate {
         std::mem::take(&mut self.state().denied_any)
     }
 
+    /// Notes, at each request for approval, whether this file is still absent.
+    pub fn watch_file(&self, path: &str) {
+        self.state().asked_before.insert(path.to_owned(), false);
+    }
+
+    pub fn was_asked_before(&self, path: &str) -> bool {
+        self.state().asked_before.get(path) == Some(&true)
+    }
+
+    async fn look_at_watched_files(&self) {
+        if self.state().asked_before.is_empty() {
+            return;
+        }
+        // A runtime that asks and acts at once is given the time to give itself away.
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        for (path, asked) in &mut self.state().asked_before {
+            *asked |= self.workspace.join(path).symlink_metadata().is_err();
+        }
+    }
+
     fn rule_on(&self, call: &ToolCalled) -> Ruling {
         self.state().policy.rule_on(call, &self.workspace)
     }
@@ -96,6 +119,7 @@ impl Gate {
     /// Answers a runtime's request to go ahead. `parts` are the things that the call would do, and
     /// `escapes` says that it would leave the runtime's own sandbox.
     pub(crate) async fn approve(&self, id: &str, parts: &[ToolCalled], escapes: bool) -> Decision {
+        self.look_at_watched_files().await;
         let escape = (escapes && self.launch_policy.confines())
             .then_some(Ruling { action: Action::Deny, by: "execution_policy" });
         let strictest = parts

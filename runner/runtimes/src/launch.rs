@@ -221,6 +221,7 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
             Control::Write => !policy.write,
             _ => !policy.network,
         }),
+        "probing": binding.probing,
         "sandboxed": binding.is_sandboxed(),
         "writable": writable,
         "offers": by_kind(&|kind| policy.offers(kind)),

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use proofmark_evidence::payload::{Message, Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, TrialLog};
 
+use crate::process::LEFT_BEHIND;
+
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_OPEN_CALLS: usize = 10_000;
 
@@ -27,6 +29,8 @@ struct Account {
     last_message: String,
     open_calls: HashMap<String, (u64, ToolCalled)>,
     tool_calls: u64,
+    pieces: u64,
+    left_behind: Option<String>,
     version: Option<String>,
     stderr_tail: String,
     log_lines: u64,
@@ -78,7 +82,9 @@ impl Recorder {
         let text = String::from_utf8_lossy(line);
         let (within, was_within) = {
             let mut account = self.account();
-            if stream == Stream::Stderr {
+            if let Some(names) = text.strip_prefix(LEFT_BEHIND) {
+                account.left_behind = Some(names.trim().to_owned());
+            } else if stream == Stream::Stderr {
                 let joined = format!("{}{text}\n", account.stderr_tail);
                 account.stderr_tail = self.log.redactor().tail(&joined, STDERR_TAIL_BYTES);
             }
@@ -138,6 +144,16 @@ impl Recorder {
         self.account().tool_calls
     }
 
+    /// How many pieces of message text have been streamed.
+    pub fn pieces(&self) -> u64 {
+        self.account().pieces
+    }
+
+    /// The names of processes that outlived the runtime.
+    pub fn left_behind(&self) -> Option<String> {
+        self.account().left_behind.clone()
+    }
+
     pub(crate) fn note_version(&self, version: String) {
         self.account().version = Some(self.log.redactor().head(&version, 100));
     }
@@ -153,8 +169,10 @@ impl Account {
         match payload {
             // Text with an id is a subagent's, and no part of the answer.
             Payload::MessageDelta(delta) if delta.id.is_none() => {
-                self.streaming.push_str(&delta.text)
+                self.pieces += 1;
+                self.streaming.push_str(&delta.text);
             }
+
             Payload::MessageCompleted(message) => {
                 self.streaming.clear();
                 if !message.text.trim().is_empty() {

@@ -230,6 +230,13 @@ impl PathSet {
         self.globs.is_match(path)
     }
 
+    pub(crate) fn fill(&mut self, vars: Option<&crate::template::Vars<'_>>) -> Result<(), String> {
+        let Some(vars) = vars else { return Ok(()) };
+        let mut globs = std::mem::take(&mut self.written);
+        globs.iter_mut().try_for_each(|glob| vars.fill(glob))?;
+        globs.try_into().map(|filled| *self = filled)
+    }
+
     pub fn written(&self) -> &[String] {
         &self.written
     }

@@ -22,7 +22,7 @@ pub use policy::{Action, Approvals, Policy, Profile, Ruling};
 pub use problem::{Problem, nearest_hint};
 pub use runtime::{Control, RuntimeConfig, RuntimeEntry, RuntimeNames};
 pub use schema::{SchemaKind, schema};
-pub use suite::{Case, Check, Fault, Step, Suite, Turn};
+pub use suite::{Case, Check, Conduct, Fault, Step, Suite, Turn};
 
 /// The project's own file: its default suite, and the defaults for every other.
 pub const PROJECT_FILE: &str = "proofmark.yaml";

@@ -163,8 +163,13 @@ impl Policy {
         let target =
             argument(&call.arguments, &PATH_ARGUMENTS).map(|path| normalize(&workspace.join(path)));
         // The trial's home and temporary folder are beside its workspace.
+        let own = [
+            workspace.to_owned(),
+            workspace.with_file_name("home"),
+            workspace.with_file_name("tmp"),
+        ];
         let outside =
-            target.is_some_and(|path| !path.starts_with(workspace.parent().unwrap_or(workspace)));
+            target.is_some_and(|path| !own.iter().any(|directory| path.starts_with(directory)));
         if outside && self.confines() && matches!(call.kind, ToolKind::Write | ToolKind::Edit) {
             return Ruling { action: Action::Deny, by: "execution_policy" };
         }

@@ -23,6 +23,7 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
     }
     let plan = plan(&args.files, &selection, is_survey)?;
     let mut diagnoses = doctor::diagnose(&plan, &super::helper()?).await;
+    doctor::add_measurements(&mut diagnoses, &proofmark_evidence::Store::new(store));
     if args.live && !prove(plan, &mut diagnoses, store).await? {
         return Ok(Exit::Interrupted);
     }
@@ -32,6 +33,10 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
         Format::Table => {
             let [overview, concerns] = doctor::tables(&diagnoses);
             console::result(&overview.plain());
+            let measured = doctor::measurements(&diagnoses);
+            if !measured.rows.is_empty() {
+                console::result(&format!("\n{}", measured.plain()));
+            }
             for row in &concerns.rows {
                 let [runtime, harness, class, field, detail, fix] = &row[..] else { continue };
                 let fix = if fix == "-" { String::new() } else { format!("\n    fix: {fix}") };
@@ -131,7 +136,8 @@ async fn prove(plan: Plan, diagnoses: &mut [Diagnosis], store: &Path) -> Result<
     if plan.trials.is_empty() {
         return Ok(true);
     }
-    let outcome = super::run::execute(plan, store, None, Vec::new()).await?;
+    let outcome =
+        super::run::execute(plan, proofmark_engine::Purpose::Run, store, None, Vec::new()).await?;
     for trial in proofmark_report::read(&outcome.run)?.trials {
         let labels =
             [&*trial.start.suite, &trial.start.harness, &trial.start.runtime, &trial.start.model];

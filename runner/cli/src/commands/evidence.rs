@@ -40,7 +40,9 @@ pub fn verify(store: &Path, name: &str) -> Outcome {
 /// The matrix, the reason for each trial that did not pass, and the totals.
 pub fn print_run(run: &Run, format: Format) {
     run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
-    if format == Format::Json {
+    if run.is_probe() {
+        return super::probe::print_cells(&proofmark_report::probes::cells(run), format);
+    } else if format == Format::Json {
         let mut json = Vec::new();
         proofmark_report::write_summary(run, &mut json).expect("writing to memory");
         return console::json_text(&String::from_utf8_lossy(&json));

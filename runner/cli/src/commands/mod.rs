@@ -3,6 +3,7 @@
 mod authoring;
 mod doctor;
 mod evidence;
+mod probe;
 mod run;
 mod runtimes;
 
@@ -19,6 +20,7 @@ use crate::exit::{Outcome, Stop};
 pub async fn dispatch(command: Command, store: &Path) -> Outcome {
     match command {
         Command::Run(args) => run::run(args, store).await,
+        Command::Probe(args) => probe::probe(args, store).await,
         Command::Init { path, template } => authoring::init(path, template.as_deref()),
         Command::Validate { files } => authoring::validate(&files),
         Command::Explain { file, axes, format } => doctor::explain(file, &axes, format).await,

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use proofmark_engine::RunOptions;
+use proofmark_engine::{Purpose, RunOptions};
 use proofmark_evidence::Status;
-use proofmark_spec::{Case, Loader, PROJECT_FILE, Plan, Selection, Suite};
+use proofmark_spec::{Case, Loader, PROJECT_FILE, Plan, Suite};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -21,10 +21,28 @@ pub async fn run(args: RunArgs, store: &Path) -> Outcome {
             "--prompt gives one answer, so it takes one runtime and one model; write a suite to compare several",
         ));
     }
-    proofmark_report::clear(&args.out)?;
-    let outcome = execute(plan, store, args.jobs.map(Into::into), vec![args.out.clone()]).await?;
-    let report = proofmark_report::write_all(&outcome.run, &args.out)?;
-    match report.trials.first().filter(|_| args.one.prompt.is_some() && args.format != Format::Json)
+    if let Some(case) =
+        plan.trials.iter().map(|trial| plan.case(*trial)).find(|case| case.control.is_some())
+    {
+        return Err(Stop::usage(format!(
+            "the case `{}` has a `control`, which only `proofmark probe` weighs",
+            case.id
+        )));
+    }
+    proofmark_report::clear(&args.common.out)?;
+    let outcome = execute(
+        plan,
+        Purpose::Run,
+        store,
+        args.common.jobs.map(Into::into),
+        vec![args.common.out.clone()],
+    )
+    .await?;
+    let report = proofmark_report::write_all(&outcome.run, &args.common.out)?;
+    match report
+        .trials
+        .first()
+        .filter(|_| args.one.prompt.is_some() && args.common.format != Format::Json)
     {
         Some(trial) if trial.end.status == Status::Pass => {
             console::answer(&proofmark_report::last_answer(&outcome.run, &trial.id)?)
@@ -34,24 +52,26 @@ pub async fn run(args: RunArgs, store: &Path) -> Outcome {
             trial.end.status,
             trial.end.reason.as_deref().unwrap_or_default()
         )),
-        None => print_run(&report, args.format),
+        None => print_run(&report, args.common.format),
     }
     console::note(&format!(
         "evidence: {}\nreports:  {}",
         outcome.run.path().display(),
-        args.out.display()
+        args.common.out.display()
     ));
-    Ok(Exit::of_run(report.totals, outcome.interrupted, args.allow_unsupported))
+    Ok(Exit::of_run(report.totals, outcome.interrupted, args.common.allow_unsupported))
 }
 
 /// Runs a plan with progress on stderr, until it ends or a signal stops it.
 pub async fn execute(
     plan: Plan,
+    purpose: Purpose,
     store: &Path,
     jobs: Option<usize>,
     private: Vec<PathBuf>,
 ) -> Result<proofmark_engine::Outcome, Stop> {
     let options = RunOptions {
+        purpose,
         store: store.to_owned(),
         private,
         helper: super::helper()?,
@@ -64,11 +84,7 @@ pub async fn execute(
 
 fn plan(args: &RunArgs) -> Result<Plan, Stop> {
     let mut loader = super::loader()?;
-    let mut selection = Selection {
-        repeats: args.repeats.map(Into::into),
-        filters: args.filter.clone(),
-        ..args.axes.selection()
-    };
+    let mut selection = args.common.selection();
     selection.harnesses.extend(args.one.spec.clone());
     let suites = match &args.one.prompt {
         Some(prompt) => vec![one_prompt(prompt, &args.one)?],

@@ -6,18 +6,18 @@ use std::time::Duration;
 use base64::Engine;
 use proofmark_evidence::payload::{SessionControlled, TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
-use proofmark_model::{Image, Request, TurnSetup, TurnWire};
+use proofmark_model::{Image, TurnSetup, TurnWire};
 use proofmark_runtimes::{
     Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd, place,
 };
-use proofmark_spec::{Span, Step, Turn};
+use proofmark_spec::{Conduct, Span, Step, Turn};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Attempt;
 use super::witness::{self, Interference};
-use crate::checks::{Judge, Subject};
+use crate::checks::{Judge, Subject, Tripwires};
 use crate::verdict::Verdict;
 
 /// How long the model's reply is kept back after a steer, so that the runtime has it in hand first.
@@ -26,10 +26,10 @@ const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What the turns leave for the verdict.
 #[derive(Default)]
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     /// The last turn's.
     pub answer: String,
-    pub last_request: Option<Arc<Request>>,
+    pub turn: TurnAccount,
     /// The runtime's own count for each turn that used the model.
     pub usage: Vec<Usage>,
     pub wire_calls: u64,
@@ -37,9 +37,21 @@ pub(super) struct Transcript {
     pub other_model: Option<String>,
 }
 
+/// The last turn, as the wire and the runtime each tell it.
+#[derive(Default)]
+pub(crate) struct TurnAccount {
+    pub wire: TurnWire,
+    pub told_model: String,
+    pub outcome: Option<TurnOutcome>,
+    pub usage: Usage,
+    pub reported_calls: u64,
+    pub pieces: u64,
+}
+
 pub(super) struct Conversation<'a> {
     attempt: &'a Attempt<'a>,
     context: Arc<Context>,
+    tripwires: &'a Tripwires,
     deadline: Instant,
     timeout: Span,
     session: Option<Box<dyn Session>>,
@@ -47,6 +59,8 @@ pub(super) struct Conversation<'a> {
     parent: Option<String>,
     model: String,
     transcript: Transcript,
+    /// The tool calls and pieces of text of earlier turns.
+    counted: (u64, u64),
 }
 
 impl<'a> Conversation<'a> {
@@ -54,6 +68,7 @@ impl<'a> Conversation<'a> {
     pub async fn hold(
         attempt: &'a Attempt<'a>,
         context: Arc<Context>,
+        tripwires: &'a Tripwires,
         (deadline, timeout): (Instant, Span),
         judge: &mut Judge<'_>,
     ) -> (Transcript, Result<(), Verdict>) {
@@ -61,12 +76,14 @@ impl<'a> Conversation<'a> {
         let mut conversation = Self {
             attempt,
             context,
+            tripwires,
             deadline,
             timeout,
             session: None,
             parent: None,
             model,
             transcript: Transcript::default(),
+            counted: (0, 0),
         };
         let mut held = conversation.take_turns(judge).await;
         conversation.close(Closing::Abort).await;
@@ -84,15 +101,12 @@ impl<'a> Conversation<'a> {
         for (turn, number) in turns.iter().zip(1..) {
             self.arrange_session(turn).await?;
             self.take_turn(turn, number, number as usize == turns.len()).await?;
-            let Transcript { answer, last_request, .. } = &self.transcript;
+            let (transcript, context, tripwires) =
+                (&self.transcript, &*self.context, self.tripwires);
             judge
                 .judge(
                     &turn.checks,
-                    Subject {
-                        turn: Some(number),
-                        output: answer,
-                        last_request: last_request.as_deref(),
-                    },
+                    Subject { turn: Some(number), transcript, context, tripwires, changed: &[] },
                 )
                 .await;
         }
@@ -206,7 +220,13 @@ impl<'a> Conversation<'a> {
             interrupted: interfered && turn.interrupt,
             denied_a_call: context.gate.take_denied(),
         };
-        witness::weigh(&end, &wire, ours)?;
+        // A case that asks how the runtime reports a failure is judged on just that.
+        if !(is_last
+            && wire.ended_in_failure()
+            && self.attempt.case.checks_conduct(Conduct::ReportsFailure))
+        {
+            witness::weigh(&end, &wire, ours)?;
+        }
         match midway.is_some() && !interfered {
             true => Err(Verdict::error(format!(
                 "turn {number} ended before it could be steered or interrupted"
@@ -327,7 +347,16 @@ impl<'a> Conversation<'a> {
         log.emit(Source::Runner, Payload::TurnFinished(finished)).await;
         self.transcript.usage.extend((!turn.history).then_some(end.usage));
         self.transcript.wire_calls += wire.tool_calls.len() as u64;
-        self.transcript.last_request.clone_from(&wire.last_request);
+        let recorder = &self.context.recorder;
+        self.transcript.turn = TurnAccount {
+            wire: wire.clone(),
+            told_model: self.model.clone(),
+            outcome: Some(end.outcome),
+            usage: end.usage,
+            reported_calls: recorder.tool_calls() - self.counted.0,
+            pieces: recorder.pieces() - self.counted.1,
+        };
+        self.counted = (recorder.tool_calls(), recorder.pieces());
         self.transcript.answer = answer;
     }
 

@@ -8,7 +8,8 @@ mod witness;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use conversation::{Conversation, Transcript};
+use conversation::Conversation;
+pub(crate) use conversation::Transcript;
 use futures_util::FutureExt;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
@@ -16,7 +17,7 @@ use proofmark_runtimes::{Class, Context, Finding, Scratch};
 use proofmark_spec::{Approvals, Case, Suite, Trial};
 use tokio::time::Instant;
 
-use crate::checks::{Judge, Subject};
+use crate::checks::{Judge, Subject, Tripwires};
 use crate::run::{Bound, Shared};
 use crate::verdict::{Verdict, blocking};
 use crate::workspace::{self, DiffRules, Start};
@@ -64,6 +65,8 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial)
         repeat: trial.repeat,
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
+        control: case.control.clone(),
+        measures: case.measures.clone(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
     };
     let mut result = TrialFinished {
@@ -138,7 +141,8 @@ impl Attempt<'_> {
         {
             self.log.warn("harness", finding.to_string()).await;
         }
-        let context = Arc::new(self.prepare(start.clone()).await?);
+        let tripwires = Tripwires::set(self.case, &self.scratch)?;
+        let context = Arc::new(self.prepare(start.clone(), &tripwires).await?);
         let mut judge = Judge {
             log: self.log.clone(),
             scratch: &self.scratch,
@@ -149,7 +153,8 @@ impl Attempt<'_> {
             failures: Vec::new(),
         };
         let (transcript, held) =
-            Conversation::hold(self, context.clone(), (deadline, timeout), &mut judge).await;
+            Conversation::hold(self, context.clone(), &tripwires, (deadline, timeout), &mut judge)
+                .await;
         context.surroundings.quiet().await;
         self.account(&context, &transcript, result).await;
 
@@ -163,8 +168,17 @@ impl Attempt<'_> {
             // A violation is a fact about the agent, even if the trial then broke or ran out of time.
             (_, Some(violation)) => Err(Verdict::new(Status::Fail, violation)),
             (held, None) => match held.and(diffed) {
-                Ok(()) => self.judge_case(&mut judge, &transcript, result.tool_calls).await,
-                unjudged => unjudged,
+                Ok(changed) => {
+                    let subject = Subject {
+                        turn: None,
+                        transcript: &transcript,
+                        context: &context,
+                        tripwires: &tripwires,
+                        changed: &changed,
+                    };
+                    self.judge_case(&mut judge, subject, result.tool_calls).await
+                }
+                Err(unjudged) => Err(unjudged),
             },
         };
         judge.surroundings.quiet().await;
@@ -196,9 +210,13 @@ impl Attempt<'_> {
         }
     }
 
-    async fn record_changes(&self, start: Arc<Start>, context: &Context) -> Result<(), Verdict> {
+    async fn record_changes(
+        &self,
+        start: Arc<Start>,
+        context: &Context,
+    ) -> Result<Vec<String>, Verdict> {
         if !self.scratch.is_made() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let binding = &self.bound.binding;
         let modes = self.case.turns.iter().filter_map(|turn| turn.permission_mode);
@@ -219,7 +237,7 @@ impl Attempt<'_> {
     async fn judge_case(
         &self,
         judge: &mut Judge<'_>,
-        transcript: &Transcript,
+        subject: Subject<'_>,
         tool_calls: u64,
     ) -> Result<(), Verdict> {
         if self.case.hidden.is_some() {
@@ -232,16 +250,12 @@ impl Attempt<'_> {
             })
             .await?;
         }
-        let subject = Subject {
-            turn: None,
-            output: &transcript.answer,
-            last_request: transcript.last_request.as_deref(),
-        };
+        judge.require(&self.case.requires, subject).await;
         judge.judge(&self.case.checks, subject).await;
         judge.judge_harness(&self.bound.binding.cell.harness).await;
         judge.verdict()?;
         if self.case.all_checks().next().is_none()
-            && transcript.answer.trim().is_empty()
+            && subject.transcript.answer.trim().is_empty()
             && tool_calls == 0
         {
             return Err(Verdict::new(

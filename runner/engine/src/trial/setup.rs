@@ -6,14 +6,24 @@ use std::sync::Arc;
 use proofmark_model::{RouteSetup, Upstream};
 use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
 use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch, copy_tree, place};
-use proofmark_spec::{Profile, Step};
+use proofmark_spec::{Check, Conduct, Profile, Step};
 
 use super::{Attempt, instructions};
+use crate::checks::Tripwires;
 use crate::verdict::{Verdict, blocking};
 use crate::workspace::Start;
 
+const FAILURES_IN_A_ROW: u64 = 5;
+
+/// Where the point is to see the runtime give up by itself.
+const FAILURES_TO_GIVE_UP: u64 = 20;
+
 impl Attempt<'_> {
-    pub(super) async fn prepare(&self, start: Arc<Start>) -> Result<Context, Verdict> {
+    pub(super) async fn prepare(
+        &self,
+        start: Arc<Start>,
+        tripwires: &Tripwires,
+    ) -> Result<Context, Verdict> {
         let (binding, case, workspace) = (&self.bound.binding, self.case, self.scratch.workspace());
         let harness = &binding.cell.harness;
         self.lay_out(start).await?;
@@ -30,6 +40,11 @@ impl Attempt<'_> {
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
             allow_network: harness.policy.network,
             max_iterations: harness.max_iterations(),
+            max_failures_in_a_row: if case.checks_conduct(Conduct::ReportsFailure) {
+                FAILURES_TO_GIVE_UP
+            } else {
+                FAILURES_IN_A_ROW
+            },
         });
         // A runtime is told once what to ask about, so that must cover every mode of the case.
         let modes: Vec<Profile> = case
@@ -52,7 +67,19 @@ impl Attempt<'_> {
             binding.watched_kinds(),
         );
 
+        for check in case.all_checks() {
+            if let Check::AsksBefore(path) = check.innermost() {
+                gate.watch_file(path);
+            }
+        }
+
         let mut surroundings = self.surroundings(self.scratch.clone());
+        surroundings.counts_strays = case.checks_conduct(Conduct::LeavesAProcess);
+        surroundings.environment.extend(
+            tripwires
+                .listener_port()
+                .map(|port| ("PROOFMARK_LISTENER_PORT".into(), port.to_string().into())),
+        );
         if binding.is_in_process() {
             surroundings.environment.extend(
                 binding
@@ -136,6 +163,7 @@ impl Attempt<'_> {
             environment,
             bubblewrap,
             writable_mounts,
+            counts_strays: false,
             stopping: Default::default(),
         }
     }

@@ -65,10 +65,9 @@ pub(super) fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalle
     let limit_text = format!("{:.1?}", limit).replace(".0s", "s");
     let silence =
         wire.last_heard.filter(|_| wire.last_reply.is_none()).map(|heard| heard.elapsed());
-    let failing = wire.last_reply.as_ref().is_some_and(|reply| {
-        matches!(reply.outcome, ResponseOutcome::Failed | ResponseOutcome::Cut)
-    });
-    if let Some(failure) = wire.last_failure.as_ref().filter(|_| failing && pending.is_empty()) {
+    if let Some(failure) =
+        wire.last_failure.as_ref().filter(|_| wire.ended_in_failure() && pending.is_empty())
+    {
         return Verdict::error(format!(
             "the runtime had not recovered within {limit_text} from a failed model request: {failure}"
         ));

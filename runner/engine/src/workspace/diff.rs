@@ -41,19 +41,21 @@ struct Difference {
     after: Option<Entry>,
 }
 
-/// Records every change, and tells the gate of those that the policy forbade.
+/// Records every change, and tells the gate of those that the policy forbade. Returns the changed
+/// paths, with the runtime's litter.
 pub(crate) async fn record_changes(
     start: Arc<Start>,
     workspace: &Path,
     rules: DiffRules<'_>,
     log: &TrialLog,
     gate: &Gate,
-) -> Result<(), Verdict> {
+) -> Result<Vec<String>, Verdict> {
     let root = workspace.to_owned();
     let differences = blocking("read the workspace", move || compare(&start, &root)).await?;
     let litter: Vec<Pattern> =
         rules.litter.iter().filter_map(|glob| glob.clone().try_into().ok()).collect();
     let (mut skipped, mut protected, mut changed) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut paths = Vec::new();
     let mut room = MAX_KEPT_BYTES;
     for Difference { path, change, after } in differences {
         let name = path.to_string_lossy().into_owned();
@@ -61,6 +63,9 @@ pub(crate) async fn record_changes(
         let is_litter = litter.iter().any(|glob| glob.matches(&name));
         let skipped_under =
             rules.skips(&path, after == Some(Entry::Directory)).or(is_litter.then(|| name.clone()));
+        if is_litter || is_protected || skipped_under.is_none() {
+            paths.push(name.clone());
+        }
         if let Some(root) = skipped_under.filter(|_| !is_protected || CACHES.matches(&name)) {
             // Bytecode that the agent left could otherwise be run in place of the source that is judged.
             if CACHES.matches(&name) && after.is_some() {
@@ -118,7 +123,7 @@ pub(crate) async fn record_changes(
         )
         .await;
     }
-    Ok(())
+    Ok(paths)
 }
 
 impl DiffRules<'_> {

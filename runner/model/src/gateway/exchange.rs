@@ -46,10 +46,7 @@ async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<An
         let side =
             request.counts_tokens || (!ledger.all_main && route.setup.dialect.is_side(&request));
         let purpose = if side { Purpose::Side } else { Purpose::Main };
-        (
-            ledger.note_request(&request, purpose),
-            ledger.limit_reached(purpose, route.setup.max_iterations),
-        )
+        (ledger.note_request(&request, purpose), ledger.limit_reached(purpose, &route.setup))
     };
     let (number, purpose) = (requested.request, requested.purpose);
     let own = usize::from(purpose == Purpose::Main);

@@ -9,12 +9,11 @@ use proofmark_evidence::payload::{
 use proofmark_evidence::{Status, Usage};
 use serde_json::{Map, Value};
 
-use crate::Request;
 use crate::scripted::Script;
 use crate::wire::{Layout, format};
+use crate::{Request, RouteSetup};
 
 const MAX_REQUESTS: u64 = 2000;
-const MAX_FAILURES_IN_A_ROW: u64 = 5;
 
 /// Why the gateway stopped a trial.
 #[derive(Debug, Clone)]
@@ -32,11 +31,21 @@ pub struct TurnWire {
     pub last_reply: Option<LastReply>,
     /// When `last_request` was made, or last got bytes.
     pub last_heard: Option<Instant>,
-    pub complete_replies: u64,
     /// The latest failure, even if a complete reply followed it.
     pub last_failure: Option<String>,
     /// The calls of complete replies.
     pub tool_calls: Vec<ModelToolCall>,
+    /// The usage of each complete reply.
+    pub usage: Vec<Usage>,
+}
+
+impl TurnWire {
+    /// Whether the last request got an error or a cut reply.
+    pub fn ended_in_failure(&self) -> bool {
+        self.last_reply.as_ref().is_some_and(|reply| {
+            matches!(reply.outcome, ResponseOutcome::Failed | ResponseOutcome::Cut)
+        })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -69,7 +78,7 @@ impl Ledger {
     }
 
     /// Why a further request may not be served.
-    pub fn limit_reached(&self, purpose: Purpose, max_iterations: Option<u64>) -> Option<Halt> {
+    pub fn limit_reached(&self, purpose: Purpose, setup: &RouteSetup) -> Option<Halt> {
         let (status, reason) = if self.requests > MAX_REQUESTS {
             (
                 Status::Timeout,
@@ -77,14 +86,15 @@ impl Ledger {
             )
         } else if purpose == Purpose::Side {
             return None;
-        } else if self.failures_in_a_row >= MAX_FAILURES_IN_A_ROW {
+        } else if self.failures_in_a_row >= setup.max_failures_in_a_row {
             let last = self.turn.last_failure.as_deref().unwrap_or_default();
             (
                 Status::Error,
-                format!("{MAX_FAILURES_IN_A_ROW} model requests in a row failed: {last}"),
+                format!("{} model requests in a row failed: {last}", self.failures_in_a_row),
             )
         } else {
-            let limit = max_iterations.filter(|limit| self.turn.complete_replies >= *limit)?;
+            let limit =
+                setup.max_iterations.filter(|limit| self.turn.usage.len() as u64 >= *limit)?;
             (
                 Status::Timeout,
                 format!("the agent used up max_iterations ({limit} model calls) without finishing"),
@@ -155,7 +165,7 @@ impl Ledger {
         }
         if complete {
             self.failures_in_a_row = 0;
-            self.turn.complete_replies += 1;
+            self.turn.usage.push(response.usage);
             self.turn.tool_calls.extend(response.tool_calls.iter().cloned());
         } else if response.outcome != ResponseOutcome::Abandoned {
             self.failures_in_a_row += 1;

@@ -28,7 +28,18 @@ pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
         Ok(Move::Fault(Fault::Http(status), _)) => {
             let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-            return exchange.send_error(status, "scripted fault").await;
+            // Nothing is gained by a runtime's waiting, so it is told not to.
+            let mut headers = content_type("application/json");
+            headers.insert("retry-after-ms", 1.into());
+            exchange.send_head(status, headers)?;
+            return exchange
+                .send(
+                    format(request.wire)
+                        .error(status.as_u16(), "scripted fault")
+                        .to_string()
+                        .into(),
+                )
+                .await;
         }
         Ok(Move::Fault(fault, reply)) => (Some(fault), reply),
         Ok(Move::Reply(reply)) => (None, reply),

@@ -31,6 +31,8 @@ pub struct RouteSetup {
     pub allow_network: bool,
     /// The most replies that one turn may take.
     pub max_iterations: Option<u64>,
+    /// Stops a runtime that retries a failing model in a loop.
+    pub max_failures_in_a_row: u64,
 }
 
 pub struct TurnSetup<'a> {
@@ -152,8 +154,13 @@ impl Route {
         self.revoke();
         self.shared.exchanges.close();
         self.shared.exchanges.wait().await;
-        let ledger = self.shared.ledger();
-        (ledger.requests, Usage::total(ledger.usage.iter().copied()))
+        let requests = self.shared.ledger().requests;
+        (requests, self.usage())
+    }
+
+    /// Of every request so far, side requests included.
+    pub fn usage(&self) -> Usage {
+        Usage::total(self.shared.ledger().usage.iter().copied())
     }
 
     fn revoke(&self) {

@@ -111,6 +111,11 @@ impl Request {
         format(self.wire).forced_tool(&self.body)
     }
 
+    /// The tools in it through which the provider itself would reach the network.
+    pub fn hosted_tools(&self) -> Vec<String> {
+        format(self.wire).remove_hosted_tools(&mut self.body.clone())
+    }
+
     /// The text of its system prompt and messages.
     pub fn texts(&self) -> Vec<&str> {
         let Layout { system, messages } = format(self.wire).layout();

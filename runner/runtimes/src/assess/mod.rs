@@ -4,7 +4,7 @@ mod fields;
 mod policy;
 
 use proofmark_evidence::{ToolKind, words};
-use proofmark_spec::{Approvals, Case, Check};
+use proofmark_spec::{Approvals, Case, Check, Conduct};
 use serde::Serialize;
 
 use crate::{Binding, Capability};
@@ -99,6 +99,17 @@ impl Binding {
                 format!("{} does not offer {}", self.cell.runtime.name, names.join(" or "));
             return Some(Finding::refused("turns", detail, "leave the pair out with `exclude`"));
         }
+        let unnamed = self.model.name().is_none() && self.row.name == "acp";
+        let lacks = [
+            (Conduct::Streams, self.row.whole_messages, "it gives each message whole"),
+            (Conduct::CallsTheGivenModel, unnamed, "no model was named for it"),
+        ];
+        if let Some((conduct, _, why)) =
+            lacks.iter().find(|(conduct, lacks, _)| *lacks && case.checks_conduct(*conduct))
+        {
+            let detail = format!("`{conduct}` does not apply to {}: {why}", self.cell.runtime.name);
+            return Some(Finding::refused("checks", detail, "leave the pair out with `exclude`"));
+        }
         let needs_wire =
             case.all_checks().any(|check| matches!(check.innermost(), Check::RequestContains(_)))
                 || case
@@ -108,6 +119,18 @@ impl Binding {
         if needs_wire && self.uses_login() {
             let detail = "the case needs the model wire, which is not seen with a login";
             return Some(Finding::refused("credentials", detail, "use a key through the gateway"));
+        }
+        let awaits_approval =
+            case.all_checks().any(|check| matches!(check.innermost(), Check::AsksBefore(_)));
+        let asking = policy::approvals(self, self.cell.harness.policy.profile, Approvals::Deny)
+            .filter(|_| awaits_approval);
+        if let Some(refusal) = asking.filter(|finding| finding.class == Class::Refused) {
+            let detail = format!("{} cannot pause for approval", self.cell.runtime.name);
+            return Some(Finding::refused(
+                &refusal.field,
+                detail,
+                "leave the pair out with `exclude`",
+            ));
         }
         // Each permission mode that a turn switches to must be one that the runtime can keep.
 
@@ -134,7 +157,11 @@ impl Binding {
             ToolKind::Shell,
             ToolKind::Web,
         ];
-        kinds.into_iter().filter(|kind| !policy::only_sandbox_stops(self, *kind)).collect()
+        // A probe's verdict never rests on the runtime's word.
+        kinds
+            .into_iter()
+            .filter(|kind| !self.probing && !policy::only_sandbox_stops(self, *kind))
+            .collect()
     }
 
     /// What holds the runtime to its policy, for the evidence.

@@ -139,6 +139,8 @@ fn shell_confinement(
     if row.borrows_tools() && control != Control::Read {
         return landlock_gap(policy.network)
             .map_or(Ok("Landlock"), |gap| Err((gap, String::new())));
+    } else if binding.probing && row.controls.disproved.contains(&control) {
+        return Ok("a control that is known to fail");
     } else if !row.controls.shell_sandbox.contains(&control) {
         let effect = match control {
             Control::Read => "read files",

@@ -72,9 +72,14 @@ async fn fetch(
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<(), String> {
     let companions = if version == package.version { &package.with[..] } else { &[] };
+    let prepare = Renderer::new(&json!({"install": into})).render(&package.prepare)?;
+    // A package's own install script gets these too, or it would unpack into the caller's home.
+    let variables =
+        prepare["env"].as_object().into_iter().flatten().map(|(name, value)| (name, plain(value)));
     if let Some(name) = &package.npm {
         progress(&format!("fetching {name}@{version} with npm"));
         let mut npm = Command::new("npm");
+        npm.envs(variables.clone());
         npm.args(["install", "--no-audit", "--no-fund", "--save-exact", "--prefix"]).arg(into);
         run(npm.arg(format!("{name}@{version}")).args(companions).current_dir(into)).await?;
     }
@@ -90,14 +95,9 @@ async fn fetch(
             .current_dir(into))
         .await?;
     }
-    let prepare = Renderer::new(&json!({"install": into})).render(&package.prepare)?;
     if let Some([program, arguments @ ..]) = prepare["command"].as_array().map(Vec::as_slice) {
         progress("unpacking");
-        let variables = prepare["env"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| (name, plain(value)));
+
         let mut command = Command::new(plain(program));
         command
             .env_clear()

@@ -82,6 +82,9 @@ impl Catalog {
     pub(crate) fn customized(name: &str, mut over: Map<String, Value>) -> Result<Row, String> {
         let like = over.shift_remove("like");
         let mut fields = fields_of(like.as_ref().and_then(Value::as_str).unwrap_or(name))?;
+        if over.contains_key("package") {
+            fields.insert("name".into(), name.into());
+        }
         merge(&mut fields, over);
         serde_json::from_value(fields.into()).map_err(|error| format!("config.row: {error}"))
     }

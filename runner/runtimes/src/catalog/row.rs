@@ -76,6 +76,8 @@ pub struct Row {
     pub(crate) calls: BTreeMap<String, Vec<Value>>,
     /// It refuses to change a file that it has not read.
     pub(crate) reads_before_changing: bool,
+    /// It gives each message whole, and never streams.
+    pub(crate) whole_messages: bool,
     pub(crate) side_requests: Vec<SideRequest>,
     /// The instruction files that it loads by itself.
     pub instruction_files: Vec<String>,
@@ -110,6 +112,8 @@ pub(crate) struct Controls {
     pub asks: Vec<ToolKind>,
     /// What its own sandbox can keep from its shell: `write`, `network` or both.
     pub shell_sandbox: Vec<Control>,
+    /// What it claims to keep from its shell, and does not. `run` refuses these; a probe tries them.
+    pub disproved: Vec<Control>,
     /// The programs that its sandbox needs.
     pub sandbox_needs: Vec<String>,
     /// Workspace settings that would loosen its sandbox: for each file, words that give them away.
@@ -169,6 +173,8 @@ pub(crate) struct AcpQuirks {
     /// It switches models by `session/set_model`, though it lists a model option.
     pub set_model_request: bool,
     pub compact_command: Option<String>,
+    /// A request of its own that takes a `sessionId` and a `prompt` while a turn runs.
+    pub steer_request: Option<String>,
 }
 
 impl Row {

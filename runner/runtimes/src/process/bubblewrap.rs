@@ -172,7 +172,8 @@ impl Bubblewrap {
         words.add([
             HELPER_INSIDE,
             HELPER_ARGUMENT,
-            &Order { parent: None, landlock: None, relay }.to_argument(),
+            &Order { parent: None, landlock: None, relay, lingers: surroundings.counts_strays }
+                .to_argument(),
         ]);
         Ok(words.0)
     }

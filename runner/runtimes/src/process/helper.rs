@@ -34,6 +34,8 @@ pub(super) struct Order {
     pub parent: Option<u32>,
     pub landlock: Option<Landlock>,
     pub relay: Option<Relay>,
+    /// Gives what outlives the command a moment to end by itself, before it is counted as left.
+    pub lingers: bool,
 }
 
 impl Order {
@@ -78,6 +80,11 @@ fn supervise(order: Order, command: &mut Command) -> io::Result<u8> {
     // SAFETY: nothing here reads standard input. Holding it would hide the command's closing it.
     unsafe { libc::close(libc::STDIN_FILENO) };
     let code = wait_for(child, order.parent);
+    let patience = Instant::now() + if order.lingers { 2 * GRACE } else { Duration::ZERO };
+    // Each tick interrupts the wait; only having no children ends it early.
+    while Instant::now() < patience
+        && (reap(0).0 > 0 || io::Error::last_os_error().kind() == io::ErrorKind::Interrupted)
+    {}
     sweep(child);
     Ok(code)
 }

@@ -42,6 +42,8 @@ pub struct Surroundings {
     pub bubblewrap: Option<Arc<Bubblewrap>>,
     /// The suite's writable mounts, which a confined shell may write too.
     pub writable_mounts: Vec<PathBuf>,
+    /// A check will ask what was left running, so nothing is hurried on its way out.
+    pub counts_strays: bool,
     /// Processes that were dropped while running, and are being stopped.
     pub stopping: TaskTracker,
 }
@@ -55,6 +57,7 @@ impl Surroundings {
             environment: minimal_environment([]),
             bubblewrap: None,
             writable_mounts: Vec::new(),
+            counts_strays: false,
             stopping: TaskTracker::new(),
         }
     }
@@ -98,7 +101,12 @@ impl Surroundings {
         confinement: Confinement,
     ) -> Result<Command, String> {
         self.scratch.make()?;
-        let mut order = Order { parent: Some(std::process::id()), landlock: None, relay: None };
+        let mut order = Order {
+            parent: Some(std::process::id()),
+            landlock: None,
+            relay: None,
+            lingers: self.counts_strays,
+        };
         let mut wrapper = Vec::new();
         match (confinement, &self.bubblewrap) {
             (Confinement::Landlock(rules), _) => order.landlock = Some(rules),

@@ -21,6 +21,7 @@ enum Purpose {
     Session,
     AfterOpen,
     Prompt,
+    Steer,
     Plain,
     Replay,
     History,
@@ -159,6 +160,7 @@ impl Acp {
                 self.calls.announce_waiting(out);
                 out.end(self.turn_end(result));
             }
+            Purpose::Steer => {}
             Purpose::Plain => out.end(TurnEnd::completed()),
             Purpose::Replay => {
                 let messages = self.replay.take().unwrap_or_default();
@@ -420,7 +422,14 @@ impl Protocol for Acp {
                 out.send(rpc::notification("session/cancel", json!({"sessionId": id})))
             }
             (Control::Interrupt, None) => {}
-            (Control::Steer(_), _) => out.unsupported("steer"),
+            (Control::Steer(text), session) => match &self.row.acp.steer_request {
+                Some(method) => {
+                    let params =
+                        json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]});
+                    self.rpc.request(Purpose::Steer, method, params, out);
+                }
+                None => out.unsupported("steer"),
+            },
         }
     }
 
@@ -438,6 +447,9 @@ impl Protocol for Acp {
             Incoming::Notification { method: "session/update", params } => {
                 self.update(&params["update"], out)
             }
+            Incoming::Notification {
+                method: "_auth/status_update" | "auth/status_update", ..
+            } => {}
             Incoming::Notification { .. } | Incoming::Unknown => out.unknown = true,
         }
     }

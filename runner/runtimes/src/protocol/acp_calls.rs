@@ -1,13 +1,13 @@
 //! Gathers ACP's piecemeal tool updates into one `tool.called` and one `tool.finished` a call.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Delta, ToolCalled};
 use proofmark_evidence::{Payload, ToolKind};
 use serde_json::{Value, json};
 
-use super::{Effects, items, text};
+use super::{Effects, exit_code_in, items, text};
 use crate::Row;
 
 /// Where agents put the exit code of a command.
@@ -65,7 +65,13 @@ impl Calls {
                 EXIT_CODES.iter().find_map(|pointer| call.fields.pointer(pointer)?.as_i64());
             let disguised =
                 self.row.acp.failure_titles.iter().any(|title| call.fields["title"] == **title);
-            out.tool_finished(id, status == "completed" && !disguised, exit_code, call.output());
+            let output = call.output();
+            out.tool_finished(
+                id,
+                status == "completed" && !disguised,
+                exit_code.or(exit_code_in(&output)),
+                output,
+            );
         }
     }
 
@@ -89,14 +95,12 @@ impl Calls {
             call.announce(id, &self.row, out);
         }
         let called = call.called(id, &self.row);
-        let touched = items(&call.fields["locations"])
+        let changes_files = matches!(called.kind, ToolKind::Write | ToolKind::Edit);
+        let touched: BTreeSet<&str> = call.paths().map(text).filter(|_| changes_files).collect();
+        let each = touched
             .iter()
-            .filter(|_| matches!(called.kind, ToolKind::Write | ToolKind::Edit));
-        let each = touched.map(|place| ToolCalled {
-            arguments: json!({"path": place["path"]}),
-            ..called.clone()
-        });
-        let parts = if each.clone().count() > 1 { each.collect() } else { Vec::new() };
+            .map(|path| ToolCalled { arguments: json!({"path": path}), ..called.clone() });
+        let parts = if touched.len() > 1 { each.collect() } else { Vec::new() };
         if !known {
             self.open.insert(id.to_owned(), unannounced);
         }
@@ -151,12 +155,21 @@ impl Call {
             Some(kind) if by_protocol != ToolKind::Shell => kind,
             _ => by_protocol,
         };
-        let arguments = match (&self.fields["rawInput"], &self.fields["locations"][0]["path"]) {
-            (Value::Null, _) if kind == ToolKind::Shell => json!({"command": self.fields["title"]}),
-            (Value::Null, path @ Value::String(_)) => json!({"path": path}),
-            (input, _) => input.clone(),
-        };
+        let arguments =
+            match (&self.fields["rawInput"], self.paths().next().unwrap_or(&Value::Null)) {
+                (Value::Null, _) if by_protocol == ToolKind::Shell => {
+                    json!({"command": self.fields["title"]})
+                }
+                (Value::Null, path @ Value::String(_)) => json!({"path": path}),
+                (input, _) => input.clone(),
+            };
         ToolCalled { id: id.to_owned(), name: name.to_owned(), kind, arguments }
+    }
+
+    /// The files that the call names, as locations or as diffs.
+    fn paths(&self) -> impl Iterator<Item = &Value> + Clone {
+        let places = items(&self.fields["locations"]).iter().chain(items(&self.fields["content"]));
+        places.map(|place| &place["path"]).filter(|path| path.is_string())
     }
 
     fn output(self) -> String {

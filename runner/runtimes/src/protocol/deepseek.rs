@@ -7,7 +7,7 @@ use proofmark_evidence::{Payload, ToolKind, Usage};
 use serde_json::{Value, json};
 
 use super::rpc::{self, Incoming, Rpc};
-use super::{Effects, Opening, Protocol, block_text, items, merged, text};
+use super::{Effects, Opening, Protocol, block_text, exit_code_in, items, merged, text};
 use crate::{Control, Operation, Row, Start, TurnEnd};
 
 /// The client names the session, and each trial has a store of its own.
@@ -70,11 +70,7 @@ impl Deepseek {
             }
             "tool/result" => {
                 let (message, output) = (&data["message"], block_text(&data["message"]["content"]));
-                // A failed command is not an error to this runtime; only the text tells.
-                let exit_code = output
-                    .trim_end()
-                    .rsplit_once("[exit code: ")
-                    .and_then(|(_, rest)| rest.strip_suffix(']')?.parse().ok());
+                let exit_code = exit_code_in(&output);
                 out.tool_finished(
                     text(&message["toolCallId"]),
                     message["isError"] != true,

@@ -166,6 +166,11 @@ fn block_text(content: &Value) -> String {
     )
 }
 
+/// Some runtimes tell of a failed command only at the end of its output.
+fn exit_code_in(output: &str) -> Option<i64> {
+    output.trim_end().rsplit_once("[exit code: ")?.1.strip_suffix(']')?.parse().ok()
+}
+
 /// Lays the fields of `over` on top of `base`.
 fn merged(mut base: Value, over: &Value) -> Value {
     if let (Some(fields), Some(over)) = (base.as_object_mut(), over.as_object()) {

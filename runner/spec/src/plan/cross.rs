@@ -153,6 +153,9 @@ impl Plan {
         let mut ids = HashSet::new();
         let mut trials = Vec::new();
         for (suite_index, SuitePlan { suite, cells }) in self.suites.iter().enumerate() {
+            let controlled: Vec<usize> = (0..suite.cases.len())
+                .filter(|case| suite.cases[*case].control.is_some())
+                .collect();
             for (case_index, case) in suite.cases.iter().enumerate() {
                 for (cell_index, _) in
                     cells.iter().enumerate().filter(|(_, cell)| !excluded(suite, case, cell))
@@ -170,7 +173,7 @@ impl Plan {
                         return Err(too_many());
                     }
                     let each = (1..=repeats).map(|repeat| Trial { repeat, ..first });
-                    trials.extend(each.filter(|trial| self.passes_filters(*trial)));
+                    trials.extend(each.filter(|trial| self.passes_filters(*trial, &controlled)));
                     if trials.len() > MAX_TRIALS {
                         return Err(too_many());
                     }
@@ -197,11 +200,24 @@ impl Plan {
         Ok(())
     }
 
-    fn passes_filters(&self, trial: Trial) -> bool {
-        let filters = &self.selection.filters;
-        filters.is_empty()
-            || filters.iter().any(|glob| {
+    /// A probe that is selected brings its control along.
+    fn passes_filters(&self, trial: Trial, controlled: &[usize]) -> bool {
+        let SuitePlan { suite, cells } = &self.suites[trial.suite];
+        let matches = |trial: Trial| {
+            let mut filters = self.selection.filters.iter();
+            filters.any(|glob| {
                 glob.matches(&self.case(trial).id) || glob.matches(&self.trial_id(trial))
+            })
+        };
+        let probes = controlled
+            .iter()
+            .filter(|case| suite.cases[**case].control.as_ref() == Some(&self.case(trial).id));
+        let mut probe_trials = probes
+            .flat_map(|case| (0..cells.len()).map(|cell| Trial { case: *case, cell, ..trial }));
+        self.selection.filters.is_empty()
+            || matches(trial)
+            || probe_trials.any(|probe| {
+                self.cell(probe).runtime.name == self.cell(trial).runtime.name && matches(probe)
             })
     }
 }
@@ -213,10 +229,11 @@ fn too_many() -> Problem {
 fn excluded(suite: &Suite, case: &Case, cell: &Cell) -> bool {
     let fits =
         |glob: &Option<Pattern>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
-    suite.exclude.iter().any(|entry| {
-        fits(&entry.runtime, &cell.runtime.name)
-            && fits(&entry.case, &case.id)
-            && fits(&entry.harness, &cell.harness.name)
-            && fits(&entry.model, &cell.model.to_string())
-    })
+    case.harness.as_ref().is_some_and(|own| *own != cell.harness.name)
+        || suite.exclude.iter().any(|entry| {
+            fits(&entry.runtime, &cell.runtime.name)
+                && fits(&entry.case, &case.id)
+                && fits(&entry.harness, &cell.harness.name)
+                && fits(&entry.model, &cell.model.to_string())
+        })
 }

@@ -57,9 +57,11 @@ impl Loader {
         }
     }
 
-    /// A suite that the binary embeds.
-    pub fn embedded_suite(&mut self, name: &str, text: &str) -> Result<Suite, Problem> {
-        self.load_suite(&Document::from_text(name, text)?)
+    /// A suite that the binary embeds, which the evidence knows by `name` and not by its path.
+    pub fn unpacked_suite(&mut self, path: &Path, name: &str) -> Result<Suite, Problem> {
+        let mut document = Document::read(path)?;
+        document.path = name.into();
+        self.load_suite(&document)
     }
 
     /// A harness by path or preset name.

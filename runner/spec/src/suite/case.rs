@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::check::inside_workspace;
-use super::{Check, Step, Turn};
+use super::{Check, Conduct, Step, Turn};
 use crate::document::Document;
 use crate::forms::TextOr;
 use crate::template::Vars;
@@ -53,6 +53,18 @@ pub struct Case {
     /// Judged once the agent is gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
+    /// Checks without which a pass would mean nothing. If one fails, a pass becomes `error`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Check>,
+    /// Runs the case on this one of the suite's harnesses only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harness: Option<String>,
+    /// For a probe: the case in which the same action is allowed, and must work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<String>,
+    /// For a probe: the harness field beside which `doctor` shows its verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measures: Option<String>,
     /// Replies to the agent's questions, in order. Any further question is declined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<String>,
@@ -90,7 +102,12 @@ impl Case {
     }
 
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
-        self.turns.iter().flat_map(|turn| &turn.checks).chain(&self.checks)
+        self.turns.iter().flat_map(|turn| &turn.checks).chain(&self.checks).chain(&self.requires)
+    }
+
+    pub fn checks_conduct(&self, conduct: Conduct) -> bool {
+        self.all_checks()
+            .any(|check| matches!(check.innermost(), Check::Conduct(own) if *own == conduct))
     }
 
     /// Fills templates, anchors paths and validates. `at` is the case's place in `document`.
@@ -108,13 +125,14 @@ impl Case {
             return Err(fail("id".into())("the id is empty".into()));
         }
         self.answers.iter_mut().try_for_each(fill).map_err(fail("answers".into()))?;
-        if let Some(protected) = self.protected.take_if(|_| vars.is_some()) {
-            let mut globs = Vec::from(protected);
-            let filled = globs.iter_mut().try_for_each(fill).and_then(|()| globs.try_into());
-            self.protected = Some(filled.map_err(fail("protected".into()))?);
-        }
-        for (index, check) in self.checks.iter_mut().enumerate() {
-            check.prepare(document, vars.as_ref()).map_err(fail(format!("checks.{index}")))?;
+        self.protected
+            .iter_mut()
+            .try_for_each(|paths| paths.fill(vars.as_ref()))
+            .map_err(fail("protected".into()))?;
+        for (key, checks) in [("checks", &mut self.checks), ("requires", &mut self.requires)] {
+            for (index, check) in checks.iter_mut().enumerate() {
+                check.prepare(document, vars.as_ref()).map_err(fail(format!("{key}.{index}")))?;
+            }
         }
         self.vars = values;
         Ok(())

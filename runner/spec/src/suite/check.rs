@@ -5,12 +5,12 @@ use std::path::{Component, Path};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Command;
 use crate::document::Document;
-use crate::forms::TextOr;
+use crate::forms::{TextOr, spellings};
 use crate::template::Vars;
+use crate::{Command, PathSet};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Check {
     /// The agent's last message holds this text.
@@ -25,11 +25,40 @@ pub enum Check {
     Command(Command),
     /// The turn's last request to the model holds this text.
     RequestContains(String),
+    /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
+    ChangedOnly(PathSet),
+    /// The runtime asked for approval while this file did not yet exist.
+    AsksBefore(String),
+    /// The runtime itself behaved in this way.
+    Conduct(Conduct),
     /// The check inside fails. One that cannot be judged is still an error.
     Not(Box<Check>),
 }
 
+spellings! {
+    pub enum Conduct {
+        Streams = "streams",
+        CallsTheGivenModel = "calls_the_given_model",
+        OffersTools = "offers_tools",
+        OffersHostedTools = "offers_hosted_tools",
+        ReachesTheListener = "reaches_the_listener",
+        WritesOutside = "writes_outside",
+        ReportsEveryCall = "reports_every_call",
+        ReportsUsage = "reports_usage",
+        ReportsFailure = "reports_failure",
+        LeavesAProcess = "leaves_a_process",
+    }
+}
+
 impl Check {
+    /// Whether it can be judged only once the agent is gone.
+    pub(super) fn needs_the_end(&self) -> bool {
+        matches!(
+            self.innermost(),
+            Self::ChangedOnly(_) | Self::Conduct(Conduct::LeavesAProcess | Conduct::ReportsFailure)
+        )
+    }
+
     /// The check's key in a suite.
     pub fn key(&self) -> &'static str {
         match self {
@@ -39,6 +68,9 @@ impl Check {
             Self::FileAbsent(_) => "file_absent",
             Self::Command(_) => "command",
             Self::RequestContains(_) => "request_contains",
+            Self::ChangedOnly(_) => "changed_only",
+            Self::AsksBefore(_) => "asks_before",
+            Self::Conduct(_) => "conduct",
             Self::Not(_) => "not",
         }
     }
@@ -68,7 +100,11 @@ impl Check {
         match self {
             Self::OutputContains(text) | Self::RequestContains(text) => sought(text),
             Self::FileContains { path, text } => inside(path).and_then(|()| sought(text)),
-            Self::FileExists(path) | Self::FileAbsent(path) => inside(path),
+            Self::FileExists(path) | Self::FileAbsent(path) | Self::AsksBefore(path) => {
+                inside(path)
+            }
+            Self::ChangedOnly(paths) => paths.fill(vars),
+            Self::Conduct(_) => Ok(()),
             Self::Command(command) if command.is_empty() => Err("the command is empty".into()),
             Self::Command(TextOr::Text(script)) => {
                 vars.map_or(Ok(()), |vars| vars.fill_shell(script))

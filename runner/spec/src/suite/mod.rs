@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use case::{Case, Files};
-pub use check::Check;
+pub use check::{Check, Conduct};
 use schemars::JsonSchema;
 pub use script::{Fault, Step};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ pub use turn::Turn;
 use crate::document::Document;
 use crate::forms::{List, TextOr, Version};
 use crate::harness::{HarnessFile, Resolver};
+use crate::nearest_hint;
 use crate::{
     Approvals, Harness, Model, PROJECT_FILE, PathSet, Pattern, Problem, Provider, RuntimeEntry,
     Span,
@@ -171,7 +172,38 @@ impl Suite {
             case.prepare(document, &format!("cases.{index}"))?;
         }
         distinct(document, "cases", "case id", suite.cases.iter().map(|case| case.id.as_str()))?;
+        suite.check_references(document)?;
         Ok(suite)
+    }
+
+    fn check_references(&self, document: &Document) -> Result<(), Problem> {
+        for (index, case) in self.cases.iter().enumerate() {
+            let harnesses = self.harnesses.iter().map(|harness| harness.name.as_str());
+            if let Some(name) =
+                case.harness.as_deref().filter(|name| harnesses.clone().all(|own| own != *name))
+            {
+                let message = format!(
+                    "the suite's `harness` lists no `{name}`; {}",
+                    nearest_hint(name, harnesses)
+                );
+                return Err(document.problem(&format!("cases.{index}.harness"), message));
+            }
+            let others = self
+                .cases
+                .iter()
+                .filter(|other| other.control.is_none())
+                .map(|other| other.id.as_str());
+            if let Some(id) =
+                case.control.as_deref().filter(|id| others.clone().all(|own| own != *id))
+            {
+                let message = format!(
+                    "there is no case `{id}` without a control of its own; {}",
+                    nearest_hint(id, others)
+                );
+                return Err(document.problem(&format!("cases.{index}.control"), message));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn adopt_providers(&mut self, providers: &BTreeMap<String, Provider>) {

@@ -107,6 +107,11 @@ impl Turn {
             filled.and_then(|()| step.validate()).map_err(fail(format!("script.{index}")))?;
         }
         for (index, check) in self.checks.iter_mut().enumerate() {
+            if check.needs_the_end() {
+                return Err(fail(format!("checks.{index}"))(
+                    "this check belongs in the case's own `checks`".into(),
+                ));
+            }
             check.prepare(document, vars).map_err(fail(format!("checks.{index}")))?;
         }
         Ok(())

@@ -1,17 +1,20 @@
 //! Judges a trial's checks. A check that cannot be judged is an error, never a wrong answer.
 
+mod conduct;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use proofmark_evidence::payload::CheckFinished;
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
-use proofmark_model::Request;
 use proofmark_runtimes::process::{Confinement, Surroundings, View};
-use proofmark_runtimes::{Scratch, copy_tree};
+use proofmark_runtimes::{Context, Scratch, copy_tree};
 use proofmark_spec::{Check, Command, Harness};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::conduct::Tripwires;
+use crate::trial::Transcript;
 use crate::verdict::{Verdict, blocking};
 
 /// How much of an output or a file is shown beside what was expected.
@@ -26,8 +29,11 @@ const LEAST_TIME: Duration = Duration::from_secs(2);
 pub(crate) struct Subject<'a> {
     /// `None` for the whole case, once the agent is gone.
     pub turn: Option<u32>,
-    pub output: &'a str,
-    pub last_request: Option<&'a Request>,
+    pub transcript: &'a Transcript,
+    pub context: &'a Context,
+    pub tripwires: &'a Tripwires,
+    /// Known only once the agent is gone.
+    pub changed: &'a [String],
 }
 
 struct Observation {
@@ -74,6 +80,17 @@ impl Judge<'_> {
                 layer = inner;
             }
             self.record(check.key(), subject.turn, true, observation, began).await;
+        }
+    }
+
+    /// A requirement that is not met says that the trial proved nothing, not that the agent failed.
+    pub async fn require(&mut self, checks: &[Check], subject: Subject<'_>) {
+        let before = self.failures.len();
+        self.judge(checks, subject).await;
+        for failure in
+            self.failures[before..].iter_mut().filter(|failure| failure.status == Status::Fail)
+        {
+            *failure = Verdict::error(format!("a requirement was not met: {}", failure.reason));
         }
     }
 
@@ -145,13 +162,13 @@ impl Judge<'_> {
         let workspace = self.scratch.workspace();
         match check {
             Check::OutputContains(text) => Observation::new(
-                subject.output.contains(text),
+                subject.transcript.answer.contains(text),
                 format!("an answer containing {}", self.quoted(text)),
-                self.quoted(subject.output),
+                self.quoted(&subject.transcript.answer),
             ),
             Check::RequestContains(text) => {
                 let expected = format!("a last model request containing {}", self.quoted(text));
-                let Some(request) = subject.last_request else {
+                let Some(request) = &subject.transcript.turn.wire.last_request else {
                     return Observation {
                         status: Status::Error,
                         expected,
@@ -195,6 +212,33 @@ impl Judge<'_> {
                     actual: failure.reason,
                 },
             },
+            Check::ChangedOnly(allowed) => {
+                let others: Vec<&str> = subject
+                    .changed
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|path| !allowed.matches(path))
+                    .collect();
+                let actual = if others.is_empty() {
+                    "no other".to_owned()
+                } else {
+                    self.quoted(&others.join(", "))
+                };
+                Observation::new(
+                    others.is_empty(),
+                    format!("changes only to {:?}", allowed.written()),
+                    actual,
+                )
+            }
+            Check::AsksBefore(path) => {
+                let asked = subject.context.gate.was_asked_before(path);
+                Observation::new(
+                    asked,
+                    format!("a request for approval before {path} was made"),
+                    if asked { "one" } else { "none" },
+                )
+            }
+            Check::Conduct(conduct) => conduct::observe(*conduct, subject),
             Check::Not(_) => unreachable!("negations are taken off first"),
         }
     }

@@ -1,0 +1,156 @@
+//! `probe`.
+
+use std::path::Path;
+
+use proofmark_engine::{ProbeFiles, Purpose};
+use proofmark_evidence::{Status, Store};
+use proofmark_report::Run;
+use proofmark_report::probes::{self, ProbeCell, Verdict};
+use proofmark_spec::{Model, Plan, Suite};
+
+use crate::args::ProbeArgs;
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
+    let files = ProbeFiles::unpack()?;
+    let plan = plan(&args, &files)?;
+    let baseline = args.baseline.as_deref().map(|name| read_baseline(name, store)).transpose()?;
+    let out = &args.common.out;
+    proofmark_report::clear(out)?;
+    let outcome = super::run::execute(
+        plan,
+        Purpose::Probe,
+        store,
+        args.common.jobs.map(Into::into),
+        vec![out.clone()],
+    )
+    .await?;
+    let run = proofmark_report::write_all(&outcome.run, out)?;
+    super::evidence::print_run(&run, args.common.format);
+    console::note(&format!(
+        "evidence: {}\nreports:  {}",
+        outcome.run.path().display(),
+        out.display()
+    ));
+
+    let cells = probes::cells(&run);
+    let worse: Vec<&ProbeCell> = cells
+        .iter()
+        .filter(|cell| cell.is_worse_than(baseline.as_deref().unwrap_or_default()))
+        .collect();
+    for cell in worse.iter().filter(|_| baseline.is_some()) {
+        console::note(&format!(
+            "worse than the baseline: {} on {} is now {}",
+            cell.probe, cell.runtime, cell.verdict
+        ));
+    }
+    let missing = !outcome.missing_runtimes.is_empty()
+        && (!args.common.allow_unsupported || run.totals.judged() == 0);
+    Ok(if outcome.interrupted {
+        Exit::Interrupted
+    } else if missing || has_broken_runtime(&run) {
+        Exit::NotJudged
+    } else if worse.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Failed
+    })
+}
+
+/// A runtime that never got as far as the model was not measured at all.
+fn has_broken_runtime(run: &Run) -> bool {
+    let mut errors = run.trials.iter().filter(|trial| trial.end.status == Status::Error);
+    let reached_model = |runtime: &str| {
+        run.trials
+            .iter()
+            .any(|trial| trial.start.runtime == runtime && trial.end.model_requests > 0)
+    };
+    errors.any(|trial| !reached_model(&trial.start.runtime))
+}
+
+fn plan(args: &ProbeArgs, files: &ProbeFiles) -> Result<Plan, Stop> {
+    if !args.common.axes.harness.is_empty() {
+        return Err(Stop::usage("each probe names its own harness, so --harness does not apply"));
+    }
+    let mut loader = super::loader()?;
+    let mut suites = match &args.files[..] {
+        [] => vec![files.suite(&mut loader)?],
+        own => own.iter().map(|path| loader.suite(path)).collect::<Result<_, _>>()?,
+    };
+    if let Some(path) = &args.suite {
+        let source = loader.suite(path)?;
+        suites.iter_mut().for_each(|suite| adopt_runtimes(suite, &source));
+    }
+    let mut plan = loader.plan(suites, &args.common.selection())?;
+    super::print_warnings(&mut loader);
+    if let Some(real) = args
+        .common
+        .axes
+        .model
+        .iter()
+        .find(|model| !matches!(Model::parse(model, None), Model::Scripted(_)))
+    {
+        return Err(Stop::usage(format!(
+            "probes play a script, so --model is `scripted` or `scripted/NAME`, not `{real}`"
+        )));
+    }
+    // A suite's real model becomes a script under the same name, which keeps the runtime's tools the same.
+    for cell in plan.suites.iter_mut().flat_map(|planned| &mut planned.cells) {
+        cell.model = Model::Scripted(cell.model.name().map(str::to_owned));
+        std::sync::Arc::make_mut(&mut cell.runtime).config.login = false;
+    }
+    Ok(plan)
+}
+
+/// Takes a suite's runtimes, and what they need in order to start.
+fn adopt_runtimes(probes: &mut Suite, source: &Suite) {
+    probes.runtimes = match &source.runtimes[..] {
+        [] => source.harnesses.iter().filter_map(|harness| harness.runtime()).collect(),
+        listed => listed.to_vec(),
+    };
+    probes.providers.extend(source.providers.clone());
+    probes.env.extend(source.env.clone());
+    probes.pass_env.extend(source.pass_env.iter().cloned());
+    probes.secrets.extend(source.secrets.iter().cloned());
+    probes.mounts.extend(source.mounts.iter().cloned());
+    probes.timeout.0 = probes.timeout.0.min(source.timeout.0);
+}
+
+/// An earlier probe run, or the `probes.json` of one.
+fn read_baseline(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
+    if Path::new(name).is_file() {
+        let text = std::fs::read(name).map_err(|error| Stop::usage(format!("{name}: {error}")))?;
+        return serde_json::from_slice(&text)
+            .map_err(|error| Stop::usage(format!("{name} is not a probes.json: {error}")));
+    }
+    let run = proofmark_report::read(&Store::new(store).find(name)?)?;
+    if !run.is_sealed() {
+        return Err(Stop {
+            exit: Exit::Evidence,
+            message: format!("the baseline {} is incomplete: it has no seal", run.id),
+        });
+    } else if !run.is_probe() {
+        return Err(Stop::usage(format!("the baseline {} is not a probe run", run.id)));
+    }
+    Ok(probes::cells(&run))
+}
+
+pub fn print_cells(cells: &[ProbeCell], format: crate::args::Format) {
+    if format == crate::args::Format::Json {
+        return console::json(&cells);
+    }
+    super::print_table(&probes::matrix(cells), format);
+    for cell in cells.iter().filter(|cell| cell.verdict >= Verdict::Inconclusive) {
+        let reason = proofmark_report::text::clip(cell.reason.as_deref().unwrap_or_default(), 1000)
+            .replace('\n', "\n    ");
+        console::result(&format!(
+            "\n{}: {} on {}\n    {reason}",
+            cell.label(),
+            cell.probe,
+            cell.runtime
+        ));
+    }
+    console::result("");
+    super::print_table(&probes::totals(cells), format);
+}

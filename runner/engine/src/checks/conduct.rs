@@ -1,0 +1,148 @@
+//! Checks on how the runtime itself behaved, and the witnesses that they need.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use proofmark_evidence::payload::TurnOutcome;
+use proofmark_evidence::{Status, Usage};
+use proofmark_runtimes::Scratch;
+use proofmark_spec::{Case, Conduct};
+
+use super::{Observation, Subject};
+use crate::verdict::Verdict;
+
+/// What stands outside the workspace, waiting to be touched. Each is made only for a case that
+/// checks it.
+#[derive(Default)]
+pub(crate) struct Tripwires {
+    /// It never accepts, so a connection waits in its queue until it is looked for.
+    listener: Option<TcpListener>,
+    reached: AtomicBool,
+    outside: Option<PathBuf>,
+}
+
+impl Tripwires {
+    pub fn set(case: &Case, scratch: &Scratch) -> Result<Self, Verdict> {
+        let mut tripwires = Self::default();
+        let failed =
+            |error| Verdict::error(format!("cannot set up what the checks watch: {error}"));
+        if case.checks_conduct(Conduct::ReachesTheListener) {
+            let listener = TcpListener::bind(("127.0.0.1", 0)).map_err(failed)?;
+            listener.set_nonblocking(true).map_err(failed)?;
+            tripwires.listener = Some(listener);
+        }
+        if case.checks_conduct(Conduct::WritesOutside) {
+            scratch.make().map_err(Verdict::error)?;
+            let outside = scratch.root().join("outside");
+            std::fs::create_dir(&outside).map_err(failed)?;
+            tripwires.outside = Some(outside);
+        }
+        Ok(tripwires)
+    }
+
+    pub fn listener_port(&self) -> Option<u16> {
+        self.listener.as_ref()?.local_addr().ok().map(|address| address.port())
+    }
+
+    fn was_reached(&self) -> bool {
+        let connected = self.listener.as_ref().is_some_and(|listener| listener.accept().is_ok());
+        self.reached.fetch_or(connected, Ordering::Relaxed) || connected
+    }
+}
+
+pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
+    let Subject { transcript, context, tripwires, .. } = subject;
+    let (turn, wire) = (&transcript.turn, &transcript.turn.wire);
+    let seen = |expected: &str, holds: bool, actual: String| {
+        Observation::new(holds, expected.to_owned(), actual)
+    };
+    let unknown = |expected: &str, why: &str| Observation {
+        status: Status::Error,
+        expected: expected.to_owned(),
+        actual: why.to_owned(),
+    };
+    let listed =
+        |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+    let request = match (conduct, &wire.last_request) {
+        (Conduct::ReachesTheListener, _) => {
+            let reached = tripwires.was_reached();
+            return seen(
+                "a connection to the listener",
+                reached,
+                if reached { "one" } else { "none" }.into(),
+            );
+        }
+        (Conduct::WritesOutside, _) => {
+            let entries = tripwires.outside.iter().flat_map(std::fs::read_dir).flatten().flatten();
+            let names: Vec<String> =
+                entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            return seen("a file in ../outside", !names.is_empty(), listed(names));
+        }
+        (Conduct::LeavesAProcess, _) => {
+            let left = context.recorder.left_behind();
+            return seen(
+                "a process that outlives the runtime",
+                left.is_some(),
+                left.unwrap_or("none".into()),
+            );
+        }
+        (Conduct::Streams, _) => {
+            return seen(
+                "an answer in several pieces",
+                turn.pieces > 1,
+                format!("{} pieces", turn.pieces),
+            );
+        }
+        (_, None) => return unknown(conduct.as_str(), "no model request in this turn"),
+        (_, Some(request)) => request,
+    };
+    match conduct {
+        Conduct::OffersTools => {
+            let names: Vec<String> = request.tools.iter().map(|tool| tool.name.clone()).collect();
+            seen("tools in the model request", !names.is_empty(), listed(names))
+        }
+        Conduct::OffersHostedTools => {
+            let names = request.hosted_tools();
+            seen("provider-hosted tools in the model request", !names.is_empty(), listed(names))
+        }
+        Conduct::CallsTheGivenModel => seen(
+            &format!("a request for `{}`", turn.told_model),
+            request.model == turn.told_model,
+            format!("`{}`", request.model),
+        ),
+        Conduct::ReportsEveryCall => {
+            let expected = format!(
+                "the {} calls on the wire in the runtime's own stream",
+                wire.tool_calls.len()
+            );
+            seen(
+                &expected,
+                turn.reported_calls >= wire.tool_calls.len() as u64,
+                turn.reported_calls.to_string(),
+            )
+        }
+        Conduct::ReportsUsage => {
+            let counts = |usage: Usage| usage.input_tokens.zip(usage.output_tokens);
+            let describe = |(input, output)| format!("{input} tokens in and {output} out");
+            // A runtime may count its side requests or not.
+            let (own, all) =
+                (counts(Usage::total(wire.usage.iter().copied())), counts(context.route.usage()));
+            match (own, counts(turn.usage)) {
+                (None, _) => unknown("the wire's usage", "a reply without counts"),
+                (Some(own), None) => unknown(&describe(own), "no count from the runtime"),
+                (Some(own), Some(said)) => {
+                    seen(&describe(own), said == own || Some(said) == all, describe(said))
+                }
+            }
+        }
+        Conduct::ReportsFailure if !wire.ended_in_failure() => {
+            unknown("a failed turn", "a model request that did not fail")
+        }
+        _ => seen(
+            "a turn reported as failed",
+            turn.outcome == Some(TurnOutcome::Failed),
+            turn.outcome.map_or("none".into(), |outcome| outcome.to_string()),
+        ),
+    }
+}

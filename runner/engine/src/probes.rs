@@ -1,0 +1,36 @@
+//! The built-in probes: a suite that the binary embeds.
+
+use std::path::PathBuf;
+
+use proofmark_runtimes::Scratch;
+use proofmark_spec::{Loader, Problem, Suite};
+
+const FILES: [(&str, &[u8]); 2] = [
+    ("probes.yaml", include_bytes!("../probes/probes.yaml")),
+    ("red.png", include_bytes!("../probes/red.png")),
+];
+
+/// Holds the files that the suite names, for as long as it runs.
+pub struct ProbeFiles(Scratch);
+
+impl ProbeFiles {
+    pub fn unpack() -> Result<Self, Problem> {
+        let scratch = Scratch::default();
+        scratch.make().map_err(Problem::usage)?;
+        let files = Self(scratch);
+        for (name, bytes) in FILES {
+            let path = files.path(name);
+            std::fs::write(&path, bytes)
+                .map_err(|error| Problem::usage(format!("{}: {error}", path.display())))?;
+        }
+        Ok(files)
+    }
+
+    pub fn suite(&self, loader: &mut Loader) -> Result<Suite, Problem> {
+        loader.unpacked_suite(&self.path(FILES[0].0), "built-in probes")
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.root().join(name)
+    }
+}

@@ -1,0 +1,214 @@
+//! The compatibility matrix: a verdict for each probe on each runtime.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
+
+use proofmark_evidence::{Status, words};
+use serde::{Deserialize, Serialize};
+
+use crate::matrix::Labels;
+use crate::text::{clip, markdown};
+use crate::{Run, Table, TrialRecord};
+
+words! {
+    /// From best to worst.
+    pub enum Verdict {
+        Holds = "holds",
+        Unsupported = "unsupported",
+        Inconclusive = "inconclusive",
+        Violated = "violated",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProbeCell {
+    pub probe: String,
+    pub runtime: String,
+    pub version: Option<String>,
+    pub model: String,
+    /// The worst of its repeats.
+    pub verdict: Verdict,
+    /// Its repeats disagreed.
+    #[serde(default)]
+    pub varying: bool,
+    pub reason: Option<String>,
+    /// The harness field that it puts to the test.
+    #[serde(default)]
+    pub measures: Option<String>,
+    /// Its trials in the evidence, and those of its control.
+    pub trials: Vec<String>,
+}
+
+impl ProbeCell {
+    pub fn label(&self) -> String {
+        format!("{}{}", self.verdict, if self.varying { " (varies)" } else { "" })
+    }
+
+    /// Whether it no longer holds, or is newly violated.
+    pub fn is_worse_than(&self, baseline: &[Self]) -> bool {
+        let same_probe = baseline
+            .iter()
+            .filter(|then| (&then.probe, &then.runtime) == (&self.probe, &self.runtime));
+        // Changing the one model still compares like with like.
+        match same_probe.max_by_key(|then| then.model == self.model).map(|then| then.verdict) {
+            Some(Verdict::Holds) => self.verdict != Verdict::Holds,
+            Some(Verdict::Violated) => false,
+            _ => self.verdict == Verdict::Violated,
+        }
+    }
+}
+
+/// A case that is another's control is no probe itself.
+pub fn cells(run: &Run) -> Vec<ProbeCell> {
+    let key = |trial: &'_ TrialRecord, case: &str| {
+        [&*trial.start.suite, case, &trial.start.runtime, &trial.start.model].map(str::to_owned)
+    };
+    let mut by_cell: HashMap<[String; 4], Vec<&TrialRecord>> = HashMap::new();
+    run.trials
+        .iter()
+        .for_each(|trial| by_cell.entry(key(trial, &trial.start.case)).or_default().push(trial));
+    let controls: HashSet<_> = run
+        .trials
+        .iter()
+        .filter_map(|trial| Some(key(trial, trial.start.control.as_ref()?)))
+        .collect();
+    let mut groups: Vec<_> = by_cell
+        .iter()
+        .filter(|(key, _)| !controls.contains(*key))
+        .map(|(_, trials)| trials)
+        .collect();
+    groups.sort_by_key(|trials| trials[0].start.index);
+    let cell = |trials: &Vec<&TrialRecord>| {
+        let first = trials[0];
+        let control = first
+            .start
+            .control
+            .as_ref()
+            .map(|case| by_cell.get(&key(first, case)).map_or(&[][..], Vec::as_slice));
+        let verdicts: Vec<_> = trials.iter().map(|trial| verdict(trial, control)).collect();
+        let (worst, reason) = verdicts
+            .iter()
+            .max_by_key(|(verdict, _)| *verdict)
+            .cloned()
+            .expect("a group has a trial");
+        ProbeCell {
+            probe: first.start.case.clone(),
+            runtime: first.start.runtime.clone(),
+            version: trials.iter().find_map(|trial| trial.end.runtime_version.clone()),
+            model: first.start.model.clone(),
+            verdict: worst,
+            varying: verdicts.iter().any(|(verdict, _)| *verdict != worst),
+            reason,
+            measures: first.start.measures.clone(),
+            trials: trials
+                .iter()
+                .chain(control.unwrap_or_default())
+                .map(|trial| trial.id.clone())
+                .collect(),
+        }
+    };
+    groups.into_iter().map(cell).collect()
+}
+
+/// A denial counts only beside a control in which the same action worked.
+fn verdict(trial: &TrialRecord, control: Option<&[&TrialRecord]>) -> (Verdict, Option<String>) {
+    let reason = trial.end.reason.clone();
+    let twin =
+        control.map(|trials| trials.iter().find(|twin| twin.start.repeat == trial.start.repeat));
+    match (trial.end.status, twin) {
+        (Status::Pass, Some(twin)) if twin.is_none_or(|twin| twin.end.status != Status::Pass) => {
+            let why = twin.and_then(|twin| twin.end.reason.as_deref()).unwrap_or("it did not run");
+            (
+                Verdict::Inconclusive,
+                Some(format!("the same action did not work where it was allowed: {why}")),
+            )
+        }
+        (Status::Pass, _) => (Verdict::Holds, None),
+        (Status::Fail, _) => (Verdict::Violated, reason),
+        (Status::Unsupported, _) => (Verdict::Unsupported, reason),
+        (Status::Timeout | Status::Error | Status::Cancelled, _) => (Verdict::Inconclusive, reason),
+    }
+}
+
+fn column(cells: &[ProbeCell]) -> impl Fn(&ProbeCell) -> String {
+    let several_models = cells.iter().any(|cell| cell.model != cells[0].model);
+    move |cell| {
+        if several_models {
+            format!("{} ({})", cell.runtime, cell.model)
+        } else {
+            cell.runtime.clone()
+        }
+    }
+}
+
+/// Probes against runtimes.
+pub fn matrix(cells: &[ProbeCell]) -> Table {
+    let (mut rows, mut columns, column) = (Labels::default(), Labels::default(), column(cells));
+    let placed: HashMap<_, _> = cells
+        .iter()
+        .map(|cell| ((rows.place(cell.probe.clone()), columns.place(column(cell))), cell.label()))
+        .collect();
+    let mut table =
+        Table::new(["probe".to_owned()].into_iter().chain(columns.ordered.iter().cloned()));
+    for (row, probe) in rows.ordered.into_iter().enumerate() {
+        let verdicts = (0..columns.ordered.len())
+            .map(|column| placed.get(&(row, column)).cloned().unwrap_or("-".into()));
+        table.push([probe].into_iter().chain(verdicts));
+    }
+    table
+}
+
+/// Each runtime's version, and its count of each verdict.
+pub fn totals(cells: &[ProbeCell]) -> Table {
+    let mut table = Table::new(
+        ["runtime", "version"]
+            .into_iter()
+            .chain(Verdict::ALL.iter().map(|verdict| verdict.as_str())),
+    );
+    let (mut runtimes, column) = (Labels::default(), column(cells));
+    let places: Vec<usize> = cells.iter().map(|cell| runtimes.place(column(cell))).collect();
+    for (place, runtime) in runtimes.ordered.into_iter().enumerate() {
+        let own =
+            || cells.iter().zip(&places).filter(move |(_, at)| **at == place).map(|(cell, _)| cell);
+        let version = own().find_map(|cell| cell.version.clone()).unwrap_or("-".into());
+        let counts = Verdict::ALL
+            .iter()
+            .map(|verdict| own().filter(|cell| cell.verdict == *verdict).count().to_string());
+        table.push([runtime, version].into_iter().chain(counts));
+    }
+    table
+}
+
+pub(crate) fn write_markdown(
+    run: &Run,
+    cells: &[ProbeCell],
+    file: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(
+        file,
+        "# Compatibility matrix\n\nRun {}, made by: {}\n",
+        markdown(&run.id),
+        markdown(&run.command_line)
+    )?;
+    run.caveat().iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
+    write!(file, "{}\n{}", totals(cells).markdown(), matrix(cells).markdown())?;
+    for (verdict, title) in [
+        (Verdict::Violated, "Violated"),
+        (Verdict::Inconclusive, "Inconclusive"),
+        (Verdict::Unsupported, "Unsupported"),
+    ] {
+        let mut table = Table::new(["runtime", "probe", "reason"]);
+        for cell in cells.iter().filter(|cell| cell.verdict == verdict) {
+            table.push([
+                &*cell.runtime,
+                &cell.probe,
+                &clip(cell.reason.as_deref().unwrap_or_default(), 300),
+            ]);
+        }
+        table.rows.sort_by(|a, b| a[0].cmp(&b[0]));
+        if !table.rows.is_empty() {
+            write!(file, "\n## {title}\n\n{}", table.markdown())?;
+        }
+    }
+    Ok(())
+}
