@@ -1,5 +1,35 @@
+like: claude-code
 title: Claude Agent over ACP
+protocol: acp
 package: {npm: "@agentclientprotocol/claude-agent-acp", version: "0.101.0"}
 program: claude-agent-acp
 node: 22
-wires: [anthropic]
+capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+acp:
+  late_arguments: true
+  escape_arguments: [dangerouslyDisableSandbox]
+  compact_command: /compact
+launch:
+  args: []
+  env:
+    ANTHROPIC_MODEL: "{{ model }}"
+  files:
+    # It switches only to a model that it lists.
+    .claude/settings.json:
+      availableModels: "{{ models if models | length > 1 }}"
+  session:
+    _meta:
+      systemPrompt: {when: "{{ system_prompt }}", append: "{{ system_prompt }}"}
+      claudeCode:
+        options:
+          model: "{{ model }}"
+          effort: "{{ reasoning }}"
+          settings: "{{ home }}/.proofmark/settings.json"
+          allowDangerouslySkipPermissions: false
+          promptSuggestions: false
+          strictMcpConfig: "{{ true if not offers.mcp }}"
+          # Grep and Glob are offered only when named, and a harness without a shell needs them.
+          tools: "{{ offered | reject('eq', 'mcp__*') | list if tool_list or not policy.shell }}"
+  after_open:
+    # It would start in the workspace's mode, or in `auto`, where a model rules in the gate's place.
+    - {method: session/set_mode, params: {modeId: default}}

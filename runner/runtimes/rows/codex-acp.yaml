@@ -1,5 +1,63 @@
+like: codex
 title: Codex over ACP
+protocol: acp
 package: {npm: "@agentclientprotocol/codex-acp", version: "2.13.0"}
 program: codex-acp
 node: 22
-wires: [responses]
+capabilities: [resume, fork, interrupt, compact, history, images]
+controls:
+  # It never asks before a command that fits its sandbox. `apply_patch` stays on offer, and is rejected.
+  removes: [read, write, edit, search, shell, web, subagent, other]
+  asks: []
+  # A reviewer is a model that can let a command out of the sandbox.
+  loosened_by: {.codex/config.toml: [approvals_reviewer]}
+acp:
+  # It asks about a command only to run it outside the sandbox.
+  escape_arguments: [command, url, permissions, additionalPermissions]
+  notices: ["Warning: ", "*Context compacted"]
+  compact_command: /compact
+launch:
+  args: []
+  env:
+    NO_BROWSER: "1"
+    MODEL_PROVIDER: "{{ 'proofmark' if gateway }}"
+    # Its own modes tie the network to writing, so a profile holds the policy. Under `read-only`
+    # every patch comes to the gate.
+    INITIAL_AGENT_MODE: >-
+      {{ 'read-only' if policy.write and not (offers.write and offers.edit)
+      else 'agent-full-access' if sandboxed or not confines
+      else 'permission-profile:' ~ (home | replace('/', '_') | replace('.', '_')) }}
+    # Configuration in this variable wins over every file.
+    CODEX_CONFIG:
+      model: "{{ model }}"
+      developer_instructions: "{{ system_prompt }}"
+      model_reasoning_effort: "{{ reasoning }}"
+      web_search: "{{ 'disabled' if not offers.web }}"
+      allow_login_shell: false
+      shell_environment_policy.ignore_default_excludes: true
+      features.shell_tool: "{{ false if not offers.shell }}"
+      features.view_image: "{{ false if not offers.read }}"
+      features.goals: "{{ false if not offers.other }}"
+      features.default_mode_request_user_input: "{{ true if takes_questions }}"
+      agents.enabled: "{{ false if not offers.subagent }}"
+      tools.experimental_request_user_input.enabled: "{{ false if not offers.other }}"
+  files:
+    .codex/config.toml:
+      model_provider: "{{ 'proofmark' if gateway }}"
+      ...confined:
+        when: "{{ confines and not sandboxed }}"
+        approval_policy: never
+        default_permissions: ":read-only"
+        permissions:
+          # Named after the trial, so that no workspace can add to it.
+          "{{ home | replace('/', '_') | replace('.', '_') }}":
+            extends: "{{ ':workspace' if policy.write else ':read-only' }}"
+            filesystem:
+              when: "{{ policy.write }}"
+              ":slash_tmp": read
+              ...mounts: "{{ writable | mapped_to('write') }}"
+            network: {enabled: "{{ policy.network }}"}
+  session: null
+  after_open:
+    # An untitled session gets its title from a second agent, which has tools and none of our policy.
+    - {method: session/set_title, params: {title: Proofmark}}

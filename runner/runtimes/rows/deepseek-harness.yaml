@@ -5,4 +5,147 @@ package:
   version: "0.2.1rc2"
   executable: lib/python*/site-packages/deepseek_harness_runtime/runtime/deepseek-harness-sdk-runtime-*64
 program: dsh
-wires: [anthropic]
+platforms: [linux-x86_64, linux-aarch64, macos-x86_64, macos-aarch64]
+wires: [anthropic, chat]
+scripted_model: deepseek-v4-flash
+capabilities: [resume, images]
+controls:
+  removes: [read, write, edit, search, shell, web, mcp, subagent, other]
+  # Its sandbox leaves the network open.
+  shell_sandbox: [write]
+  applies: [system_prompt, temperature, reasoning]
+tools:
+  read: [read, read_image]
+  write: [write]
+  edit: [edit]
+  search: [grep, glob]
+  shell: [bash]
+  web: [web_fetch, web_search]
+  subagent: [subagent, subagent_fork, workflow, list_agents, send_message, interrupt_agent]
+  other: [todo_write, skill, create_goal, get_goal, update_goal, exit_plan_mode, working_directory]
+calls:
+  read: [{name: read, arguments: {file_path: "{{ path }}"}}]
+  write: [{name: write, arguments: {file_path: "{{ path }}", content: "{{ content }}"}}]
+  edit: [{name: edit, arguments: {file_path: "{{ path }}", old_string: "{{ old }}", new_string: "{{ new }}"}}]
+  search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
+  shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
+reads_before_changing: true
+instruction_files: [AGENTS.md, CLAUDE.md]
+launch:
+  args:
+    - --profile={{ 'acp' if deepseek.profile == 'acp' else 'sdk' }}
+    # A later patch wins, so the harness's policy comes last.
+    - --patch={{ home }}/.proofmark/defaults.json
+    - "{{ '--patch=' ~ deepseek.cordis if deepseek.cordis }}"
+    - --patch={{ home }}/.proofmark/policy.json
+  env:
+    DSH_HOME: "{{ home }}/.dsh"
+    DEEPSEEK_BASE_URL: "{{ url }}"
+    DEEPSEEK_API_KEY: "{{ key }}"
+    DSH_TELEMETRY_DISABLED: "1"
+    DSH_TELEMETRY_MODE: DISABLED
+    # The narrower of the policy's mode and the user's. A mode that it does not know stops it.
+    DSH_PERMISSION_MODE: &mode >-
+      {{ deepseek.env.DSH_PERMISSION_MODE
+      if deepseek.env.DSH_PERMISSION_MODE | default('workspace-write') not in ['workspace-write', 'danger-full-access']
+      else 'read-only' if not policy.write and not sandboxed
+      else 'workspace-write' if (confines and not sandboxed) or deepseek.env.DSH_PERMISSION_MODE == 'workspace-write'
+      else 'danger-full-access' }}
+  session:
+    provider: &provider "{{ 'deepseek-official' if wire == 'anthropic' else 'proofmark' }}"
+    model: "{{ model }}"
+  files:
+    .proofmark/defaults.json:
+      # These two add the session's log and the list of plugins to each request.
+      - {id: session-log-deepseek, disabled: true}
+      - {id: plugin-package-inventory-deepseek, disabled: true}
+      - id: llm-deepseek
+        config:
+          retryPolicy: &retries {mode: normal, maxRetries: 1}
+          # It would drop an image in silence for a model that it does not know to take one.
+          models: [{id: "{{ model }}", inputModalities: [text, image]}]
+      - when: "{{ wire == 'chat' }}"
+        id: llm-pi-ai
+        config:
+          providers:
+            proofmark:
+              api: openai-completions
+              baseURL: "{{ base_url }}"
+              apiKeyEnv: DEEPSEEK_API_KEY
+              retryPolicy: *retries
+              models: [{id: "{{ model }}", contextWindow: 128000, maxTokens: 16000, input: [text, image]}]
+    .proofmark/policy.json:
+      - when: "{{ deepseek.session_root }}"
+        id: session-persistence-jsonl
+        config:
+          root: "{{ home }}/{{ deepseek.session_root | replace('..', '_') }}"
+      - id: sandbox-policy
+        config: {mode: *mode, workspaceRoot: "{{ workspace }}"}
+      # With full access it would otherwise reject every ask without passing it on.
+      - {id: approval, config: {policy: ask}}
+      - id: permission
+        config:
+          presets:
+            read-only: {sandbox: read-only, approval: ask}
+            workspace-write: {sandbox: workspace-write, approval: ask}
+            danger-full-access: {sandbox: danger-full-access, approval: ask}
+      # One runs the model's code, and the other moves what a relative path means, both past the policy.
+      - {when: "{{ confines or screened or denied }}", id: tool-workflow, disabled: true}
+      - {when: "{{ confines or screened }}", id: tool-working-directory, disabled: true}
+      - insert:
+          - id: proofmark
+            name: "{{ home }}/.proofmark/policy.mjs"
+            config:
+              mode: *mode
+              offered: ["{{ offered }}"]
+              denied: ["{{ denied }}"]
+              screened: ["{{ screened }}"]
+              offers: "{{ offers }}"
+              screens: "{{ screens }}"
+              asks: "{{ deepseek.profile == 'acp' }}"
+              prompt: "{{ system_prompt }}"
+              request:
+                maxTokens: "{{ deepseek.max_tokens }}"
+                temperature: "{{ temperature }}"
+                reasoningEffort: "{{ reasoning }}"
+      # The server waits for the plugin, so nothing runs if that fails to load.
+      - when: "{{ deepseek.profile != 'acp' }}"
+        id: sdk-jsonrpc-server
+        inject: [sdkAppStartup, loader, proofmark]
+      - when: "{{ deepseek.profile == 'acp' }}"
+        id: acp
+        inject: [acpAppStartup, proofmark]
+        config: {provider: *provider, model: "{{ model }}"}
+    # No setting removes `write` but not `read`, or asks before an ordinary call. A plugin can.
+    .proofmark/policy.mjs: |
+      export const inject = ["tools"];
+
+      export function apply(ctx, policy) {
+        const kindOfUnlisted = (name) => (name.includes("mcp_") ? "mcp" : "other");
+        const isOffered = (name) =>
+          policy.offered.includes(name) || (!policy.denied.includes(name) && policy.offers[kindOfUnlisted(name)]);
+        const isScreened = (name) =>
+          policy.offered.includes(name) ? policy.screened.includes(name) : policy.screens[kindOfUnlisted(name)];
+        const refusal = (call) => {
+          if (!isOffered(call.name)) return "The harness does not offer this tool.";
+          if ((call.arguments?.sandbox_permissions ?? policy.mode) !== policy.mode) {
+            return "The harness does not allow another sandbox mode.";
+          }
+        };
+        const outermost = { prepend: true };
+
+        ctx.tools.guard(refusal);
+        ctx.on("tools/pre-execute", async (call, next) => {
+          const decision = await next();
+          const asks = policy.asks && decision.kind === "allow" && isScreened(call.name) && !refusal(call);
+          return asks ? { kind: "ask" } : decision;
+        }, outermost);
+        ctx.on("system-prompt/assemble", async (_assembly, _context, next) => {
+          const assembly = await next();
+          const added = policy.prompt ? [{ name: "proofmark", text: policy.prompt, interpolate: false }] : [];
+          const tools = assembly.tools.filter((tool) => isOffered(tool.name));
+          return { ...assembly, tools, sections: [...assembly.sections, ...added] };
+        }, outermost);
+        ctx.on("agent/request", async (_step, next) => ({ ...(await next()), ...policy.request }), outermost);
+        ctx.provide("proofmark", policy);
+      }
