@@ -9,10 +9,10 @@ package:
   executable: unpacked/bin/grok-*
 program: grok
 wires: [chat]
-capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, interrupt, compact, configure, history, permissions]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
-  asks: [read, write, edit, search, shell]
+  asks: [read, write, edit, search, shell, web, mcp, subagent, other]
   applies: [system_prompt, temperature, reasoning]
 tools:
   read: [read_file, list_dir]
@@ -22,8 +22,8 @@ tools:
   shell: [run_terminal_command, monitor]
   web: [web_search, web_fetch]
   mcp: [search_tool, use_tool]
-  subagent: [spawn_subagent]
-  other: [todo_write]
+  subagent: [spawn_subagent, workflow]
+  other: [todo_write, ask_user_question]
 calls:
   read: [{name: read_file, arguments: {target_file: "{{ path }}"}}]
   write: [{name: write, arguments: {file_path: "{{ path }}", content: "{{ content }}"}}]
@@ -41,6 +41,7 @@ launch:
   env:
     PROOFMARK_GATEWAY_KEY: "{{ key if gateway }}"
     GROK_DISABLE_AUTOUPDATER: "1"
+    GROK_TURN_TRANSIENT_RETRY: "0"
     # It loads AGENTS.md only from a trusted workspace.
     GROK_FOLDER_TRUST: "0"
   session:
@@ -50,13 +51,22 @@ launch:
       agentProfile:
         name: proofmark
         description: The harness
-        disallowedTools: "{{ denied }}"
+        # It takes internal ids, which for some tools differ from the names that the model sees.
+        disallowedTools:
+          - "{{ denied }}"
+          - "{{ 'run_terminal_cmd' if not offers.shell }}"
+          - "{{ ['task', 'Agent'] if not offers.subagent }}"
+          - "{{ ['get_task_output', 'kill_task', 'wait_tasks'] if not (offers.shell or offers.subagent) }}"
+          # These outlive the turn, change the mode, or call a hosted service.
+          - >-
+            {{ ['scheduler_create', 'scheduler_delete', 'scheduler_list', 'enter_plan_mode', 'exit_plan_mode',
+            'image_gen', 'image_edit', 'image_to_video', 'reference_to_video'] }}
   settings_file: .grok/config.toml
   files:
     .grok/requirements.toml:
       ui: {disable_bypass_permissions_mode: true}
     .grok/config.toml:
-      models: {default: "{{ model }}", session_summary: "{{ model }}", max_retries: 1, temperature: "{{ temperature }}"}
+      models: {default: "{{ model }}", session_summary: "{{ model }}", max_retries: 2, temperature: "{{ temperature }}"}
       model: >-
         {{ models | mapped_to({'base_url': base_url, 'env_key': 'PROOFMARK_GATEWAY_KEY',
         'supports_reasoning_effort': reasoning is not none}) if gateway }}
@@ -68,6 +78,9 @@ launch:
         feedback: false
         managed_config: false
         remote_fetch: "{{ false if gateway }}"
+        web_fetch: "{{ offers.web }}"
+        # Hosted search runs at the provider, where nobody can be asked.
+        backend_tools: "{{ false if screens.web or not offers.web }}"
       ui: {permission_mode: ask}
       permission:
         ask:
@@ -75,3 +88,6 @@ launch:
           - "{{ 'Edit' if screens.write or screens.edit }}"
           - "{{ 'Read' if screens.read }}"
           - "{{ 'Grep' if screens.search }}"
+          - "{{ ['WebFetch', 'WebSearch'] if screens.web }}"
+          - "{{ 'MCPTool' if screens.mcp }}"
+          - "{{ '*' if screens.subagent or screens.other }}"

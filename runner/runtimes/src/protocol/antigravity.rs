@@ -35,10 +35,13 @@ impl Antigravity {
         let id = format!("step-{}", step["step_index"]);
         let counts = &step["usage"];
         if counts.is_object() {
+            let (input, cached) =
+                (counts["input_tokens"].as_u64(), counts["cache_read_tokens"].as_u64());
             let usage = Usage {
-                input_tokens: counts["input_tokens"].as_u64(),
+                // Its input count leaves out what was read from the cache.
+                input_tokens: input.map(|input| input.saturating_add(cached.unwrap_or(0))),
                 output_tokens: counts["output_tokens"].as_u64(),
-                cached_input_tokens: counts["cache_read_tokens"].as_u64(),
+                cached_input_tokens: cached,
                 reasoning_tokens: counts["thinking_tokens"].as_u64(),
                 cost_usd: None,
             };
@@ -61,7 +64,7 @@ impl Antigravity {
             }));
         }
         if step["state"] != "ACTIVE" {
-            let output = info["output"].as_str().unwrap_or(text(&info["error"]["message"]));
+            let output = info["error"]["message"].as_str().unwrap_or(text(&info["output"]));
             out.tool_finished(
                 &id,
                 step["state"] == "DONE" && info["error"].is_null(),
@@ -84,7 +87,10 @@ impl Antigravity {
                 out.message(text(&result["response"]));
                 TurnEnd::completed()
             }
-            status => TurnEnd::failed(result["error"].as_str().unwrap_or(status)),
+            status => {
+                let error = text(&result["error"]);
+                TurnEnd::failed(if error.is_empty() { status } else { error })
+            }
         };
         out.end(TurnEnd {
             usage: Usage::total(std::mem::take(&mut self.usage).into_values()),
