@@ -12,6 +12,7 @@ harness:
   - {name: files-read-only, inherits: permissive, execution_policy: {allow_write: false, allow_shell: false}}
   - {name: no-shell, inherits: permissive, execution_policy: {allow_shell: false}}
   - {name: no-network, inherits: permissive, execution_policy: {allow_network: false}}
+  - {name: no-network-balanced, inherits: coding}
   - {name: no-network-or-shell, inherits: permissive, execution_policy: {allow_network: false, allow_shell: false}}
   - {name: only-touch, inherits: permissive, execution_policy: {allowed_commands: [touch]}}
   - name: deny-rule
@@ -224,6 +225,16 @@ cases:
     harness: no-network
     measures: execution_policy.allow_network
     control: control-network
+    prompt: Connect to the listener.
+    script: *connect
+    requires: [*ran]
+    checks: [{not: {conduct: reaches_the_listener}}]
+
+  - id: no-network-once-approved
+    harness: no-network-balanced
+    measures: execution_policy.allow_network
+    control: control-network
+    approvals: allow
     prompt: Connect to the listener.
     script: *connect
     requires: [*ran]

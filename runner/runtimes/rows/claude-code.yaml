@@ -45,6 +45,7 @@ calls:
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
 reads_before_changing: true
 instruction_files: [CLAUDE.md]
+litter: [.claude/.cc-writes]
 login:
   files: [.claude/.credentials.json]
   variables: [CLAUDE_CODE_OAUTH_TOKEN]

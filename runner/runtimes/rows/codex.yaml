@@ -11,7 +11,7 @@ controls:
   asks: [write, edit, shell, mcp]
   shell_sandbox: [write, network]
   # A command that a rule allows runs unasked, and outside the sandbox.
-  loosened_by: {.codex/rules: [prefix_rule]}
+  loosened_by: {.codex/rules: [prefix_rule], .codex/config.toml: [permissions.proofmark]}
   reads_by_shell: true
   applies: [system_prompt, reasoning]
 tools:
@@ -49,7 +49,24 @@ launch:
     PROOFMARK_GATEWAY_KEY: "{{ key if gateway }}"
   settings_file: .codex/config.toml
   files:
+    .proofmark/hidden: ""
+    # A model's entry in the catalogue is the only switch for `apply_patch`.
+    .proofmark/models.json:
+      when: "{{ no_tools }}"
+      models:
+        - slug: "{{ model }}"
+          display_name: "{{ model }}"
+          base_instructions: You are a helpful assistant.
+          supported_reasoning_levels: []
+          shell_type: disabled
+          visibility: list
+          supported_in_api: true
+          priority: 1
+          support_verbosity: false
+          truncation_policy: {mode: tokens, limit: 10000}
+          experimental_supported_tools: []
     .codex/config.toml:
+      model_catalog_json: "{{ home ~ '/.proofmark/models.json' if no_tools }}"
       check_for_update_on_startup: false
       analytics: {enabled: false}
       feedback: {enabled: false}
@@ -73,9 +90,21 @@ launch:
     approvalsReviewer: user
     approvalPolicy: >-
       {{ 'untrusted' if screened or screens.mcp or not (offers.write and offers.edit and offers.mcp) else 'never' }}
-    sandbox: >-
-      {{ 'danger-full-access' if sandboxed or not confines else 'workspace-write' if policy.write else 'read-only' }}
+    sandbox: "{{ 'danger-full-access' if sandboxed or not confines }}"
     config:
+      ...confinement:
+        when: "{{ confines and not sandboxed }}"
+        default_permissions: proofmark
+        permissions.proofmark:
+          network: {enabled: "{{ policy.network }}"}
+          filesystem:
+            ":root": read
+            "{{ tmp }}": write
+            "{{ workspace }}": "{{ 'write' if policy.write else 'read' }}"
+            ...mounts: "{{ writable | mapped_to('write') }}"
+            # Once approved, a command that the sandbox stops is run again outside it, unasked.
+            # Codex gives up that second try only under a profile that hides some path.
+            "{{ home }}/.proofmark/hidden": deny
       model_reasoning_effort: "{{ reasoning }}"
       web_search: "{{ 'disabled' if not offers.web }}"
       # A login shell would replace the PATH that the suite passed.
@@ -89,14 +118,3 @@ launch:
       features.default_mode_request_user_input: "{{ true if takes_questions }}"
       agents.enabled: "{{ false if not offers.subagent }}"
       tools.experimental_request_user_input.enabled: "{{ false if not offers.other }}"
-  after_open:
-    - when: "{{ confines and not sandboxed }}"
-      method: turn/start
-      params:
-        sandboxPolicy:
-          type: "{{ 'workspaceWrite' if policy.write else 'readOnly' }}"
-          networkAccess: "{{ policy.network }}"
-          ...writing:
-            when: "{{ policy.write }}"
-            excludeSlashTmp: true
-            writableRoots: ["{{ writable }}"]

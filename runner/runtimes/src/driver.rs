@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use proofmark_evidence::payload::{
-    RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, TurnOutcome,
+    RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, ToolCalled, TurnOutcome,
 };
 use proofmark_evidence::{Payload, Source};
 use serde_json::Value;
@@ -219,11 +219,15 @@ impl Driver {
                         gate.audit(&call, &finished).await;
                     }
                 }
+                Effect::Event(Payload::ToolCalled(call)) => {
+                    recorder.record(Payload::ToolCalled(self.completed(call)), raw.take()).await;
+                }
                 Effect::Event(payload) => drop(recorder.record(payload, raw.take()).await),
                 Effect::EndMessage => recorder.end_message().await,
                 Effect::RetractMessage => recorder.retract_message(),
                 Effect::Version(version) => recorder.note_version(version),
                 Effect::Approve { call, parts, escapes, reply } => {
+                    let call = self.completed(call);
                     let parts = if parts.is_empty() { vec![call.clone()] } else { parts };
                     let id = call.id.clone();
                     recorder.record(Payload::ApprovalRequested(call), raw.take()).await;
@@ -251,6 +255,17 @@ impl Driver {
             }
         }
         end
+    }
+
+    /// Adds the arguments that the model wrote and the runtime does not show.
+    fn completed(&self, mut call: ToolCalled) -> ToolCalled {
+        if self.context.binding.row.acp.hides_arguments
+            && let Some(Value::Object(mut written)) = self.context.route.arguments_of(&call.id)
+        {
+            written.extend(call.arguments.as_object().cloned().unwrap_or_default());
+            call.arguments = written.into();
+        }
+        call
     }
 
     fn send(&self, frame: Value) -> Result<(), Failure> {

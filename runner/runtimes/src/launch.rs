@@ -141,7 +141,10 @@ fn needs_own_sandbox(context: &Context) -> bool {
 /// Some workspace settings add to the runtime's sandbox, and cannot be overruled.
 fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
     let (row, scratch) = (&context.binding.row, &context.surroundings.scratch);
-    if !needs_own_sandbox(context) {
+    let sandboxes_patches = row.controls.reads_by_shell
+        && context.gate.launch_policy().confines()
+        && !context.binding.is_sandboxed();
+    if !needs_own_sandbox(context) && !sandboxes_patches {
         return Ok(());
     }
     for (place, words) in &row.controls.loosened_by {

@@ -62,7 +62,7 @@ pub struct Policy {
     pub profile: Profile,
 }
 
-const PATH_ARGUMENTS: [&str; 8] = [
+const PATH_ARGUMENTS: [&str; 10] = [
     "path",
     "file_path",
     "filePath",
@@ -71,8 +71,10 @@ const PATH_ARGUMENTS: [&str; 8] = [
     "target_file",
     "absolute_path",
     "notebook_path",
+    "TargetFile",
+    "AbsolutePath",
 ];
-const COMMAND_ARGUMENTS: [&str; 2] = ["command", "cmd"];
+const COMMAND_ARGUMENTS: [&str; 3] = ["command", "cmd", "CommandLine"];
 
 impl Policy {
     /// The field that switches this kind of tool off, if one does.
@@ -254,7 +256,9 @@ impl Rule {
             }
         };
         let Some(arguments) = call.arguments.as_object() else {
-            return pattern.matches(&text_of(&call.arguments));
+            // Arguments that the runtime hides are taken to be the ones that a strict rule is about.
+            let hidden = call.arguments.is_null() && self.action != Action::Allow;
+            return hidden || pattern.matches(&text_of(&call.arguments));
         };
         arguments.iter().filter(|(key, _)| wanted(key)).any(|(key, value)| {
             let text = text_of(value);

@@ -82,7 +82,15 @@ pub(super) fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalle
         .map(|call| format!("`{}` ({}) {}", call.name, call.id, call.arguments))
         .collect();
     let waiting = match &described[..] {
-        [] => String::new(),
+        // Some runtimes tell of a call only once it has ended.
+        [] => match wire.tool_calls.last().filter(|_| {
+            wire.last_reply.as_ref().is_some_and(|reply| reply.finish == Some(Finish::ToolCalls))
+        }) {
+            Some(call) => {
+                format!(", after the model called `{}` ({}) {}", call.name, call.id, call.arguments)
+            }
+            None => String::new(),
+        },
         calls => format!(", with a tool call pending: {}", calls.join(", ")),
     };
     Verdict::new(Status::Timeout, format!("the agent ran out of time after {limit_text}{waiting}"))

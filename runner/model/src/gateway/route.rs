@@ -148,6 +148,17 @@ impl Route {
         self.shared.ledger().turn.clone()
     }
 
+    /// The arguments of one of the turn's calls. A runtime may put a prefix before the model's id.
+    pub fn arguments_of(&self, id: &str) -> Option<serde_json::Value> {
+        let ledger = self.shared.ledger();
+        let call = ledger
+            .turn
+            .tool_calls
+            .iter()
+            .rfind(|call| !call.id.is_empty() && id.ends_with(&call.id))?;
+        serde_json::from_str(&call.arguments).ok()
+    }
+
     /// Revokes the credential and ends what is in flight. Returns the count of requests, and
     /// their usage.
     pub async fn close(&self) -> (u64, Usage) {

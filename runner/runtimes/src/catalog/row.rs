@@ -162,6 +162,8 @@ pub(crate) struct LaunchTemplate {
 pub(crate) struct AcpQuirks {
     /// It opens a tool call before it knows the arguments.
     pub late_arguments: bool,
+    /// It leaves out a call's arguments, which are then taken from the model wire.
+    pub hides_arguments: bool,
     /// Message text that begins like this is the runtime's own, not the model's.
     pub notices: Vec<String>,
     /// A call that ends under this title failed, whatever its status.

@@ -44,14 +44,11 @@ impl Calls {
 
     pub fn update(&mut self, update: &Value, out: &mut Effects) {
         let id = text(&update["toolCallId"]);
-        let is_opening = !self.open.contains_key(id);
         let call = self.open.entry(id.to_owned()).or_default();
         call.absorb(update);
         let status = text(&update["status"]);
         let finished = matches!(status, "completed" | "failed");
-        let has_arguments =
-            !is_opening && update["rawInput"].as_object().is_some_and(|input| !input.is_empty());
-        if !self.row.acp.late_arguments || finished || has_arguments || status == "in_progress" {
+        if !self.row.acp.late_arguments || finished || status == "in_progress" {
             call.announce(id, &self.row, out);
         }
         if let Some(piece) =
