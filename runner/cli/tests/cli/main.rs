@@ -1,0 +1,16 @@
+//! The first test tier: the real binary, on `builtin` and on the agents in `fixtures/agents`.
+//! It needs no key, no network and no installed runtime.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod checks;
+mod commands;
+mod driving;
+mod evidence;
+mod gateway;
+mod policy;
+mod reports;
+mod sessions;
+mod specs;
+mod workspaces;

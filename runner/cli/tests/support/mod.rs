@@ -1,0 +1,15 @@
+//! Helpers for tests that drive the real binary. Each test binary includes them with `#[path]`.
+
+// No one test binary uses all of them.
+#![allow(dead_code, unused_imports)]
+
+mod agent_tool;
+mod outcome;
+mod process;
+mod project;
+mod provider;
+
+pub use outcome::{Outcome, Trial, assert_contains, assert_lacks};
+pub use process::{is_alive, wait_until};
+pub use project::{Project, Running, agent, repository};
+pub use provider::{Provider, Request, Response, Wire};
