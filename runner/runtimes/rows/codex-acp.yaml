@@ -35,10 +35,12 @@ launch:
       web_search: "{{ 'disabled' if not offers.web }}"
       allow_login_shell: false
       shell_environment_policy.ignore_default_excludes: true
-      features.shell_tool: "{{ false if not offers.shell }}"
-      features.view_image: "{{ false if not offers.read }}"
-      features.goals: "{{ false if not offers.other }}"
-      features.default_mode_request_user_input: "{{ true if takes_questions }}"
+      # The adapter adds a `features` table, which would replace dotted keys on some runs.
+      features:
+        shell_tool: "{{ false if not offers.shell }}"
+        view_image: "{{ false if not offers.read }}"
+        goals: "{{ false if not offers.other }}"
+        default_mode_request_user_input: "{{ true if takes_questions }}"
       agents.enabled: "{{ false if not offers.subagent }}"
       tools.experimental_request_user_input.enabled: "{{ false if not offers.other }}"
   files:

@@ -44,12 +44,14 @@ launch:
     DEEPSEEK_API_KEY: "{{ key }}"
     DSH_TELEMETRY_DISABLED: "1"
     DSH_TELEMETRY_MODE: DISABLED
-    # The narrower of the policy's mode and the user's. A mode that it does not know stops it.
+    # The narrower of the policy's mode and the user's. Its sandbox cannot start inside
+    # bubblewrap, which keeps writes to the workspace in its place.
     DSH_PERMISSION_MODE: &mode >-
       {{ deepseek.env.DSH_PERMISSION_MODE
       if deepseek.env.DSH_PERMISSION_MODE | default('workspace-write') not in ['workspace-write', 'danger-full-access']
-      else 'read-only' if not policy.write and not sandboxed
-      else 'workspace-write' if (confines and not sandboxed) or deepseek.env.DSH_PERMISSION_MODE == 'workspace-write'
+      else 'danger-full-access' if sandboxed
+      else 'read-only' if not policy.write
+      else 'workspace-write' if confines or deepseek.env.DSH_PERMISSION_MODE == 'workspace-write'
       else 'danger-full-access' }}
   session:
     provider: &provider "{{ 'deepseek-official' if wire == 'anthropic' else 'proofmark' }}"
@@ -63,7 +65,11 @@ launch:
         config:
           retryPolicy: &retries {mode: normal, maxRetries: 1}
           # It would drop an image in silence for a model that it does not know to take one.
-          models: [{id: "{{ model }}", inputModalities: [text, image]}]
+          ...images:
+            when: "{{ model != 'deepseek-flash' }}"
+            models: [{id: "{{ model }}", inputModalities: [text, image]}]
+          # Its default, 256000, is meant for DeepSeek's own models.
+          maxTokens: "{{ 16000 if provider and provider != 'deepseek' }}"
       - when: "{{ wire == 'chat' }}"
         id: llm-pi-ai
         config:
@@ -73,7 +79,12 @@ launch:
               baseURL: "{{ base_url }}"
               apiKeyEnv: DEEPSEEK_API_KEY
               retryPolicy: *retries
-              models: [{id: "{{ model }}", contextWindow: 128000, maxTokens: 16000, input: [text, image]}]
+              models:
+                - id: "{{ model }}"
+                  contextWindow: 128000
+                  maxTokens: "{{ deepseek.max_tokens or 16000 }}"
+                  input: [text, image]
+                  reasoningEfforts: "{{ {reasoning: reasoning} if reasoning }}"
     .proofmark/policy.json:
       - when: "{{ deepseek.session_root }}"
         id: session-persistence-jsonl
