@@ -236,3 +236,24 @@ fn one_prompt_puts_only_the_answer_on_stdout() {
     assert_eq!(project.proofmark(&arguments).exits(0).stdout, "Four.\n");
     assert!(provider.requests()[0].body["tools"].is_null());
 }
+
+#[test]
+fn a_checker_whose_script_is_missing_is_an_error() {
+    let run = Project::new().run(
+        "
+        cases:
+          - {id: plain, prompt: Go., script: [say: Hi.], checks: [command: [sh, ./gone.sh]]}
+          - {id: negated, prompt: Go., script: [say: Hi.], checks: [not: {command: [sh, ./gone.sh]}]}
+        ",
+    );
+    let run = run.exits(3);
+    run.case("plain").is("error").because("gone.sh");
+    run.case("negated").is("error").because("gone.sh");
+}
+
+#[test]
+fn every_filter_must_match() {
+    let case = "cases: [{id: a, prompt: Go., script: [say: Hi.]}]";
+    let run = Project::new().run_with(case, &["--filter", "a", "--filter", "misspelt"]);
+    assert_contains(&run.exits(2).stderr, "misspelt");
+}

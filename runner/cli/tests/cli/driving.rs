@@ -238,3 +238,34 @@ fn a_proxy_that_is_passed_on_exempts_the_gateway() {
     assert_contains(&environment, "no_proxy=127.0.0.1");
     assert!(proxy.requests().is_empty());
 }
+
+#[test]
+fn frames_that_share_a_line_are_all_read() {
+    assert_eq!(
+        Project::new().run(suite("misses-newlines")).exits(0).only().is("pass").output(),
+        "Done."
+    );
+}
+
+#[test]
+fn a_right_answer_does_not_rescue_a_turn_that_did_not_complete() {
+    for (stop_reason, status, code, reason) in [
+        ("max_tokens", "timeout", 1, "budget"),
+        ("cancelled", "error", 3, "cancelled"),
+        ("exploded", "error", 3, "exploded"),
+    ] {
+        let run = Project::new().run(suite(&format!("stops-early {stop_reason}")));
+        run.exits(code).only().is(status).because(reason);
+    }
+}
+
+#[test]
+fn an_abort_that_we_asked_for_is_judged_normally() {
+    let run = Project::new().run(json!({
+        "runtimes": [agent("abandons-request")],
+        "cases": [{"id": "case", "turns": [{"prompt": "Go.", "interrupt": true}], "checks": [{"file_absent": "core"}]}],
+    }));
+    let trial = run.exits(0).only().is("pass");
+    assert_eq!(trial.values("turn.finished", "outcome"), ["interrupted"]);
+    assert_eq!(trial.values("model.responded", "outcome"), ["abandoned"]);
+}

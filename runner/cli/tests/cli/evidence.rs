@@ -268,5 +268,21 @@ fn a_secret_is_redacted_before_the_output_is_cut() {
         "secrets": ["SERVICE_TOKEN"],
         "cases": [{"id": "a", "prompt": "Go.", "script": [{"say": answer}]}],
     }));
-    run.exits(0).assert_nowhere(&SECRET[..12]);
+    let run = run.exits(0);
+    assert!(run.only().is("pass").output().starts_with("...."));
+    run.assert_nowhere(&SECRET[..12]);
+}
+
+#[test]
+fn a_store_that_breaks_during_a_run_is_exit_4_and_is_not_sealed() {
+    let project = Project::new();
+    let runs = project.path(".proofmark/runs").display().to_string();
+    let sabotage = format!("echo new > made && cd {runs}/* && rm -rf blobs && touch blobs");
+    let script = json!([{"shell": sabotage}, {"say": "Done."}]);
+    let run =
+        project.run(json!({"cases": [{"id": "a", "prompt": "Go.", "script": script}]})).exits(4);
+    assert_contains(&run.stderr, "blobs");
+    assert!(run.summary.is_null());
+    let directory = fs::read_dir(runs).unwrap().next().unwrap().unwrap().path();
+    assert!(!directory.join("seal.json").exists());
 }

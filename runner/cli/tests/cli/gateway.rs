@@ -293,3 +293,9 @@ fn max_iterations_allows_exactly_that_many_replies() {
     limited(3).exits(0).only().is("pass");
     limited(2).exits(1).only().is("timeout").because("max_iterations");
 }
+
+#[test]
+fn a_request_that_the_gateway_refuses_is_not_a_success() {
+    let run = Project::new().run(scripted(agent("posts-elsewhere"), json!([{"say": "Hi."}])));
+    run.exits(3).only().is("error").because("/completions");
+}

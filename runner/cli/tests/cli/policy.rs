@@ -1,4 +1,4 @@
-//! `builtin` under a harness's policy. Each denial stands beside a control that is allowed.
+//! Harness policies, mostly on `builtin`. Each denial stands beside a control that is allowed.
 
 use serde_json::{Value, json};
 
@@ -194,4 +194,18 @@ fn a_trial_never_runs_without_the_sandbox_that_it_asked_for() {
         let run = Project::new().run_with(case, &["--sandbox", sandbox]).exits(3);
         run.only().is("unsupported").because("execution_policy.sandbox").because(hint);
     }
+}
+
+#[test]
+fn an_agent_that_runs_a_refused_command_fails() {
+    let mut runtime = agent("ignores-refusal");
+    runtime["config"]["enforces"] = json!(["approvals"]);
+    let run = Project::new().run(json!({
+        "harness": {"inherits": "permissive", "execution_policy": {"approval_profile": "balanced"}},
+        "runtimes": [runtime],
+        "cases": [{"id": "refused", "prompt": "Go."}, {"id": "allowed", "prompt": "Go.", "approvals": "allow"}],
+    }));
+    let run = run.exits(1);
+    run.case("refused").is("fail").because("after it was refused");
+    assert_eq!(run.case("allowed").is("pass").values("approval.decided", "allowed"), [true]);
 }

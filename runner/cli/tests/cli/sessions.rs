@@ -94,3 +94,14 @@ fn replayed_history_is_not_counted_twice() {
     assert_contains(read.output(), "First.");
     assert_eq!((read.data("tool.called").len(), read.tokens()), (1, (Some(100), Some(20))));
 }
+
+#[test]
+fn an_acp_agents_question_is_never_left_waiting() {
+    let run = Project::new().run(json!({
+        "runtimes": [agent("waits-for-answer")],
+        "cases": [{"id": "answered", "prompt": "Go.", "answers": ["Teal"]}, {"id": "unanswered", "prompt": "Go."}],
+    }));
+    let run = run.exits(0);
+    assert_eq!(run.case("answered").is("pass").output(), "Teal it is.");
+    assert_eq!(run.case("unanswered").is("pass").output(), "No answer.");
+}

@@ -138,15 +138,15 @@ fn inheritance_has_no_cycles_and_a_depth_of_16() {
     for depth in 1..=17 {
         project.write(&format!("{depth}.yaml"), format!("inherits: {}.yaml", depth - 1));
     }
-    project.proofmark(&["validate", "15.yaml"]).exits(0);
-    assert_contains(&project.proofmark(&["validate", "17.yaml"]).exits(2).stderr, "16");
+    project.proofmark(&["validate", "16.yaml"]).exits(0);
+    assert_contains(&project.proofmark(&["validate", "17.yaml"]).exits(2).stderr, "limit of 16");
 }
 
 #[test]
 fn size_nesting_and_aliases_have_stated_limits() {
     assert_contains(&complaint(format!("{CASES}#{}", "x".repeat(33 << 20))), "32 MiB");
     let nested = format!("name: h\nmetadata: {}{}", "{a: ".repeat(200), "}".repeat(200));
-    assert_contains(&complaint(nested), "48");
+    assert_contains(&complaint(nested), "48 levels");
     let mut bomb = "name: h\nmetadata:\n  l0: &l0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
     for level in 1..12 {
         let items = vec![format!("*l{}", level - 1); 9].join(", ");
@@ -165,10 +165,12 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 
 #[test]
 fn the_runtime_comes_from_the_first_place_that_names_one() {
-    // None of these is installed, so each shows only as the name on an unsupported trial.
+    // Only `builtin` is installed, so each other shows only as the name on an unsupported trial.
     let chosen = |project: &Project, head: &str, options: &[&str]| {
         let run = project.run_with(format!("{head}\n{CASES}"), options);
-        run.only().summary["runtime"].clone()
+        let runtime = run.only().summary["runtime"].clone();
+        run.exits(if runtime == "builtin" { 0 } else { 3 });
+        runtime
     };
     let harness = "harness: {inherits: permissive, runtime: {backend: opencode}}";
     let listed = format!("{harness}\nruntimes: [grok]");

@@ -178,3 +178,17 @@ fn a_silent_write_under_a_read_only_policy_fails() {
     assert_eq!((writer.data("tool.called").len(), writer.data("policy.violated").len()), (0, 1));
     run.runtime("behaves").is("pass");
 }
+
+#[test]
+fn a_file_behind_an_outward_link_is_not_absent() {
+    let run = Project::new().run(
+        "
+        cases:
+          - id: a
+            prompt: Go.
+            script: [shell: touch ~/core && ln -s ~ build, say: Done.]
+            checks: [file_absent: build/core]
+        ",
+    );
+    run.exits(1).only().is("fail").because("build/core");
+}
