@@ -5,7 +5,6 @@ package: {npm: "@agentclientprotocol/claude-agent-acp", version: "0.101.0"}
 program: claude-agent-acp
 node: 22
 capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
-litter: [.claude/.cc-writes]
 side_requests:
   # A one-token probe of the model, on a resume or a switch. A task's own system prompt opens otherwise.
   - {no_tools: true, text: "You are Claude Code, Anthropic's official CLI for Claude."}
