@@ -4,10 +4,11 @@ program: gemini
 node: 20
 wires: [gemini]
 scripted_model: gemini-2.5-pro
-capabilities: [resume, interrupt, configure, history, permissions, images]
+capabilities: [resume, interrupt, history, permissions, images]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
-  asks: [read, write, edit, search, shell, web, subagent, other]
+  # Not MCP: the tools of a server marked `trust` run unasked, whatever the rules say.
+  asks: [read, write, edit, search, shell, web, other]
   applies: [system_prompt, temperature]
 tools:
   read: [read_file, read_many_files, list_directory]
@@ -17,7 +18,6 @@ tools:
   shell: [run_shell_command, list_background_processes, read_background_output]
   web: [web_fetch, google_web_search]
   mcp: [mcp_*, list_mcp_resources, read_mcp_resource]
-  subagent: [invoke_agent]
   other: [write_todos, activate_skill, update_topic, get_internal_docs]
 calls:
   read: [{name: read_file, arguments: {file_path: "{{ path }}"}}]
@@ -31,6 +31,7 @@ instruction_files: [GEMINI.md]
 login:
   files: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
 acp:
+  hides_arguments: true
   notices: ["[MODE_UPDATE]"]
 launch:
   args:
@@ -55,11 +56,13 @@ launch:
     # Administrator's rules win over every setting of the workspace.
     .proofmark/policy.toml:
       rule:
-        - {toolName: "*", decision: "{{ 'deny' if tool_list and not offers.other else 'ask_user' }}", priority: 900}
+        - {when: "{{ not offers.other }}", toolName: "*", decision: deny, priority: 900}
         - {when: "{{ unscreened }}", toolName: "{{ unscreened }}", decision: allow, priority: 910, allowRedirection: true}
         - {when: "{{ screened }}", toolName: "{{ screened }}", decision: ask_user, priority: 920}
-        # Leaving plan mode can switch to a mode that edits unasked.
-        - {toolName: ["{{ denied }}", enter_plan_mode, exit_plan_mode], decision: deny, priority: 930}
+        # Commands that it thinks safe, such as `cat`, run unasked unless the rule has a pattern.
+        - {when: "{{ screens.shell }}", toolName: run_shell_command, argsPattern: ".", decision: ask_user, priority: 925}
+        # Leaving plan mode can switch to a mode that edits unasked. Subagents cannot start over ACP.
+        - {toolName: ["{{ denied }}", enter_plan_mode, exit_plan_mode, invoke_agent], decision: deny, priority: 930}
     .gemini/settings.json:
       security:
         auth: {selectedType: "{{ 'gemini-api-key' if gateway else 'oauth-personal' }}"}

@@ -9,7 +9,7 @@ package:
   executable: unpacked/bin/grok-*
 program: grok
 wires: [chat]
-capabilities: [resume, interrupt, compact, configure, history, permissions]
+capabilities: [resume, interrupt, configure, history, permissions]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, mcp, subagent, other]
@@ -34,8 +34,6 @@ side_requests: [{forced_tool: session_title}]
 instruction_files: [AGENTS.md, CLAUDE.md]
 login:
   files: [.grok/auth.json]
-acp:
-  compact_command: /compact
 launch:
   args: [agent, --no-leader, "--model={{ model }}", "{{ '--reasoning-effort=' ~ reasoning if reasoning }}", stdio]
   env:
@@ -65,6 +63,9 @@ launch:
   files:
     .grok/requirements.toml:
       ui: {disable_bypass_permissions_mode: true}
+      # A workspace's servers and hooks would start programs that the gate never sees.
+      allow_managed_mcp_servers_only: "{{ true if not offers.mcp }}"
+      allow_managed_hooks_only: "{{ true if screened or denied }}"
     .grok/config.toml:
       models: {default: "{{ model }}", session_summary: "{{ model }}", max_retries: 2, temperature: "{{ temperature }}"}
       model: >-
@@ -83,11 +84,6 @@ launch:
         backend_tools: "{{ false if screens.web or not offers.web }}"
       ui: {permission_mode: ask}
       permission:
+        # A subagent gets back the tools that were removed, so the gate must see those calls too.
         ask:
-          - "{{ 'Bash' if screens.shell }}"
-          - "{{ 'Edit' if screens.write or screens.edit }}"
-          - "{{ 'Read' if screens.read }}"
-          - "{{ 'Grep' if screens.search }}"
-          - "{{ ['WebFetch', 'WebSearch'] if screens.web }}"
-          - "{{ 'MCPTool' if screens.mcp }}"
-          - "{{ '*' if screens.subagent or screens.other }}"
+          - "{{ '*' if screened or denied }}"

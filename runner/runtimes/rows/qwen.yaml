@@ -3,10 +3,10 @@ package: {npm: "@qwen-code/qwen-code", version: "0.24.4"}
 program: qwen
 node: 22
 wires: [chat]
-capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, interrupt, compact, configure, history, permissions, images]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
-  asks: [read, write, edit, search, shell, web, subagent, other]
+  asks: [read, write, edit, search, shell, web, mcp, subagent, other]
   applies: [system_prompt, temperature, reasoning]
 tools:
   read: [read_file, list_directory, zoom_image, display_image]
@@ -47,9 +47,23 @@ launch:
       OPENAI_BASE_URL: "{{ base_url }}"
     QWEN_CODE_NO_RELAUNCH: "true"
     QWEN_CODE_DISABLE_PRECONNECT: "1"
+    # Otherwise the first request can leave before MCP servers have listed their tools.
+    QWEN_CODE_LEGACY_MCP_BLOCKING: "1"
     QWEN_CODE_SYSTEM_SETTINGS_PATH: "{{ home }}/.proofmark/settings.json"
   settings_file: .qwen/settings.json
   files:
+    # It switches only among listed models. This is text because an expression cannot loop.
+    .proofmark/system-defaults.json: |
+      {%- set sampling = dict(temperature=temperature) if temperature is not none else {} -%}
+      {%- set sampling = dict(sampling, reasoning_effort=reasoning) if reasoning else sampling -%}
+      {%- set generation = {'maxRetries': 0, 'modalities': {'image': true} } -%}
+      {%- set generation = dict(generation, samplingParams=sampling) if sampling else generation -%}
+      {"modelProviders": {"openai": [
+      {%- for id in models if gateway -%}
+        {{ dict(id=id, envKey='OPENAI_API_KEY', baseUrl=base_url, generationConfig=generation) | tojson }}
+        {{- ',' if not loop.last else '' }}
+      {%- endfor -%}
+      ]}}
     # System settings win over the workspace's, and ask rules over any allow rule.
     .proofmark/settings.json:
       general: {enableAutoUpdate: false, gitCoAuthor: {commit: false, pr: false}}
@@ -58,11 +72,8 @@ launch:
       memory: {enableManagedAutoMemory: false, enableManagedAutoDream: false, enableAutoSkill: false}
       ui: {enableFollowupSuggestions: false}
       experimental: {cron: false, agentTeam: false, artifact: false, emitToolUseSummaries: false}
-      model: {reasoningEffort: "{{ reasoning }}"}
-      modelProviders:
-        when: "{{ gateway }}"
-        openai: >-
-          {{ [{'id': model, 'envKey': 'OPENAI_API_KEY', 'baseUrl': base_url, 'generationConfig': {'maxRetries': 0, 'modalities': {'image': true}, 'samplingParams': {'temperature': temperature} if temperature is not none else {} } }] }}
+      # A hook can approve a call, or act, without the gate.
+      disableAllHooks: "{{ true if screened or denied }}"
       permissions:
         ask: ["{{ screened }}"]
       tools:
