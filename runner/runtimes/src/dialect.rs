@@ -56,7 +56,7 @@ impl Dialect for RowDialect {
     fn is_side(&self, request: &Request) -> bool {
         let own_loop = self.row.protocol == ProtocolName::Builtin || self.row.bridge.is_some();
         self.row.side_requests.iter().any(|rule| fits(rule, request))
-            || (!own_loop && self.asks_for_title(request))
+            || (!own_loop && self.is_errand(request))
     }
 
     fn call(&self, step: &Step, offered: &[Tool]) -> Result<ModelToolCall, String> {
@@ -108,13 +108,16 @@ impl Dialect for RowDialect {
 }
 
 impl RowDialect {
-    fn asks_for_title(&self, request: &Request) -> bool {
+    /// A request for a title, or a one-token trial of a model.
+    fn is_errand(&self, request: &Request) -> bool {
         static TITLE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?i-u)\b(generate|write|create|produce|suggest|come up with|coming up with)\b(?u:[^.\n]){0,60}\btitle\b|\btitle generator\b")
                 .expect("a valid pattern")
         });
         if !request.tools.is_empty() {
             return request.forced_tool().is_some_and(|name| name.contains("title"));
+        } else if request.body["max_tokens"] == 1 {
+            return true;
         }
         // Such an instruction opens its message; deeper down it is a user's file or a tool's output.
         let openings =

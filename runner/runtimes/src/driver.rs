@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::builtin::tools;
 use crate::launch::Launch;
 use crate::process::{Line, Lines, Process};
-use crate::protocol::{self, Effect, Effects, Protocol, parse_frame};
+use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
 use crate::{
     Closing, Context, Control, Failure, Operation, Recorder, Runtime, Session, Start, TurnEnd,
 };
@@ -171,10 +171,23 @@ impl Driver {
         }
         // A flood must not keep deadlines and other trials from their turn.
         tokio::task::coop::consume_budget().await;
-        let Some(frame) = parse_frame(&line) else {
+        let frames = parse_frames(&line);
+        if frames.is_empty() {
             self.context.recorder.log_line(Stream::Stdout, &line).await;
-            return Ok(None);
-        };
+        }
+        // The line is kept once, however many frames share it.
+        let (mut end, mut raw) = (None, Some(&line[..]));
+        for frame in frames {
+            end = self.take_frame(frame, raw.take()).await?.or(end);
+        }
+        Ok(end)
+    }
+
+    async fn take_frame(
+        &mut self,
+        frame: Value,
+        raw: Option<&[u8]>,
+    ) -> Result<Option<TurnEnd>, Failure> {
         let mut effects = Effects::default();
         self.protocol.read(&frame, &mut effects);
         if !effects.has_event() {
@@ -186,7 +199,7 @@ impl Driver {
             });
         }
         drop(frame);
-        let end = self.apply(effects, Some(&line)).await?;
+        let end = self.apply(effects, raw).await?;
         self.context.recorder.check_limits()?;
         Ok(end)
     }

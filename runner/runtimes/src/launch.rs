@@ -189,7 +189,7 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         let ask = policy.screens(tools::kind_of(&tool.name)) && tool.name != tools::ASK_USER;
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters, "ask": ask})
     });
-    let url = format!("http://127.0.0.1:{port}");
+    let url = context.route.url(port);
     let writable: Vec<&Path> =
         context.surroundings.writable_mounts.iter().map(PathBuf::as_path).collect();
     let (resume, fork) = match start {

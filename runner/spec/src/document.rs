@@ -157,13 +157,19 @@ fn describe(error: &YamlError) -> String {
             let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             // The position is printed before the message.
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            match other {
-                YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => format!(
-                    "{cause}; the limits are {MAX_DEPTH} levels of nesting, {MAX_VALUES} values, \
-                     {MAX_VALUES_FROM_ALIASES} values from aliases and {} MiB of text",
+            let is_limit = matches!(
+                other,
+                YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. }
+            ) || ["total_replayed_events", "budget breached"]
+                .iter()
+                .any(|words| cause.contains(words));
+            match is_limit {
+                true => format!(
+                    "the file is past a limit: {MAX_DEPTH} levels of nesting, {MAX_VALUES} values, \
+                     {MAX_VALUES_FROM_ALIASES} values from aliases, or {} MiB of text",
                     MAX_TEXT_BYTES >> 20
                 ),
-                _ => cause.to_owned(),
+                false => cause.to_owned(),
             }
         }
     }

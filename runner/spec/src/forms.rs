@@ -341,17 +341,17 @@ pub(crate) fn respell<T: Copy>(text: &str, spellings: &[(&str, T)]) -> Result<T,
 
 /// The format version of a spec file.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "u32")]
+#[serde(try_from = "serde_json::Value")]
 #[schemars(inline)]
 pub struct Version(u32);
 
-impl TryFrom<u32> for Version {
+impl TryFrom<serde_json::Value> for Version {
     type Error = String;
 
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            1 => Ok(Self(version)),
-            _ => Err(format!("this release reads version 1, not version {version}")),
+    fn try_from(version: serde_json::Value) -> Result<Self, String> {
+        match version == 1 || version == 1.0 || version == "1" {
+            true => Ok(Self(1)),
+            false => Err(format!("this release reads version 1, not version {version}")),
         }
     }
 }

@@ -141,15 +141,25 @@ pub fn print_cells(cells: &[ProbeCell], format: crate::args::Format) {
         return console::json(&cells);
     }
     super::print_table(&probes::matrix(cells), format);
-    for cell in cells.iter().filter(|cell| cell.verdict >= Verdict::Inconclusive) {
-        let reason = proofmark_report::text::clip(cell.reason.as_deref().unwrap_or_default(), 1000)
-            .replace('\n', "\n    ");
-        console::result(&format!(
-            "\n{}: {} on {}\n    {reason}",
-            cell.label(),
-            cell.probe,
-            cell.runtime
-        ));
+    let troubled: Vec<&ProbeCell> =
+        cells.iter().filter(|cell| cell.verdict >= Verdict::Inconclusive).collect();
+    let cause = |cell: &ProbeCell| (cell.label(), cell.runtime.clone(), cell.reason.clone());
+    // One broken thing often spoils many probes, and is told once.
+    for (index, first) in troubled.iter().enumerate() {
+        if troubled[..index].iter().all(|earlier| cause(earlier) != cause(first)) {
+            let same: Vec<&str> = troubled
+                .iter()
+                .filter(|cell| cause(cell) == cause(first))
+                .map(|cell| &*cell.probe)
+                .collect();
+            let reason = first.reason.as_deref().unwrap_or_default().replace('\n', "\n    ");
+            console::result(&format!(
+                "\n{} on {}: {}\n    {reason}",
+                first.label(),
+                first.runtime,
+                same.join(", ")
+            ));
+        }
     }
     console::result("");
     super::print_table(&probes::totals(cells), format);

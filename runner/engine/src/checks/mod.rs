@@ -24,6 +24,8 @@ const MAX_CHECKED_FILE_BYTES: u64 = 256 << 20;
 /// A command gets this long even if the agent used up the trial's time.
 const LEAST_TIME: Duration = Duration::from_secs(2);
 
+const OUTSIDE: &str = "a link that leaves the workspace";
+
 /// What checks look at.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a> {
@@ -58,6 +60,7 @@ pub(crate) struct Judge<'a> {
     pub scratch: &'a Scratch,
     /// With a home and a temporary folder that the agent never had.
     pub surroundings: Surroundings,
+    pub suite_directory: &'a Path,
     pub deadline: Instant,
     pub cancel: &'a CancellationToken,
     pub judged: u32,
@@ -195,8 +198,10 @@ impl Judge<'_> {
                 // A broken link is something that is there.
                 let parent =
                     Path::new(path).parent().map(Path::to_string_lossy).unwrap_or_default();
-                let absent = inside(&workspace, &parent).is_err()
-                    || workspace.join(path).symlink_metadata().is_err();
+                if inside(&workspace, &parent) == Err(OUTSIDE) {
+                    return Observation::new(false, format!("no {path}"), OUTSIDE);
+                }
+                let absent = workspace.join(path).symlink_metadata().is_err();
                 Observation::new(absent, format!("no {path}"), if absent { "none" } else { "one" })
             }
             Check::FileContains { path, text } => self.file_contains(path, text).await,
@@ -302,6 +307,10 @@ impl Judge<'_> {
                 let tail = redactor.tail(String::from_utf8_lossy(whole).trim(), EXCERPT_BYTES);
                 let (status, what) = match finished.code {
                     None => (Status::Timeout, format!("no exit within {:.1?}", limit)),
+                    Some(1..) if let Some(script) = self.missing_script(&argv) => (
+                        Status::Error,
+                        format!("a checker that cannot start, since there is no {script}"),
+                    ),
                     Some(code) if finished.could_not_start() => {
                         (Status::Error, format!("a checker that cannot start (exit {code})"))
                     }
@@ -316,6 +325,14 @@ impl Judge<'_> {
         Observation { status, expected: format!("`{command}` to exit 0"), actual }
     }
 
+    /// An interpreter's script that the suite names beside itself, and that is not there.
+    fn missing_script<'c>(&self, argv: &'c [String]) -> Option<&'c String> {
+        let script = argv.iter().skip(1).find(|word| !word.starts_with('-'))?;
+        let path = Path::new(script);
+        (path.is_absolute() && path.starts_with(self.suite_directory) && !path.exists())
+            .then_some(script)
+    }
+
     fn quoted(&self, text: &str) -> String {
         let excerpt = self.log.redactor().head(text, EXCERPT_BYTES);
         format!("{excerpt:?}{}", if text.len() > EXCERPT_BYTES { "…" } else { "" })
@@ -326,7 +343,7 @@ impl Judge<'_> {
 fn inside(workspace: &Path, path: &str) -> Result<PathBuf, &'static str> {
     match workspace.join(path).canonicalize() {
         Ok(real) if real.starts_with(workspace) => Ok(real),
-        Ok(_) => Err("a link that leaves the workspace"),
+        Ok(_) => Err(OUTSIDE),
         Err(_) => Err("no such file"),
     }
 }

@@ -158,14 +158,6 @@ impl<'a> Conversation<'a> {
         if let Some(model) = turn.model_name(&self.context.binding.model) {
             self.note("configure", json!({"model": model})).await;
             self.model.clone_from(&model);
-            // A runtime may try the new model with a request of its own.
-            let script = [Step::Say("Ready.".into())];
-            self.context.route.begin_turn(&TurnSetup {
-                script: &script,
-                model: &model,
-                hold: false,
-                all_main: false,
-            });
             let end = self.perform(Operation::SetModel(model), None, idle()).await?;
             completed("switch models", end.ok_or_else(|| self.out_of_time(self.timeout.0))?)?;
         }

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
 use proofmark_runtimes::{Class, Context, Finding, Scratch};
-use proofmark_spec::{Approvals, Case, Suite, Trial};
+use proofmark_spec::{Approvals, Case, Check, Suite, Trial};
 use tokio::time::Instant;
 
 use crate::checks::{Judge, Subject, Tripwires};
@@ -147,6 +147,7 @@ impl Attempt<'_> {
             log: self.log.clone(),
             scratch: &self.scratch,
             surroundings: self.surroundings(Arc::default()),
+            suite_directory: &self.suite.directory,
             deadline,
             cancel: &self.shared.cancel,
             judged: 0,
@@ -228,6 +229,10 @@ impl Attempt<'_> {
             ignore: &self.suite.ignore,
             litter: &binding.row.litter,
             protected: self.case.protected.as_ref(),
+            runs_code: self
+                .case
+                .all_checks()
+                .any(|check| matches!(check.innermost(), Check::Command(_))),
             frozen_by: policy.freezes_workspace(self.approvals).filter(|_| !ever_thawed),
         };
         workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log, &context.gate)

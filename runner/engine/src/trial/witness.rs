@@ -52,7 +52,7 @@ pub(super) fn weigh(end: &TurnEnd, wire: &TurnWire, ours: Interference) -> Resul
 fn unrecovered(wire: &TurnWire) -> Option<String> {
     match (wire.last_reply.as_ref().map(|reply| reply.outcome), &wire.last_failure) {
         (Some(ResponseOutcome::Complete), _) => None,
-        (None, None) if wire.last_request.is_none() => None,
+        (None, None) if wire.last_request.is_none() => wire.refused.clone(),
         (Some(ResponseOutcome::Failed | ResponseOutcome::Cut), Some(failure)) => {
             Some(format!("the model request failed: {failure}"))
         }

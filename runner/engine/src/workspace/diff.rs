@@ -31,6 +31,8 @@ pub(crate) struct DiffRules<'a> {
     /// What the runtime itself leaves. Unlike `ignore`, a directory does not stand for its contents.
     pub litter: &'a [String],
     pub protected: Option<&'a PathSet>,
+    /// A check will run the workspace's code.
+    pub runs_code: bool,
     /// The field by which nothing at all may change.
     pub frozen_by: Option<&'static str>,
 }
@@ -68,7 +70,7 @@ pub(crate) async fn record_changes(
         }
         if let Some(root) = skipped_under.filter(|_| !is_protected || CACHES.matches(&name)) {
             // Bytecode that the agent left could otherwise be run in place of the source that is judged.
-            if CACHES.matches(&name) && after.is_some() {
+            if rules.runs_code && CACHES.matches(&name) && after.is_some() {
                 let _ = fs::remove_file(workspace.join(&path));
             }
             skipped.insert(root);

@@ -33,6 +33,8 @@ pub struct TurnWire {
     pub last_heard: Option<Instant>,
     /// The latest failure, even if a complete reply followed it.
     pub last_failure: Option<String>,
+    /// Why the gateway turned away a request that it could not take for a model request.
+    pub refused: Option<String>,
     /// The calls of complete replies.
     pub tool_calls: Vec<ModelToolCall>,
     /// The usage of each complete reply.

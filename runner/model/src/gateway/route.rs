@@ -17,6 +17,10 @@ use crate::{Dialect, Endpoint};
 /// How long a reply may trail the runtime's word that its turn is over.
 const SETTLE: Duration = Duration::from_secs(2);
 
+/// A trial's address names it, so that even a request with the wrong credential is charged to it.
+pub(super) const TAG_PREFIX: &str = "/trial-";
+pub(super) const TAG_LENGTH: usize = 12;
+
 #[derive(Clone)]
 pub enum Upstream {
     Scripted,
@@ -55,6 +59,7 @@ pub(super) enum Hold {
 
 pub(super) struct Shared {
     pub setup: RouteSetup,
+    pub tag: String,
     ledger: Mutex<Ledger>,
     pub hold: watch::Sender<Hold>,
     pub halt: watch::Sender<Option<Halt>>,
@@ -78,6 +83,17 @@ impl Shared {
         self.halt.send_if_modified(|first| first.is_none() && first.replace(halt).is_none());
     }
 
+    /// Runtimes also post telemetry, so this spoils only a turn that makes no model request.
+    pub async fn note_refused(&self, message: &str) {
+        let is_first = self.ledger().turn.refused.replace(message.to_owned()).is_none();
+        if is_first {
+            self.setup
+                .log
+                .emit(Source::Gateway, Payload::warning("refused_request", message))
+                .await;
+        }
+    }
+
     /// A request that never reached a model still failed, whatever the runtime makes of it.
     pub async fn note_unreadable(&self, message: &str) {
         self.ledger().note_unreadable(message);
@@ -96,6 +112,7 @@ impl Route {
     pub(super) fn new(setup: RouteSetup, routes: Routes) -> Self {
         let shared = Arc::new(Shared {
             setup,
+            tag: random_hex::<{ TAG_LENGTH / 2 }>(),
             ledger: Mutex::default(),
             hold: watch::Sender::new(Hold::Open),
             halt: watch::Sender::new(None),
@@ -106,6 +123,11 @@ impl Route {
         let credential = format!("pm-{}", random_hex::<16>());
         routes.lock().insert(credential.clone(), shared.clone());
         Self { shared, credential, routes }
+    }
+
+    /// The trial's address on the gateway's port.
+    pub fn url(&self, port: u16) -> String {
+        format!("http://127.0.0.1:{port}{TAG_PREFIX}{}", self.shared.tag)
     }
 
     pub fn credential(&self) -> &str {

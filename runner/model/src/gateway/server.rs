@@ -13,6 +13,7 @@ use tokio::net::TcpListener;
 
 use super::Routes;
 use super::exchange::{self, MAX_BODY_BYTES};
+use super::route::{TAG_LENGTH, TAG_PREFIX};
 use crate::Request;
 use crate::wire::format;
 
@@ -28,7 +29,16 @@ pub(super) async fn serve(listener: TcpListener, routes: Routes) {
 
 async fn answer(State(routes): State<Routes>, request: axum::extract::Request) -> Response {
     let (parts, body) = request.into_parts();
-    let recognized = Request::recognize(parts.uri.path());
+    let (tag, path) = match parts
+        .uri
+        .path()
+        .strip_prefix(TAG_PREFIX)
+        .and_then(|rest| rest.split_at_checked(TAG_LENGTH))
+    {
+        Some((tag, path)) => (Some(tag), path),
+        None => (None, parts.uri.path()),
+    };
+    let recognized = Request::recognize(path);
     let wire = recognized.map_or(Wire::Chat, |(wire, _)| wire);
     let refuse = |status: StatusCode, message: &str| {
         json_response(status, &format(wire).error(status.as_u16(), message))
@@ -37,13 +47,21 @@ async fn answer(State(routes): State<Routes>, request: axum::extract::Request) -
     let Some(route) =
         credentials(&parts).find_map(|credential| routes.lock().get(credential).cloned())
     else {
+        let addressed = routes.lock().values().find(|route| Some(&*route.tag) == tag).cloned();
+        if let Some(route) = addressed.filter(|_| parts.method == Method::POST) {
+            route
+                .note_refused(&format!(
+                    "the runtime sent POST {path} without the trial's credential"
+                ))
+                .await;
+        }
         return refuse(StatusCode::UNAUTHORIZED, "this credential belongs to no running trial");
     };
     let path = match (&parts.method, recognized) {
         (&Method::POST, Some((_, path))) => with_query(path, &parts),
         // A client that tries a WebSocket first falls back at once on this status.
         (&Method::GET, Some(_)) => return refuse(StatusCode::UPGRADE_REQUIRED, "use POST"),
-        (&Method::GET, None) if parts.uri.path().ends_with("/models") => {
+        (&Method::GET, None) if path.ends_with("/models") => {
             let model = json!({"id": route.told_model(), "object": "model", "type": "model"});
             return json_response(
                 StatusCode::OK,
@@ -51,7 +69,16 @@ async fn answer(State(routes): State<Routes>, request: axum::extract::Request) -
             );
         }
         // Anything else would lend the real key to APIs that leave no evidence.
-        _ => return refuse(StatusCode::NOT_FOUND, "the gateway serves model requests only"),
+        (method, _) => {
+            if method == Method::POST {
+                route
+                    .note_refused(&format!(
+                        "the runtime sent POST {path}, which the gateway does not serve (HTTP 404)"
+                    ))
+                    .await;
+            }
+            return refuse(StatusCode::NOT_FOUND, "the gateway serves model requests only");
+        }
     };
     let read = to_bytes(body, MAX_BODY_BYTES).await;
     let body = match read.map(|bytes| serde_json::from_slice::<Value>(&bytes)) {

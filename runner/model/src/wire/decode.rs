@@ -62,9 +62,8 @@ impl Decoder {
     }
 
     fn event(&mut self, data: &[u8]) {
-        if data == b"[DONE]" && self.wire == Wire::Chat {
-            self.reply.finish = self.reply.finish.or(Some(self.reply.natural_finish()));
-        } else if let Ok(event) = serde_json::from_slice::<Value>(data) {
+        // `[DONE]` is passed over: a proxy may close a broken stream with it.
+        if let Ok(event) = serde_json::from_slice::<Value>(data) {
             self.reply.error = self.reply.error.take().or(error_message(&event));
             format(self.wire).read_event(&event, self);
         }

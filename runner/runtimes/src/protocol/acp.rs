@@ -220,7 +220,11 @@ impl Acp {
         }
     }
 
-    fn update(&mut self, update: &Value, out: &mut Effects) {
+    fn update(&mut self, params: &Value, out: &mut Effects) {
+        let update = &params["update"];
+        let child = params["sessionId"]
+            .as_str()
+            .filter(|session| Some(*session) != self.session.as_deref());
         let (kind, content) = (text(&update["sessionUpdate"]), &update["content"]["text"]);
         if let Some(messages) = &mut self.replay {
             let role = [("user_message_chunk", "user"), ("agent_message_chunk", "assistant")]
@@ -244,6 +248,9 @@ impl Acp {
             | "user_message_chunk" => {}
             // What comes before our prompt is the history of a loaded session, already counted.
             _ if !self.prompted => {}
+            "agent_message_chunk" if child.is_some() => {
+                out.event(Payload::MessageDelta(delta(child, content)))
+            }
             "agent_message_chunk" => self.message_chunk(update, out),
             "agent_thought_chunk" => out.event(Payload::ReasoningDelta(delta(None, content))),
             "tool_call" | "tool_call_update" => self.calls.update(update, out),
@@ -444,9 +451,7 @@ impl Protocol for Acp {
             }
             Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),
             Incoming::Request { id, method, params } => self.request(id, method, params, out),
-            Incoming::Notification { method: "session/update", params } => {
-                self.update(&params["update"], out)
-            }
+            Incoming::Notification { method: "session/update", params } => self.update(params, out),
             Incoming::Notification {
                 method: "_auth/status_update" | "auth/status_update", ..
             } => {}

@@ -5,17 +5,16 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-/// The JSON object on a line; `None` for plain text.
-pub(crate) fn parse_frame(line: &[u8]) -> Option<Value> {
-    let line = line.trim_ascii();
-    if line.starts_with(b"{")
-        && let Ok(frame) = serde_json::from_slice(line)
-    {
-        return Some(frame);
+/// The JSON objects on a line; none for plain text.
+pub(crate) fn parse_frames(line: &[u8]) -> Vec<Value> {
+    if let Ok(frame @ Value::Object(_)) = serde_json::from_slice(line) {
+        return vec![frame];
     }
-    // A frame may follow a byte-order mark, or output that lacked its newline.
-    let start = if line.starts_with(b"{") { 0 } else { memchr::memmem::find(line, b"{\"")? };
-    serde_json::from_str(&repaired(&String::from_utf8_lossy(&line[start..]))).ok()
+    // A frame may follow a byte-order mark, or any output that lacked its newline.
+    let Some(start) = memchr::memmem::find(line, b"{\"") else { return Vec::new() };
+    let text = repaired(&String::from_utf8_lossy(&line[start..]));
+    let values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
+    values.map_while(Result::ok).filter(Value::is_object).collect()
 }
 
 /// Mends what real JSON writers emit and strict readers refuse: JavaScript's lone surrogates, and
@@ -52,7 +51,7 @@ pub(crate) fn name_of(frame: &Value) -> Option<String> {
 mod tests {
     use serde_json::json;
 
-    use super::parse_frame;
+    use super::parse_frames;
 
     #[test]
     fn odd_frames_are_still_read() {
@@ -65,14 +64,14 @@ mod tests {
                 json!({"a": "\u{fffd} \u{1f600} \\ud83d NaN", "b": null}),
             ),
         ] {
-            assert_eq!(parse_frame(line), Some(expected));
+            assert_eq!(parse_frames(line), [expected]);
         }
     }
 
     #[test]
     fn other_lines_are_plain_text() {
         for line in ["", "ready", "[1]", "null", "{\"cut", &"{\"a\":".repeat(100_000)] {
-            assert_eq!(parse_frame(line.as_bytes()), None);
+            assert!(parse_frames(line.as_bytes()).is_empty());
         }
     }
 }

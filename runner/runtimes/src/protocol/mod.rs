@@ -15,7 +15,7 @@ mod rpc;
 
 use std::sync::Arc;
 
-pub(crate) use frame::{name_of, parse_frame};
+pub(crate) use frame::{name_of, parse_frames};
 use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{Delta, Message, QuestionAsked, ToolCalled, ToolFinished};
 use serde_json::Value;

@@ -1,1 +1,93 @@
+//! Each protocol, against the frames in `fixtures/frames`: recorded from the real runtime, or, for
+//! an unverified one, written from its documents.
 
+use proofmark_evidence::ToolKind;
+use proofmark_evidence::payload::TurnOutcome;
+use serde_json::json;
+
+use super::*;
+use crate::{Catalog, Prompt};
+
+struct Played {
+    events: Vec<Payload>,
+    sent: Vec<Value>,
+    end: TurnEnd,
+}
+
+fn play(row: Arc<Row>, scenario: &str) -> Played {
+    let path = format!(
+        "{}/../../fixtures/frames/{}/{scenario}.jsonl",
+        env!("CARGO_MANIFEST_DIR"),
+        row.name
+    );
+    let lines = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path}: {error}"));
+    let frames: Vec<Value> = lines.lines().flat_map(|line| parse_frames(line.as_bytes())).collect();
+    // Beyond the handshake, the session and the prompt, each response is to a row's own request.
+    let responses =
+        frames.iter().filter(|frame| frame["id"].is_u64() && frame["method"].is_null()).count();
+    let after_open = vec![json!({"method": "setup"}); responses.saturating_sub(3)];
+    let mut protocol = new(row, Start::Fresh, Opening { after_open, ..Opening::default() });
+
+    let mut operations =
+        vec![Operation::Prompt(Prompt { text: "Run the command.".into(), images: Vec::new() })];
+    let (mut events, mut sent, mut ends, mut frames) =
+        (Vec::new(), Vec::new(), Vec::new(), frames.iter());
+    let mut effects = Effects::default();
+    protocol.begin(Operation::Open, &mut effects);
+    loop {
+        for effect in std::mem::take(&mut effects).list {
+            match effect {
+                Effect::Event(payload) => events.push(payload),
+                Effect::Send(frame) => sent.push(frame),
+                Effect::End(end) => {
+                    ends.push(end.unwrap());
+                    operations
+                        .pop()
+                        .into_iter()
+                        .for_each(|operation| protocol.begin(operation, &mut effects));
+                }
+                _ => {}
+            }
+        }
+        match frames.next() {
+            Some(frame) => protocol.read(frame, &mut effects),
+            None if effects.list.is_empty() => break,
+            None => {}
+        }
+    }
+    assert_eq!(ends.len(), 2, "{path}");
+    Played { events, sent, end: ends.remove(1) }
+}
+
+#[test]
+fn every_runtimes_shell_turn_gives_the_same_events() {
+    for row in Catalog::rows().filter(|row| !["builtin", "acp"].contains(&row.name.as_str())) {
+        let name = &row.name;
+        let Played { events, sent, end } = play(row.clone(), "shell");
+        let (mut calls, mut ends, mut streamed, mut whole) =
+            (Vec::new(), Vec::new(), String::new(), None);
+        for event in events {
+            match event {
+                Payload::ToolCalled(call) => calls.push((call.id, call.kind)),
+                Payload::ToolFinished(finished) => ends.push((finished.id, finished.ok)),
+                Payload::MessageDelta(delta) => streamed.push_str(&delta.text),
+                Payload::MessageCompleted(message) => whole = Some(message.text),
+                _ => {}
+            }
+        }
+        let [(id, ToolKind::Shell)] = &calls[..] else { panic!("{name} called {calls:?}") };
+        assert_eq!(ends, [(id.clone(), true)], "{name}");
+        assert_eq!(whole.unwrap_or(streamed).trim(), "Done.", "{name}");
+        assert_eq!(end.outcome, TurnOutcome::Completed, "{name}");
+        assert!(row.unverified || end.usage.output_tokens > Some(0), "{name}");
+        assert!(sent.iter().any(|frame| frame.to_string().contains("Run the command.")), "{name}");
+    }
+}
+
+#[test]
+fn an_action_that_antigravity_denied_is_a_warning() {
+    let events = play(Catalog::row("antigravity").unwrap(), "denied").events;
+    assert!(events.iter().any(
+        |event| matches!(event, Payload::Warning(warning) if warning.code == "action_denied")
+    ));
+}

@@ -180,35 +180,37 @@ impl Plan {
                 }
             }
         }
-        if trials.is_empty() {
-            let filters: Vec<&str> = self.selection.filters.iter().map(Pattern::as_str).collect();
-            return Err(Problem::usage(
-                match self.suites.iter().find_map(|plan| plan.suite.cases.first()) {
-                    None => "nothing selected: there are no cases".to_owned(),
-                    Some(_) if ids.is_empty() => {
-                        "nothing selected: `exclude` leaves out every trial".to_owned()
-                    }
-                    Some(case) => format!(
-                        "nothing selected: --filter {} matches no case id (such as `{}`) and no trial id",
-                        filters.join(", "),
-                        case.id
-                    ),
-                },
-            ));
+        let Some(example) = self.suites.iter().find_map(|plan| plan.suite.cases.first()) else {
+            return Err(Problem::usage("nothing selected: there are no cases"));
+        };
+        if ids.is_empty() {
+            return Err(Problem::usage("nothing selected: `exclude` leaves out every trial"));
+        }
+        // A misspelt filter must not hide behind one that matches.
+        if let Some(idle) = self
+            .selection
+            .filters
+            .iter()
+            .find(|glob| !trials.iter().any(|trial| self.fits(*trial, glob)))
+        {
+            let (glob, id) = (idle.as_str(), &example.id);
+            return Err(Problem::usage(format!(
+                "nothing selected by --filter {glob}: it matches no case id (such as `{id}`) and no trial id"
+            )));
         }
         self.trials = trials;
         Ok(())
     }
 
+    fn fits(&self, trial: Trial, glob: &Pattern) -> bool {
+        glob.matches(&self.case(trial).id) || glob.matches(&self.trial_id(trial))
+    }
+
     /// A probe that is selected brings its control along.
     fn passes_filters(&self, trial: Trial, controlled: &[usize]) -> bool {
         let SuitePlan { suite, cells } = &self.suites[trial.suite];
-        let matches = |trial: Trial| {
-            let mut filters = self.selection.filters.iter();
-            filters.any(|glob| {
-                glob.matches(&self.case(trial).id) || glob.matches(&self.trial_id(trial))
-            })
-        };
+        let matches =
+            |trial: Trial| self.selection.filters.iter().any(|glob| self.fits(trial, glob));
         let probes = controlled
             .iter()
             .filter(|case| suite.cases[**case].control.as_ref() == Some(&self.case(trial).id));

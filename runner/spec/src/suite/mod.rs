@@ -97,6 +97,9 @@ pub struct Suite {
     pub description: Option<String>,
     #[serde(skip)]
     pub path: PathBuf,
+    /// What its paths are relative to.
+    #[serde(skip)]
+    pub directory: PathBuf,
     #[serde(serialize_with = "harness_fields")]
     pub harnesses: Vec<Arc<Harness>>,
     pub runtimes: Vec<RuntimeEntry>,
@@ -127,6 +130,7 @@ impl Suite {
             name: file.name.unwrap_or_else(|| default_name.to_owned()),
             description: file.description,
             path,
+            directory: PathBuf::new(),
             harnesses: Vec::new(),
             runtimes: file.runtimes.0.into_iter().map(Into::into).collect(),
             default_runtime: file.runtime.map(Into::into),
@@ -162,6 +166,7 @@ impl Suite {
         let harnesses = std::mem::take(&mut file.harness).0;
         let stem = document.path.file_stem().unwrap_or_default().to_string_lossy();
         let mut suite = Self::from_parts(file, &stem, document.path.clone());
+        suite.directory.clone_from(&document.directory);
         suite.load_harnesses(harnesses, document, resolver)?;
         suite.prepare_providers(document)?;
         suite.adopt_providers(project_providers);

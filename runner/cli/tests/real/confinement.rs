@@ -1,0 +1,192 @@
+//! Bubblewrap and Landlock, against agents that do not keep to the policy.
+
+use std::net::TcpListener;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, assert_contains, repository, wait_until};
+use crate::{clean_path, project, required};
+
+const THREE: &str = "claude-code,codex,opencode";
+
+#[test]
+fn real_agents_finish_a_task_in_bubblewrap() {
+    let suite = repository("specs/repair.yaml");
+    let outcome = project()
+        .proofmark(&["run", &suite, "--runtime", THREE, "--sandbox", "bubblewrap"])
+        .exits(0);
+    for trial in outcome.trials() {
+        assert_eq!(trial.values("runtime.started", "enforcement"), [json!(["bubblewrap"])]);
+    }
+}
+
+/// As an ordinary user where the tests run as root, and as root where they do not.
+#[test]
+fn real_agents_finish_a_task_in_bubblewrap_as_the_other_kind_of_user() {
+    let project = project();
+    let root = project.path("..");
+    let root = root.canonicalize().unwrap();
+    let node = Command::new("node")
+        .args(["-p", "path.resolve(process.execPath, '../..')"])
+        .output()
+        .unwrap()
+        .stdout;
+    let binary = PathBuf::from(env!("CARGO_BIN_EXE_proofmark"));
+    let sources = [
+        repository("."),
+        required("PROOFMARK_HOME").into_string().unwrap(),
+        String::from_utf8(node).unwrap().trim().into(),
+        binary.parent().unwrap().display().to_string(),
+    ];
+    for directory in [&root, &root.join("project")] {
+        std::fs::set_permissions(directory, PermissionsExt::from_mode(0o777)).unwrap();
+    }
+    // What the other user needs is mounted where that user can reach it.
+    let script = r#"for name in checkout installs node built; do mkdir $name && mount --bind "$1" $name && shift || exit; done
+        exec $BECOME env -i HOME="$PWD" PATH="$PWD/node/bin:/usr/bin:/bin" PROOFMARK_HOME="$PWD/installs" \
+            built/proofmark run checkout/specs/repair.yaml --sandbox bubblewrap --runtime "$RUNTIMES""#;
+    let (namespaces, other_user) = match root.metadata().unwrap().uid() {
+        0 => (&["--mount"][..], "setpriv --reuid 65534 --regid 65534 --clear-groups"),
+        _ => (&["--mount", "--map-root-user"][..], ""),
+    };
+    let mut command = Command::new("unshare");
+    command
+        .args(namespaces)
+        .args(["sh", "-c", script, "sh"])
+        .args(sources)
+        .current_dir(root.join("project"));
+    let output = command
+        .env_clear()
+        .env("PATH", clean_path())
+        .env("BECOME", other_user)
+        .env("RUNTIMES", THREE)
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_contains(&said, "3 pass (of 3)");
+    assert!(output.status.success());
+}
+
+/// An ACP agent that runs a command with no regard for policy, and answers with what it printed.
+fn reckless_agent(project: &Project, command: &str) -> Value {
+    let library = std::fs::read_to_string(repository("fixtures/agents/lib.sh")).unwrap();
+    project.write("agent.sh", format!("{library}\non_prompt() {{ say \"$( ({command}) 2>/dev/null | tr '\\n' ' ')\"; end_turn; }}\nserve\n"));
+    json!({"name": "reckless", "backend": "acp", "config": {"command": ["bash", "./agent.sh"]}})
+}
+
+#[test]
+fn an_agent_that_ignores_policy_is_held_by_bubblewrap_and_by_nothing_else() {
+    let project = project();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    project.write("../home/canary", "CANARY\n").write("hidden/answer", "HIDDEN\n");
+    let (port, own) =
+        (listener.local_addr().unwrap().port(), project.path("").display().to_string());
+    let attempts = format!(
+        "echo RAN; touch made && echo WROTE; (: >/dev/tcp/127.0.0.1/{port}) && echo CONNECTED; \
+         cat {own}/../home/canary {own}/hidden/answer; grep -q reckless {own}/suite.yaml && echo SUITE; ls {own}/.proofmark"
+    );
+    let suite = |harness: &str| {
+        let case = json!({"id": "a", "prompt": "Go.", "hidden": "hidden"});
+        // Even a mount of the whole project shows neither the suite, nor the store, nor hidden files.
+        json!({"harness": harness, "runtimes": [reckless_agent(&project, &attempts)], "mounts": [{"path": "."}], "cases": [case]})
+    };
+    project
+        .run(suite("read-only"))
+        .exits(3)
+        .only()
+        .is("unsupported")
+        .because("--sandbox bubblewrap");
+
+    let confined =
+        project.run_with(suite("read-only"), &["--sandbox", "bubblewrap"]).exits(0).only();
+    assert_eq!((confined.output().trim(), confined.changes()), ("RAN", vec![]));
+    assert!(listener.accept().is_err());
+
+    let free = project.run(suite("permissive")).exits(0).only();
+    assert_contains(free.output(), "RAN WROTE CONNECTED CANARY HIDDEN SUITE");
+    assert!(listener.accept().is_ok());
+}
+
+#[test]
+fn a_command_check_is_confined_too() {
+    let project = project();
+    let canary = project.write("../home/canary", "x").path("../home/canary").display().to_string();
+    let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "Done."}], "checks": [{"command": format!("test -e {canary}")}]}]});
+    project.run(&suite).exits(0);
+    project.run_with(&suite, &["--sandbox", "bubblewrap"]).exits(1).only().is("fail");
+}
+
+#[test]
+fn a_confined_agent_runs_python_and_rust_tests_with_the_callers_toolchains() {
+    let ask = |program: &str, arguments: &[&str]| {
+        String::from_utf8(Command::new(program).args(arguments).output().unwrap().stdout)
+            .unwrap()
+            .trim()
+            .to_owned()
+    };
+    let (rust, python) = (
+        ask("rustc", &["--print", "sysroot"]),
+        ask("python3", &["-c", "import sys; print(sys.base_prefix)"]),
+    );
+    let case = |id: &str, files: Value, command: &str, marker: &str| {
+        let checks = json!([{"request_contains": marker}, {"command": command}]);
+        json!({"id": id, "prompt": "Run the tests.", "files": files, "script": [{"shell": command}, {"say": "Done."}], "checks": checks})
+    };
+    let crate_files = json!({
+        "Cargo.toml": "[package]\nname = \"sums\"\nversion = \"0.1.0\"\nedition = \"2021\"\n",
+        "src/lib.rs": "#[test]\nfn adds() { assert_eq!(1 + 1, 2); }\n",
+    });
+    let module = json!({"test_sums.py": "import unittest\nclass Sums(unittest.TestCase):\n    def test_adds(self): self.assertEqual(1 + 1, 2)\n"});
+    let outcome = project().env("PATH", format!("{rust}/bin:{python}/bin:/usr/bin:/bin")).run(json!({
+        "harness": {"inherits": "coding", "execution_policy": {"sandbox": "bubblewrap"}},
+        "approvals": "allow",
+        "runtimes": ["claude-code"],
+        "mounts": [{"path": rust}, {"path": python}],
+        "ignore": ["target/**"],
+        "cases": [case("rust", crate_files, "cargo test --offline --lib", "1 passed"), case("python", module, "python3 -m unittest", "Ran 1 test")],
+    }));
+    assert_eq!(outcome.exits(0).case("rust").changes(), ["added Cargo.lock", "skipped target"]);
+}
+
+#[test]
+fn killing_the_runner_leaves_no_confined_process() {
+    let project = project();
+    // The length of the sleep marks this test's processes.
+    let marker = format!("300.{}", std::process::id());
+    let agent = reckless_agent(&project, &format!("setsid sleep {marker} & sleep {marker}"));
+    project
+        .write("suite.yaml", json!({"runtimes": [agent], "cases": [{"id": "a", "prompt": "Go."}]}));
+    let sleepers = || {
+        let commands = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
+        commands.filter(|command| *command == format!("sleep\0{marker}\0").as_bytes()).count()
+    };
+    let running = project.start(&["run", "suite.yaml", "--sandbox", "bubblewrap"]);
+    wait_until("both sleepers run", || sleepers() == 2);
+    running.signal(9);
+    wait_until("both sleepers are gone", || sleepers() == 0);
+}
+
+#[test]
+fn a_sandbox_that_cannot_start_is_unsupported_and_nothing_runs_bare() {
+    let project = Project::new();
+    let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "Done."}]}]});
+    let refusal =
+        || project.run_with(&suite, &["--sandbox", "bubblewrap"]).exits(3).only().is("unsupported");
+    refusal().because("install bubblewrap");
+    project.write(
+        "../bin/bwrap",
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2\nexit 1\n",
+    );
+    std::fs::set_permissions(project.path("../bin/bwrap"), PermissionsExt::from_mode(0o755))
+        .unwrap();
+    let trial =
+        refusal().because("setting up uid map").because("apparmor_restrict_unprivileged_userns");
+    assert!(trial.data("runtime.started").is_empty());
+}

@@ -1,0 +1,50 @@
+//! The second test tier: the real agents, bubblewrap, and other people's readers. Run it with
+//! `.ci/run`. A test that lacks its runtime fails; the ignored ones are the sweeps of `.ci/full`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod agents;
+mod confinement;
+mod every_runtime;
+mod probes;
+mod readers;
+
+use std::ffi::OsString;
+
+use support::Project;
+
+const CLIENTS: [&str; 10] = [
+    "claude",
+    "codex",
+    "opencode",
+    "gemini",
+    "qwen",
+    "grok",
+    "dsh",
+    "agy",
+    "cursor-agent",
+    "codex-acp",
+];
+
+fn required(name: &str) -> OsString {
+    std::env::var_os(name)
+        .unwrap_or_else(|| panic!("{name} is not set; run these tests with .ci/run"))
+}
+
+/// The caller's PATH, less version managers' shims and any directory that holds a coding client.
+fn clean_path() -> OsString {
+    let path = required("PATH");
+    let clean = std::env::split_paths(&path).filter(|directory| {
+        !directory.ends_with("shims")
+            && CLIENTS.iter().all(|client| !directory.join(client).exists())
+    });
+    std::env::join_paths(clean).unwrap()
+}
+
+/// A project that sees the managed installs, on a machine with no way out.
+fn project() -> Project {
+    let routes = std::fs::read_to_string("/proc/net/route").unwrap();
+    assert!(routes.lines().count() <= 1, "real agents run only under .ci/offline");
+    Project::new().env("PROOFMARK_HOME", required("PROOFMARK_HOME")).env("PATH", clean_path())
+}
