@@ -76,6 +76,8 @@ launch:
       disableAllHooks: "{{ true if screened or denied }}"
       permissions:
         ask: ["{{ screened }}"]
+        # These subagents are other programs, which the harness's policy does not reach.
+        deny: [Agent(claude-code), Agent(codex)]
       tools:
         approvalMode: default
         shell: {enableInteractiveShell: false}
