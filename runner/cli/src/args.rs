@@ -77,6 +77,17 @@ pub enum Command {
     Doctor(DoctorArgs),
     /// Measure what each runtime really does, with no key
     Probe(ProbeArgs),
+    /// Join the results of several probe runs into one compatibility matrix
+    Matrix {
+        /// Probe runs, or their probes.json files; of two verdicts on one cell, the later stands
+        #[arg(value_name = "RUN", required = true)]
+        runs: Vec<String>,
+        /// Where probes.json and matrix.md are written
+        #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+        out: PathBuf,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// List or install agent runtimes
     #[command(subcommand)]
     Runtimes(RuntimesCommand),

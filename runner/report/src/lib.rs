@@ -57,11 +57,7 @@ pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
     tables.finish(&folded)?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
     if folded.is_probe() {
-        let cells = probes::cells(&folded);
-        write_file(&out.join("probes.json"), |file| {
-            Ok(serde_json::to_writer_pretty(file, &cells)?)
-        })?;
-        write_file(&out.join("matrix.md"), |file| probes::write_markdown(&folded, &cells, file))?;
+        probes::write_all(&probes::cells(&folded), folded.caveat(), out)?;
     } else {
         write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&folded, file))?;
     }

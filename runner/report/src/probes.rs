@@ -1,14 +1,15 @@
 //! The compatibility matrix: a verdict for each probe on each runtime.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
+use std::path::Path;
 
-use proofmark_evidence::{Status, words};
+use proofmark_evidence::{Error, Status, words};
 use serde::{Deserialize, Serialize};
 
 use crate::matrix::Labels;
-use crate::text::{clip, markdown};
-use crate::{Run, Table, TrialRecord};
+use crate::text::clip;
+use crate::{Run, Table, TrialRecord, write_file};
 
 words! {
     /// From best to worst.
@@ -35,6 +36,11 @@ pub struct ProbeCell {
     /// The harness field that it puts to the test.
     #[serde(default)]
     pub measures: Option<String>,
+    /// The run that measured it, and the command that made that run.
+    #[serde(default)]
+    pub run: String,
+    #[serde(default)]
+    pub command: String,
     /// Its trials in the evidence, and those of its control.
     pub trials: Vec<String>,
 }
@@ -99,6 +105,8 @@ pub fn cells(run: &Run) -> Vec<ProbeCell> {
             verdict: worst,
             varying: verdicts.iter().any(|(verdict, _)| *verdict != worst),
             reason,
+            run: run.id.clone(),
+            command: run.command_line.clone(),
             measures: first.start.measures.clone(),
             trials: trials
                 .iter()
@@ -179,18 +187,23 @@ pub fn totals(cells: &[ProbeCell]) -> Table {
     table
 }
 
-pub(crate) fn write_markdown(
-    run: &Run,
+/// Writes `probes.json` and `matrix.md`.
+pub fn write_all(cells: &[ProbeCell], caveat: Option<String>, out: &Path) -> Result<(), Error> {
+    std::fs::create_dir_all(out).map_err(Error::io(out))?;
+    write_file(&out.join("probes.json"), |file| {
+        serde_json::to_writer_pretty(&mut *file, cells)?;
+        writeln!(file)
+    })?;
+    write_file(&out.join("matrix.md"), |file| write_markdown(cells, caveat, file))
+}
+
+fn write_markdown(
     cells: &[ProbeCell],
+    caveat: Option<String>,
     file: &mut dyn Write,
 ) -> io::Result<()> {
-    writeln!(
-        file,
-        "# Compatibility matrix\n\nRun {}, made by: {}\n",
-        markdown(&run.id),
-        markdown(&run.command_line)
-    )?;
-    run.caveat().iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
+    writeln!(file, "# Compatibility matrix\n")?;
+    caveat.iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
     write!(file, "{}\n{}", totals(cells).markdown(), matrix(cells).markdown())?;
     for (verdict, title) in [
         (Verdict::Violated, "Violated"),
@@ -210,5 +223,12 @@ pub(crate) fn write_markdown(
             write!(file, "\n## {title}\n\n{}", table.markdown())?;
         }
     }
-    Ok(())
+    let mut runs = Table::new(["run", "command"]);
+    cells
+        .iter()
+        .map(|cell| [&cell.run, &cell.command])
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .for_each(|run| runs.push(run));
+    write!(file, "\n## Made by\n\n{}", runs.markdown())
 }

@@ -5,5 +5,6 @@ package: {npm: "@clearideas/agent-runtime", version: "0.9.0"}
 program: node
 node: 22
 launch:
+  scripts: [bridge.mjs]
   env:
     PROOFMARK_PACKAGE_ROOT: "{{ install }}"

@@ -32,6 +32,7 @@ calls:
 reads_before_changing: true
 instruction_files: [AGENTS.md, CLAUDE.md]
 launch:
+  scripts: [deepseek_policy.mjs]
   args:
     - --profile={{ 'acp' if deepseek.profile == 'acp' else 'sdk' }}
     # A later patch wins, so the harness's policy comes last.
@@ -105,7 +106,7 @@ launch:
       - {when: "{{ confines or screened }}", id: tool-working-directory, disabled: true}
       - insert:
           - id: proofmark
-            name: "{{ home }}/.proofmark/policy.mjs"
+            name: "{{ home }}/.proofmark/deepseek_policy.mjs"
             config:
               mode: *mode
               offered: ["{{ offered }}"]
@@ -127,36 +128,3 @@ launch:
         id: acp
         inject: [acpAppStartup, proofmark]
         config: {provider: *provider, model: "{{ model }}"}
-    # No setting removes `write` but not `read`, or asks before an ordinary call. A plugin can.
-    .proofmark/policy.mjs: |
-      export const inject = ["tools"];
-
-      export function apply(ctx, policy) {
-        const kindOfUnlisted = (name) => (name.includes("mcp_") ? "mcp" : "other");
-        const isOffered = (name) =>
-          policy.offered.includes(name) || (!policy.denied.includes(name) && policy.offers[kindOfUnlisted(name)]);
-        const isScreened = (name) =>
-          policy.offered.includes(name) ? policy.screened.includes(name) : policy.screens[kindOfUnlisted(name)];
-        const refusal = (call) => {
-          if (!isOffered(call.name)) return "The harness does not offer this tool.";
-          if ((call.arguments?.sandbox_permissions ?? policy.mode) !== policy.mode) {
-            return "The harness does not allow another sandbox mode.";
-          }
-        };
-        const outermost = { prepend: true };
-
-        ctx.tools.guard(refusal);
-        ctx.on("tools/pre-execute", async (call, next) => {
-          const decision = await next();
-          const asks = policy.asks && decision.kind === "allow" && isScreened(call.name) && !refusal(call);
-          return asks ? { kind: "ask" } : decision;
-        }, outermost);
-        ctx.on("system-prompt/assemble", async (_assembly, _context, next) => {
-          const assembly = await next();
-          const added = policy.prompt ? [{ name: "proofmark", text: policy.prompt, interpolate: false }] : [];
-          const tools = assembly.tools.filter((tool) => isOffered(tool.name));
-          return { ...assembly, tools, sections: [...assembly.sections, ...added] };
-        }, outermost);
-        ctx.on("agent/request", async (_step, next) => ({ ...(await next()), ...policy.request }), outermost);
-        ctx.provide("proofmark", policy);
-      }

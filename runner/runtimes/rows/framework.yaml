@@ -5,6 +5,7 @@ program: python3
 wires: [chat, responses]
 capabilities: [resume, fork, interrupt, configure, history, permissions, images]
 launch:
+  scripts: [bridge.py]
   env:
     PYTHONDONTWRITEBYTECODE: "1"
   session:

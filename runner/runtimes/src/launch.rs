@@ -15,11 +15,12 @@ use crate::protocol::Opening;
 use crate::render::{Renderer, plain};
 use crate::{Context, Failure, Install, ModelAccess, Start};
 
-macro_rules! bridges {
+macro_rules! scripts {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../bridges/", $name)))),+] };
 }
 
-const BRIDGES: [(&str, &str); 7] = bridges![
+const SCRIPTS: [(&str, &str); 8] = scripts![
+    "deepseek_policy.mjs",
     "bridge.py",
     "openai_agents_bridge.py",
     "pydanticai_bridge.py",
@@ -80,10 +81,13 @@ impl Launch {
                 .map(|prompt| (format!("{OWN_FILES}/system-prompt.md"), prompt.as_str().into())),
         );
         let mut argv = install.argv.clone();
+        let scripts = SCRIPTS.iter().filter(|(name, _)| {
+            row.launch.scripts.iter().chain(&row.bridge).any(|own| own == name)
+        });
+        files.extend(
+            scripts.map(|(name, source)| (format!("{OWN_FILES}/{name}"), (*source).into())),
+        );
         if let Some(bridge) = &row.bridge {
-            files.extend(
-                BRIDGES.map(|(name, source)| (format!("{OWN_FILES}/{name}"), source.into())),
-            );
             argv.push(home.join(OWN_FILES).join(bridge).to_string_lossy().into_owned());
         }
         write_files(context, files)

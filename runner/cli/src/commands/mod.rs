@@ -21,6 +21,7 @@ pub async fn dispatch(command: Command, store: &Path) -> Outcome {
     match command {
         Command::Run(args) => run::run(args, store).await,
         Command::Probe(args) => probe::probe(args, store).await,
+        Command::Matrix { runs, out, format } => probe::matrix(&runs, store, &out, format),
         Command::Init { path, template } => authoring::init(path, template.as_deref()),
         Command::Validate { files } => authoring::validate(&files),
         Command::Explain { file, axes, format } => doctor::explain(file, &axes, format).await,

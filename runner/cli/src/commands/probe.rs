@@ -8,14 +8,14 @@ use proofmark_report::Run;
 use proofmark_report::probes::{self, ProbeCell, Verdict};
 use proofmark_spec::{Model, Plan, Suite};
 
-use crate::args::ProbeArgs;
+use crate::args::{Format, ProbeArgs};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 
 pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     let files = ProbeFiles::unpack()?;
     let plan = plan(&args, &files)?;
-    let baseline = args.baseline.as_deref().map(|name| read_baseline(name, store)).transpose()?;
+    let baseline = args.baseline.as_deref().map(|name| read_cells(name, store)).transpose()?;
     let out = &args.common.out;
     proofmark_report::clear(out)?;
     let outcome = super::run::execute(
@@ -56,6 +56,23 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     } else {
         Exit::Failed
     })
+}
+
+pub fn matrix(names: &[String], store: &Path, out: &Path, format: Format) -> Outcome {
+    let mut cells: Vec<ProbeCell> = Vec::new();
+    for name in names {
+        for cell in read_cells(name, store)? {
+            match cells.iter_mut().find(|own| {
+                (&own.probe, &own.runtime, &own.model) == (&cell.probe, &cell.runtime, &cell.model)
+            }) {
+                Some(earlier) => *earlier = cell,
+                None => cells.push(cell),
+            }
+        }
+    }
+    probes::write_all(&cells, None, out)?;
+    print_cells(&cells, format);
+    Ok(Exit::Success)
 }
 
 /// A runtime that never got as far as the model was not measured at all.
@@ -118,7 +135,7 @@ fn adopt_runtimes(probes: &mut Suite, source: &Suite) {
 }
 
 /// An earlier probe run, or the `probes.json` of one.
-fn read_baseline(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
+fn read_cells(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
     if Path::new(name).is_file() {
         let text = std::fs::read(name).map_err(|error| Stop::usage(format!("{name}: {error}")))?;
         return serde_json::from_slice(&text)
@@ -128,16 +145,16 @@ fn read_baseline(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
     if !run.is_sealed() {
         return Err(Stop {
             exit: Exit::Evidence,
-            message: format!("the baseline {} is incomplete: it has no seal", run.id),
+            message: format!("run {} is incomplete: it has no seal", run.id),
         });
     } else if !run.is_probe() {
-        return Err(Stop::usage(format!("the baseline {} is not a probe run", run.id)));
+        return Err(Stop::usage(format!("run {} is not a probe run", run.id)));
     }
     Ok(probes::cells(&run))
 }
 
-pub fn print_cells(cells: &[ProbeCell], format: crate::args::Format) {
-    if format == crate::args::Format::Json {
+pub fn print_cells(cells: &[ProbeCell], format: Format) {
+    if format == Format::Json {
         return console::json(&cells);
     }
     super::print_table(&probes::matrix(cells), format);

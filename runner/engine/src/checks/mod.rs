@@ -24,6 +24,7 @@ const MAX_CHECKED_FILE_BYTES: u64 = 256 << 20;
 /// A command gets this long even if the agent used up the trial's time.
 const LEAST_TIME: Duration = Duration::from_secs(2);
 
+const KILLED: &str = "death by signal";
 const OUTSIDE: &str = "a link that leaves the workspace";
 
 /// What checks look at.
@@ -77,6 +78,8 @@ impl Judge<'_> {
                 observation.expected = format!("not {}", observation.expected);
                 observation.status = match observation.status {
                     Status::Pass => Status::Fail,
+                    // A command that crashed has not shown the opposite.
+                    Status::Fail if observation.actual.starts_with(KILLED) => Status::Error,
                     Status::Fail => Status::Pass,
                     unjudged => unjudged,
                 };
@@ -178,8 +181,10 @@ impl Judge<'_> {
                         actual: "no model request in this turn".into(),
                     };
                 };
-                let holds =
-                    proofmark_model::texts_of(&request.body).iter().any(|sent| sent.contains(text));
+                let holds = proofmark_model::texts_of(&request.body)
+                    .into_iter()
+                    .chain([&*request.model])
+                    .any(|sent| sent.contains(text));
                 Observation::new(
                     holds,
                     expected,
@@ -311,6 +316,7 @@ impl Judge<'_> {
                         Status::Error,
                         format!("a checker that cannot start, since there is no {script}"),
                     ),
+                    Some(code @ 129..=192) => (Status::Fail, format!("{KILLED} {}", code - 128)),
                     Some(code) if finished.could_not_start() => {
                         (Status::Error, format!("a checker that cannot start (exit {code})"))
                     }

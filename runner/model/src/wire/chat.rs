@@ -127,7 +127,6 @@ impl Format for Chat {
     }
 
     fn read_whole(&self, body: &Value, reply: &mut Reply) {
-        read_envelope(body, reply);
         let message = &body["choices"][0]["message"];
         reply.text = text(&message["content"]).to_owned();
         reply.reasoning = text(&message["reasoning_content"]).to_owned();
@@ -139,6 +138,7 @@ impl Format for Chat {
                 text(&function["arguments"]).into(),
             ));
         }
+        read_envelope(body, reply);
         reply.finish = reply.finish.or(message.is_object().then(|| reply.natural_finish()));
     }
 

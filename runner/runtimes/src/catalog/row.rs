@@ -151,6 +151,8 @@ pub(crate) struct LaunchTemplate {
     pub env: Map<String, Value>,
     /// By path in the fresh home. A mapping is written in the format that its extension names.
     pub files: Map<String, Value>,
+    /// Embedded scripts to put in `.proofmark` in the fresh home.
+    pub scripts: Vec<String>,
     /// The file that takes a runtime entry's `settings`.
     pub settings_file: Option<String>,
     pub session: Value,
