@@ -30,6 +30,7 @@ calls:
   search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
   shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
 reads_before_changing: true
+whole_messages: true
 instruction_files: [AGENTS.md, CLAUDE.md]
 launch:
   scripts: [deepseek_policy.mjs]

@@ -127,9 +127,8 @@ fn quoting_after(text: &str) -> Result<Quoting, String> {
                     .next_back()
                     .is_none_or(|c| c.is_whitespace() || ";&|(".contains(c)) =>
             {
-                if !chars.any(|(_, c)| c == '\n') {
-                    return refuse("in a comment");
-                }
+                let line_end = chars.find(|(_, c)| *c == '\n');
+                line_end.map_or_else(|| refuse("in a comment"), |_| Ok(Quoting::None))?;
             }
             (_, '\'') => *quoting = Quoting::Single,
             (_, '"') => *quoting = Quoting::Double,

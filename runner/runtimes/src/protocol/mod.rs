@@ -56,6 +56,7 @@ pub(crate) fn new(row: Arc<Row>, start: Start, opening: Opening) -> Box<dyn Prot
 /// Makes the frame that answers a request, once the answer is known.
 pub(crate) type Reply<T> = Box<dyn FnOnce(T) -> Value + Send>;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every effect is an event, and none is kept")]
 pub(crate) enum Effect {
     Send(Value),
     Event(Payload),
