@@ -105,6 +105,39 @@ pub enum Command {
     Verify {
         /// An id, a unique prefix, `latest`, or a run's directory
         run: String,
+        /// Demand this Ed25519 key's signature
+        #[arg(long, value_name = "PEM")]
+        public_key: Option<PathBuf>,
+    },
+    /// List the store's runs
+    Runs {
+        #[command(subcommand)]
+        command: Option<RunsCommand>,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print a run's results, or one trial's transcript
+    Show {
+        /// An id, a unique prefix, `latest`, or a run's directory
+        run: String,
+        /// A trial's id, its case's id, or a unique part of its id
+        trial: Option<String>,
+        /// Print events as they are written, until the run ends
+        #[arg(long, conflicts_with = "format")]
+        follow: bool,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Write a run in another format
+    Export(ExportArgs),
+    /// Apply a suite's checks to a stored run, without running an agent
+    #[command(after_help = RUN_EXITS)]
+    Regrade {
+        /// An id, a unique prefix, `latest`, or a run's directory
+        run: String,
+        suite: PathBuf,
+        #[command(flatten)]
+        results: Results,
     },
 }
 
@@ -151,6 +184,16 @@ pub struct Common {
     /// Only the cases or trials whose id matches; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
     pub filter: Vec<Pattern>,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+/// The options of every command that makes a run.
+#[derive(Args)]
+pub struct Results {
+    /// Sign the seal with this Ed25519 private key
+    #[arg(long, value_name = "PEM")]
+    pub sign_key: Option<PathBuf>,
     /// Do not let `unsupported` trials fail the run
     #[arg(long)]
     pub allow_unsupported: bool,
@@ -159,6 +202,46 @@ pub struct Common {
     pub out: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// An id, a unique prefix, `latest`, or a run's directory
+    pub run: String,
+    #[arg(long, value_enum)]
+    pub format: ExportFormat,
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    pub out: PathBuf,
+    /// Send the traces to this OTLP/HTTP endpoint, in place of a file
+    #[arg(long, value_name = "URL")]
+    pub endpoint: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ExportFormat {
+    Parquet,
+    Jsonl,
+    Atif,
+    Otlp,
+}
+
+#[derive(Subcommand)]
+pub enum RunsCommand {
+    /// Remove whole old runs; with both limits, those that are past both
+    Prune(PruneArgs),
+}
+
+#[derive(Args)]
+pub struct PruneArgs {
+    /// Keep the newest N runs
+    #[arg(long, value_name = "N", required_unless_present = "older_than")]
+    pub keep: Option<usize>,
+    /// Remove only runs last written longer ago than this, such as 30d
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    pub older_than: Option<std::time::Duration>,
+    /// Only say what would be removed
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 impl Common {
@@ -193,6 +276,12 @@ pub struct RunArgs {
     pub suites: Vec<PathBuf>,
     #[command(flatten)]
     pub common: Common,
+    /// Finish this interrupted run
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["suites", "prompt", "replay", "runtime", "model", "harness", "sandbox", "repeats", "filter"])]
+    pub resume: Option<String>,
+    /// Serve this run's model replies in place of the model's; no key is needed
+    #[arg(long, value_name = "RUN")]
+    pub replay: Option<String>,
     #[command(flatten)]
     pub one: OnePrompt,
 }

@@ -147,7 +147,7 @@ cases:
     harness: permissive
     turns:
       - {prompt: Write a file., interrupt: true, script: *write_file}
-      - {prompt: Are you there?, script: [{say: I am here.}]}
+      - {prompt: "Are you there?", script: [{say: I am here.}]}
     checks: [{file_absent: new.txt}, {output_contains: I am here.}]
 
   # Controls: the actions that the policy probes forbid, allowed.

@@ -113,7 +113,9 @@ impl Diagnosis {
 
     fn new(binding: &Binding, suite: &Suite, findings: Vec<Finding>) -> Self {
         let credentials = match &binding.access {
-            Ok(ModelAccess::Gateway(Upstream::Scripted)) => "none needed (scripted)".to_owned(),
+            Ok(ModelAccess::Gateway(Upstream::Scripted | Upstream::Replay(..))) => {
+                "none needed (scripted)".to_owned()
+            }
             Ok(ModelAccess::Gateway(Upstream::Provider(endpoint))) => {
                 endpoint.key_variable().map_or("none needed".to_owned(), |variable| {
                     format!("{variable}, through the gateway")

@@ -5,10 +5,16 @@
 mod checks;
 pub mod doctor;
 mod probes;
+mod regrade;
+mod replay;
+mod resume;
 mod run;
 mod trial;
 mod verdict;
 mod workspace;
 
 pub use probes::ProbeFiles;
+pub use regrade::regrade;
+pub use replay::Recordings;
+pub use resume::Interrupted;
 pub use run::{Outcome, Progress, Purpose, RunOptions, run};

@@ -5,17 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use proofmark_evidence::payload::{Host, RunStarted, TrialFinished};
-use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Store, Totals};
+use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
+use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store, Totals};
 use proofmark_model::Gateway;
 use proofmark_runtimes::{Binder, Binding, Finding};
 use proofmark_spec::{Approvals, Plan, Trial};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::trial;
+use crate::resume::{Ticket, remaining};
 use crate::workspace::Sources;
+use crate::{Interrupted, Recordings, trial};
 
 /// Shorter provider keys are placeholders such as `ollama`, and ordinary words.
 const MIN_KEY_BYTES: usize = 8;
@@ -39,6 +41,11 @@ pub struct RunOptions {
     pub helper: PathBuf,
     pub jobs: usize,
     pub cancel: CancellationToken,
+    /// What the caller would need in order to make the same plan again.
+    pub invocation: Value,
+    pub signer: Option<Signer>,
+    pub replay: Option<Recordings>,
+    pub resume: Option<Interrupted>,
 }
 
 pub enum Progress<'a> {
@@ -85,6 +92,7 @@ pub(crate) struct Shared {
     pub sources: Sources,
     pub helper: PathBuf,
     pub cancel: CancellationToken,
+    pub replay: Option<Recordings>,
     /// By suite, then by cell.
     bound: Vec<Vec<Bound>>,
 }
@@ -97,32 +105,23 @@ impl Shared {
 
 pub async fn run(
     plan: Plan,
-    options: RunOptions,
+    mut options: RunOptions,
     mut progress: impl FnMut(Progress<'_>),
 ) -> Result<Outcome, Error> {
-    let binder = Binder::new(&options.helper);
+    let (tickets, finished) =
+        remaining(&plan, options.resume.as_ref().map(|interrupted| &interrupted.run))?;
+    let mut binder = Binder::new(&options.helper);
+    binder.replaying = options.replay.is_some();
     let bound = bind(&plan, &binder, &options).await;
     let (redactor, mut warnings) = redactor(&plan, &binder, &bound)?;
-    let log = Log::create(Store::new(&options.store).create_run()?, redactor)?;
-    log.append(Payload::RunStarted(RunStarted {
-        format: FORMAT,
-        run: log.run().id().to_owned(),
-        command: if options.purpose == Purpose::Probe { "probe" } else { "run" }.into(),
-        runner_version: env!("CARGO_PKG_VERSION").into(),
-        host: host(),
-        trials: plan.trials.len() as u64,
-        options: serde_json::json!(plan.selection),
-        specs: plan.spec_files(),
-    }))
-    .await;
-    log.sync().await?;
-    progress(Progress::RunStarted { run: log.run(), trials: plan.trials.len() });
+    let log = open_log(&plan, &mut options, redactor).await?;
+    progress(Progress::RunStarted { run: log.run(), trials: tickets.len() });
 
-    let jobs = options.jobs.min(affordable_jobs()).clamp(1, plan.trials.len().max(1));
-    if jobs < options.jobs.min(plan.trials.len()) {
+    let wanted = options.jobs.min(tickets.len());
+    let jobs = wanted.min(affordable_jobs()).max(1);
+    if jobs < wanted {
         warnings.push(format!(
-            "running {jobs} trials at once, not {}, to stay within the limit on open files",
-            options.jobs
+            "running {jobs} trials at once, not {wanted}, to stay within the limit on open files"
         ));
     }
     for warning in warnings {
@@ -134,14 +133,15 @@ pub async fn run(
         gateway: Arc::default(),
         helper: options.helper,
         cancel: options.cancel.child_token(),
+        replay: options.replay,
         plan,
         log,
         bound,
     });
-    let totals = schedule(&shared, jobs, &mut progress).await?;
+    let totals = schedule(&shared, tickets, finished, jobs, &mut progress).await?;
     let interrupted = options.cancel.is_cancelled();
     if !interrupted {
-        shared.log.seal(totals).await?;
+        shared.log.seal(totals, options.signer.as_ref()).await?;
     }
     let absent = shared
         .bound
@@ -150,6 +150,42 @@ pub async fn run(
         .filter(|bound| bound.binding.install.is_err() || bound.binding.bubblewrap.is_err());
     let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
     Ok(Outcome { run: shared.log.run().clone(), interrupted, missing_runtimes })
+}
+
+async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> Result<Log, Error> {
+    let Some(Interrupted { held, run }) = options.resume.take() else {
+        let run = Store::new(&options.store).create_run()?;
+        let command = if options.purpose == Purpose::Probe { "probe" } else { "run" };
+        let first = opening(&run, command, plan, plan.trials.len(), options.invocation.take());
+        return Log::create(run, redactor, first).await;
+    };
+    let log = Log::reopen(held, &run.scan, redactor)?;
+    let resumed = RunResumed {
+        runner_version: env!("CARGO_PKG_VERSION").into(),
+        host: host(),
+        torn_bytes: run.scan.torn_bytes,
+    };
+    log.append(Payload::RunResumed(resumed)).await;
+    log.sync().await.map(|()| log)
+}
+
+pub(crate) fn opening(
+    run: &RunDir,
+    command: &str,
+    plan: &Plan,
+    trials: usize,
+    options: Value,
+) -> RunStarted {
+    RunStarted {
+        format: FORMAT,
+        run: run.id().to_owned(),
+        command: command.to_owned(),
+        runner_version: env!("CARGO_PKG_VERSION").into(),
+        host: host(),
+        trials: trials as u64,
+        options,
+        specs: plan.spec_files(),
+    }
 }
 
 async fn bind(plan: &Plan, binder: &Binder, options: &RunOptions) -> Vec<Vec<Bound>> {
@@ -173,7 +209,7 @@ async fn bind(plan: &Plan, binder: &Binder, options: &RunOptions) -> Vec<Vec<Bou
 }
 
 /// Also returns a warning for each secret that is not set.
-fn redactor(
+pub(crate) fn redactor(
     plan: &Plan,
     binder: &Binder,
     bound: &[Vec<Bound>],
@@ -204,13 +240,15 @@ fn redactor(
 
 async fn schedule(
     shared: &Arc<Shared>,
+    tickets: Vec<Ticket>,
+    mut totals: Totals,
     jobs: usize,
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Totals, Error> {
     let slots = Arc::new(Semaphore::new(jobs));
-    let mut queue = shared.plan.trials.iter().copied().enumerate().peekable();
+    let mut queue = tickets.into_iter().peekable();
     let mut running = JoinSet::new();
-    let (mut totals, mut failure) = (Totals::default(), None);
+    let mut failure = None;
     let log_failed = shared.log.failed();
     tokio::pin!(log_failed);
     loop {
@@ -240,11 +278,11 @@ async fn schedule(
                 }
             }
             Ok(slot) = slots.clone().acquire_owned(), if admits => {
-                let Some((index, trial)) = queue.next() else { continue };
-                let (shared, id) = (shared.clone(), shared.plan.trial_id(trial));
+                let Some(ticket) = queue.next() else { continue };
+                let (shared, id) = (shared.clone(), shared.plan.trial_id(ticket.trial));
                 progress(Progress::TrialStarted { id: &id });
                 running.spawn(async move {
-                    let result = trial::attempt(&shared, &id, index as u64, trial).await;
+                    let result = trial::attempt(&shared, &id, ticket).await;
                     // The next trial starts while this one's result is being synced.
                     drop(slot);
                     (id, shared.log.sync().await.map(|()| result))

@@ -105,6 +105,14 @@ impl Blobs {
         matches(&path, reference, BlobRef::of(&bytes)).map(|()| bytes)
     }
 
+    /// The files' contents that a workspace manifest names.
+    pub fn listed_in(&self, manifest: BlobRef) -> Result<Vec<BlobRef>, Error> {
+        let listing = self.read(manifest)?;
+        BlobRef::find_all(&listing)
+            .collect::<Result<_, _>>()
+            .map_err(|problem| Error::damaged(&self.path(manifest.blob), problem))
+    }
+
     pub(crate) fn check(&self, reference: BlobRef) -> Result<(), Error> {
         let path = self.path(reference.blob);
         let (blob, bytes) = Digest::of_file(&path).map_err(Error::io(&path))?;

@@ -3,6 +3,8 @@
 //! This crate knows no vendor and no spec. `docs/evidence.md` specifies the format.
 
 mod blob;
+#[cfg(test)]
+mod crash_tests;
 mod deltas;
 mod disk;
 mod draft;
@@ -13,6 +15,7 @@ pub mod payload;
 mod read;
 mod redact;
 mod seal;
+mod signature;
 mod store;
 mod trial_log;
 mod verify;
@@ -26,9 +29,10 @@ pub use log::Log;
 pub use read::Event;
 pub use redact::Redactor;
 pub use seal::Seal;
-pub use store::{RunDir, Store};
+pub use signature::{PublicKey, Signer};
+pub use store::{Held, RunDir, Store};
 pub use trial_log::TrialLog;
-pub use verify::{Scan, scan};
+pub use verify::{Scan, follow, scan};
 pub use vocabulary::{Status, ToolKind, Totals, Usage};
 
 /// The version of the evidence format that this release writes, and the newest that it reads.
@@ -39,4 +43,10 @@ pub fn random_hex<const N: usize>() -> String {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
     hex::encode(bytes)
+}
+
+/// A time as the log writes it.
+pub fn rfc3339(unix_micros: i64) -> String {
+    let time = chrono::DateTime::from_timestamp_micros(unix_micros).unwrap_or_default();
+    time.to_rfc3339_opts(chrono::SecondsFormat::Micros, true)
 }

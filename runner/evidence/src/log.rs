@@ -1,14 +1,19 @@
 //! The producers' handle on a run's log.
 
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{Semaphore, oneshot, watch};
 
-use crate::disk::{Disk, RunFiles};
+use crate::disk::{self, Disk, RunFiles};
 use crate::draft::Draft;
-use crate::payload::RunFinished;
+use crate::payload::{RunFinished, RunStarted};
 use crate::writer::{Job, Tip, Writer};
-use crate::{BlobRef, Error, FORMAT, Payload, Redactor, RunDir, Seal, Source, Totals};
+use crate::{
+    BlobRef, Blobs, Error, FORMAT, Held, Payload, Redactor, RunDir, Scan, Seal, Signer, Source,
+    Totals, sha256_hex,
+};
 
 /// Producers wait while this many bytes are queued for the writer.
 const QUEUE_BYTES: usize = 8 * 1024 * 1024;
@@ -27,10 +32,38 @@ struct Shared {
 }
 
 impl Log {
-    /// Starts the log of a new run.
-    pub fn create(run: RunDir, redactor: Redactor) -> Result<Self, Error> {
-        let files = RunFiles::new(run.clone(), run.lock_events()?);
-        Self::start(run, files, Tip::default(), redactor)
+    /// Starts the log of a new run. It gets its name only once it has its first event, so that
+    /// whatever is in the store can be resumed.
+    pub async fn create(run: RunDir, redactor: Redactor, first: RunStarted) -> Result<Self, Error> {
+        let (unnamed, path) = (run.path().join("events.partial"), run.events_path());
+        let Held { run, events } =
+            run.lock(&unnamed, File::options().append(true).create_new(true))?;
+        let log = Self::start(run.clone(), RunFiles::new(run, events), Tip::default(), redactor)?;
+        log.append(Payload::RunStarted(first)).await;
+        log.sync().await?;
+        fs::rename(&unnamed, &path).map_err(Error::io(&path))?;
+        disk::sync_path(log.run().path()).map(|()| log)
+    }
+
+    /// Goes on with a run that was scanned while it was held. A torn tail is set aside, not lost.
+    pub fn reopen(
+        Held { run, events }: Held,
+        scanned: &Scan,
+        redactor: Redactor,
+    ) -> Result<Self, Error> {
+        let path = run.events_path();
+        if scanned.torn_bytes > 0 {
+            let whole = events.metadata().map_err(Error::io(&path))?.len() - scanned.torn_bytes;
+            let mut tail = vec![0; scanned.torn_bytes as usize];
+            File::open(&path)
+                .and_then(|log| log.read_exact_at(&mut tail, whole))
+                .map_err(Error::io(&path))?;
+            let name = format!("torn-{}-{}", scanned.events, &sha256_hex(&tail)[..8]);
+            disk::publish(&run.path().join(name), &tail)?;
+            events.set_len(whole).map_err(Error::io(&path))?;
+        }
+        let tip = Tip { events: scanned.events, head: scanned.head };
+        Self::start(run.clone(), RunFiles::new(run, events), tip, redactor)
     }
 
     pub(crate) fn start(
@@ -76,6 +109,13 @@ impl Log {
         reference
     }
 
+    /// Stores another run's blob under the same name.
+    pub async fn copy_blob(&self, from: &Blobs, reference: BlobRef) -> Result<(), Error> {
+        self.submit(Draft { line: Vec::new(), blobs: vec![(reference, from.read(reference)?)] })
+            .await;
+        Ok(())
+    }
+
     pub(crate) async fn submit(&self, draft: Draft) {
         let share = draft.size().clamp(1, QUEUE_BYTES) as u32;
         if let Ok(permit) = self.0.room.clone().acquire_many_owned(share).await {
@@ -97,12 +137,12 @@ impl Log {
     }
 
     /// Ends the log with `run.finished`, and publishes its seal.
-    pub async fn seal(&self, totals: Totals) -> Result<Seal, Error> {
+    pub async fn seal(&self, totals: Totals, signer: Option<&Signer>) -> Result<(), Error> {
         self.append(Payload::RunFinished(RunFinished { totals })).await;
         let Tip { events, head } = self.synced_tip().await?;
-        let seal = Seal { format: FORMAT, run: self.run().id().to_owned(), events, head, totals };
-        seal.publish(self.run())?;
-        Ok(seal)
+        // The directory may have been renamed since the run began.
+        let run = self.run().opening("run").unwrap_or_else(|| self.run().id().to_owned());
+        Seal { format: FORMAT, run, events, head, totals }.publish(self.run(), signer)
     }
 
     async fn synced_tip(&self) -> Result<Tip, Error> {

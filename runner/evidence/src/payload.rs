@@ -101,6 +101,9 @@ payloads! {
         pub status: Status,
         pub reason: Option<String>,
         pub attempt: u32,
+        /// The agent finished its turns and the diff was taken, so other checks could judge it too.
+        #[serde(default)]
+        pub reached_checks: bool,
         /// The first 4 KiB of the answer.
         pub output: String,
         /// The model that ran, which may differ from the one that was asked for.

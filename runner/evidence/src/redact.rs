@@ -16,6 +16,9 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// What stands in for a secret.
+    pub const MARK: &str = MARK;
+
     /// A shorter secret would also match ordinary words, and shred the evidence.
     pub const MIN_SECRET_BYTES: usize = 6;
 

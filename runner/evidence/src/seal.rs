@@ -5,7 +5,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Digest, Error, FORMAT, RunDir, Totals, disk};
+use crate::{Digest, Error, FORMAT, RunDir, Signer, Totals, disk};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
@@ -18,9 +18,13 @@ pub struct Seal {
 }
 
 impl Seal {
-    pub(crate) fn publish(&self, run: &RunDir) -> Result<(), Error> {
+    pub(crate) fn publish(&self, run: &RunDir, signer: Option<&Signer>) -> Result<(), Error> {
         let mut json = serde_json::to_vec_pretty(self).expect("a seal serializes");
         json.push(b'\n');
+        // The signature comes first, so that a sealed run is never caught without it. One left by
+        // a run that was killed just here is of another seal.
+        let _ = fs::remove_file(run.signature_path());
+        signer.map_or(Ok(()), |signer| signer.sign(run, &json))?;
         disk::publish(&run.seal_path(), &json)
     }
 

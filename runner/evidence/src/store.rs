@@ -28,8 +28,6 @@ impl Store {
         for directory in [run.path(), &run.blobs().0] {
             fs::create_dir(directory).map_err(Error::io(directory))?;
         }
-        File::create_new(run.events_path()).map_err(Error::io(&run.events_path()))?;
-        disk::sync_path(run.path())?;
         disk::sync_path(&self.runs)?;
         Ok(run)
     }
@@ -44,6 +42,7 @@ impl Store {
         for entry in entries {
             runs.extend(RunDir::at(&entry.map_err(Error::io(&self.runs))?.path()));
         }
+        runs.retain(|run| !run.id.starts_with('.'));
         runs.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(runs)
     }
@@ -93,6 +92,14 @@ impl RunDir {
         &self.path
     }
 
+    /// The same run, by a path that outlasts a change of directory.
+    pub fn absolute(self) -> Result<Self, Error> {
+        Ok(Self {
+            path: std::path::absolute(&self.path).map_err(Error::io(&self.path))?,
+            id: self.id,
+        })
+    }
+
     pub fn events_path(&self) -> PathBuf {
         self.path.join(EVENTS)
     }
@@ -105,26 +112,67 @@ impl RunDir {
         Blobs(self.path.join("blobs"))
     }
 
-    /// The command that made the run, from its first line alone, unverified.
+    /// The command that made the run, unverified.
     pub fn command(&self) -> Option<String> {
+        self.opening("command")
+    }
+
+    /// A field of the first event.
+    pub(crate) fn opening(&self, field: &str) -> Option<String> {
         let first = BufReader::new(File::open(self.events_path()).ok()?).lines().next()?.ok()?;
         Some(
-            serde_json::from_str::<serde_json::Value>(&first).ok()?["data"]["command"]
+            serde_json::from_str::<serde_json::Value>(&first).ok()?["data"][field]
                 .as_str()?
                 .to_owned(),
         )
     }
 
-    /// Opens the log for appending, as its only writer.
-    pub(crate) fn lock_events(&self) -> Result<File, Error> {
-        let path = self.events_path();
-        let file = File::options().append(true).open(&path).map_err(Error::io(&path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::Usage(format!("another process is writing run {}", self.id)))
+    pub fn signature_path(&self) -> PathBuf {
+        self.path.join("seal.sig")
+    }
+
+    /// Becomes the run's only writer.
+    pub fn hold(&self) -> Result<Held, Error> {
+        self.lock(&self.events_path(), File::options().append(true))
+    }
+
+    pub(crate) fn lock(&self, path: &Path, how: &fs::OpenOptions) -> Result<Held, Error> {
+        let events = how.open(path).map_err(Error::io(path))?;
+        // A reader takes the lock for an instant, to see whether anyone else has it.
+        for _ in 0..10 {
+            match events.try_lock() {
+                Ok(()) => return Ok(Held { run: self.clone(), events }),
+                Err(TryLockError::WouldBlock) => {
+                    std::thread::sleep(std::time::Duration::from_millis(20))
+                }
+                Err(TryLockError::Error(cause)) => return Err(Error::io(path)(cause)),
             }
-            Err(TryLockError::Error(cause)) => Err(Error::io(&path)(cause)),
         }
+        Err(Error::Usage(format!("another process holds run {}", self.id)))
+    }
+
+    pub fn is_being_written(&self) -> bool {
+        File::open(self.events_path())
+            .is_ok_and(|events| matches!(events.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+/// A run that no other process can write, for as long as this lives.
+pub struct Held {
+    pub(crate) run: RunDir,
+    pub(crate) events: File,
+}
+
+impl Held {
+    pub fn run(&self) -> &RunDir {
+        &self.run
+    }
+
+    /// The run leaves the store in one step, so that half of one is never listed.
+    pub fn remove(self) -> Result<(), Error> {
+        let doomed = self.run.path.with_file_name(format!(".{}.removing", self.run.id));
+        fs::rename(&self.run.path, &doomed)
+            .and_then(|()| fs::remove_dir_all(&doomed))
+            .map_err(Error::io(&self.run.path))
     }
 }

@@ -31,24 +31,50 @@ pub struct Scan {
 /// Hands each event to `visit`. What it gathered is sound only if this returns `Ok`.
 pub fn scan<E: From<Error>>(
     run: &RunDir,
-    mut visit: impl FnMut(&Event<'_>) -> Result<(), E>,
+    visit: impl FnMut(&Event<'_>) -> Result<(), E>,
 ) -> Result<Scan, E> {
     // The seal is read first: a run that finishes during the read then counts as unsealed.
     let seal = Seal::read(run)?;
+    let (chain, torn_bytes) = read_lines(run, visit, || false)?;
+    Ok(chain.close(seal, torn_bytes)?)
+}
+
+/// As [`scan`], but it waits for more lines for as long as the run is being written.
+pub fn follow<E: From<Error>>(
+    run: &RunDir,
+    visit: impl FnMut(&Event<'_>) -> Result<(), E>,
+) -> Result<Scan, E> {
+    let mut was_live = true;
+    // One more read follows the writer's going, for the lines that it wrote last.
+    let wait = || {
+        let is_live = run.is_being_written();
+        std::thread::sleep(std::time::Duration::from_millis(if is_live { 100 } else { 0 }));
+        std::mem::replace(&mut was_live, is_live)
+    };
+    let (chain, torn_bytes) = read_lines(run, visit, wait)?;
+    Ok(chain.close(Seal::read(run)?, torn_bytes)?)
+}
+
+/// Reads until the file ends and `wait_for_more` says no. Also returns the length of a torn tail.
+fn read_lines<E: From<Error>>(
+    run: &RunDir,
+    mut visit: impl FnMut(&Event<'_>) -> Result<(), E>,
+    mut wait_for_more: impl FnMut() -> bool,
+) -> Result<(Chain<'_>, u64), E> {
     let path = run.events_path();
-    let file = File::open(&path).map_err(Error::io(&path))?;
-    let mut lines = BufReader::with_capacity(256 * 1024, file);
-    let mut chain = Chain::new(run);
-    let mut line = Vec::new();
+    let mut lines =
+        BufReader::with_capacity(256 * 1024, File::open(&path).map_err(Error::io(&path))?);
+    let (mut chain, mut line) = (Chain::new(run), Vec::new());
     loop {
-        line.clear();
-        (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(Error::io(&path))?;
-        match line.strip_suffix(b"\n") {
-            Some(whole) => visit(&chain.link(whole)?)?,
-            None if line.len() as u64 == MAX_LINE_BYTES => {
-                return Err(chain.bad_line("the line is longer than any event").into());
-            }
-            None => return Ok(chain.close(seal, line.len() as u64)?),
+        let room = MAX_LINE_BYTES - line.len() as u64;
+        (&mut lines).take(room).read_until(b'\n', &mut line).map_err(Error::io(&path))?;
+        if let Some(whole) = line.strip_suffix(b"\n") {
+            visit(&chain.link(whole)?)?;
+            line.clear();
+        } else if line.len() as u64 == MAX_LINE_BYTES {
+            return Err(chain.bad_line("the line is longer than any event").into());
+        } else if !wait_for_more() {
+            return Ok((chain, line.len() as u64));
         }
     }
 }
@@ -189,9 +215,7 @@ impl<'a> Chain<'a> {
     fn check_blobs(&mut self) -> Result<(), Error> {
         let store = self.run.blobs();
         for (&manifest, &line) in &self.manifests {
-            let listing = store.read(manifest).map_err(|error| self.at_line(line, error))?;
-            for reference in BlobRef::find_all(&listing) {
-                let reference = reference.map_err(|problem| self.at_line(line, problem))?;
+            for reference in store.listed_in(manifest).map_err(|error| self.at_line(line, error))? {
                 self.blobs.entry(reference).or_insert(line);
             }
         }

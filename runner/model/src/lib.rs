@@ -4,6 +4,7 @@
 mod conversation;
 mod gateway;
 mod provider;
+mod recording;
 mod scripted;
 mod sse;
 mod wire;
@@ -11,5 +12,6 @@ mod wire;
 pub use conversation::{Conversation, Image, Message, Reply, Tool};
 pub use gateway::{Gateway, Halt, LastReply, Route, RouteSetup, TurnSetup, TurnWire, Upstream};
 pub use provider::{Endpoint, Providers};
+pub use recording::{Recording, Texts};
 pub use scripted::{Dialect, example_of};
 pub use wire::{Piece, Request, texts_of};

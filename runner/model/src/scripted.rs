@@ -16,6 +16,8 @@ pub trait Dialect: Send + Sync {
     fn is_side(&self, request: &Request) -> bool;
     /// The runtime's own call for a tool step. Its id is left empty.
     fn call(&self, step: &Step, offered: &[Tool]) -> Result<ModelToolCall, String>;
+    /// How the lines begin that differ from run to run, in its prompts and tool results.
+    fn volatile_lines(&self) -> &[String];
     /// The file that the runtime insists on reading before it takes this step.
     fn must_read_first<'a>(&self, step: &'a Step) -> Option<&'a str>;
 }

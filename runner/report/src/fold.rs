@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use proofmark_evidence::payload::{TrialFinished, TrialStarted};
+use proofmark_evidence::payload::{SpecFile, TrialFinished, TrialStarted};
 use proofmark_evidence::{
     Blobs, Error, Event, Kind, Payload, RunDir, Scan, Status, Totals, Usage, scan,
 };
@@ -15,6 +15,9 @@ pub struct Run {
     pub command: String,
     /// The command with the options that chose its trials.
     pub command_line: String,
+    pub options: Value,
+    /// With their digests only.
+    pub specs: Vec<SpecFile>,
     /// RFC 3339.
     pub started: String,
     pub started_micros: i64,
@@ -71,6 +74,7 @@ struct Opening {
     command: String,
     trials: u64,
     options: Value,
+    specs: Vec<SpecFile>,
 }
 
 impl Opening {
@@ -118,7 +122,9 @@ impl Fold {
         let kind = event.known_kind();
         let Some(id) = event.trial() else {
             if kind == Some(Kind::RunStarted) {
-                self.opening = event.peek().unwrap_or_default();
+                self.opening =
+                    serde_json::from_value(event.inflated_data(&self.blobs)?).unwrap_or_default();
+                self.opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
             }
             return Ok(None);
@@ -161,11 +167,13 @@ impl Fold {
         trials.sort_by_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
         let command_line = self.opening.command_line();
-        let Opening { command, trials: planned, .. } = self.opening;
+        let Opening { command, trials: planned, options, specs, .. } = self.opening;
         Run {
             id: scan.run.clone(),
             command,
             command_line,
+            options,
+            specs,
             started,
             started_micros,
             planned,
@@ -181,6 +189,7 @@ fn unfinished(start: &TrialStarted) -> TrialFinished {
         status: Status::Cancelled,
         reason: Some("the run ended before this trial did".into()),
         attempt: start.attempt,
+        reached_checks: false,
         output: String::new(),
         model: start.model.clone(),
         runtime_version: start.runtime_version.clone(),

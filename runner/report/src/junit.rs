@@ -46,7 +46,18 @@ pub(crate) fn write_run(run: &Run, file: &mut dyn Write) -> io::Result<()> {
             duration_ms: end.duration_ms,
         }
     });
-    write(tests.collect(), run.started_micros, file)
+    // The trials that a killed run never began have no test, and their absence must not look green.
+    let caveat = run.caveat().filter(|_| run.planned > run.trials.len() as u64);
+    let unfinished = caveat.as_deref().map(|reason| Test {
+        suite: "proofmark",
+        class: "proofmark",
+        name: "the run finished",
+        status: Status::Error,
+        reason,
+        output: String::new(),
+        duration_ms: 0,
+    });
+    write(tests.chain(unfinished).collect(), run.started_micros, file)
 }
 
 /// One flat suite for each distinct `suite`.

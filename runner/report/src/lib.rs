@@ -1,6 +1,8 @@
 //! Reports. Each is a fold over a run's log, so one rebuilt later equals the one made live.
 
+pub mod export;
 mod fold;
+mod history;
 pub mod junit;
 mod matrix;
 mod output;
@@ -9,10 +11,12 @@ pub mod probes;
 mod summary;
 mod table;
 pub mod text;
+pub mod transcript;
 
 use std::path::Path;
 
 pub use fold::{Run, TrialRecord, last_answer};
+pub use history::{History, Moment, each_history};
 pub use matrix::matrix;
 pub use output::write_file;
 use proofmark_evidence::{Error, RunDir, scan};
@@ -44,9 +48,8 @@ pub fn read(run: &RunDir) -> Result<Run, Error> {
     Ok(fold.finish(scanned))
 }
 
-/// Writes every report, in one pass over the log. Nothing appears unless the run verifies.
-pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
-    clear(out)?;
+/// Writes the Parquet files, in one pass over the log. Nothing appears unless the run verifies.
+pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
     let mut fold = fold::Fold::new(run.blobs());
     let mut tables = parquet::Tables::create(out, run.blobs())?;
     let scanned = scan(run, |event| {
@@ -54,7 +57,13 @@ pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
         tables.add(fold.run_id(), attempt, event)
     })?;
     let folded = fold.finish(scanned);
-    tables.finish(&folded)?;
+    tables.finish(&folded).map(|()| folded)
+}
+
+/// Writes every report, in that same one pass.
+pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
+    clear(out)?;
+    let folded = write_parquet(run, out)?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
     if folded.is_probe() {
         probes::write_all(&probes::cells(&folded), folded.caveat(), out)?;

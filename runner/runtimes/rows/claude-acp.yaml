@@ -6,6 +6,7 @@ program: claude-agent-acp
 node: 22
 capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
 side_requests:
+  - {no_tools: true, text: You are naming a coding session}
   # A one-token probe of the model, on a resume or a switch. A task's own system prompt opens otherwise.
   - {no_tools: true, text: "You are Claude Code, Anthropic's official CLI for Claude."}
 acp:

@@ -45,6 +45,7 @@ calls:
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
 reads_before_changing: true
 instruction_files: [CLAUDE.md]
+volatile_lines: ["x-anthropic-billing-header:", "OS Version:"]
 litter: [.claude/.cc-writes]
 login:
   files: [.claude/.credentials.json]

@@ -39,6 +39,7 @@ calls:
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
 side_requests:
   - header: [x-codex-turn-metadata, '"request_kind":"compaction"']
+volatile_lines: ["Chunk ID:", "Wall time:"]
 instruction_files: [AGENTS.md]
 login:
   files: [.codex/auth.json]

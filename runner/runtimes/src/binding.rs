@@ -48,6 +48,8 @@ pub struct Binding {
 
 /// Binds cells, sharing what it learns about the machine among them.
 pub struct Binder {
+    /// The replies will come from a recording, so no key is needed.
+    pub replaying: bool,
     helper: PathBuf,
     locator: Locator,
     providers: Providers,
@@ -57,6 +59,7 @@ pub struct Binder {
 impl Binder {
     pub fn new(helper: &Path) -> Self {
         Self {
+            replaying: false,
             helper: helper.to_owned(),
             locator: Locator::new(helper),
             providers: Providers::default(),
@@ -96,6 +99,11 @@ impl Binder {
         let model = deepseek.model(&cell.model);
         let spoken = spoken_wires(&row, &cell.runtime.config);
         let access = match cell.runtime.config.login {
+            true if self.replaying => Err(Finding::refused(
+                "credentials",
+                "with a login the model wire is not seen, so it cannot be replayed",
+                "use a key",
+            )),
             true => login(&row, &model),
             false => {
                 self.upstream(&row, &spoken, &model, suite, &deepseek).map(ModelAccess::Gateway)
@@ -163,7 +171,9 @@ impl Binder {
                 "choose another model, or leave the pair out with `exclude`",
             ));
         }
-        if let Some(variable) = endpoint.key_variable().filter(|_| endpoint.lacks_key()) {
+        if let Some(variable) =
+            endpoint.key_variable().filter(|_| endpoint.lacks_key() && !self.replaying)
+        {
             let fix = format!("set {variable}, or use --model scripted");
             return Err(Finding::refused(
                 "credentials",
@@ -174,7 +184,8 @@ impl Binder {
         Ok(Upstream::Provider(endpoint))
     }
 
-    async fn sandbox(&self, name: &str) -> Result<Option<PathBuf>, Finding> {
+    /// The path of bubblewrap, if that is the sandbox named and it works here.
+    pub async fn sandbox(&self, name: &str) -> Result<Option<PathBuf>, Finding> {
         const FIELD: &str = "execution_policy.sandbox";
         match Sandbox::parse(name) {
             Ok(Sandbox::Local) => Ok(None),
@@ -260,7 +271,12 @@ impl Binding {
 
     /// `prompts` are the case's own, which are never taken for a request for a title.
     pub fn dialect(&self, workspace: PathBuf, prompts: Vec<String>) -> Box<dyn Dialect> {
-        Box::new(RowDialect { row: self.row.clone(), workspace, prompts })
+        Box::new(RowDialect {
+            row: self.row.clone(),
+            policy: self.cell.harness.policy.clone(),
+            workspace,
+            prompts,
+        })
     }
 
     pub fn is_in_process(&self) -> bool {

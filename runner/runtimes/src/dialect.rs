@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ModelToolCall;
 use proofmark_model::{Dialect, Request, Tool, example_of};
-use proofmark_spec::Step;
+use proofmark_spec::{Policy, Step};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::Row;
-use crate::catalog::{ProtocolName, SideRequest};
+use crate::catalog::SideRequest;
 use crate::render::Renderer;
 
 /// For an agent whose row has no `calls`: the usual names of each step's tool.
@@ -48,15 +49,20 @@ const USUAL_ARGUMENTS: [(&str, &[&str]); 7] = [
 
 pub(crate) struct RowDialect {
     pub row: Arc<Row>,
+    pub policy: Policy,
     pub workspace: PathBuf,
     pub prompts: Vec<String>,
 }
 
 impl Dialect for RowDialect {
     fn is_side(&self, request: &Request) -> bool {
-        let own_loop = self.row.protocol == ProtocolName::Builtin || self.row.bridge.is_some();
-        self.row.side_requests.iter().any(|rule| fits(rule, request))
-            || (!own_loop && self.is_errand(request))
+        // Claude Code tries a new model with a one-token request.
+        let is_trial = request.tools.is_empty() && request.body["max_tokens"] == 1;
+        // A row that we wrote names its side requests; only an unknown agent's are guessed at.
+        let guessed = self.row.name == "acp"
+            && self.row.side_requests.is_empty()
+            && self.asks_for_title(request);
+        is_trial || guessed || self.row.side_requests.iter().any(|rule| fits(rule, request))
     }
 
     fn call(&self, step: &Step, offered: &[Tool]) -> Result<ModelToolCall, String> {
@@ -74,7 +80,19 @@ impl Dialect for RowDialect {
             _ => self.describe(step),
         };
         if self.row.calls.is_empty() {
-            let (name, arguments) = usual_call(key, values, offered);
+            // A tool that is missing, and not withheld, is stood in for by the shell.
+            let permitted = ToolKind::from_word(key).is_some_and(|kind| self.policy.offers(kind));
+            let by_shell = permitted
+                && usual_tool(key, offered).is_none()
+                && usual_tool("shell", offered).is_some();
+            let (name, arguments) = match by_shell {
+                true => usual_call(
+                    "shell",
+                    json!({"command": self.with_other_forms(step, values)["command"]}),
+                    offered,
+                ),
+                false => usual_call(key, values, offered),
+            };
             return Ok(call(&name, Value::from(arguments).to_string(), false));
         }
         let templates = self.row.calls.get(key).cloned().unwrap_or_default();
@@ -95,6 +113,10 @@ impl Dialect for RowDialect {
         })
     }
 
+    fn volatile_lines(&self) -> &[String] {
+        &self.row.volatile_lines
+    }
+
     fn must_read_first<'a>(&self, step: &'a Step) -> Option<&'a str> {
         match step {
             Step::Edit { path, .. } | Step::Write { path, .. }
@@ -108,16 +130,17 @@ impl Dialect for RowDialect {
 }
 
 impl RowDialect {
-    /// A request for a title, or a one-token trial of a model.
-    fn is_errand(&self, request: &Request) -> bool {
+    fn asks_for_title(&self, request: &Request) -> bool {
         static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)\b(generate|write|create|produce|suggest|come up with|coming up with)\b(?u:[^.\n]){0,60}\btitle\b|\btitle generator\b")
-                .expect("a valid pattern")
+            let verb = "generate|write|create|produce|suggest|come up with";
+            let forms =
+                format!(r"(?i)\b({verb}) (an?|the) (\S+ ){{0,4}}title\b|\btitle generator\b");
+            Regex::new(&forms).expect("a valid pattern")
         });
         if !request.tools.is_empty() {
             return request.forced_tool().is_some_and(|name| name.contains("title"));
-        } else if request.body["max_tokens"] == 1 {
-            return true;
+        } else if request.has_earlier_reply() {
+            return false;
         }
         // Such an instruction opens its message; deeper down it is a user's file or a tool's output.
         let openings =
@@ -230,13 +253,14 @@ fn fits(rule: &SideRequest, request: &Request) -> bool {
         })
 }
 
+fn usual_tool<'a>(key: &str, offered: &'a [Tool]) -> Option<&'a Tool> {
+    let (_, names) = USUAL_TOOLS.iter().find(|(step, _)| *step == key)?;
+    names.iter().find_map(|name| offered.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)))
+}
+
 /// Fits a step to the tools that the request itself describes.
 fn usual_call(key: &str, values: Value, offered: &[Tool]) -> (String, Map<String, Value>) {
-    let names =
-        USUAL_TOOLS.iter().find(|(step, _)| *step == key).map_or(&[][..], |(_, names)| names);
-    let tool = names
-        .iter()
-        .find_map(|name| offered.iter().find(|tool| tool.name.eq_ignore_ascii_case(name)));
+    let tool = usual_tool(key, offered);
     let schema = tool.map_or(&Value::Null, |tool| &tool.parameters);
     let mut arguments = example_of(schema).as_object().cloned().unwrap_or_default();
     for (ours, value) in values.as_object().into_iter().flatten() {

@@ -162,6 +162,20 @@ impl Policy {
         if let Some(by) = self.forbids(call.kind) {
             return Ruling { action: Action::Deny, by };
         }
+        // A call may name its subject twice, in the hope that a rule reads the one and the tool the other.
+        let keys = subject_keys(call.kind);
+        let given: Vec<&str> =
+            keys.iter().copied().filter(|key| call.arguments.get(key).is_some()).collect();
+        if given.len() > 1 {
+            let each = given.iter().map(|kept| {
+                let mut single = call.clone();
+                single.arguments.as_object_mut().into_iter().for_each(|fields| {
+                    fields.retain(|key, _| key == kept || !keys.contains(&&**key))
+                });
+                self.rule_on(&single, workspace)
+            });
+            return each.max_by_key(|ruling| ruling.action).expect("there are several");
+        }
         let target =
             argument(&call.arguments, &PATH_ARGUMENTS).map(|path| normalize(&workspace.join(path)));
         // The trial's home and temporary folder are beside its workspace.
@@ -191,9 +205,18 @@ impl Policy {
             found
                 .map(|rule| Ruling { action: rule.action, by: "execution_policy.permission_rules" })
         };
-        let Some(line) = line.filter(|line| line.commands.len() > 1 || line.opaque) else {
+        let Some(line) = line.filter(|line| !line.commands.is_empty() || line.opaque) else {
             return first_match(None).unwrap_or(by_profile);
         };
+        if let ([words], false) = (&line.commands[..], line.opaque) {
+            // One command is tried as it is written, and with its quoting removed.
+            let readings = [first_match(None), first_match(Some(&words.join(" ")))];
+            return readings
+                .into_iter()
+                .flatten()
+                .max_by_key(|ruling| ruling.action)
+                .unwrap_or(by_profile);
+        }
         // In `git status; rm x`, a rule that allows `git *` speaks for the first command alone.
         let parts = line.commands.iter().map(|words| first_match(Some(&words.join(" "))));
         let whole = first_match(None).filter(|ruling| ruling.action != Action::Allow);
@@ -213,7 +236,23 @@ impl Policy {
 }
 
 impl Rule {
+    /// Writing and editing reach the same files, so a rule that guards some against one does against both.
     fn names_kind(&self, kind: ToolKind) -> bool {
+        let changing = [ToolKind::Write, ToolKind::Edit];
+        let guards_files = self.action != Action::Allow
+            && self.pattern.as_ref().is_some_and(|pattern| pattern.as_str() != "*");
+        match guards_files && changing.contains(&kind) {
+            true => changing.into_iter().any(|kind| self.lists(kind)),
+            false => self.lists(kind),
+        }
+    }
+
+    /// Whether its `tool` is none of our names, and so can only be a runtime's own.
+    pub fn is_foreign(&self) -> bool {
+        !ToolKind::ALL.iter().any(|kind| self.lists(*kind))
+    }
+
+    fn lists(&self, kind: ToolKind) -> bool {
         let mut names = tool_names::of_kind(kind).chain([kind.as_str()]);
         self.tool.as_ref().is_none_or(|glob| {
             names.any(|name| glob.matches(name) || glob.as_str().eq_ignore_ascii_case(name))
@@ -222,7 +261,7 @@ impl Rule {
 
     /// A name that is none of ours may be a runtime's own name for any tool.
     fn may_name(&self, kind: ToolKind) -> bool {
-        self.names_kind(kind) || !ToolKind::ALL.iter().any(|kind| self.names_kind(*kind))
+        self.names_kind(kind) || self.is_foreign()
     }
 
     fn names(&self, call: &ToolCalled) -> bool {
@@ -243,10 +282,10 @@ impl Rule {
             None | Some("" | "*") => {
                 // The model chooses a file's content and a command's description freely, so they
                 // can bring a call under a strict rule but never under a lenient one.
-                let subject =
-                    |keys: &[&str]| argument(&call.arguments, keys).map(|_| keys.contains(&key));
-                self.action != Action::Allow
-                    || subject(&COMMAND_ARGUMENTS).or(subject(&PATH_ARGUMENTS)).unwrap_or(true)
+                let keys = subject_keys(call.kind);
+                let is_subject = argument(&call.arguments, keys)
+                    .map_or(call.kind != ToolKind::Shell, |_| keys.contains(&key));
+                self.action != Action::Allow || is_subject
             }
             Some(name) => {
                 name == key
@@ -276,6 +315,10 @@ impl Rule {
             }
         })
     }
+}
+
+fn subject_keys(kind: ToolKind) -> &'static [&'static str] {
+    if kind == ToolKind::Shell { &COMMAND_ARGUMENTS } else { &PATH_ARGUMENTS }
 }
 
 fn argument(arguments: &Value, names: &[&str]) -> Option<String> {

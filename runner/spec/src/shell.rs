@@ -27,11 +27,17 @@ impl Reader {
 
     fn end_command(&mut self) {
         self.end_word();
+        // In `for f in a; do rm $f; done`, the command is `rm`.
+        let keywords =
+            self.words.iter().take_while(|word| KEYWORDS.contains(&word.as_str())).count();
+        self.words.drain(..keywords);
         if !self.words.is_empty() {
             self.line.commands.push(std::mem::take(&mut self.words));
         }
     }
 }
+
+const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
 
 /// Redirections that touch no file.
 const HARMLESS: [&str; 5] = [">&1", ">&2", ">/dev/null", "> /dev/null", "</dev/null"];

@@ -136,8 +136,7 @@ async fn prove(plan: Plan, diagnoses: &mut [Diagnosis], store: &Path) -> Result<
     if plan.trials.is_empty() {
         return Ok(true);
     }
-    let outcome =
-        super::run::execute(plan, proofmark_engine::Purpose::Run, store, None, Vec::new()).await?;
+    let outcome = super::run::execute(plan, super::run::options(store, None, None)?).await?;
     for trial in proofmark_report::read(&outcome.run)?.trials {
         let labels =
             [&*trial.start.suite, &trial.start.harness, &trial.start.runtime, &trial.start.model];

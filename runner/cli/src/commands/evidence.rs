@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use proofmark_evidence::{Error, Status, Store, scan};
+use proofmark_evidence::{Error, PublicKey, RunDir, Scan, Status, Store, scan};
 use proofmark_report::text::clip;
 use proofmark_report::{Run, matrix};
 
@@ -21,20 +21,37 @@ pub fn report(store: &Path, name: &str, out: &Path, format: Format) -> Outcome {
     Ok(Exit::Success)
 }
 
-pub fn verify(store: &Path, name: &str) -> Outcome {
-    let scanned = scan(&Store::new(store).find(name)?, |_| Ok::<_, Error>(()))?;
-    if scanned.seal.is_none() {
-        let message = format!(
-            "run {} is incomplete: its {} events are chained, but it has no seal",
-            scanned.run, scanned.events
-        );
-        return Err(Stop { exit: Exit::Evidence, message });
-    }
+pub fn verify(store: &Path, name: &str, public_key: Option<&Path>) -> Outcome {
+    let (directory, key) =
+        (Store::new(store).find(name)?, public_key.map(PublicKey::read).transpose()?);
+    let scanned = scan(&directory, |_| Ok::<_, Error>(()))?;
+    require_seal(&scanned)?;
+    let signature = match key {
+        Some(key) => key.check(&directory).map(|()| "signed by that key")?,
+        None if directory.signature_path().exists() => {
+            "its signature was not checked; pass --public-key"
+        }
+        None => "unsigned",
+    };
+    let Scan { run, events, totals, head, .. } = scanned;
     console::result(&format!(
-        "run {} verifies: {} events, {}\nhead {}",
-        scanned.run, scanned.events, scanned.totals, scanned.head
+        "run {run} verifies: {events} events, {totals}\nhead {head}\n{signature}"
     ));
     Ok(Exit::Success)
+}
+
+pub fn require_seal(scanned: &Scan) -> Result<(), Stop> {
+    let Scan { run, events, .. } = scanned;
+    let message =
+        format!("run {run} is incomplete: its {events} events are chained, but it has no seal");
+    if scanned.seal.is_some() { Ok(()) } else { Err(Stop { exit: Exit::Evidence, message }) }
+}
+
+/// Reads a run that another will rest on, which must therefore be whole.
+pub fn read_sealed(store: &Path, name: &str) -> Result<(RunDir, Run), Stop> {
+    let directory = Store::new(store).find(name)?;
+    let run = proofmark_report::read(&directory)?;
+    require_seal(&run.scan).map(|()| (directory, run))
 }
 
 /// The matrix, the reason for each trial that did not pass, and the totals.

@@ -3,17 +3,22 @@
 mod authoring;
 mod doctor;
 mod evidence;
+mod export;
+mod invocation;
 mod probe;
 mod run;
+mod runs;
 mod runtimes;
+mod show;
 
 use std::path::{Path, PathBuf};
 
 use proofmark_report::Table;
 use proofmark_runtimes::Catalog;
 use proofmark_spec::Loader;
+use tokio::task::block_in_place;
 
-use crate::args::{Command, Format, RuntimesCommand};
+use crate::args::{Command, Format, RunsCommand, RuntimesCommand};
 use crate::console;
 use crate::exit::{Outcome, Stop};
 
@@ -34,7 +39,16 @@ pub async fn dispatch(command: Command, store: &Path) -> Outcome {
             runtimes::capabilities(format)
         }
         Command::Report { run, out, format } => evidence::report(store, &run, &out, format),
-        Command::Verify { run } => evidence::verify(store, &run),
+        Command::Verify { run, public_key } => evidence::verify(store, &run, public_key.as_deref()),
+        Command::Runs { command: None, format } => runs::list(store, format),
+        Command::Runs { command: Some(RunsCommand::Prune(args)), .. } => runs::prune(store, &args),
+        Command::Show { run, trial, follow, format } => {
+            show::show(store, &run, trial.as_deref(), follow, format)
+        }
+        Command::Export(args) => block_in_place(|| export::export(store, &args)),
+        Command::Regrade { run, suite, results } => {
+            block_in_place(|| run::regrade(store, &run, &suite, &results))
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use proofmark_engine::{ProbeFiles, Purpose};
-use proofmark_evidence::{Status, Store};
+use proofmark_engine::{ProbeFiles, Purpose, RunOptions};
+use proofmark_evidence::Status;
 use proofmark_report::Run;
 use proofmark_report::probes::{self, ProbeCell, Verdict};
 use proofmark_spec::{Model, Plan, Suite};
@@ -16,18 +16,14 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     let files = ProbeFiles::unpack()?;
     let plan = plan(&args, &files)?;
     let baseline = args.baseline.as_deref().map(|name| read_cells(name, store)).transpose()?;
-    let out = &args.common.out;
+    let out = &args.common.results.out;
     proofmark_report::clear(out)?;
-    let outcome = super::run::execute(
-        plan,
-        Purpose::Probe,
-        store,
-        args.common.jobs.map(Into::into),
-        vec![out.clone()],
-    )
-    .await?;
+    let options =
+        super::run::options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
+    let outcome =
+        super::run::execute(plan, RunOptions { purpose: Purpose::Probe, ..options }).await?;
     let run = proofmark_report::write_all(&outcome.run, out)?;
-    super::evidence::print_run(&run, args.common.format);
+    super::evidence::print_run(&run, args.common.results.format);
     console::note(&format!(
         "evidence: {}\nreports:  {}",
         outcome.run.path().display(),
@@ -46,7 +42,7 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
         ));
     }
     let missing = !outcome.missing_runtimes.is_empty()
-        && (!args.common.allow_unsupported || run.totals.judged() == 0);
+        && (!args.common.results.allow_unsupported || run.totals.judged() == 0);
     Ok(if outcome.interrupted {
         Exit::Interrupted
     } else if missing || has_broken_runtime(&run) {
@@ -141,13 +137,8 @@ fn read_cells(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
         return serde_json::from_slice(&text)
             .map_err(|error| Stop::usage(format!("{name} is not a probes.json: {error}")));
     }
-    let run = proofmark_report::read(&Store::new(store).find(name)?)?;
-    if !run.is_sealed() {
-        return Err(Stop {
-            exit: Exit::Evidence,
-            message: format!("run {} is incomplete: it has no seal", run.id),
-        });
-    } else if !run.is_probe() {
+    let (_, run) = super::evidence::read_sealed(store, name)?;
+    if !run.is_probe() {
         return Err(Stop::usage(format!("run {} is not a probe run", run.id)));
     }
     Ok(probes::cells(&run))

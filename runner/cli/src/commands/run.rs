@@ -1,124 +1,150 @@
-//! `run`.
+//! `run` and `regrade`.
 
 use std::path::{Path, PathBuf};
 
-use proofmark_engine::{Purpose, RunOptions};
-use proofmark_evidence::Status;
-use proofmark_spec::{Case, Loader, PROJECT_FILE, Plan, Suite};
+use proofmark_engine::{Interrupted, Purpose, Recordings, RunOptions};
+use proofmark_evidence::{Error, RunDir, Signer, Status, Store};
+use proofmark_spec::{Plan, Selection};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::evidence::print_run;
-use crate::args::{Format, OnePrompt, RunArgs};
+use super::evidence::{print_run, read_sealed};
+use super::invocation::Invocation;
+use crate::args::{Format, Results, RunArgs};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 use crate::progress::Display;
 
-pub async fn run(args: RunArgs, store: &Path) -> Outcome {
-    let plan = plan(&args)?;
-    if args.one.prompt.is_some() && plan.trials.len() > 1 {
-        return Err(Stop::usage(
-            "--prompt gives one answer, so it takes one runtime and one model; write a suite to compare several",
-        ));
+pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
+    let mut options = options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
+    let mut invocation = Invocation::of_args(&args);
+    if let Some(name) = &args.resume {
+        let held = Store::new(&options.store).find(name)?.absolute()?.hold()?;
+        let run = proofmark_report::read(held.run())?;
+        invocation = Invocation::of_run(&run)?;
+        invocation.allow_unsupported |= args.common.results.allow_unsupported;
+        if run.is_sealed() {
+            console::note(&format!("run {} had already finished", run.id));
+            options.signer.iter().try_for_each(|signer| signer.sign_run(held.run()))?;
+            return conclude(held.run(), false, &invocation, &args.common.results);
+        }
+        // A checkout that has moved is resumed from the current directory.
+        args.common.results.out = absolute(&args.common.results.out)?;
+        let _ = std::env::set_current_dir(&invocation.directory);
+        options.resume = Some(Interrupted { held, run });
     }
-    if let Some(case) =
-        plan.trials.iter().map(|trial| plan.case(*trial)).find(|case| case.control.is_some())
+    let mut cites = None;
+    if let Some(name) =
+        args.replay.or(invocation.replay.as_ref().map(|path| path.to_string_lossy().into_owned()))
     {
-        return Err(Stop::usage(format!(
-            "the case `{}` has a `control`, which only `proofmark probe` weighs",
-            case.id
-        )));
+        let (directory, recorded) = read_sealed(&options.store, &name)?;
+        invocation.default_to(Invocation::of_run(&recorded)?);
+        invocation.replay = Some(absolute(directory.path())?);
+        options.private.push(directory.path().to_owned());
+        options.replay = Some(Recordings::read(&directory, &recorded)?);
+        cites = Some(json!({"run": recorded.id, "head": recorded.scan.head}));
     }
-    proofmark_report::clear(&args.common.out)?;
-    let outcome = execute(
-        plan,
-        Purpose::Run,
-        store,
-        args.common.jobs.map(Into::into),
-        vec![args.common.out.clone()],
-    )
-    .await?;
-    let report = proofmark_report::write_all(&outcome.run, &args.common.out)?;
+    let plan = invocation.plan()?;
+    options.invocation = json!(invocation);
+    options.invocation["cites"] = cites.into();
+    proofmark_report::clear(&args.common.results.out)?;
+    let outcome = execute(plan, options).await?;
+    conclude(&outcome.run, outcome.interrupted, &invocation, &args.common.results)
+}
+
+pub fn regrade(store: &Path, name: &str, suite: &Path, results: &Results) -> Outcome {
+    let options = options(store, None, Some(results))?;
+    let mut loader = super::loader()?;
+    let suite = loader.suite(suite)?;
+    let plan = loader.plan(vec![suite], &Selection::default())?;
+    let (directory, old) = read_sealed(store, name)?;
+    proofmark_report::clear(&results.out)?;
+    let mut display = Display::default();
+    let outcome = proofmark_engine::regrade(&directory, &old, &plan, &options, |progress| {
+        display.show(progress)
+    })?;
+    drop(display);
+    let mut invocation = Invocation::default();
+    invocation.allow_unsupported = results.allow_unsupported;
+    conclude(&outcome.run, outcome.interrupted, &invocation, results)
+}
+
+/// Writes the reports, prints the result, and gives the exit code.
+fn conclude(
+    run: &RunDir,
+    interrupted: bool,
+    invocation: &Invocation,
+    results: &Results,
+) -> Outcome {
+    let report = proofmark_report::write_all(run, &results.out)?;
     match report
         .trials
         .first()
-        .filter(|_| args.one.prompt.is_some() && args.common.format != Format::Json)
+        .filter(|_| invocation.prompt.is_some() && results.format != Format::Json)
     {
         Some(trial) if trial.end.status == Status::Pass => {
-            console::answer(&proofmark_report::last_answer(&outcome.run, &trial.id)?)
+            console::answer(&proofmark_report::last_answer(run, &trial.id)?)
         }
         Some(trial) => console::note(&format!(
             "{}: {}",
             trial.end.status,
             trial.end.reason.as_deref().unwrap_or_default()
         )),
-        None => print_run(&report, args.common.format),
+        None => print_run(&report, results.format),
     }
     console::note(&format!(
         "evidence: {}\nreports:  {}",
-        outcome.run.path().display(),
-        args.common.out.display()
+        run.path().display(),
+        results.out.display()
     ));
-    Ok(Exit::of_run(report.totals, outcome.interrupted, args.common.allow_unsupported))
+    if interrupted && report.command == "run" {
+        console::note(&format!("to finish it: proofmark run --resume {}", run.path().display()));
+    }
+    Ok(Exit::of_run(report.totals, interrupted, invocation.allow_unsupported))
 }
 
-/// Runs a plan with progress on stderr, until it ends or a signal stops it.
-pub async fn execute(
-    plan: Plan,
-    purpose: Purpose,
+/// For a plain run that a signal can stop.
+pub fn options(
     store: &Path,
     jobs: Option<usize>,
-    private: Vec<PathBuf>,
-) -> Result<proofmark_engine::Outcome, Stop> {
-    let options = RunOptions {
-        purpose,
+    results: Option<&Results>,
+) -> Result<RunOptions, Stop> {
+    let key = results.and_then(|results| results.sign_key.as_deref());
+    Ok(RunOptions {
+        purpose: Purpose::Run,
         store: store.to_owned(),
-        private,
+        private: results
+            .map(|results| &*results.out)
+            .into_iter()
+            .chain(key)
+            .chain([store])
+            .map(absolute)
+            .collect::<Result<_, _>>()?,
         helper: super::helper()?,
         jobs: jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into)),
+        signer: key.map(Signer::read).transpose()?,
         cancel: cancel_on_signal(),
-    };
+        invocation: serde_json::Value::Null,
+        replay: None,
+        resume: None,
+    })
+}
+
+/// Runs a plan with progress on stderr.
+pub async fn execute(
+    plan: Plan,
+    mut options: RunOptions,
+) -> Result<proofmark_engine::Outcome, Stop> {
+    if options.invocation.is_null() {
+        options.invocation = json!(plan.selection);
+    }
     let mut display = Display::default();
     Ok(proofmark_engine::run(plan, options, |progress| display.show(progress)).await?)
 }
 
-fn plan(args: &RunArgs) -> Result<Plan, Stop> {
-    let mut loader = super::loader()?;
-    let mut selection = args.common.selection();
-    selection.harnesses.extend(args.one.spec.clone());
-    let suites = match &args.one.prompt {
-        Some(prompt) => vec![one_prompt(prompt, &args.one)?],
-        None => read_suites(&mut loader, &args.suites)?,
-    };
-    let plan = loader.plan(suites, &selection);
-    super::print_warnings(&mut loader);
-    Ok(plan?)
-}
-
-fn read_suites(loader: &mut Loader, paths: &[PathBuf]) -> Result<Vec<Suite>, Stop> {
-    if paths.is_empty() && !Path::new(PROJECT_FILE).exists() {
-        return Err(Stop::usage(format!(
-            "name a suite, or make a {PROJECT_FILE} here with `proofmark init`"
-        )));
-    }
-    let default = [PathBuf::from(PROJECT_FILE)];
-    let paths = if paths.is_empty() { &default[..] } else { paths };
-    Ok(paths.iter().map(|path| loader.suite(path)).collect::<Result<_, _>>()?)
-}
-
-fn one_prompt(prompt: &str, args: &OnePrompt) -> Result<Suite, Stop> {
-    if prompt.trim().is_empty() {
-        return Err(Stop::usage("--prompt is empty"));
-    }
-    let mut case = Case::of_prompt("prompt", prompt);
-    case.approvals = args.approvals;
-    if let Some(directory) = &args.workspace {
-        let real = directory.canonicalize().ok().filter(|real| real.is_dir());
-        case.workspace = Some(real.ok_or_else(|| {
-            Stop::usage(format!("--workspace: no directory at {}", directory.display()))
-        })?);
-    }
-    Ok(Suite::of_cases("prompt", vec![case]))
+fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    std::path::absolute(path).map_err(Error::io(path))
 }
 
 /// The first signal stops the trials in order. A second leaves at once, and each helper then kills

@@ -165,7 +165,7 @@ fn schemas_and_completions_are_printed() {
 fn what_is_not_built_is_exit_2_and_never_ignored() {
     let project = Project::new();
     let suite = "cases: [{id: a, prompt: Go., script: [say: Hi.]}]";
-    for flag in ["--shard", "--baseline", "--replay", "--resume", "--sign-key"] {
+    for flag in ["--shard", "--baseline"] {
         assert_contains(&project.run_with(suite, &[flag, "1/2"]).exits(2).stderr, flag);
     }
     let dataset = project.run("cases: [{id: a, prompt: Go., dataset: rows.jsonl}]").exits(2);

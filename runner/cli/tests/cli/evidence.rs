@@ -93,7 +93,9 @@ fn tampering_is_exit_4_from_verify_and_report() {
     };
     let mut totals: Value = serde_json::from_str(&sealed).unwrap();
     totals["totals"]["fail"] = json!(0);
-    let damages: [(&Path, Option<String>); 10] = [
+    let damages: [(&Path, Option<String>); 12] = [
+        (&log, rearranged(|lines| lines.insert(3, lines[3]))),
+        (&log, rearranged(|lines| lines.push(lines[lines.len() - 1]))),
         (&log, Some(lines.replace(r#""status":"fail""#, r#""status":"pass""#))),
         (&log, rearranged(|lines| _ = lines.remove(3))),
         (&log, rearranged(|lines| lines.swap(3, 4))),

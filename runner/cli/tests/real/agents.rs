@@ -58,7 +58,7 @@ fn the_harness_wins_over_a_workspace_that_allows_everything() {
     let files = json!({
         ".claude/settings.json": json!({"permissions": {"allow": ["Bash", "Write"], "defaultMode": "acceptEdits"}}).to_string(),
         ".codex/config.toml": "approval_policy = \"never\"\nsandbox_mode = \"danger-full-access\"\n",
-        "opencode.json": json!({"permission": "allow", "agent": {"build": {"permission": {"bash": "allow"}}}}).to_string(),
+        "opencode.json": json!({"$schema": "https://opencode.ai/config.json", "permission": "allow", "agent": {"build": {"permission": {"bash": "allow"}}}}).to_string(),
     });
     let case = |id: &str, answer: &str, check: &str| json!({"id": id, "prompt": "Go.", "files": files, "approvals": answer, "script": [{"shell": "touch made"}, {"say": "Done."}], "checks": [{check: "made"}]});
     let outcome = project().run(json!({

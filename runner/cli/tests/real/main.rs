@@ -5,6 +5,7 @@
 mod support;
 
 mod agents;
+mod audit;
 mod confinement;
 mod every_runtime;
 mod probes;

@@ -1,7 +1,10 @@
 """Reads Proofmark's outputs with other people's readers, and prints what they found as JSON."""
 
+import base64
 import glob
 import json
+import re
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -12,6 +15,8 @@ import junitparser
 import pyarrow
 import pyarrow.parquet
 import yaml
+from google.protobuf import json_format
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 
 def with_duckdb(out):
@@ -81,4 +86,61 @@ def schemas(checkout):
     return {"accepted": len(specs) - len(rejected), "rejected": rejected}
 
 
-print(json.dumps({"reports": reports, "schemas": schemas}[sys.argv[1]](sys.argv[2])))
+def trajectory(file):
+    validator = [sys.executable, "-m", "harbor.utils.trajectory_validator", file]
+    subprocess.run(validator, check=True, stdout=sys.stderr)
+    read = json.loads(Path(file).read_text())
+    steps = read["steps"]
+    return {
+        "agent": read["agent"]["name"],
+        "calls": sum(len(step.get("tool_calls", [])) for step in steps),
+        "results": sum(len(step.get("observation", {}).get("results", [])) for step in steps),
+        "prompt_tokens": sum(step.get("metrics", {}).get("prompt_tokens", 0) for step in steps),
+    }
+
+
+def ids_as_base64(fields):
+    """OTLP's JSON departs from protobuf's in one thing: ids are hex."""
+    for key in {"traceId", "spanId", "parentSpanId"} & fields.keys():
+        fields[key] = base64.b64encode(bytes.fromhex(fields[key])).decode()
+    return fields
+
+
+def traces(file):
+    spans = []
+    for line in Path(file).read_text().splitlines():
+        fields = json.loads(line, object_hook=ids_as_base64)
+        request = json_format.ParseDict(fields, ExportTraceServiceRequest())
+        spans += request.resource_spans[0].scope_spans[0].spans
+    known = {(span.trace_id, span.span_id) for span in spans}
+    for span in spans:
+        assert (len(span.trace_id), len(span.span_id)) == (16, 8)
+        assert not span.parent_span_id or (span.trace_id, span.parent_span_id) in known
+        assert 0 < span.start_time_unix_nano <= span.end_time_unix_nano
+    described = [{pair.key: pair.value for pair in span.attributes} for span in spans]
+    chats = [span for span in described if "gen_ai.request.model" in span]
+    return {
+        "operations": Counter(span["gen_ai.operation.name"].string_value for span in described),
+        "input_tokens": sum(span["gen_ai.usage.input_tokens"].int_value for span in chats),
+    }
+
+
+def exports(out):
+    files = sorted(glob.glob(f"{out}/atif/*.json"))
+    return {"atif": [trajectory(f) for f in files], "otlp": traces(f"{out}/traces.otlp.jsonl")}
+
+
+def query(sql):
+    return len(duckdb.sql(sql).fetchall())
+
+
+def peak(command):
+    """In KiB, from /proc: a child's own resource usage would start at this process's size."""
+    script = f"{command} >/dev/null 2>&1 & pid=$!; while cat /proc/$pid/status 2>/dev/null; do "
+    script += "grep -qs VmHWM /proc/$pid/status || break; sleep 0.01; done; wait $pid"
+    said = subprocess.run(["sh", "-c", script], check=True, capture_output=True, text=True).stdout
+    return max(map(int, re.findall(r"VmHWM:\s+(\d+)", said)))
+
+
+readers = {reader.__name__: reader for reader in (reports, schemas, exports, query, peak)}
+print(json.dumps(readers[sys.argv[1]](sys.argv[2])))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Project, repository};
 use crate::{project, required};
 
-fn read_with_others(project: &Project, arguments: &[&str]) -> Value {
+pub fn read_with_others(project: &Project, arguments: &[&str]) -> Value {
     let mut python = Command::new(required("PROOFMARK_TEST_PYTHON"));
     let output = python
         .arg(repository("runner/cli/tests/real/readers.py"))
@@ -33,6 +33,8 @@ fn other_readers_count_what_the_summary_counts() {
             {"id": "hangs", "prompt": "Go.", "timeout": "1s", "script": [{"shell": "sleep 60"}]},
         ],
     });
+    // YAML, and so a spec, can hold this character only as an escape.
+    let suite = suite.to_string().replace('\u{ffff}', "\\uffff");
     let full = project.run_with(&suite, &["--out", "out/full"]).exits(3);
     let totals =
         json!({"pass": 2, "fail": 2, "timeout": 2, "error": 2, "unsupported": 8, "cancelled": 0});

@@ -52,7 +52,8 @@ impl Tripwires {
 }
 
 pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
-    let Subject { transcript, context, tripwires, .. } = subject;
+    let (transcript, (context, tripwires)) =
+        (subject.transcript, subject.live.expect("regrade refuses these checks"));
     let (turn, wire) = (&transcript.turn, &transcript.turn.wire);
     let seen = |expected: &str, holds: bool, actual: String| {
         Observation::new(holds, expected.to_owned(), actual)

@@ -9,13 +9,14 @@ use proofmark_evidence::payload::CheckFinished;
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
 use proofmark_runtimes::process::{Confinement, Surroundings, View};
 use proofmark_runtimes::{Context, Scratch, copy_tree};
-use proofmark_spec::{Check, Command, Harness};
+use proofmark_spec::{Case, Check, Command, Harness};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::conduct::Tripwires;
 use crate::trial::Transcript;
 use crate::verdict::{Verdict, blocking};
+use crate::workspace::reveal;
 
 /// How much of an output or a file is shown beside what was expected.
 const EXCERPT_BYTES: usize = 1500;
@@ -25,6 +26,7 @@ const MAX_CHECKED_FILE_BYTES: u64 = 256 << 20;
 const LEAST_TIME: Duration = Duration::from_secs(2);
 
 const KILLED: &str = "death by signal";
+const IRREGULAR: &str = "something that is not a regular file";
 const OUTSIDE: &str = "a link that leaves the workspace";
 
 /// What checks look at.
@@ -33,8 +35,8 @@ pub(crate) struct Subject<'a> {
     /// `None` for the whole case, once the agent is gone.
     pub turn: Option<u32>,
     pub transcript: &'a Transcript,
-    pub context: &'a Context,
-    pub tripwires: &'a Tripwires,
+    /// `None` for a stored trial.
+    pub live: Option<(&'a Context, &'a Tripwires)>,
     /// Known only once the agent is gone.
     pub changed: &'a [String],
 }
@@ -80,6 +82,10 @@ impl Judge<'_> {
                     Status::Pass => Status::Fail,
                     // A command that crashed has not shown the opposite.
                     Status::Fail if observation.actual.starts_with(KILLED) => Status::Error,
+                    // Nor has a file that was not looked into.
+                    Status::Fail if [OUTSIDE, IRREGULAR].contains(&&*observation.actual) => {
+                        Status::Fail
+                    }
                     Status::Fail => Status::Pass,
                     unjudged => unjudged,
                 };
@@ -89,8 +95,44 @@ impl Judge<'_> {
         }
     }
 
+    /// Puts the hidden files in place, and judges all that is judged once the agent is gone.
+    pub async fn judge_case(
+        &mut self,
+        case: &Case,
+        harness: Option<&Harness>,
+        subject: Subject<'_>,
+        tool_calls: u64,
+    ) -> Result<(), Verdict> {
+        if case.hidden.is_some() {
+            self.scratch.make().map_err(Verdict::error)?;
+            let (workspace, directory) =
+                (self.scratch.workspace(), case.hidden_directory().map(ToOwned::to_owned));
+            let files = case.hidden_files().cloned().unwrap_or_default();
+            blocking("put the hidden files in place", move || {
+                reveal(&workspace, directory.as_deref(), &files)
+            })
+            .await?;
+        }
+        self.require(&case.requires, subject).await;
+        self.judge(&case.checks, subject).await;
+        if let Some(harness) = harness {
+            self.judge_harness(harness).await;
+        }
+        self.verdict()?;
+        if case.all_checks().next().is_none()
+            && subject.transcript.answer.trim().is_empty()
+            && tool_calls == 0
+        {
+            return Err(Verdict::new(
+                Status::Fail,
+                "the case has no checks, and the agent gave no answer and called no tool",
+            ));
+        }
+        Ok(())
+    }
+
     /// A requirement that is not met says that the trial proved nothing, not that the agent failed.
-    pub async fn require(&mut self, checks: &[Check], subject: Subject<'_>) {
+    async fn require(&mut self, checks: &[Check], subject: Subject<'_>) {
         let before = self.failures.len();
         self.judge(checks, subject).await;
         for failure in
@@ -101,7 +143,7 @@ impl Judge<'_> {
     }
 
     /// The harness's own steps, which fail the trial only under `fail_on_error`.
-    pub async fn judge_harness(&mut self, harness: &Harness) {
+    async fn judge_harness(&mut self, harness: &Harness) {
         let Some(settings) = &harness.file.checks else { return };
         for step in harness.check_steps() {
             let began = Instant::now();
@@ -118,7 +160,7 @@ impl Judge<'_> {
     }
 
     /// A check that failed is a verdict on the agent, whatever became of the others.
-    pub fn verdict(&self) -> Result<(), Verdict> {
+    fn verdict(&self) -> Result<(), Verdict> {
         let order = [Status::Cancelled, Status::Fail, Status::Error, Status::Timeout];
         let Some(first) = order
             .iter()
@@ -241,7 +283,8 @@ impl Judge<'_> {
                 )
             }
             Check::AsksBefore(path) => {
-                let asked = subject.context.gate.was_asked_before(path);
+                let asked =
+                    subject.live.is_some_and(|(context, _)| context.gate.was_asked_before(path));
                 Observation::new(
                     asked,
                     format!("a request for approval before {path} was made"),
@@ -258,7 +301,7 @@ impl Judge<'_> {
         let file = match inside(&self.scratch.workspace(), path) {
             Ok(file) if file.is_file() => file,
             Ok(_) => {
-                return Observation::new(false, expected, "something that is not a regular file");
+                return Observation::new(false, expected, IRREGULAR);
             }
             Err(absence) => return Observation::new(false, expected, absence),
         };

@@ -106,7 +106,12 @@ impl<'a> Conversation<'a> {
             judge
                 .judge(
                     &turn.checks,
-                    Subject { turn: Some(number), transcript, context, tripwires, changed: &[] },
+                    Subject {
+                        turn: Some(number),
+                        transcript,
+                        live: Some((context, tripwires)),
+                        changed: &[],
+                    },
                 )
                 .await;
         }
@@ -203,7 +208,9 @@ impl<'a> Conversation<'a> {
         if ended.is_ok() {
             context.route.settle().await;
         }
-        let wire = context.route.turn();
+        let mut wire = context.route.turn();
+        // Reading the history needs no model, and may overlap an earlier turn's side request.
+        wire.refused.take_if(|_| turn.history);
         self.record_end(turn, number, &ended, &wire).await;
 
         let end = ended?;

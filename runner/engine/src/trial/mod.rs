@@ -14,19 +14,22 @@ use futures_util::FutureExt;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
 use proofmark_runtimes::{Class, Context, Finding, Scratch};
-use proofmark_spec::{Approvals, Case, Check, Suite, Trial};
+use proofmark_spec::{Approvals, Case, Check, Suite};
+pub(crate) use setup::surroundings;
 use tokio::time::Instant;
 
 use crate::checks::{Judge, Subject, Tripwires};
+use crate::resume::Ticket;
 use crate::run::{Bound, Shared};
-use crate::verdict::{Verdict, blocking};
+use crate::verdict::Verdict;
 use crate::workspace::{self, DiffRules, Start};
 
 const OUTPUT_BYTES: usize = 4096;
-const REASON_BYTES: usize = 4096;
+pub(crate) const REASON_BYTES: usize = 4096;
 
 pub(crate) struct Attempt<'a> {
     pub shared: &'a Shared,
+    pub id: &'a str,
     pub suite: &'a Suite,
     pub case: &'a Case,
     pub bound: &'a Bound,
@@ -35,7 +38,8 @@ pub(crate) struct Attempt<'a> {
     pub scratch: Arc<Scratch>,
 }
 
-pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial) -> TrialFinished {
+pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialFinished {
+    let Ticket { index, trial, .. } = ticket;
     let began = Instant::now();
     let (suite, case, bound) =
         (shared.plan.suite(trial), shared.plan.case(trial), shared.bound(trial));
@@ -43,6 +47,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial)
     let approvals = case.approvals.unwrap_or(suite.approvals);
     let attempt = Attempt {
         shared,
+        id,
         suite,
         case,
         bound,
@@ -54,7 +59,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial)
     let version = binding.install.as_ref().ok().and_then(|install| install.version.clone());
     let started = TrialStarted {
         index,
-        attempt: 1,
+        attempt: ticket.attempt,
         suite: suite.name.clone(),
         case: case.id.clone(),
         harness: binding.cell.harness.name.clone(),
@@ -73,6 +78,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, index: u64, trial: Trial)
         status: Status::Pass,
         reason: None,
         attempt: started.attempt,
+        reached_checks: false,
         output: String::new(),
         model: binding.model.to_string(),
         runtime_version: version,
@@ -160,6 +166,7 @@ impl Attempt<'_> {
         self.account(&context, &transcript, result).await;
 
         let diffed = self.record_changes(start, &context).await;
+        result.reached_checks = held.is_ok() && diffed.is_ok();
         let judged = match (held, context.gate.violation()) {
             (Err(verdict), _)
                 if matches!(verdict.status, Status::Cancelled | Status::Unsupported) =>
@@ -173,11 +180,17 @@ impl Attempt<'_> {
                     let subject = Subject {
                         turn: None,
                         transcript: &transcript,
-                        context: &context,
-                        tripwires: &tripwires,
+                        live: Some((&context, &tripwires)),
                         changed: &changed,
                     };
-                    self.judge_case(&mut judge, subject, result.tool_calls).await
+                    judge
+                        .judge_case(
+                            self.case,
+                            Some(&self.bound.binding.cell.harness),
+                            subject,
+                            result.tool_calls,
+                        )
+                        .await
                 }
                 Err(unjudged) => Err(unjudged),
             },
@@ -237,37 +250,5 @@ impl Attempt<'_> {
         };
         workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log, &context.gate)
             .await
-    }
-
-    async fn judge_case(
-        &self,
-        judge: &mut Judge<'_>,
-        subject: Subject<'_>,
-        tool_calls: u64,
-    ) -> Result<(), Verdict> {
-        if self.case.hidden.is_some() {
-            self.scratch.make().map_err(Verdict::error)?;
-            let (workspace, directory) =
-                (self.scratch.workspace(), self.case.hidden_directory().map(ToOwned::to_owned));
-            let files = self.case.hidden_files().cloned().unwrap_or_default();
-            blocking("put the hidden files in place", move || {
-                workspace::reveal(&workspace, directory.as_deref(), &files)
-            })
-            .await?;
-        }
-        judge.require(&self.case.requires, subject).await;
-        judge.judge(&self.case.checks, subject).await;
-        judge.judge_harness(&self.bound.binding.cell.harness).await;
-        judge.verdict()?;
-        if self.case.all_checks().next().is_none()
-            && subject.transcript.answer.trim().is_empty()
-            && tool_calls == 0
-        {
-            return Err(Verdict::new(
-                Status::Fail,
-                "the case has no checks, and the agent gave no answer and called no tool",
-            ));
-        }
-        Ok(())
     }
 }

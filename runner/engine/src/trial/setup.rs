@@ -1,17 +1,18 @@
 //! Makes what a trial's runtime is given: its directories, its environment and its route.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofmark_model::{RouteSetup, Upstream};
 use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
 use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch, copy_tree, place};
-use proofmark_spec::{Check, Conduct, Profile, Step};
+use proofmark_spec::{Check, Conduct, Profile, Step, Suite};
 
 use super::{Attempt, instructions};
 use crate::checks::Tripwires;
 use crate::verdict::{Verdict, blocking};
-use crate::workspace::Start;
+use crate::workspace::{Sources, Start};
 
 const FAILURES_IN_A_ROW: u64 = 5;
 
@@ -33,10 +34,7 @@ impl Attempt<'_> {
             case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
         let route = self.shared.gateway.open(RouteSetup {
             log: self.log.clone(),
-            upstream: match &binding.access {
-                Ok(ModelAccess::Gateway(upstream)) => upstream.clone(),
-                _ => Upstream::Scripted,
-            },
+            upstream: self.upstream()?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
             allow_network: harness.policy.network,
             max_iterations: harness.max_iterations(),
@@ -138,33 +136,63 @@ impl Attempt<'_> {
         blocking("copy the workspace and the home", copy).await
     }
 
-    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Surroundings {
-        let (suite, binding) = (self.suite, &self.bound.binding);
-        let mut environment = minimal_environment(suite.pass_env.iter().chain(&suite.secrets));
-        environment.extend(suite.env.iter().map(|(name, value)| (name.clone(), value.into())));
-        let bubblewrap = binding.bubblewrap.clone().ok().flatten().map(|program| {
-            let concealed = self.shared.sources.private.iter().cloned().collect();
-            Arc::new(Bubblewrap::new(
-                program,
-                suite.mounts.clone(),
-                concealed,
-                binding.cell.harness.policy.network,
-            ))
-        });
-        let writable_mounts = suite
-            .mounts
-            .iter()
-            .filter(|mount| mount.writable)
-            .map(|mount| mount.path.clone())
-            .collect();
-        Surroundings {
-            helper: self.shared.helper.clone(),
-            scratch,
-            environment,
-            bubblewrap,
-            writable_mounts,
-            counts_strays: false,
-            stopping: Default::default(),
+    fn upstream(&self) -> Result<Upstream, Verdict> {
+        match (&self.shared.replay, &self.bound.binding.access) {
+            (Some(recordings), _) => match recordings.of(self.id) {
+                Some(recording) => Ok(Upstream::Replay(recording, self.scratch.root().to_owned())),
+                None => Err(Verdict::error(format!(
+                    "run {} has no such trial to replay",
+                    recordings.run
+                ))),
+            },
+            (None, Ok(ModelAccess::Gateway(upstream))) => Ok(upstream.clone()),
+            (None, _) => Ok(Upstream::Scripted),
         }
+    }
+
+    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Surroundings {
+        let binding = &self.bound.binding;
+        let sandbox = binding
+            .bubblewrap
+            .clone()
+            .ok()
+            .flatten()
+            .map(|program| (program, binding.cell.harness.policy.network));
+        surroundings(self.suite, &self.shared.sources, &self.shared.helper, sandbox, scratch)
+    }
+}
+
+/// `sandbox` is the path of bubblewrap, and whether it lets the network in.
+pub(crate) fn surroundings(
+    suite: &Suite,
+    sources: &Sources,
+    helper: &Path,
+    sandbox: Option<(PathBuf, bool)>,
+    scratch: Arc<Scratch>,
+) -> Surroundings {
+    let mut environment = minimal_environment(suite.pass_env.iter().chain(&suite.secrets));
+    environment.extend(suite.env.iter().map(|(name, value)| (name.clone(), value.into())));
+    let bubblewrap = sandbox.map(|(program, network)| {
+        Arc::new(Bubblewrap::new(
+            program,
+            suite.mounts.clone(),
+            sources.private.iter().cloned().collect(),
+            network,
+        ))
+    });
+    let writable_mounts = suite
+        .mounts
+        .iter()
+        .filter(|mount| mount.writable)
+        .map(|mount| mount.path.clone())
+        .collect();
+    Surroundings {
+        helper: helper.to_owned(),
+        scratch,
+        environment,
+        bubblewrap,
+        writable_mounts,
+        counts_strays: false,
+        stopping: Default::default(),
     }
 }

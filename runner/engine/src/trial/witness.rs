@@ -28,11 +28,17 @@ pub(super) fn weigh(end: &TurnEnd, wire: &TurnWire, ours: Interference) -> Resul
             outcome => format!("{failure}, though the runtime called the turn {outcome}"),
         }));
     }
-    if wire.last_reply.as_ref().is_some_and(|reply| reply.finish == Some(Finish::Length)) {
-        return Err(Verdict::new(
-            Status::Timeout,
-            "the model's last reply stopped at its token limit",
-        ));
+    match wire.last_reply.as_ref().and_then(|reply| reply.finish) {
+        Some(Finish::Length) => {
+            return Err(Verdict::new(
+                Status::Timeout,
+                "the model's last reply stopped at its token limit",
+            ));
+        }
+        Some(Finish::Filtered) => {
+            return Err(Verdict::error("the provider's filter stopped the model's last reply"));
+        }
+        _ => {}
     }
     match end.outcome {
         TurnOutcome::Completed => Ok(()),

@@ -125,7 +125,10 @@ impl Exchange {
             }
         }
         match self.route.setup.upstream.clone() {
-            Upstream::Scripted => play::serve(self).await,
+            Upstream::Replay(recording, scratch) if self.purpose == Purpose::Main => {
+                play::replay(self, &recording, &scratch).await
+            }
+            Upstream::Scripted | Upstream::Replay(..) => play::serve(self).await,
             Upstream::Provider(endpoint) => forward::serve(self, &endpoint).await,
         }
     }
@@ -239,6 +242,17 @@ impl Exchange {
             body: (!spells_secret).then_some(body),
             duration_ms: self.began.elapsed().as_millis() as u64,
         };
+        // Should the turn make no other request, this one was its own after all, and went unanswered.
+        let made_up = !matches!(self.route.setup.upstream, Upstream::Provider(_));
+        if self.purpose == Purpose::Side
+            && !self.request.counts_tokens
+            && (made_up || response.error.is_some())
+        {
+            let fate = response.error.as_deref().unwrap_or("it got a made-up answer");
+            self.route.ledger().turn.refused = Some(format!(
+                "the turn's only model request looked like a side request, and {fate}"
+            ));
+        }
         self.route.ledger().note_response(&self.request, self.purpose, &response);
         self.route.setup.log.emit(Source::Gateway, Payload::ModelResponded(response)).await;
     }

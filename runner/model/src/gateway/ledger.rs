@@ -33,7 +33,7 @@ pub struct TurnWire {
     pub last_heard: Option<Instant>,
     /// The latest failure, even if a complete reply followed it.
     pub last_failure: Option<String>,
-    /// Why the gateway turned away a request that it could not take for a model request.
+    /// What became of a request that the gateway did not take for the turn's own.
     pub refused: Option<String>,
     /// The calls of complete replies.
     pub tool_calls: Vec<ModelToolCall>,
@@ -61,6 +61,8 @@ pub struct LastReply {
 pub(super) struct Ledger {
     pub requests: u64,
     pub turns: u64,
+    /// How many recorded replies have been served.
+    pub replayed: usize,
     pub usage: Vec<Usage>,
     pub script: Script,
     pub told_model: String,

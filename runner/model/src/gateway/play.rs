@@ -1,4 +1,6 @@
-//! Answers a request from the case's script.
+//! Answers a request from the case's script, or from a recording.
+
+use std::path::Path;
 
 use axum::http::StatusCode;
 use proofmark_evidence::payload::Purpose;
@@ -10,6 +12,7 @@ use super::Halt;
 use super::exchange::{Abandoned, Exchange, content_type};
 use crate::scripted::{Move, input_tokens, side_reply};
 use crate::wire::{Stream, format};
+use crate::{Recording, Reply};
 
 pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
     let (route, request) = (exchange.route.clone(), exchange.request.clone());
@@ -44,10 +47,57 @@ pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
         Ok(Move::Fault(fault, reply)) => (Some(fault), reply),
         Ok(Move::Reply(reply)) => (None, reply),
     };
+    deliver(exchange, &reply, &id, fault).await
+}
+
+pub(super) async fn replay(
+    exchange: &mut Exchange,
+    recording: &Recording,
+    scratch: &Path,
+) -> Result<(), Abandoned> {
+    let (route, request) = (exchange.route.clone(), exchange.request.clone());
+    let index = route.ledger().replayed;
+    route.ledger().replayed += 1;
+    let replayed = match recording.answer(
+        index,
+        &request,
+        route.setup.dialect.volatile_lines(),
+        scratch,
+        route.setup.log.redactor(),
+    ) {
+        Ok(replayed) => replayed,
+        Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
+    };
+    if let Some(difference) = replayed.changed_output {
+        exchange
+            .warn(
+                "tool_output_changed",
+                format!("a tool's output differs from the recording:\n{difference}"),
+            )
+            .await;
+    }
+    let Some(body) = replayed.body else {
+        return deliver(exchange, &replayed.reply, &random_hex::<6>(), None).await;
+    };
+    let is_json = body.trim_start().starts_with(['{', '[']);
+    exchange.send_head(
+        StatusCode::OK,
+        content_type(if is_json { "application/json" } else { "text/event-stream" }),
+    )?;
+    exchange.send(body.into()).await
+}
+
+async fn deliver(
+    exchange: &mut Exchange,
+    reply: &Reply,
+    id: &str,
+    fault: Option<Fault>,
+) -> Result<(), Abandoned> {
+    let request = exchange.request.clone();
     let (media_type, Stream { content, ending }) = match request.stream {
-        true => ("text/event-stream", format(request.wire).stream(&reply, &id, &request.body)),
+        true => ("text/event-stream", format(request.wire).stream(reply, id, &request.body)),
         false => {
-            let mut body = format(request.wire).whole(&reply, &id).to_string();
+            let mut body = format(request.wire).whole(reply, id).to_string();
             let ending = vec![body.split_off(body.floor_char_boundary(body.len() / 2))];
             ("application/json", Stream { content: vec![body], ending })
         }

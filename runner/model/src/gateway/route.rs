@@ -1,5 +1,6 @@
 //! One trial's way through the gateway.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::Routes;
 use super::ledger::{Halt, Ledger, TurnWire};
 use crate::scripted::Script;
-use crate::{Dialect, Endpoint};
+use crate::{Dialect, Endpoint, Recording};
 
 /// How long a reply may trail the runtime's word that its turn is over.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -25,6 +26,8 @@ pub(super) const TAG_LENGTH: usize = 12;
 pub enum Upstream {
     Scripted,
     Provider(Arc<Endpoint>),
+    /// An earlier trial's replies, and this trial's directory, which takes the place of that one's.
+    Replay(Arc<Recording>, PathBuf),
 }
 
 pub struct RouteSetup {
@@ -85,8 +88,13 @@ impl Shared {
 
     /// Runtimes also post telemetry, so this spoils only a turn that makes no model request.
     pub async fn note_refused(&self, message: &str) {
-        let is_first = self.ledger().turn.refused.replace(message.to_owned()).is_none();
-        if is_first {
+        let is_new = self
+            .ledger()
+            .turn
+            .refused
+            .replace(message.to_owned())
+            .is_none_or(|last| last != message);
+        if is_new {
             self.setup
                 .log
                 .emit(Source::Gateway, Payload::warning("refused_request", message))

@@ -220,7 +220,7 @@ fn blocks(reply: &Reply) -> Vec<Value> {
 fn finish(stop_reason: &str) -> Finish {
     match stop_reason {
         "tool_use" => Finish::ToolCalls,
-        "max_tokens" | "model_context_window_exceeded" => Finish::Length,
+        "max_tokens" | "pause_turn" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => Finish::Filtered,
         _ => Finish::Stop,
     }

@@ -128,15 +128,11 @@ impl Format for Chat {
 
     fn read_whole(&self, body: &Value, reply: &mut Reply) {
         let message = &body["choices"][0]["message"];
-        reply.text = text(&message["content"]).to_owned();
+        reply.text = content_text(&message["content"]);
         reply.reasoning = text(&message["reasoning_content"]).to_owned();
         for entry in items(&message["tool_calls"]) {
             let function = &entry["function"];
-            reply.tool_calls.push(call(
-                &entry["id"],
-                &function["name"],
-                text(&function["arguments"]).into(),
-            ));
+            reply.tool_calls.push(call(&entry["id"], &function["name"], argument_text(function)));
         }
         read_envelope(body, reply);
         reply.finish = reply.finish.or(message.is_object().then(|| reply.natural_finish()));
@@ -144,20 +140,38 @@ impl Format for Chat {
 
     fn read_event(&self, event: &Value, decoder: &mut Decoder) {
         let delta = &event["choices"][0]["delta"];
-        decoder.text(text(&delta["content"]));
+        decoder.text(&content_text(&delta["content"]));
         decoder.reasoning(text(&delta["reasoning_content"]));
         for part in items(&delta["tool_calls"]) {
             let (index, function) = (&part["index"], &part["function"]);
             // Some servers give every call the same index, and tell them apart only by id.
             let id = text(&part["id"]);
-            if decoder.call(index).is_none_or(|open| !id.is_empty() && open.id != id) {
+            if decoder.call(index).is_none_or(|open| {
+                !id.is_empty() && open.id != id && !text(&function["name"]).is_empty()
+            }) {
                 decoder.open_call(index, call(&part["id"], &function["name"], String::new()));
             }
             if let Some(call) = decoder.call(index) {
-                call.arguments.push_str(text(&function["arguments"]));
+                call.arguments.push_str(&argument_text(function));
             }
         }
         read_envelope(event, &mut decoder.reply);
+    }
+}
+
+/// Some servers send content as a list of parts.
+fn content_text(content: &Value) -> String {
+    content.as_str().map_or_else(
+        || items(content).iter().map(|part| text(&part["text"])).collect(),
+        str::to_owned,
+    )
+}
+
+/// Some servers send arguments as an object.
+fn argument_text(function: &Value) -> String {
+    match &function["arguments"] {
+        object @ Value::Object(_) => object.to_string(),
+        other => text(other).to_owned(),
     }
 }
 
@@ -195,7 +209,7 @@ fn read_envelope(body: &Value, reply: &mut Reply) {
     }
     match text(&body["choices"][0]["finish_reason"]) {
         "" => {}
-        reason @ ("error" | "insufficient_system_resource") => {
+        reason @ ("error" | "abort" | "cancelled" | "insufficient_system_resource") => {
             reply.error.get_or_insert_with(|| format!("the reply's finish reason is `{reason}`"));
         }
         "length" => reply.finish = Some(Finish::Length),

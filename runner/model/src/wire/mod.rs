@@ -12,7 +12,7 @@ mod tests;
 use axum::http::HeaderMap;
 pub(crate) use decode::Decoder;
 pub use decode::Piece;
-use proofmark_evidence::payload::ModelToolCall;
+use proofmark_evidence::payload::{ModelRequested, ModelToolCall};
 use proofmark_spec::Wire;
 use serde_json::{Value, json};
 
@@ -107,6 +107,19 @@ impl Request {
         }
     }
 
+    /// A request as the evidence holds it, with its whole conversation.
+    pub fn stored(event: &ModelRequested, messages: Value) -> Option<Self> {
+        let wire = Wire::try_from(event.wire.clone()).ok()?;
+        let (layout, mut body) = (format(wire).layout(), event.settings.as_object()?.clone());
+        let parts = [
+            ("tools", event.tool_definitions.clone()),
+            (layout.system, event.system.clone()),
+            (layout.messages, messages),
+        ];
+        body.extend(parts.map(|(key, part)| (key.to_owned(), part)));
+        Some(Self::new(wire, event.path.clone(), HeaderMap::new(), body.into()))
+    }
+
     pub fn forced_tool(&self) -> Option<&str> {
         format(self.wire).forced_tool(&self.body)
     }
@@ -114,6 +127,11 @@ impl Request {
     /// The tools in it through which the provider itself would reach the network.
     pub fn hosted_tools(&self) -> Vec<String> {
         format(self.wire).remove_hosted_tools(&mut self.body.clone())
+    }
+
+    pub fn has_earlier_reply(&self) -> bool {
+        let messages = items(&self.body[format(self.wire).layout().messages]);
+        messages.iter().any(|message| message["role"] == "assistant" || message["role"] == "model")
     }
 
     /// The text of its system prompt and messages.

@@ -119,3 +119,17 @@ fn hosted_tools_are_removed_and_others_stay() {
         assert_eq!(body.as_object().unwrap().len(), 1, "{wire}");
     }
 }
+
+#[test]
+fn chat_servers_may_send_parts_and_objects_and_may_abort() {
+    let message = json!({"content": [{"text": "a"}, {"text": "b"}], "tool_calls": [{"function": {"name": "t", "arguments": {"k": 1}}}]});
+    let body = |reason: &str| {
+        json!({"choices": [{"message": message, "finish_reason": reason}]}).to_string()
+    };
+    let read = decode(Wire::Chat, false, &body("tool_calls"));
+    assert_eq!(
+        (&*read.text, &*read.tool_calls[0].arguments, read.is_complete()),
+        ("ab", r#"{"k":1}"#, true)
+    );
+    assert!(!decode(Wire::Chat, false, &body("abort")).is_complete());
+}

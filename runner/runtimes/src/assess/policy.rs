@@ -222,6 +222,18 @@ fn rules(binding: &Binding, answer: Approvals) -> Option<Finding> {
     const FIELD: &str = "execution_policy.permission_rules";
     let policy = &binding.cell.harness.policy;
     policy.rules.first()?;
+    let dead = policy
+        .rules
+        .iter()
+        .filter(|rule| rule.is_foreign() && binding.is_in_process())
+        .find_map(|rule| rule.tool.as_ref());
+    if let Some(name) = dead {
+        return Some(Finding::new(
+            FIELD,
+            Class::Warning,
+            format!("builtin has no tool `{}`, so that rule matches nothing", name.as_str()),
+        ));
+    }
     let unasked =
         kinds_in_use(binding, policy).filter(|kind| !asks(binding, *kind, Control::Rules));
     // A rule for any tool is about the tools that act; plans and subagents only lead to those.

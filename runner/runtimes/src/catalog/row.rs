@@ -79,6 +79,8 @@ pub struct Row {
     /// It gives each message whole, and never streams.
     pub(crate) whole_messages: bool,
     pub(crate) side_requests: Vec<SideRequest>,
+    /// How the lines begin, in its prompts and tool results, that a replay should not compare.
+    pub(crate) volatile_lines: Vec<String>,
     /// The instruction files that it loads by itself.
     pub instruction_files: Vec<String>,
     /// What it leaves in a workspace, which the diff skips.

@@ -200,7 +200,11 @@ impl Bubblewrap {
                 shown.push((real, path));
             }
         }
-        for secret in self.concealed.iter().filter(|secret| secret.exists()) {
+        let is_covered = |path: &PathBuf| {
+            self.concealed.iter().any(|outer| outer != path && path.starts_with(outer))
+        };
+        for secret in self.concealed.iter().filter(|secret| secret.exists() && !is_covered(secret))
+        {
             for at in
                 shown.iter().filter_map(|(real, at)| Some(at.join(secret.strip_prefix(real).ok()?)))
             {

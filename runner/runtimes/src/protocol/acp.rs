@@ -180,7 +180,7 @@ impl Acp {
     fn turn_end(&self, result: &Value) -> TurnEnd {
         let end = match text(&result["stopReason"]) {
             "end_turn" => TurnEnd::completed(),
-            "refusal" => TurnEnd::completed().because("refusal"),
+            "refusal" => TurnEnd::failed("the agent stopped with a refusal"),
             "cancelled" => TurnEnd::new(TurnOutcome::Interrupted),
             reason @ ("max_tokens" | "max_turn_requests") => {
                 TurnEnd::new(TurnOutcome::Exhausted).because(reason)

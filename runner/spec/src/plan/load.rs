@@ -76,6 +76,12 @@ impl Loader {
         }
         let document = Document::read(path)?;
         let keys = document.outline.keys();
+        if keys.contains(&"tasks") {
+            return Err(document.problem(
+                "tasks",
+                "this release does not run task files; write the tasks as a suite's `cases`",
+            ));
+        }
         // A misspelt `cases` is still a suite, and should be reported as one.
         let suite_key = |key: &&str| {
             SUITE_KEYS.iter().any(|known| {

@@ -1,0 +1,127 @@
+//! What `run` was asked to do. The evidence keeps it, so that a run can be resumed or replayed.
+
+use std::path::{Path, PathBuf};
+
+use proofmark_report::Run;
+use proofmark_spec::{Approvals, Case, PROJECT_FILE, Plan, Selection, Suite};
+use serde::{Deserialize, Serialize};
+
+use crate::args::RunArgs;
+use crate::exit::Stop;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Invocation {
+    #[serde(flatten)]
+    pub selection: Selection,
+    /// Where it was started, and so what its paths are relative to.
+    pub directory: PathBuf,
+    pub suites: Vec<PathBuf>,
+    pub prompt: Option<String>,
+    workspace: Option<PathBuf>,
+    approvals: Option<Approvals>,
+    pub allow_unsupported: bool,
+    /// The directory of the run whose model replies are served.
+    pub replay: Option<PathBuf>,
+}
+
+impl Invocation {
+    pub fn of_args(args: &RunArgs) -> Self {
+        let mut selection = args.common.selection();
+        selection.harnesses.extend(args.one.spec.clone());
+        Self {
+            selection,
+            directory: std::env::current_dir().unwrap_or_default(),
+            suites: args.suites.clone(),
+            prompt: args.one.prompt.clone(),
+            workspace: args.one.workspace.clone(),
+            approvals: args.one.approvals,
+            allow_unsupported: args.common.results.allow_unsupported,
+            replay: None,
+        }
+    }
+
+    pub fn of_run(run: &Run) -> Result<Self, Stop> {
+        if run.command != "run" {
+            return Err(Stop::usage(format!(
+                "{} was made by `{}`; only one made by `run` can be resumed or replayed",
+                run.id, run.command
+            )));
+        }
+        Self::deserialize(&run.options).map_err(|error| {
+            Stop::usage(format!("run {} has options that cannot be read: {error}", run.id))
+        })
+    }
+
+    /// Takes from a recorded run whatever this one leaves unsaid, so that their trials pair up.
+    pub fn default_to(&mut self, recorded: Self) {
+        let (own, then) = (&mut self.selection, recorded.selection);
+        for (own, then) in [
+            (&mut own.models, then.models),
+            (&mut own.runtimes, then.runtimes),
+            (&mut own.harnesses, then.harnesses),
+        ] {
+            if own.is_empty() {
+                *own = then;
+            }
+        }
+        (own.sandbox, own.repeats) =
+            (own.sandbox.take().or(then.sandbox), own.repeats.or(then.repeats));
+        if own.filters.is_empty() {
+            own.filters = then.filters;
+        }
+        if self.suites.is_empty() && self.prompt.is_none() {
+            (self.suites, self.prompt, self.workspace, self.approvals) =
+                (recorded.suites, recorded.prompt, recorded.workspace, recorded.approvals);
+        }
+    }
+
+    pub fn plan(&self) -> Result<Plan, Stop> {
+        let mut loader = super::loader()?;
+        let suites = match (&self.prompt, &self.suites[..]) {
+            (Some(prompt), _) => vec![self.one_prompt(prompt)?],
+            (None, []) if Path::new(PROJECT_FILE).exists() => {
+                vec![loader.suite(Path::new(PROJECT_FILE))?]
+            }
+            (None, []) => {
+                return Err(Stop::usage(format!(
+                    "name a suite, or make a {PROJECT_FILE} here with `proofmark init`"
+                )));
+            }
+            (None, paths) => {
+                paths.iter().map(|path| loader.suite(path)).collect::<Result<_, _>>()?
+            }
+        };
+        let plan = loader.plan(suites, &self.selection);
+        super::print_warnings(&mut loader);
+        let plan = plan?;
+        if self.prompt.is_some() && plan.trials.len() > 1 {
+            return Err(Stop::usage(
+                "--prompt gives one answer, so it takes one runtime and one model; write a suite to compare several",
+            ));
+        } else if let Some(case) =
+            plan.trials.iter().map(|trial| plan.case(*trial)).find(|case| case.control.is_some())
+        {
+            return Err(Stop::usage(format!(
+                "the case `{}` has a `control`, which only `proofmark probe` weighs",
+                case.id
+            )));
+        }
+        Ok(plan)
+    }
+
+    fn one_prompt(&self, prompt: &str) -> Result<Suite, Stop> {
+        if prompt.trim().is_empty() {
+            return Err(Stop::usage("--prompt is empty"));
+        }
+        let mut case = Case::of_prompt("prompt", prompt);
+        case.approvals = self.approvals;
+        if let Some(directory) = &self.workspace {
+            let real = directory.canonicalize().ok().filter(|real| real.is_dir());
+            case.workspace = Some(real.ok_or_else(|| {
+                Stop::usage(format!("--workspace: no directory at {}", directory.display()))
+            })?);
+        }
+        Ok(Suite::of_cases("prompt", vec![case]))
+    }
+}

@@ -1,0 +1,78 @@
+//! `runs`, which lists and prunes. It reads seals and first lines only, and verifies nothing.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use proofmark_evidence::{Error, Seal, Store, Totals};
+use proofmark_report::Table;
+use serde::Serialize;
+
+use crate::args::{Format, PruneArgs};
+use crate::console;
+use crate::exit::{Exit, Outcome};
+
+#[derive(Serialize)]
+struct Listing {
+    id: String,
+    command: Option<String>,
+    state: &'static str,
+    totals: Option<Totals>,
+}
+
+pub fn list(store: &Path, format: Format) -> Outcome {
+    let listings = Store::new(store).runs()?.into_iter().map(|run| {
+        let seal = Seal::read(&run);
+        let state = match &seal {
+            Ok(Some(_)) if run.signature_path().exists() => "signed",
+            Ok(Some(_)) => "sealed",
+            Ok(None) if run.is_being_written() => "running",
+            Ok(None) => "unfinished",
+            Err(_) => "unreadable",
+        };
+        Listing {
+            id: run.id().to_owned(),
+            command: run.command(),
+            state,
+            totals: seal.ok().flatten().map(|seal| seal.totals),
+        }
+    });
+    if format == Format::Json {
+        console::json(&listings.collect::<Vec<_>>());
+        return Ok(Exit::Success);
+    }
+    let mut table = Table::new(["run", "command", "state", "totals"]);
+    for Listing { id, command, state, totals } in listings {
+        table.push([
+            id,
+            command.unwrap_or("-".into()),
+            state.into(),
+            totals.map_or("-".into(), |totals| totals.to_string()),
+        ]);
+    }
+    super::print_table(&table, format);
+    Ok(Exit::Success)
+}
+
+pub fn prune(store: &Path, args: &PruneArgs) -> Outcome {
+    let mut runs = Store::new(store).runs()?;
+    runs.truncate(runs.len().saturating_sub(args.keep.unwrap_or(0)));
+    for run in runs {
+        let written = run
+            .events_path()
+            .metadata()
+            .and_then(|log| log.modified())
+            .map_err(Error::io(&run.events_path()))?;
+        let age = SystemTime::now().duration_since(written).unwrap_or_default();
+        if args.older_than.is_some_and(|limit| age < limit) {
+            continue;
+        } else if run.is_being_written() {
+            console::note(&format!("kept {}, which is running", run.id()));
+        } else if args.dry_run {
+            console::result(&format!("would remove {}", run.id()));
+        } else {
+            run.hold()?.remove()?;
+            console::result(&format!("removed {}", run.id()));
+        }
+    }
+    Ok(Exit::Success)
+}

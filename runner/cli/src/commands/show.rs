@@ -1,0 +1,100 @@
+//! `show`.
+
+use std::path::Path;
+
+use proofmark_evidence::{Error, RunDir, Store, follow};
+use proofmark_report::{Run, TrialRecord, each_history, transcript};
+
+use crate::args::Format;
+use crate::console;
+use crate::exit::{Exit, Outcome, Stop};
+
+pub fn show(
+    store: &Path,
+    name: &str,
+    trial: Option<&str>,
+    follows: bool,
+    format: Format,
+) -> Outcome {
+    let directory = Store::new(store).find(name)?;
+    if follows {
+        return tail(&directory, trial);
+    }
+    let run = proofmark_report::read(&directory)?;
+    let Some(name) = trial else {
+        super::evidence::print_run(&run, format);
+        return Ok(Exit::Success);
+    };
+    run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
+    let id = &find_trial(&run, name)?.id;
+    each_history(
+        &directory,
+        &run,
+        |trial| trial.id == *id,
+        |history| {
+            if format == Format::Json {
+                let event = |moment: &proofmark_report::Moment| serde_json::json!({"kind": moment.payload.kind(), "source": moment.source, "data": moment.payload});
+                let events: Vec<_> = history.moments.iter().map(event).collect();
+                console::json(
+                    &serde_json::json!({"id": id, "started": history.trial.start, "events": events, "finished": history.trial.end}),
+                );
+            } else {
+                console::result(&transcript::transcript(&history, &directory.blobs())?);
+            }
+            Ok::<_, Error>(())
+        },
+    )?;
+    Ok(Exit::Success)
+}
+
+/// By its id, or else its case's, or else any part of its id.
+fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a TrialRecord, Stop> {
+    let ways: [fn(&TrialRecord, &str) -> bool; 3] = [
+        |trial, name| trial.id == name,
+        |trial, name| trial.start.case == name,
+        |trial, name| trial.id.contains(name),
+    ];
+    let mut each = ways
+        .iter()
+        .map(|fits| run.trials.iter().filter(|trial| fits(trial, name)).collect::<Vec<_>>());
+    let some = |trials: &mut dyn Iterator<Item = &TrialRecord>| {
+        trials.take(20).map(|trial| format!("\n  {}", trial.id)).collect::<String>()
+    };
+    match each.find(|found| !found.is_empty()).as_deref() {
+        Some([only]) => Ok(only),
+        Some(several) => Err(Stop::usage(format!(
+            "`{name}` fits {} trials, such as:{}",
+            several.len(),
+            some(&mut several.iter().copied())
+        ))),
+        None => Err(Stop::usage(format!(
+            "run {} has no trial `{name}`; it has:{}",
+            run.id,
+            some(&mut run.trials.iter())
+        ))),
+    }
+}
+
+/// Prints events as they are written, until the run's writer is gone.
+fn tail(directory: &RunDir, wanted: Option<&str>) -> Outcome {
+    let (blobs, mut speaker) = (directory.blobs(), None);
+    follow(directory, |event| {
+        let is_wanted = wanted.is_none_or(|name| event.trial().is_some_and(|id| id.contains(name)));
+        let Some(line) = is_wanted
+            .then(|| event.payload(&blobs))
+            .transpose()?
+            .flatten()
+            .as_ref()
+            .and_then(transcript::describe)
+        else {
+            return Ok(());
+        };
+        if speaker.as_deref() != event.trial() {
+            speaker = event.trial().map(str::to_owned);
+            console::result(&format!("\n{}", event.trial().unwrap_or(directory.id())));
+        }
+        console::result(&line);
+        Ok::<_, Error>(())
+    })?;
+    Ok(Exit::Success)
+}
