@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use junit_report::{Duration, OffsetDateTime, Report, TestCaseBuilder, TestSuite};
+use junit_report::{Duration, OffsetDateTime, Report, TestCaseBuilder, TestResult, TestSuite};
 use proofmark_evidence::Status;
 
 use crate::Run;
@@ -86,7 +86,12 @@ pub fn write(tests: Vec<Test<'_>>, unix_micros: i64, file: &mut dyn Write) -> io
         case.set_system_out(&for_cdata(&fitted(&test.output, share)));
         let suite = suites.entry(test.suite).or_insert_with(|| TestSuite::new(&plain(test.suite)));
         suite.set_timestamp(time);
-        suite.add_testcase(case.build());
+        let mut case = case.build();
+        // The builder sets no text for a skipped test.
+        if let TestResult::SkippedWithCause { cause, .. } = &mut case.result {
+            *cause = Some(for_cdata(&reason));
+        }
+        suite.add_testcase(case);
     }
     let mut report = Report::new();
     report.add_testsuites(suites.into_values());
