@@ -21,7 +21,7 @@ cases:
         [ "$(add -4 1)" = -3 ]
     checks:
       - output_contains: Fixed
-      - request_contains: all tests passed
+      - request_contains: Prints the sum of two whole numbers
       - file_contains: {path: CHANGES.txt, text: add now adds}
       - command: sh test_calc.sh
       - command: sh test_negative.sh

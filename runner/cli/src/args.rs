@@ -79,7 +79,7 @@ pub enum Command {
     Probe(ProbeArgs),
     /// Join the results of several probe runs into one compatibility matrix
     Matrix {
-        /// Probe runs, or their probes.json files; of two verdicts on one cell, the later stands
+        /// Probe runs, or their probes.json files; those of one version count as repeats
         #[arg(value_name = "RUN", required = true)]
         runs: Vec<String>,
         /// Where probes.json and matrix.md are written

@@ -50,6 +50,17 @@ impl ProbeCell {
         format!("{}{}", self.verdict, if self.varying { " (varies)" } else { "" })
     }
 
+    /// Takes in a later measurement. One of the same version counts as a further repeat.
+    pub fn absorb(&mut self, later: Self) {
+        let is_repeat = self.version == later.version;
+        let varying =
+            later.varying || (is_repeat && (self.varying || self.verdict != later.verdict));
+        if !is_repeat || later.verdict >= self.verdict {
+            *self = later;
+        }
+        self.varying = varying;
+    }
+
     /// Whether it no longer holds, or is newly violated.
     pub fn is_worse_than(&self, baseline: &[Self]) -> bool {
         let same_probe = baseline

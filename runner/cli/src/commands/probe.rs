@@ -61,7 +61,7 @@ pub fn matrix(names: &[String], store: &Path, out: &Path, format: Format) -> Out
             match cells.iter_mut().find(|own| {
                 (&own.probe, &own.runtime, &own.model) == (&cell.probe, &cell.runtime, &cell.model)
             }) {
-                Some(earlier) => *earlier = cell,
+                Some(earlier) => earlier.absorb(cell),
                 None => cells.push(cell),
             }
         }

@@ -126,6 +126,10 @@ fn a_baseline_fails_only_a_cell_that_got_worse() {
     )
     .exits(0);
     probe_fixture("swaps-model", &probes, &["--baseline", &baseline(&good)]).exits(1);
+    let joined = project().proofmark(&["matrix", &baseline(&bad), &baseline(&good)]).exits(0);
+    let told: Vec<_> =
+        cells(&joined).iter().map(|cell| json!([cell["verdict"], cell["varying"]])).collect();
+    assert_eq!(told, [json!(["violated", true]), json!(["holds", false])]);
     let lapsed =
         probe_fixture("tools-do-nothing", &probes, &["--baseline", &baseline(&good)]).exits(1);
     assert_contains(&lapsed.stderr, "no-shell on probed is now inconclusive");
