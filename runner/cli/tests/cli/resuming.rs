@@ -25,7 +25,7 @@ fn log_of(project: &Project, store: &str) -> Option<PathBuf> {
 fn a_hundred_runs_killed_at_random_moments_resume_to_the_result_of_an_unbroken_one() {
     let case = |index: usize| {
         let script = json!([{"write": {"path": "out", "content": "x".repeat(index * 3000)}}, {"say": format!("Answer {index}.")}]);
-        json!({"id": format!("case-{index}"), "prompt": "Go.", "script": script, "checks": [{"output_contains": if index % 3 == 0 { "Other" } else { "Answer" }}]})
+        json!({"id": format!("case-{index}"), "prompt": "Go.", "script": script, "checks": [{"output_contains": if index.is_multiple_of(3) { "Other" } else { "Answer" }}]})
     };
     let project = Project::new();
     let unbroken = project.run(json!({"cases": (0..6).map(case).collect::<Vec<_>>()})).exits(1);
