@@ -185,6 +185,7 @@ pub(crate) fn opening(
         trials: trials as u64,
         options,
         specs: plan.spec_files(),
+        left_out: Default::default(),
     }
 }
 

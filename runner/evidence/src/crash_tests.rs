@@ -20,6 +20,7 @@ fn opening() -> RunStarted {
         trials: 0,
         options: Default::default(),
         specs: Vec::new(),
+        left_out: Default::default(),
     }
 }
 

@@ -3,6 +3,7 @@
 //! This crate knows no vendor and no spec. `docs/evidence.md` specifies the format.
 
 mod blob;
+mod copy;
 #[cfg(test)]
 mod crash_tests;
 mod deltas;

@@ -24,6 +24,9 @@ payloads! {
         /// What selected those trials.
         pub options: Value,
         pub specs: Vec<SpecFile>,
+        /// By suite, the ids of the cases that exist and that the selection has no trial of.
+        #[serde(default)]
+        pub left_out: std::collections::BTreeMap<String, Vec<String>>,
     }
 
     pub struct Host {
@@ -68,6 +71,8 @@ payloads! {
         /// Where the case is written.
         pub file: String,
         pub line: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tags: Vec<String>,
         /// For a probe: the case that is its control, and the harness field that it measures.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub control: Option<String>,

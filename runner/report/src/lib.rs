@@ -2,12 +2,15 @@
 
 pub mod export;
 mod fold;
+pub mod gate;
+pub mod github;
 mod history;
 pub mod junit;
 mod matrix;
 mod output;
 mod parquet;
 pub mod probes;
+pub mod statistics;
 mod summary;
 mod table;
 pub mod text;

@@ -20,6 +20,7 @@ pub struct Context {
     pub system_prompt: Option<String>,
     /// Every model name that the case will use.
     pub models: Vec<String>,
+    pub mcp: crate::mcp::Servers,
     pub vars: Map<String, Value>,
     /// Whether the agent is given a way to ask questions, where that is up to us.
     pub takes_questions: bool,

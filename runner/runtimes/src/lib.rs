@@ -11,6 +11,7 @@ mod dialect;
 mod driver;
 mod gate;
 mod launch;
+mod mcp;
 pub mod process;
 mod protocol;
 mod recorder;

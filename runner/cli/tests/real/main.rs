@@ -4,12 +4,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod action;
 mod agents;
 mod audit;
+mod browser;
 mod confinement;
 mod every_runtime;
+mod mcp;
 mod probes;
 mod readers;
+mod remote;
+mod statistics;
 
 use std::ffi::OsString;
 

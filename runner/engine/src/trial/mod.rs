@@ -70,6 +70,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
         repeat: trial.repeat,
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
+        tags: Vec::new(),
         control: case.control.clone(),
         measures: case.measures.clone(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),

@@ -109,6 +109,7 @@ impl Attempt<'_> {
             vars: case.vars.clone().unwrap_or_default(),
             takes_questions: asks || !case.answers.is_empty(),
             conversations: Default::default(),
+            mcp: Default::default(),
         })
     }
 

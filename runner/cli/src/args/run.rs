@@ -1,0 +1,102 @@
+//! What to run: the options of `run`, and those that `probe` and `doctor` share.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::Args;
+use proofmark_spec::{Approvals, Pattern, Selection};
+
+use super::{GateArgs, Results};
+
+/// Choices that win over what the files say.
+#[derive(Args, Default)]
+pub struct Axes {
+    /// Runtimes, as NAME or NAME@VERSION, or by a suite's own names
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub runtime: Vec<String>,
+    /// `scripted`, `scripted/NAME` or `provider/name`
+    #[arg(long, value_name = "M", value_delimiter = ',')]
+    pub model: Vec<String>,
+    /// A harness file or preset, or one of the suite's by name
+    #[arg(long, value_name = "H")]
+    pub harness: Vec<String>,
+    /// `local` or `bubblewrap`
+    #[arg(long, value_name = "S")]
+    pub sandbox: Option<String>,
+}
+
+impl Axes {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            runtimes: self.runtime.iter().map(|name| name.trim().to_owned()).collect(),
+            models: self.model.clone(),
+            harnesses: self.harness.clone(),
+            sandbox: self.sandbox.clone(),
+            ..Selection::default()
+        }
+    }
+}
+
+/// The options of `run` and `probe`.
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub axes: Axes,
+    /// How many trials run at once [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// How many times each trial runs
+    #[arg(long, value_name = "N")]
+    pub repeats: Option<NonZeroU32>,
+    /// Only the cases or trials whose id matches; may be repeated
+    #[arg(long, value_name = "GLOB", value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
+    pub filter: Vec<Pattern>,
+    #[command(flatten)]
+    pub results: Results,
+}
+
+impl Common {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            repeats: self.repeats.map(Into::into),
+            filters: self.filter.clone(),
+            ..self.axes.selection()
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// [default: proofmark.yaml]
+    #[arg(value_name = "SUITE", conflicts_with = "prompt")]
+    pub suites: Vec<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
+    /// Finish this interrupted run
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["suites", "prompt", "replay", "runtime", "model", "harness", "sandbox", "repeats", "filter"])]
+    pub resume: Option<String>,
+    /// Serve this run's model replies in place of the model's; no key is needed
+    #[arg(long, value_name = "RUN")]
+    pub replay: Option<String>,
+    #[command(flatten)]
+    pub gate: GateArgs,
+    #[command(flatten)]
+    pub one: OnePrompt,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "One prompt")]
+pub struct OnePrompt {
+    /// The harness, as a file or a preset
+    #[arg(long, value_name = "HARNESS", requires = "prompt", conflicts_with = "harness")]
+    pub spec: Option<String>,
+    /// What to ask; the answer goes to stdout
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// A directory to copy as the workspace [default: an empty one]
+    #[arg(long, value_name = "DIR", requires = "prompt")]
+    pub workspace: Option<PathBuf>,
+    /// The answer when the policy says to ask: `allow` or `deny` [default: deny]
+    #[arg(long, value_name = "ANSWER", requires = "prompt", value_parser = |text: &str| Approvals::try_from(text.to_owned()))]
+    pub approvals: Option<Approvals>,
+}

@@ -1,0 +1,1 @@
+//! Step summaries and annotations.

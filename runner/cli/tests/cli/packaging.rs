@@ -1,0 +1,1 @@
+//! Starter workflows, help and completions.

@@ -1,0 +1,1 @@
+//! The action's own shell steps.

@@ -1,0 +1,1 @@
+//! Real MCP servers, called from real runtimes.

@@ -1,0 +1,1 @@
+//! Runs in a real S3 server.

@@ -1,0 +1,1 @@
+//! Intervals and tests, against SciPy and statsmodels.

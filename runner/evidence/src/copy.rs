@@ -1,0 +1,1 @@
+//! Carries events from one run into another.

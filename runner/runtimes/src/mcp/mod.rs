@@ -1,0 +1,4 @@
+//! A harness's MCP servers.
+
+#[derive(Default)]
+pub struct Servers;
