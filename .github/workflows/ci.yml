@@ -20,13 +20,17 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      # .ci/install takes actionlint, shellcheck and an S3 server from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - uses: actions/cache@v4
         with:
           path: |
             ~/.cache/proofmark-ci
             ~/.cargo/registry
             target
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'runner/runtimes/rows/*', '.ci/requirements.txt') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'runner/runtimes/rows/*', '.ci/*') }}
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       # The sandboxes, and the tests' own network namespace, need user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

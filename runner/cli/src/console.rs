@@ -15,6 +15,11 @@ pub fn note(text: &str) {
     write_line(io::stderr().lock(), &printable(text));
 }
 
+/// One of our own, already escaped. On stderr, which GitHub reads too, it spoils no JSON result.
+pub fn workflow_command(line: &str) {
+    write_line(io::stderr().lock(), line);
+}
+
 pub fn json(value: &impl serde::Serialize) {
     json_text(&serde_json::to_string_pretty(value).expect("results serialize"));
 }

@@ -1,6 +1,8 @@
 //! Exit codes, which users' scripts depend on.
 
-use proofmark_evidence::{Error, Totals};
+use proofmark_evidence::Error;
+use proofmark_report::Run;
+use proofmark_report::gate::{Gate, Verdict};
 use proofmark_spec::Problem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,9 +16,24 @@ pub enum Exit {
 }
 
 impl Exit {
-    pub fn of_run(totals: Totals, interrupted: bool, allow_unsupported: bool) -> Self {
-        if interrupted || totals.cancelled > 0 {
+    pub fn of_gate(gate: &Gate) -> Self {
+        match gate.verdict {
+            Verdict::NotJudged => Self::NotJudged,
+            Verdict::Fail => Self::Failed,
+            Verdict::Pass | Verdict::Inconclusive => Self::Success,
+        }
+    }
+
+    pub fn of_run(run: &Run, interrupted: bool, allow_unsupported: bool) -> Self {
+        let totals = run.totals;
+        // Under --fail-fast, the trial that stopped the others decides.
+        let stopped_early = run.is_sealed() && totals.fail + totals.timeout + totals.error > 0;
+        if interrupted || (totals.cancelled > 0 && !stopped_early) {
             Self::Interrupted
+        } else if let Some(gate) = &run.gate {
+            Self::of_gate(gate)
+        } else if run.planned == 0 && !run.options["shard"].is_null() {
+            Self::Success
         } else if totals.error > 0
             || (totals.unsupported > 0 && !allow_unsupported)
             || totals.judged() == 0

@@ -4,7 +4,9 @@ mod args;
 mod commands;
 mod console;
 mod exit;
+mod github;
 mod progress;
+mod remote;
 
 use std::process::ExitCode;
 

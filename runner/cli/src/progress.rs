@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use proofmark_engine::Progress;
 use proofmark_evidence::{Status, Totals};
-use proofmark_report::text::printable;
+use proofmark_report::text::{clip, printable};
 
 use crate::console;
 
@@ -41,6 +41,14 @@ impl Display {
             }
             Progress::Warning(message) => self.line(&format!("warning: {message}")),
             Progress::TrialStarted { id } => self.bars.iter_mut().for_each(|bars| bars.start(id)),
+            Progress::TrialRetried { id, result } => {
+                self.bars.iter_mut().for_each(|bars| bars.remove(id));
+                let reason = clip(result.reason.as_deref().unwrap_or_default(), 200);
+                self.line(&format!(
+                    "retrying {id}, since attempt {} broke: {reason}",
+                    result.attempt
+                ));
+            }
             Progress::TrialFinished { id, result } => {
                 self.totals.add(result.status);
                 self.bars.iter_mut().for_each(|bars| bars.finish(id, self.totals));
@@ -88,11 +96,15 @@ impl Bars {
         }
     }
 
-    fn finish(&mut self, id: &str, totals: Totals) {
+    fn remove(&mut self, id: &str) {
         if let Some(spinner) = self.running.remove(id) {
             spinner.finish_and_clear();
             self.all.remove(&spinner);
         }
+    }
+
+    fn finish(&mut self, id: &str, totals: Totals) {
+        self.remove(id);
         self.overall.set_message(totals.to_string());
         self.overall.inc(1);
     }

@@ -52,7 +52,7 @@ pub async fn diagnose(plan: &Plan, helper: &Path) -> Vec<Diagnosis> {
             .filter(move |trial| (trial.suite, trial.cell, trial.repeat) == (suite, cell, 1));
         async move {
             let binding = binder.bind(&planned.cells[cell], &planned.suite).await;
-            let cases: Vec<_> = trials.map(|trial| plan.case(*trial)).collect();
+            let cases: Vec<_> = trials.map(|trial| plan.shape(*trial)).collect();
             let answer =
                 |case: &proofmark_spec::Case| case.approvals.unwrap_or(planned.suite.approvals);
             // Where cases differ, the stricter answer is the one that can be refused.

@@ -4,15 +4,19 @@
 
 mod checks;
 pub mod doctor;
+mod merge;
+mod models;
 mod probes;
 mod regrade;
 mod replay;
 mod resume;
 mod run;
+mod schedule;
 mod trial;
 mod verdict;
 mod workspace;
 
+pub use merge::merge;
 pub use probes::ProbeFiles;
 pub use regrade::regrade;
 pub use replay::Recordings;

@@ -1,6 +1,6 @@
 //! Applies a suite's checks to a stored run, without running an agent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -15,12 +15,13 @@ use proofmark_evidence::{
 };
 use proofmark_model::Request;
 use proofmark_report::{History, Run, TrialRecord, each_history};
-use proofmark_runtimes::{Binder, Scratch, place};
-use proofmark_spec::{Case, Check, Plan, Suite};
+use proofmark_runtimes::{Binder, Catalog, Scratch, place};
+use proofmark_spec::{Case, Check, Harness, Plan, Suite, TextOr};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::checks::{Judge, Subject};
+use crate::checks::{Judge, Subject, reads_events};
+use crate::models::Models;
 use crate::run::{RunOptions, opening, redactor};
 use crate::trial::{Transcript, surroundings};
 use crate::verdict::Verdict;
@@ -32,6 +33,7 @@ struct Regrader<'a> {
     options: &'a RunOptions,
     sources: Sources,
     binder: Binder,
+    models: Models,
     old_blobs: Blobs,
     log: Log,
 }
@@ -47,27 +49,29 @@ pub fn regrade(
     let (suite, runtime) = (&plan.suites[0].suite, tokio::runtime::Handle::current());
     // A suite of new checks may have a new name, where the run has only one.
     let one_suite = old.trials.iter().all(|trial| trial.start.suite == old.trials[0].start.suite);
-    let cases: BTreeMap<&str, &Case> = suite.cases.iter().map(|case| (&*case.id, case)).collect();
+    let cases: BTreeMap<&str, usize> =
+        (0..suite.cases.len()).map(|case| (suite.cases.id(case), case)).collect();
     let case_of = |trial: &TrialRecord| {
         cases
             .get(&*trial.start.case)
             .copied()
             .filter(|_| one_suite || trial.start.suite == suite.name)
     };
-    let stored: BTreeMap<&str, &Case> =
-        old.trials.iter().filter_map(case_of).map(|case| (&*case.id, case)).collect();
-    for case in &suite.cases {
-        let problem = if stored.contains_key(&*case.id) {
-            live_check(case)
-        } else {
-            Some(format!("run {} has no trial of it", old.id))
+    let stored: BTreeSet<usize> = old.trials.iter().filter_map(case_of).collect();
+    for case in 0..suite.cases.len() {
+        let problem = match stored.contains(&case) {
+            true => live_check(suite.cases.shape(case)),
+            false => Some(format!("run {} has no trial of it", old.id)),
         };
         problem.map_or(Ok(()), |problem| {
-            Err(Error::Usage(format!("cannot regrade the case `{}`: {problem}", case.id)))
+            Err(Error::Usage(format!(
+                "cannot regrade the case `{}`: {problem}",
+                suite.cases.id(case)
+            )))
         })?;
     }
-
     let binder = Binder::new(&options.helper);
+    let models = Models::new(plan, &binder, None);
     let trials = old.trials.iter().filter_map(case_of).count();
     let run = Store::new(&options.store).create_run()?;
     let started = opening(
@@ -90,15 +94,17 @@ pub fn regrade(
     }
     let sources =
         Sources::new(plan, options.private.iter().cloned().chain([options.store.clone()]));
-    let regrader = Regrader { suite, options, sources, binder, old_blobs: directory.blobs(), log };
+    let regrader =
+        Regrader { suite, options, sources, binder, models, old_blobs: directory.blobs(), log };
     let mut totals = Totals::default();
     each_history(
         directory,
         old,
         |trial| case_of(trial).is_some(),
         |history| {
-            let case = case_of(history.trial).expect("only these were wanted");
-            let result = runtime.block_on(regrader.trial(&history, case))?;
+            let case = suite.cases.get(case_of(history.trial).expect("only these were wanted"));
+            let case = case.map_err(|problem| Error::Usage(problem.to_string()))?;
+            let result = runtime.block_on(regrader.trial(&history, &case))?;
             totals.add(result.status);
             progress(Progress::TrialFinished { id: &history.trial.id, result: &result });
             Ok::<_, Error>(())
@@ -117,33 +123,60 @@ pub fn regrade(
 
 /// A check that only a running agent can answer.
 fn live_check(case: &Case) -> Option<String> {
-    let on_text = |check: &&Check| {
-        matches!(check.innermost(), Check::OutputContains(_) | Check::RequestContains(_))
-    };
-    let midway = case.turns.iter().flat_map(|turn| &turn.checks).find(|check| !on_text(check));
-    let watching = case
-        .all_checks()
-        .find(|check| matches!(check.innermost(), Check::Conduct(_) | Check::AsksBefore(_)));
-    midway.or(watching).map(|check| {
-        format!("its `{}` check needs the agent to be running", check.innermost().key())
-    })
+    let midway = case
+        .turns
+        .iter()
+        .flat_map(|turn| &turn.checks)
+        .flat_map(Check::leaves)
+        .find(|check| !reads_answer(check) && !matches!(check, Check::RequestContains(_)));
+    let watching =
+        case.leaf_checks().find(|check| matches!(check, Check::Conduct(_) | Check::AsksBefore(_)));
+    midway
+        .or(watching)
+        .map(|check| format!("its `{}` check needs the agent to be running", check.key()))
+}
+
+/// Whether it looks at the answer, and at nothing else.
+fn reads_answer(check: &Check) -> bool {
+    match check {
+        Check::OutputContains(_)
+        | Check::OutputEquals(_)
+        | Check::OutputMatches(_)
+        | Check::JsonSchema(_) => true,
+        Check::JsonPath(TextOr::Full(query)) => query.file.is_none(),
+        Check::Judge(TextOr::Full(rubric)) => rubric.files.is_empty(),
+        // A template's checks are still as they were written.
+        other => matches!(other, Check::JsonPath(_) | Check::Judge(_)),
+    }
 }
 
 impl Regrader<'_> {
     async fn trial(&self, history: &History<'_>, case: &Case) -> Result<TrialFinished, Error> {
-        let (old, log) = (history.trial, TrialLog::new(&self.log, &history.trial.id));
+        let old = history.trial;
+        let log = TrialLog::new(&self.log, &old.id).keeping(reads_events(case, self.harness(old)));
         let files = history.final_files(&self.old_blobs)?;
         self.carry_over(history, &log).await?;
-        let mut result = old.end.clone();
+        let mut result = TrialFinished { judge_usage: None, ..old.end.clone() };
+        if let Some(price) = self.suite.prices.of(&result.model) {
+            result.usage.cost_usd = price.cost(&result.usage);
+        }
         // Only a trial that got as far as its checks can be judged by other checks.
         if old.end.reached_checks {
-            let verdict = self.judge(history, case, &files, &log).await.err();
+            let verdict = self.judge(history, case, &files, &log, &mut result).await.err();
             result.status = verdict.as_ref().map_or(Status::Pass, |verdict| verdict.status);
             result.reason = verdict
                 .map(|verdict| log.redactor().head(&verdict.reason, crate::trial::REASON_BYTES));
         }
         log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
         self.log.sync().await.map(|()| result)
+    }
+
+    fn harness(&self, trial: &TrialRecord) -> Option<&Harness> {
+        self.suite
+            .harnesses
+            .iter()
+            .map(Arc::as_ref)
+            .find(|harness| harness.name == trial.start.harness)
     }
 
     /// Copies what happened, and not how it was judged, so that the new run stands by itself.
@@ -169,8 +202,16 @@ impl Regrader<'_> {
         }
         log.emit(Source::Runner, Payload::TrialStarted(history.trial.start.clone())).await;
         for moment in &history.moments {
-            let judged_anew = matches!(&moment.payload, Payload::CheckFinished(_))
-                || matches!(&moment.payload, Payload::PolicyViolated(violation) if violation.field == "protected");
+            let is_judges = |number| {
+                history.request(number).is_some_and(|request| request.purpose == Purpose::Judge)
+            };
+            let judged_anew = match &moment.payload {
+                Payload::CheckFinished(_) => true,
+                Payload::PolicyViolated(violation) => violation.field == "protected",
+                Payload::ModelRequested(request) => request.purpose == Purpose::Judge,
+                Payload::ModelResponded(response) => is_judges(response.request),
+                _ => false,
+            };
             if !judged_anew {
                 log.emit(moment.source, moment.payload.clone()).await;
             }
@@ -184,6 +225,7 @@ impl Regrader<'_> {
         case: &Case,
         files: &BTreeMap<String, FileState>,
         log: &TrialLog,
+        result: &mut TrialFinished,
     ) -> Result<(), Verdict> {
         if self.options.cancel.is_cancelled() {
             return Err(Verdict::interrupted());
@@ -194,16 +236,20 @@ impl Regrader<'_> {
         scratch.make().map_err(Verdict::error)?;
         let redacted_files = rebuild(files, &self.old_blobs, &scratch.workspace())
             .map_err(|error| Verdict::error(format!("cannot rebuild the workspace: {error}")))?;
-        let met_redaction = case.all_checks().any(|check| match check.innermost() {
-            Check::OutputContains(_) => {
+        let met_redaction = case.leaf_checks().any(|check| match check {
+            _ if reads_answer(check) => {
                 turns.iter().any(|turn| turn.answer.contains(Redactor::MARK))
             }
             Check::RequestContains(_) => turns
                 .iter()
                 .flat_map(|turn| &turn.turn.wire.last_request)
                 .any(|request| request.body.to_string().contains(Redactor::MARK)),
-            Check::FileContains { path, .. } => redacted_files.contains(path),
-            Check::Command(_) => !redacted_files.is_empty(),
+            Check::FileContains { path, .. }
+            | Check::FileEquals { path, .. }
+            | Check::FileMatches { path, .. } => redacted_files.contains(path),
+            Check::Command(_) | Check::Reward | Check::JsonPath(_) | Check::Judge(_) => {
+                !redacted_files.is_empty()
+            }
             _ => false,
         });
         if met_redaction {
@@ -216,12 +262,14 @@ impl Regrader<'_> {
 
         // The agent's code is run no more freely than it was the first time.
         let was_confined = history.payloads().any(|payload| matches!(payload, Payload::RuntimeStarted(start) if start.enforcement.iter().any(|means| means == "bubblewrap")));
-        let bubblewrap =
-            self.binder.sandbox(if was_confined { "bubblewrap" } else { "local" }).await;
+        let bubblewrap = self
+            .binder
+            .sandbox(if was_confined || case.task.is_some() { "bubblewrap" } else { "local" })
+            .await;
         let bubblewrap =
             bubblewrap.map_err(|refusal| Verdict::new(Status::Unsupported, refusal.to_string()))?;
-        let harness =
-            self.suite.harnesses.iter().find(|harness| harness.name == history.trial.start.harness);
+        let harness = self.harness(history.trial);
+        let row = Catalog::row(&history.trial.start.backend).unwrap_or_default();
         let sandbox = bubblewrap
             .map(|program| (program, harness.is_some_and(|harness| harness.policy.network)));
         let mut judge = Judge {
@@ -234,17 +282,27 @@ impl Regrader<'_> {
                 sandbox,
                 Arc::default(),
             ),
-            suite_directory: &self.suite.directory,
+            suite: self.suite,
+            case,
+            row: &row,
+            models: &self.models,
             deadline: Instant::now() + case.timeout.unwrap_or(self.suite.timeout).0,
             cancel: &self.options.cancel,
             judged: 0,
             failures: Vec::new(),
+            consulted: Vec::new(),
         };
         for ((turn, transcript), number) in case.turns.iter().zip(&turns).zip(1..) {
             judge
                 .judge(
                     &turn.checks,
-                    Subject { turn: Some(number), transcript, live: None, changed: &[] },
+                    Subject {
+                        turn: Some(number),
+                        transcript,
+                        live: None,
+                        changed: &[],
+                        ended: None,
+                    },
                 )
                 .await;
         }
@@ -253,10 +311,10 @@ impl Regrader<'_> {
             transcript: &turns[turns.len() - 1],
             live: None,
             changed: &changed,
+            ended: Some(result),
         };
-        let verdict = judge
-            .judge_case(case, harness.map(Arc::as_ref), subject, history.trial.end.tool_calls)
-            .await;
+        let verdict = judge.judge_case(harness, subject).await;
+        result.judge_usage = judge.judge_usage();
         judge.surroundings.quiet().await;
         verdict
     }

@@ -3,13 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use proofmark_evidence::payload::Purpose;
 use proofmark_evidence::{Error, Payload, RunDir};
 use proofmark_model::{Recording, Texts};
-use proofmark_report::{Run, each_history};
+use proofmark_report::{History, Run, each_history};
+
+use crate::verdict::Verdict;
 
 pub struct Recordings {
-    pub run: String,
-    by_trial: HashMap<String, Arc<Recording>>,
+    run: String,
+    by_trial: HashMap<String, Replies>,
+}
+
+struct Replies {
+    agent: Arc<Recording>,
+    /// One for each `judge` check, in order.
+    judges: Vec<Arc<Recording>>,
 }
 
 impl Recordings {
@@ -20,27 +29,43 @@ impl Recordings {
             run,
             |_| true,
             |history| {
-                let mut recording = Recording::default();
-                for payload in history.payloads() {
-                    if let Payload::ModelResponded(response) = payload
-                        && let Some(request) = history.answered(response)
-                    {
-                        recording.add(
-                            request,
-                            &history.conversation(request),
-                            response.clone(),
-                            &mut texts,
-                        );
-                    }
-                }
-                by_trial.insert(history.trial.id.clone(), Arc::new(recording));
+                by_trial.insert(history.trial.id.clone(), Replies::of(&history, &mut texts));
                 Ok::<_, Error>(())
             },
         )?;
         Ok(Self { run: run.id.clone(), by_trial })
     }
 
-    pub(crate) fn of(&self, trial: &str) -> Option<Arc<Recording>> {
-        self.by_trial.get(trial).cloned()
+    pub(crate) fn of_agent(&self, trial: &str) -> Result<Arc<Recording>, Verdict> {
+        self.by_trial
+            .get(trial)
+            .map(|replies| replies.agent.clone())
+            .ok_or_else(|| self.lacks("trial"))
+    }
+
+    pub(crate) fn of_judge(&self, trial: &str, index: usize) -> Result<Arc<Recording>, Verdict> {
+        let found = self.by_trial.get(trial).and_then(|replies| replies.judges.get(index));
+        found.cloned().ok_or_else(|| self.lacks("judge's reply"))
+    }
+
+    fn lacks(&self, what: &str) -> Verdict {
+        Verdict::error(format!("run {} has no such {what} to replay", self.run))
+    }
+}
+
+impl Replies {
+    fn of(history: &History<'_>, texts: &mut Texts) -> Self {
+        let (mut agent, mut judges) = (Recording::default(), Vec::new());
+        for payload in history.payloads() {
+            let Payload::ModelResponded(response) = payload else { continue };
+            if let Some(request) = history.answered(response, Purpose::Main) {
+                agent.add(request, &history.conversation(request), response.clone(), texts);
+            } else if let Some(request) = history.answered(response, Purpose::Judge) {
+                let mut judge = Recording::default();
+                judge.add(request, &request.messages, response.clone(), texts);
+                judges.push(Arc::new(judge));
+            }
+        }
+        Self { agent: Arc::new(agent), judges }
     }
 }

@@ -13,12 +13,13 @@ pub struct Interrupted {
     pub run: Run,
 }
 
-/// A trial to run: its place in the plan, and the number of this attempt.
+/// A trial to run.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket {
-    pub index: u64,
     pub trial: Trial,
     pub attempt: u32,
+    /// How many of its earlier attempts ended as `error`.
+    pub retries: u32,
 }
 
 /// The trials that are not finished in `earlier`, and the totals of those that are.
@@ -29,8 +30,7 @@ pub(crate) fn remaining(
     let mut tickets: Vec<Option<Ticket>> = plan
         .trials
         .iter()
-        .zip(0..)
-        .map(|(trial, index)| Some(Ticket { index, trial: *trial, attempt: 1 }))
+        .map(|trial| Some(Ticket { trial: *trial, attempt: 1, retries: 0 }))
         .collect();
     let mut totals = Totals::default();
     if let Some(run) = earlier {
@@ -54,7 +54,9 @@ pub(crate) fn remaining(
             return Err(moved());
         }
         for record in &run.trials {
-            let ticket = tickets.get_mut(record.start.index as usize).ok_or_else(moved)?;
+            let place =
+                plan.trials.binary_search_by_key(&record.start.index, |trial| trial.index.into());
+            let ticket = &mut tickets[place.map_err(|_| moved())?];
             let own = ticket
                 .as_mut()
                 .filter(|ticket| plan.trial_id(ticket.trial) == record.id)

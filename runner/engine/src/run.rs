@@ -6,24 +6,22 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
-use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store, Totals};
-use proofmark_model::Gateway;
+use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store};
+
 use proofmark_runtimes::{Binder, Binding, Finding};
 use proofmark_spec::{Approvals, Plan, Trial};
 use serde_json::Value;
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+
 use tokio_util::sync::CancellationToken;
 
-use crate::resume::{Ticket, remaining};
+use crate::models::Models;
+use crate::resume::remaining;
+use crate::schedule::schedule;
 use crate::workspace::Sources;
-use crate::{Interrupted, Recordings, trial};
+use crate::{Interrupted, Recordings};
 
 /// Shorter provider keys are placeholders such as `ollama`, and ordinary words.
 const MIN_KEY_BYTES: usize = 8;
-
-/// Finished trials that may wait for one sync, beyond those that are running.
-const AWAITING_SYNC: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -55,6 +53,11 @@ pub enum Progress<'a> {
     },
     TrialStarted {
         id: &'a str,
+    },
+    /// An attempt ended as `error`, and another will follow.
+    TrialRetried {
+        id: &'a str,
+        result: &'a TrialFinished,
     },
     /// Given only once the result is on disk.
     TrialFinished {
@@ -88,11 +91,12 @@ impl Bound {
 pub(crate) struct Shared {
     pub plan: Plan,
     pub log: Log,
-    pub gateway: Arc<Gateway>,
+    pub models: Models,
     pub sources: Sources,
     pub helper: PathBuf,
     pub cancel: CancellationToken,
-    pub replay: Option<Recordings>,
+    /// Once this is set, no further trial starts.
+    pub failed_fast: CancellationToken,
     /// By suite, then by cell.
     bound: Vec<Vec<Bound>>,
 }
@@ -113,6 +117,10 @@ pub async fn run(
     let mut binder = Binder::new(&options.helper);
     binder.replaying = options.replay.is_some();
     let bound = bind(&plan, &binder, &options).await;
+    let models = Models::new(&plan, &binder, options.replay.take());
+    if let Some(Interrupted { run, .. }) = &options.resume {
+        models.meter.add(run.spent.requests, &run.spent.usage);
+    }
     let (redactor, mut warnings) = redactor(&plan, &binder, &bound)?;
     let log = open_log(&plan, &mut options, redactor).await?;
     progress(Progress::RunStarted { run: log.run(), trials: tickets.len() });
@@ -130,10 +138,10 @@ pub async fn run(
     }
     let shared = Arc::new(Shared {
         sources: Sources::new(&plan, options.private.into_iter().chain([options.store])),
-        gateway: Arc::default(),
+        models,
         helper: options.helper,
         cancel: options.cancel.child_token(),
-        replay: options.replay,
+        failed_fast: CancellationToken::new(),
         plan,
         log,
         bound,
@@ -185,7 +193,7 @@ pub(crate) fn opening(
         trials: trials as u64,
         options,
         specs: plan.spec_files(),
-        left_out: Default::default(),
+        left_out: plan.left_out(),
     }
 }
 
@@ -239,60 +247,6 @@ pub(crate) fn redactor(
     Ok((Redactor::new(secrets.iter().map(String::as_str)), warnings))
 }
 
-async fn schedule(
-    shared: &Arc<Shared>,
-    tickets: Vec<Ticket>,
-    mut totals: Totals,
-    jobs: usize,
-    progress: &mut impl FnMut(Progress<'_>),
-) -> Result<Totals, Error> {
-    let slots = Arc::new(Semaphore::new(jobs));
-    let mut queue = tickets.into_iter().peekable();
-    let mut running = JoinSet::new();
-    let mut failure = None;
-    let log_failed = shared.log.failed();
-    tokio::pin!(log_failed);
-    loop {
-        let admits =
-            failure.is_none() && queue.peek().is_some() && running.len() < jobs + AWAITING_SYNC;
-        if !admits && running.is_empty() {
-            return failure.map_or(Ok(totals), Err);
-        }
-        tokio::select! {
-            biased;
-            // Work that cannot be recorded is not worth finishing.
-            error = &mut log_failed, if failure.is_none() => {
-                failure = Some(error);
-                shared.cancel.cancel();
-            }
-            Some(joined) = running.join_next() => {
-                let (id, result): (String, Result<TrialFinished, Error>) = joined.expect("a trial's panic is caught inside it");
-                match result {
-                    Ok(result) => {
-                        totals.add(result.status);
-                        progress(Progress::TrialFinished { id: &id, result: &result });
-                    }
-                    Err(error) => {
-                        failure.get_or_insert(error);
-                        shared.cancel.cancel();
-                    }
-                }
-            }
-            Ok(slot) = slots.clone().acquire_owned(), if admits => {
-                let Some(ticket) = queue.next() else { continue };
-                let (shared, id) = (shared.clone(), shared.plan.trial_id(ticket.trial));
-                progress(Progress::TrialStarted { id: &id });
-                running.spawn(async move {
-                    let result = trial::attempt(&shared, &id, ticket).await;
-                    // The next trial starts while this one's result is being synced.
-                    drop(slot);
-                    (id, shared.log.sync().await.map(|()| result))
-                });
-            }
-        }
-    }
-}
-
 /// How many trials can hold their pipes and connections at once.
 fn affordable_jobs() -> usize {
     const RESERVED: u64 = 64;
@@ -303,7 +257,7 @@ fn affordable_jobs() -> usize {
     (limit.rlim_cur.saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
 }
 
-fn host() -> Host {
+pub(crate) fn host() -> Host {
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease")
         .ok()
         .map(|release| release.trim().to_owned());

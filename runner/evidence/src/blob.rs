@@ -32,6 +32,10 @@ impl Digest {
         }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub(crate) fn hex(&self) -> [u8; 64] {
         let mut text = [0; 64];
         hex::encode_to_slice(self.0, &mut text).expect("32 bytes are 64 digits");

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::{BlobRef, Kind, Payload, Redactor, Source};
+use crate::{BlobRef, Event, Kind, Payload, Redactor, Source};
 
 /// A field or raw frame larger than this goes to a blob.
 const INLINE_BYTES: usize = 8 * 1024;
@@ -20,6 +20,8 @@ pub(crate) struct Draft {
     /// From `"kind"` to the closing brace; empty for a draft that only carries a blob.
     pub line: Vec<u8>,
     pub blobs: Vec<(BlobRef, Vec<u8>)>,
+    /// For a copy: when the event first happened.
+    pub time: Option<String>,
 }
 
 impl Draft {
@@ -30,7 +32,7 @@ impl Draft {
         raw: Option<&[u8]>,
         redactor: &Redactor,
     ) -> Self {
-        let mut draft = Self { line: Vec::with_capacity(512), blobs: Vec::new() };
+        let mut draft = Self { line: Vec::with_capacity(512), ..Self::default() };
         for part in
             ["\"kind\":\"", payload.kind().as_str(), "\",\"source\":\"", source.as_str(), "\""]
         {
@@ -48,6 +50,15 @@ impl Draft {
         }
         draft.line.push(b'}');
         draft
+    }
+
+    pub fn copy_of(event: &Event<'_>) -> Self {
+        let trial =
+            event.trial().map(|id| format!(r#","trial":{}"#, Value::from(id))).unwrap_or_default();
+        let raw = event.raw.map(|raw| format!(r#","raw":{raw}"#)).unwrap_or_default();
+        let Event { kind, source, data, ts, .. } = event;
+        let line = format!(r#""kind":"{kind}","source":"{source}"{trial},"data":{data}{raw}}}"#);
+        Self { line: line.into_bytes(), blobs: Vec::new(), time: Some((*ts).to_owned()) }
     }
 
     pub fn attach(&mut self, bytes: Vec<u8>) -> BlobRef {

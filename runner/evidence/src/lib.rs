@@ -11,6 +11,7 @@ mod disk;
 mod draft;
 mod error;
 mod event;
+mod kept;
 mod log;
 pub mod payload;
 mod read;
@@ -24,6 +25,7 @@ mod vocabulary;
 mod writer;
 
 pub use blob::{BlobRef, Blobs, Digest, sha256_hex};
+pub use copy::Copier;
 pub use error::Error;
 pub use event::{Kind, Payload, Source};
 pub use log::Log;

@@ -111,7 +111,7 @@ impl Log {
 
     /// Stores another run's blob under the same name.
     pub async fn copy_blob(&self, from: &Blobs, reference: BlobRef) -> Result<(), Error> {
-        self.submit(Draft { line: Vec::new(), blobs: vec![(reference, from.read(reference)?)] })
+        self.submit(Draft { blobs: vec![(reference, from.read(reference)?)], ..Draft::default() })
             .await;
         Ok(())
     }

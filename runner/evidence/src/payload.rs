@@ -121,6 +121,12 @@ payloads! {
         pub model_requests: u64,
         pub tool_calls: u64,
         pub duration_ms: u64,
+        /// The time that the agent's turns took, without start-up, set-up and checks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub agent_ms: Option<u64>,
+        /// What `judge` checks spent, which is no part of `usage`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub judge_usage: Option<Usage>,
     }
 
     pub struct RuntimeStarted {
@@ -336,6 +342,8 @@ words! {
         Main = "main",
         /// A title, a token count or another request beside the task.
         Side = "side",
+        /// Made by a `judge` check.
+        Judge = "judge",
     }
 }
 
@@ -377,5 +385,27 @@ words! {
         Deleted = "deleted",
         /// Changed, but left out of the diff.
         Skipped = "skipped",
+    }
+}
+
+impl TrialFinished {
+    /// The result of an attempt in which nothing has happened.
+    pub fn blank(start: &TrialStarted, status: Status) -> Self {
+        Self {
+            status,
+            reason: None,
+            attempt: start.attempt,
+            reached_checks: false,
+            output: String::new(),
+            model: start.model.clone(),
+            runtime_version: start.runtime_version.clone(),
+            usage: Usage::default(),
+            usage_source: None,
+            model_requests: 0,
+            tool_calls: 0,
+            duration_ms: 0,
+            agent_ms: None,
+            judge_usage: None,
+        }
     }
 }

@@ -106,7 +106,7 @@ impl Redactor {
     }
 
     /// Redacts every string, key and number in a value. True if any held a secret.
-    pub(crate) fn value(&self, value: &mut Value) -> bool {
+    pub fn value(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) if self.finds(text.as_bytes()) => {
                 *text = self.text(text).into_owned();

@@ -1,12 +1,15 @@
 //! One trial's view of the log.
 
+use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
 
 use crate::deltas::{DeltaGuard, Pending};
 use crate::draft::Draft;
-use crate::{Log, Payload, Redactor, Source};
+use crate::kept::Kept;
+use crate::{Kind, Log, Payload, Redactor, Source};
 
 #[derive(Clone)]
 pub struct TrialLog {
@@ -14,12 +17,38 @@ pub struct TrialLog {
     trial: Arc<str>,
     /// Only a run with secrets pays for holding text back.
     guard: Option<Arc<Mutex<DeltaGuard>>>,
+    kept: Option<Arc<Mutex<Kept>>>,
+    requests: Arc<AtomicU64>,
 }
 
 impl TrialLog {
     pub fn new(log: &Log, trial: &str) -> Self {
         let guard = (!log.redactor().is_empty()).then(Arc::default);
-        Self { log: log.clone(), trial: trial.into(), guard }
+        Self { log: log.clone(), trial: trial.into(), guard, kept: None, requests: Arc::default() }
+    }
+
+    /// Also keeps the events, if they are `wanted`, for checks to read back.
+    pub fn keeping(self, wanted: bool) -> Self {
+        Self { kept: wanted.then(|| Arc::new(Mutex::new(Kept::new()))), ..self }
+    }
+
+    pub fn trial(&self) -> &str {
+        &self.trial
+    }
+
+    /// The kept events of these kinds.
+    pub async fn kept(&self, kinds: &[Kind]) -> io::Result<Vec<Payload>> {
+        self.kept.as_ref().ok_or(io::ErrorKind::NotFound)?.lock().await.payloads(kinds)
+    }
+
+    /// Writes the kept events as JSON Lines.
+    pub async fn copy_kept(&self, target: &mut impl Write) -> io::Result<()> {
+        self.kept.as_ref().ok_or(io::ErrorKind::NotFound)?.lock().await.copy_to(target)
+    }
+
+    /// Numbers a model request, whichever agent or judge of the trial makes it.
+    pub fn next_request(&self) -> u64 {
+        self.requests.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub fn log(&self) -> &Log {
@@ -40,6 +69,13 @@ impl TrialLog {
 
     /// `raw` is the frame that the event was read from.
     pub async fn emit_with_raw(&self, source: Source, payload: Payload, raw: Option<&[u8]>) {
+        if let Some(kept) = &self.kept {
+            kept.lock().await.add(source, &payload);
+        }
+        // A request that is carried over from another run comes with its number.
+        if let Payload::ModelRequested(request) = &payload {
+            self.requests.fetch_max(request.request, Ordering::Relaxed);
+        }
         let Some(guard) = &self.guard else {
             return self.submit(source, payload, raw).await;
         };

@@ -69,7 +69,10 @@ impl<D: Disk> Writer<D> {
         }
         let start = self.lines.len();
         let Tip { events, head } = self.tip;
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let now = draft
+            .time
+            .clone()
+            .unwrap_or_else(|| Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true));
         write!(self.lines, r#"{{"seq":{events},"prev":"{head}","ts":"{now}","#)
             .expect("writing to memory");
         self.lines.extend_from_slice(&draft.line);

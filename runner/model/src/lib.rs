@@ -10,8 +10,10 @@ mod sse;
 mod wire;
 
 pub use conversation::{Conversation, Image, Message, Reply, Tool};
-pub use gateway::{Gateway, Halt, LastReply, Route, RouteSetup, TurnSetup, TurnWire, Upstream};
+pub use gateway::{
+    Gateway, Halt, LastReply, Meter, Route, RouteSetup, Spending, TurnSetup, TurnWire, Upstream,
+};
 pub use provider::{Endpoint, Providers};
 pub use recording::{Recording, Texts};
-pub use scripted::{Dialect, example_of};
+pub use scripted::{Dialect, Toolless, example_of};
 pub use wire::{Piece, Request, texts_of};

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use proofmark_spec::{Provider, Wire};
+use tokio::time::{Instant, sleep_until};
 
 use crate::Request;
 
@@ -48,6 +49,8 @@ pub struct Endpoint {
     headers: BTreeMap<String, String>,
     ca_file: Option<PathBuf>,
     client: std::sync::OnceLock<Result<reqwest::Client, String>>,
+    /// One request's `Retry-After` holds for every trial.
+    resting_until: Mutex<Option<Instant>>,
 }
 
 /// Resolves providers once a run, so that trials share their connections.
@@ -103,6 +106,7 @@ impl Endpoint {
             headers: BTreeMap::new(),
             ca_file: None,
             client: std::sync::OnceLock::new(),
+            resting_until: Mutex::default(),
         }
     }
 
@@ -186,6 +190,18 @@ impl Endpoint {
 
     pub fn lacks_key(&self) -> bool {
         self.key.is_none() && !self.key_variables.is_empty()
+    }
+
+    pub(crate) fn rest_for(&self, wait: Duration) {
+        let mut until = self.resting_until.lock().expect("no holder panics");
+        *until = (*until).max(Some(Instant::now() + wait));
+    }
+
+    pub(crate) async fn rested(&self) {
+        let until = || *self.resting_until.lock().expect("no holder panics");
+        while let Some(until) = until().filter(|until| *until > Instant::now()) {
+            sleep_until(until).await;
+        }
     }
 
     /// The request as the provider should get it, with the real key in place of the trial's.

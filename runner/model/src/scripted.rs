@@ -22,6 +22,27 @@ pub trait Dialect: Send + Sync {
     fn must_read_first<'a>(&self, step: &'a Step) -> Option<&'a str>;
 }
 
+/// For a caller that only asks for text.
+pub struct Toolless;
+
+impl Dialect for Toolless {
+    fn is_side(&self, _: &Request) -> bool {
+        false
+    }
+
+    fn call(&self, _: &Step, _: &[Tool]) -> Result<ModelToolCall, String> {
+        Err("a judge's script can only `say`".into())
+    }
+
+    fn volatile_lines(&self) -> &[String] {
+        &[]
+    }
+
+    fn must_read_first<'a>(&self, _: &'a Step) -> Option<&'a str> {
+        None
+    }
+}
+
 pub(crate) enum Move {
     Reply(Reply),
     /// The reply is begun, and then goes wrong.

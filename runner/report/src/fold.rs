@@ -1,6 +1,7 @@
 //! Folds a log into one record a trial.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use proofmark_evidence::payload::{SpecFile, TrialFinished, TrialStarted};
 use proofmark_evidence::{
@@ -9,13 +10,19 @@ use proofmark_evidence::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::gate::{Gate, Results, Terms};
+
 #[derive(Debug)]
 pub struct Run {
     pub id: String,
     pub command: String,
     /// The command with the options that chose its trials.
     pub command_line: String,
+    pub runner_version: String,
+    /// Less the gate's terms, which may hold a whole baseline.
     pub options: Value,
+    /// By suite, the cases that exist and that the selection has no trial of.
+    pub left_out: BTreeMap<String, Vec<String>>,
     /// With their digests only.
     pub specs: Vec<SpecFile>,
     /// RFC 3339.
@@ -26,6 +33,9 @@ pub struct Run {
     /// In the order of the plan.
     pub trials: Vec<TrialRecord>,
     pub totals: Totals,
+    pub spent: Spent,
+    /// For a run that was given a baseline or a rate to keep.
+    pub gate: Option<Gate>,
     pub scan: Scan,
 }
 
@@ -38,12 +48,38 @@ impl Run {
         self.scan.seal.is_some()
     }
 
+    /// A path as it was from where the run was started, and so on any machine.
+    pub(crate) fn relative(&self, path: &str) -> String {
+        let start = self.options["directory"].as_str().unwrap_or_default();
+        Path::new(path)
+            .strip_prefix(start)
+            .map_or(path.into(), |inside| inside.display().to_string())
+    }
+
     /// What a reader must know about a run that did not finish.
     pub fn caveat(&self) -> Option<String> {
         let finished = self.totals.trials() - self.totals.cancelled;
         (!self.is_sealed()).then(|| {
             format!("This run is unfinished and has no seal: {finished} of {} trials ended, and only its chain was checked.", self.planned)
         })
+    }
+}
+
+/// What is known to have been spent, by every attempt that ended and by its judges.
+#[derive(Debug, Default)]
+pub struct Spent {
+    pub requests: u64,
+    pub usage: Usage,
+}
+
+impl Spent {
+    fn add(&mut self, end: &TrialFinished) {
+        self.requests += end.model_requests + u64::from(end.judge_usage.is_some());
+        for part in [end.usage].into_iter().chain(end.judge_usage) {
+            *self.usage.input_tokens.get_or_insert(0) += part.input_tokens.unwrap_or(0);
+            *self.usage.output_tokens.get_or_insert(0) += part.output_tokens.unwrap_or(0);
+            *self.usage.cost_usd.get_or_insert(0.0) += part.cost_usd.unwrap_or(0.0);
+        }
     }
 }
 
@@ -64,6 +100,8 @@ const WARNINGS_KEPT: usize = 10;
 pub(crate) struct Fold {
     blobs: Blobs,
     opening: Opening,
+    terms: Option<Terms>,
+    spent: Spent,
     started: (String, i64),
     trials: HashMap<String, TrialRecord>,
 }
@@ -72,8 +110,11 @@ pub(crate) struct Fold {
 struct Opening {
     run: String,
     command: String,
+    runner_version: String,
     trials: u64,
     options: Value,
+    #[serde(default)]
+    left_out: BTreeMap<String, Vec<String>>,
     specs: Vec<SpecFile>,
 }
 
@@ -108,6 +149,8 @@ impl Fold {
         Self {
             blobs,
             opening: Opening::default(),
+            terms: None,
+            spent: Spent::default(),
             started: Default::default(),
             trials: HashMap::new(),
         }
@@ -117,22 +160,32 @@ impl Fold {
         &self.opening.run
     }
 
-    /// Returns the attempt that the event belongs to.
-    pub fn add(&mut self, event: &Event<'_>) -> Result<Option<u32>, Error> {
+    pub fn planned(&self) -> u64 {
+        self.opening.trials
+    }
+
+    pub fn trial(&self, id: &str) -> Option<&TrialRecord> {
+        self.trials.get(id)
+    }
+
+    pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
         let kind = event.known_kind();
         let Some(id) = event.trial() else {
             if kind == Some(Kind::RunStarted) {
                 self.opening =
                     serde_json::from_value(event.inflated_data(&self.blobs)?).unwrap_or_default();
                 self.opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
+                self.terms = self.take_terms()?;
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
             }
-            return Ok(None);
+            return Ok(());
         };
         let matters =
             matches!(kind, Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning));
-        let payload = if matters { event.payload(&self.blobs)? } else { None };
-        match (payload, self.trials.get_mut(id)) {
+        if !matters {
+            return Ok(());
+        }
+        match (event.payload(&self.blobs)?, self.trials.get_mut(id)) {
             (Some(Payload::TrialStarted(start)), _) => {
                 let end = unfinished(&start);
                 let record = TrialRecord {
@@ -146,6 +199,7 @@ impl Fold {
                 self.trials.insert(id.to_owned(), record);
             }
             (Some(Payload::TrialFinished(end)), Some(record)) => {
+                self.spent.add(&end);
                 (record.end, record.finished_micros) = (end, event.unix_micros())
             }
             (Some(Payload::Warning(warning)), Some(record))
@@ -159,7 +213,16 @@ impl Fold {
             }
             _ => {}
         }
-        Ok(self.trials.get(id).map(|record| record.start.attempt))
+        Ok(())
+    }
+
+    /// A gate that cannot be read must not pass for no gate.
+    fn take_terms(&mut self) -> Result<Option<Terms>, Error> {
+        let stored = self.opening.options.get_mut("gate").map(Value::take).unwrap_or_default();
+        serde_json::from_value(stored).map_err(|error| Error::Damaged {
+            path: self.opening.run.clone().into(),
+            problem: format!("its gate cannot be read: {error}"),
+        })
     }
 
     pub fn finish(self, scan: Scan) -> Run {
@@ -167,38 +230,33 @@ impl Fold {
         trials.sort_by_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
         let command_line = self.opening.command_line();
-        let Opening { command, trials: planned, options, specs, .. } = self.opening;
-        Run {
+        let Opening { command, runner_version, trials: planned, options, left_out, specs, .. } =
+            self.opening;
+        let mut run = Run {
             id: scan.run.clone(),
             command,
             command_line,
+            runner_version,
             options,
+            left_out,
             specs,
             started,
             started_micros,
             planned,
             trials,
             totals: scan.totals,
+            spent: self.spent,
+            gate: None,
             scan,
-        }
+        };
+        run.gate = self.terms.map(|terms| terms.judge(&Results::of_run(&run)));
+        run
     }
 }
 
 fn unfinished(start: &TrialStarted) -> TrialFinished {
-    TrialFinished {
-        status: Status::Cancelled,
-        reason: Some("the run ended before this trial did".into()),
-        attempt: start.attempt,
-        reached_checks: false,
-        output: String::new(),
-        model: start.model.clone(),
-        runtime_version: start.runtime_version.clone(),
-        usage: Usage::default(),
-        usage_source: None,
-        model_requests: 0,
-        tool_calls: 0,
-        duration_ms: 0,
-    }
+    let reason = Some("the run ended before this trial did".into());
+    TrialFinished { reason, ..TrialFinished::blank(start, Status::Cancelled) }
 }
 
 /// The whole answer of a trial's last turn.

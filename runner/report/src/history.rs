@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use proofmark_evidence::payload::{
     Change, FileEntry, FileState, ModelRequested, ModelResponded, Purpose, ResponseOutcome,
 };
-use proofmark_evidence::{Blobs, Error, Kind, Payload, RunDir, Source, scan};
+use proofmark_evidence::{BlobRef, Blobs, Error, Kind, Payload, RunDir, Source, scan};
 use serde_json::Value;
 
 use crate::{Run, TrialRecord};
@@ -87,10 +87,10 @@ impl History<'_> {
         })
     }
 
-    /// The agent's own request, if this is the complete reply to one.
-    pub fn answered(&self, response: &ModelResponded) -> Option<&ModelRequested> {
+    /// The request of that purpose, if this is the complete reply to one.
+    pub fn answered(&self, response: &ModelResponded, purpose: Purpose) -> Option<&ModelRequested> {
         self.request(response.request).filter(|request| {
-            request.purpose == Purpose::Main && response.outcome == ResponseOutcome::Complete
+            request.purpose == purpose && response.outcome == ResponseOutcome::Complete
         })
     }
 
@@ -114,14 +114,7 @@ impl History<'_> {
     pub fn starting_files(&self, blobs: &Blobs) -> Result<BTreeMap<String, FileState>, Error> {
         let mut files = BTreeMap::new();
         for manifest in &self.trial.start.workspace {
-            let entries: Vec<FileEntry> =
-                serde_json::from_slice(&blobs.read(*manifest)?).map_err(|error| {
-                    Error::Damaged {
-                        path: blobs.path(manifest.blob),
-                        problem: format!("not a manifest: {error}"),
-                    }
-                })?;
-            files.extend(entries.into_iter().map(|entry| (entry.path, entry.state)));
+            files.extend(listed_files(*manifest, blobs)?);
         }
         Ok(files)
     }
@@ -142,4 +135,16 @@ impl History<'_> {
         }
         Ok(files)
     }
+}
+
+pub(crate) fn listed_files(
+    manifest: BlobRef,
+    blobs: &Blobs,
+) -> Result<BTreeMap<String, FileState>, Error> {
+    let entries: Vec<FileEntry> =
+        serde_json::from_slice(&blobs.read(manifest)?).map_err(|error| Error::Damaged {
+            path: blobs.path(manifest.blob),
+            problem: format!("not a manifest: {error}"),
+        })?;
+    Ok(entries.into_iter().map(|entry| (entry.path, entry.state)).collect())
 }

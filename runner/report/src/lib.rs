@@ -5,6 +5,7 @@ mod fold;
 pub mod gate;
 pub mod github;
 mod history;
+mod html;
 pub mod junit;
 mod matrix;
 mod output;
@@ -25,7 +26,8 @@ pub use output::write_file;
 use proofmark_evidence::{Error, RunDir, scan};
 pub use table::Table;
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
+    "report.html",
     "probes.json",
     "summary.json",
     "junit.xml",
@@ -47,17 +49,29 @@ pub fn clear(out: &Path) -> Result<(), Error> {
 /// Reads a run, verifying it on the way.
 pub fn read(run: &RunDir) -> Result<Run, Error> {
     let mut fold = fold::Fold::new(run.blobs());
-    let scanned = scan(run, |event| fold.add(event).map(drop))?;
+    let scanned = scan(run, |event| fold.add(event))?;
     Ok(fold.finish(scanned))
 }
 
 /// Writes the Parquet files, in one pass over the log. Nothing appears unless the run verifies.
 pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
+    one_pass(run, out, None)
+}
+
+fn one_pass(
+    run: &RunDir,
+    out: &Path,
+    mut stories: Option<&mut html::Stories>,
+) -> Result<Run, Error> {
     let mut fold = fold::Fold::new(run.blobs());
     let mut tables = parquet::Tables::create(out, run.blobs())?;
     let scanned = scan(run, |event| {
-        let attempt = fold.add(event)?;
-        tables.add(fold.run_id(), attempt, event)
+        fold.add(event)?;
+        let trial = event.trial().and_then(|id| fold.trial(id));
+        if let Some((stories, trial)) = stories.as_mut().zip(trial) {
+            stories.add(event, trial, fold.planned())?;
+        }
+        tables.add(fold.run_id(), trial.map(|trial| trial.start.attempt), event)
     })?;
     let folded = fold.finish(scanned);
     tables.finish(&folded).map(|()| folded)
@@ -66,7 +80,9 @@ pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
 /// Writes every report, in that same one pass.
 pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
     clear(out)?;
-    let folded = write_parquet(run, out)?;
+    let mut stories = html::Stories::new(out, run.blobs())?;
+    let folded = one_pass(run, out, Some(&mut stories))?;
+    write_file(&out.join("report.html"), |file| html::write(&folded, stories, file))?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
     if folded.is_probe() {
         probes::write_all(&probes::cells(&folded), folded.caveat(), out)?;

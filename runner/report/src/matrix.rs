@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use proofmark_evidence::{Status, Totals};
 
-use crate::text::{clip, markdown};
-use crate::{Run, Table, TrialRecord};
+use crate::text::{Block, clip, markdown_of};
+use crate::{Run, Table, TrialRecord, statistics};
 
 const REASONS_LISTED: usize = 500;
 
@@ -56,7 +56,7 @@ pub fn matrix(run: &Run) -> Table {
     table
 }
 
-fn describe(totals: &Totals) -> String {
+pub(crate) fn describe(totals: &Totals) -> String {
     match Status::ALL.iter().find(|status| totals.count(**status) > 0) {
         Some(only) if totals.trials() == 1 => only.to_string(),
         _ => totals.to_string(),
@@ -64,32 +64,38 @@ fn describe(totals: &Totals) -> String {
 }
 
 pub(crate) fn write_markdown(run: &Run, file: &mut dyn Write) -> io::Result<()> {
-    writeln!(
-        file,
-        "# Proofmark run {}\n\n{} (of {} trials)\n",
-        markdown(&run.id),
-        run.totals,
-        run.planned
-    )?;
-    run.caveat().iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
-    file.write_all(matrix(run).markdown().as_bytes())?;
-    let troubled: Vec<&TrialRecord> =
-        run.trials.iter().filter(|trial| trial.end.status != Status::Pass).collect();
-    if !troubled.is_empty() {
-        writeln!(file, "\n## Trials that did not pass\n")?;
+    file.write_all(markdown_of(&describe_run(run, usize::MAX, REASONS_LISTED)).as_bytes())
+}
+
+/// The whole run, with what matters most first. The matrix has at most `cases` rows, and each list
+/// of what went wrong at most `reasons`.
+pub(crate) fn describe_run(run: &Run, cases: usize, reasons: usize) -> Vec<Block> {
+    let mut blocks = vec![
+        Block::Title(format!("Proofmark run {}", run.id)),
+        Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)),
+    ];
+    blocks.extend(run.caveat().map(Block::Alert));
+    blocks.extend(run.gate.iter().flat_map(|gate| gate.describe(reasons)));
+    if run.trials.is_empty() {
+        return blocks;
     }
-    for trial in troubled.iter().take(REASONS_LISTED) {
+    blocks.push(Block::Heading("Statistics".into()));
+    blocks.extend(statistics::describe(&statistics::of(run)));
+    blocks.push(Block::Heading("Cases".into()));
+    blocks.extend(Block::table(matrix(run), cases));
+
+    let mut troubled = run.trials.iter().filter(|trial| trial.end.status != Status::Pass);
+    let account = |trial: &TrialRecord| {
         let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), 500);
-        writeln!(
-            file,
-            "- **{}** {}: {}",
-            trial.end.status,
-            markdown(&trial.id),
-            markdown(&reason)
-        )?;
+        format!("{} {}: {reason}", trial.end.status, trial.id)
+    };
+    let mut listed: Vec<String> = troubled.by_ref().take(reasons).map(account).collect();
+    match troubled.count() {
+        0 => {}
+        more => listed.push(format!("and {more} more, in summary.json")),
     }
-    match troubled.len().saturating_sub(REASONS_LISTED) {
-        0 => Ok(()),
-        more => writeln!(file, "- and {more} more, in summary.json"),
+    if let Some(list) = Block::list(listed) {
+        blocks.extend([Block::Heading("Trials that did not pass".into()), list]);
     }
+    blocks
 }

@@ -198,6 +198,17 @@ pub fn totals(cells: &[ProbeCell]) -> Table {
     table
 }
 
+/// Why each cell with this verdict has it.
+pub(crate) fn reasons(cells: &[ProbeCell], verdict: Verdict) -> Table {
+    let mut table = Table::new(["runtime", "probe", "reason"]);
+    for cell in cells.iter().filter(|cell| cell.verdict == verdict) {
+        let reason = clip(cell.reason.as_deref().unwrap_or_default(), 300);
+        table.push([&*cell.runtime, &cell.probe, &reason]);
+    }
+    table.rows.sort_by(|a, b| a[0].cmp(&b[0]));
+    table
+}
+
 /// Writes `probes.json` and `matrix.md`.
 pub fn write_all(cells: &[ProbeCell], caveat: Option<String>, out: &Path) -> Result<(), Error> {
     std::fs::create_dir_all(out).map_err(Error::io(out))?;
@@ -221,15 +232,7 @@ fn write_markdown(
         (Verdict::Inconclusive, "Inconclusive"),
         (Verdict::Unsupported, "Unsupported"),
     ] {
-        let mut table = Table::new(["runtime", "probe", "reason"]);
-        for cell in cells.iter().filter(|cell| cell.verdict == verdict) {
-            table.push([
-                &*cell.runtime,
-                &cell.probe,
-                &clip(cell.reason.as_deref().unwrap_or_default(), 300),
-            ]);
-        }
-        table.rows.sort_by(|a, b| a[0].cmp(&b[0]));
+        let table = reasons(cells, verdict);
         if !table.rows.is_empty() {
             write!(file, "\n## {title}\n\n{}", table.markdown())?;
         }

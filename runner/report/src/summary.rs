@@ -5,22 +5,25 @@ use std::io::{self, Write};
 use proofmark_evidence::{Source, Status, Totals, Usage};
 use serde::Serialize;
 
+use crate::gate::{Gate, Origin, Selection};
+use crate::statistics::{self, Statistics};
 use crate::{Run, TrialRecord};
 
 /// The version of this file's own format.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
 struct Summary<'a> {
     format: u32,
-    run: &'a str,
+    #[serde(flatten)]
+    origin: Origin,
+    command: &'a str,
     started: &'a str,
-    /// False for a run that was interrupted or killed.
-    sealed: bool,
-    /// The SHA-256 of the log's last line.
-    head: String,
+    selection: Selection,
     planned: u64,
     totals: Totals,
+    statistics: Vec<Statistics>,
+    gate: Option<&'a Gate>,
     trials: Vec<Trial<'a>>,
 }
 
@@ -29,6 +32,7 @@ struct Trial<'a> {
     id: &'a str,
     suite: &'a str,
     case: &'a str,
+    tags: &'a [String],
     harness: &'a str,
     runtime: &'a str,
     runtime_version: Option<&'a str>,
@@ -41,6 +45,7 @@ struct Trial<'a> {
     output: &'a str,
     usage: Usage,
     usage_source: Option<Source>,
+    judge_usage: Option<Usage>,
     model_requests: u64,
     tool_calls: u64,
     duration_ms: u64,
@@ -53,6 +58,7 @@ impl<'a> From<&'a TrialRecord> for Trial<'a> {
             id,
             suite: &start.suite,
             case: &start.case,
+            tags: &start.tags,
             harness: &start.harness,
             runtime: &start.runtime,
             runtime_version: end.runtime_version.as_deref(),
@@ -65,6 +71,7 @@ impl<'a> From<&'a TrialRecord> for Trial<'a> {
             output: &end.output,
             usage: end.usage,
             usage_source: end.usage_source,
+            judge_usage: end.judge_usage,
             model_requests: end.model_requests,
             tool_calls: end.tool_calls,
             duration_ms: end.duration_ms,
@@ -76,12 +83,14 @@ impl<'a> From<&'a TrialRecord> for Trial<'a> {
 pub fn write(run: &Run, file: &mut dyn Write) -> io::Result<()> {
     let summary = Summary {
         format: FORMAT,
-        run: &run.id,
+        origin: Origin::of(run),
+        command: &run.command,
         started: &run.started,
-        sealed: run.is_sealed(),
-        head: run.scan.head.to_string(),
+        selection: Selection::of(run),
         planned: run.planned,
         totals: run.totals,
+        statistics: statistics::of(run),
+        gate: run.gate.as_ref(),
         trials: run.trials.iter().map(Trial::from).collect(),
     };
     serde_json::to_writer_pretty(&mut *file, &summary)?;

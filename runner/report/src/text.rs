@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::Table;
+
 /// At most `limit` bytes, with a mark where it was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
@@ -58,6 +60,60 @@ pub fn markdown(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// Such as "1 case" and "2 cases".
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// A part of a report that reads the same in a terminal and in Markdown.
+pub enum Block {
+    Title(String),
+    Heading(String),
+    Paragraph(String),
+    /// A paragraph that must not be missed.
+    Alert(String),
+    List(Vec<String>),
+    Table(Table),
+}
+
+impl Block {
+    /// Nothing for an empty table, and a count of whatever is past `rows`.
+    pub fn table(mut table: Table, rows: usize) -> Vec<Self> {
+        let cut = table.rows.len().saturating_sub(rows);
+        table.rows.truncate(rows);
+        let more = (cut > 0).then(|| Self::Paragraph(format!("and {cut} more, in summary.json")));
+        (!table.rows.is_empty()).then_some(Self::Table(table)).into_iter().chain(more).collect()
+    }
+
+    pub fn list(items: Vec<String>) -> Option<Self> {
+        (!items.is_empty()).then_some(Self::List(items))
+    }
+}
+
+pub fn plain_of(blocks: &[Block]) -> String {
+    let plain = |block: &Block| match block {
+        Block::Title(text) | Block::Heading(text) | Block::Paragraph(text) | Block::Alert(text) => {
+            format!("{}\n", one_line(text))
+        }
+        Block::List(items) => items.iter().map(|item| format!("- {}\n", one_line(item))).collect(),
+        Block::Table(table) => table.plain(),
+    };
+    blocks.iter().map(plain).collect::<Vec<_>>().join("\n")
+}
+
+pub fn markdown_of(blocks: &[Block]) -> String {
+    let marked_up = |block: &Block| match block {
+        Block::Title(text) => format!("# {}\n", markdown(text)),
+        Block::Heading(text) => format!("## {}\n", markdown(text)),
+        Block::Paragraph(text) => format!("{}\n", markdown(text)),
+        Block::Alert(text) => format!("**{}**\n", markdown(text)),
+        Block::List(items) => items.iter().map(|item| format!("- {}\n", markdown(item))).collect(),
+        Block::Table(table) => table.markdown(),
+    };
+    blocks.iter().map(marked_up).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

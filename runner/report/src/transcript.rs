@@ -1,7 +1,5 @@
 //! One trial, told for a person.
 
-use std::collections::BTreeMap;
-
 use proofmark_evidence::payload::{
     Change, FileState, Purpose, ResponseOutcome, TurnOutcome, WorkspaceChanged,
 };
@@ -12,10 +10,17 @@ use crate::text::clip;
 
 const SHOWN_BYTES: usize = 4000;
 const DIFFED_BYTES: u64 = 1 << 20;
+/// Past this, a diff is still right, and no longer the shortest.
+const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// One event in a few lines; `None` for one that is only detail.
 pub fn describe(payload: &Payload) -> Option<String> {
-    let (label, text) = match payload {
+    tell(payload).map(|(label, text)| labelled(label, &text))
+}
+
+/// Who or what it was, and what was said.
+pub(crate) fn tell(payload: &Payload) -> Option<(&'static str, String)> {
+    Some(match payload {
         Payload::TrialStarted(start) => ("trial", format!("started, attempt {}", start.attempt)),
         Payload::TrialFinished(end) => {
             ("trial", format!("{} {}", end.status, end.reason.as_deref().unwrap_or_default()))
@@ -69,8 +74,7 @@ pub fn describe(payload: &Payload) -> Option<String> {
         ),
         Payload::Warning(warning) => ("warning", warning.message.clone()),
         _ => return None,
-    };
-    Some(labelled(label, &text))
+    })
 }
 
 fn labelled(label: &str, text: &str) -> String {
@@ -92,7 +96,10 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
     for payload in history.payloads() {
         lines.extend(describe(payload));
         if let Payload::WorkspaceChanged(changed) = payload {
-            lines.extend(file_diff(changed, &before, blobs)?.map(|diff| labelled("", &diff)));
+            lines.extend(
+                file_diff(changed, before.get(&changed.path), blobs)?
+                    .map(|diff| labelled("", &diff)),
+            );
         }
     }
     lines.extend(
@@ -111,9 +118,9 @@ fn tokens(usage: Usage) -> String {
         })
 }
 
-fn file_diff(
+pub(crate) fn file_diff(
     changed: &WorkspaceChanged,
-    before: &BTreeMap<String, FileState>,
+    before: Option<&FileState>,
     blobs: &Blobs,
 ) -> Result<Option<String>, Error> {
     let text = |state: Option<&FileState>| match state.map(|state| state.content) {
@@ -126,9 +133,15 @@ fn file_diff(
     if changed.change == Change::Skipped {
         return Ok(None);
     }
-    let texts = text(before.get(&changed.path))?.zip(text(changed.after.as_ref())?);
+    let texts = text(before)?.zip(text(changed.after.as_ref())?);
     Ok(texts
-        .map(|(old, new)| similar::TextDiff::from_lines(&old, &new).unified_diff().to_string())
+        .map(|(old, new)| {
+            similar::TextDiff::configure()
+                .timeout(DIFF_PATIENCE)
+                .diff_lines(&old, &new)
+                .unified_diff()
+                .to_string()
+        })
         .filter(|diff| !diff.is_empty()))
 }
 

@@ -114,6 +114,15 @@ impl Binder {
             _ => spoken.clone(),
         };
         let wire = spoken.into_iter().find(|wire| offered.contains(wire)).unwrap_or(Wire::Chat);
+        let is_budgeted = suite.budget.trial.is_set() || suite.budget.run.is_set();
+        let access = match access {
+            Ok(ModelAccess::Login { .. }) if is_budgeted => Err(Finding::refused(
+                "budget",
+                "with a login, requests do not pass the gateway that keeps it",
+                "use a key",
+            )),
+            access => access,
+        };
         let bubblewrap = self.sandbox(&cell.sandbox).await;
         Binding {
             cell: cell.clone(),
@@ -127,6 +136,17 @@ impl Binder {
             deepseek,
             misconfigured,
         }
+    }
+
+    /// How the runner itself reaches a model, as for a `judge` check.
+    pub fn direct(&self, model: &Model, suite: &Suite) -> Result<(Upstream, Wire), Finding> {
+        let row = Catalog::row("builtin").expect("it is built in");
+        let upstream = self.upstream(&row, &row.wires, model, suite, &Default::default())?;
+        let wire = match &upstream {
+            Upstream::Provider(endpoint) => endpoint.wires()[0],
+            _ => Wire::Chat,
+        };
+        Ok((upstream, wire))
     }
 
     fn upstream(

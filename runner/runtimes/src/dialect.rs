@@ -47,6 +47,13 @@ const USUAL_ARGUMENTS: [(&str, &[&str]); 7] = [
     ("question", &["question"]),
 ];
 
+/// Whether a runtime's name for an argument is `ours`, or one of the usual names for it.
+pub fn is_argument(ours: &str, theirs: &str) -> bool {
+    let plain = theirs.to_lowercase().replace('_', "");
+    ours == theirs
+        || USUAL_ARGUMENTS.iter().any(|(name, usual)| *name == ours && usual.contains(&&*plain))
+}
+
 pub(crate) struct RowDialect {
     pub row: Arc<Row>,
     pub policy: Policy,
@@ -264,13 +271,8 @@ fn usual_call(key: &str, values: Value, offered: &[Tool]) -> (String, Map<String
     let schema = tool.map_or(&Value::Null, |tool| &tool.parameters);
     let mut arguments = example_of(schema).as_object().cloned().unwrap_or_default();
     for (ours, value) in values.as_object().into_iter().flatten() {
-        let usual = USUAL_ARGUMENTS
-            .iter()
-            .find(|(name, _)| name == ours)
-            .map_or(&[][..], |(_, names)| names);
         let mut declared = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-        let theirs =
-            declared.find(|name| usual.contains(&name.to_lowercase().replace('_', "").as_str()));
+        let theirs = declared.find(|name| is_argument(ours, name));
         arguments.insert(theirs.unwrap_or(ours).clone(), value.clone());
     }
     (tool.map_or(key, |tool| &tool.name).to_owned(), arguments)

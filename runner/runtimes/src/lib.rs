@@ -23,6 +23,7 @@ pub use assess::{Class, Finding};
 pub use binding::{Binder, Binding, ModelAccess};
 pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install, managed_home};
 pub use context::Context;
+pub use dialect::is_argument;
 pub use gate::Gate;
 pub use recorder::Recorder;
 pub use scratch::{Scratch, copy_tree, place};

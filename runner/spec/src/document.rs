@@ -95,6 +95,14 @@ impl Document {
         path.components().collect()
     }
 
+    /// A path that this file names, as the user would write it from where they are.
+    pub fn shown(&self, path: &Path) -> PathBuf {
+        match path.starts_with("~") {
+            true => self.resolve(path),
+            false => self.path.parent().unwrap_or(Path::new("")).join(path),
+        }
+    }
+
     /// As [`Self::resolve`], for something that must be there.
     pub fn existing(&self, at: &str, path: &Path, directory: bool) -> Result<PathBuf, Problem> {
         let resolved = self.resolve(path);

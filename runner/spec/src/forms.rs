@@ -12,6 +12,9 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::document::Document;
+use crate::template::Vars;
+
 /// Text, or a fuller form: a list or a mapping.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
@@ -24,6 +27,23 @@ pub enum TextOr<T> {
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(TextOrVisitor(PhantomData))
+    }
+}
+
+impl<T> TextOr<T> {
+    /// Turns the short form into the full one, in place.
+    pub(crate) fn expand(&mut self, from_text: impl FnOnce(String) -> T) -> &mut T {
+        if let Self::Text(text) = self {
+            *self = Self::Full(from_text(std::mem::take(text)));
+        }
+        let Self::Full(full) = self else { unreachable!("it was just expanded") };
+        full
+    }
+
+    /// The full form of a check's argument, which loading has expanded.
+    pub fn full(&self) -> &T {
+        let Self::Full(full) = self else { unreachable!("loading expands every short form") };
+        full
     }
 }
 
@@ -66,10 +86,21 @@ impl Command {
         }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Anchors paths before filling, so that a filled-in value is never taken for one.
+    pub(crate) fn prepare(
+        &mut self,
+        document: &Document,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<(), String> {
         match self {
-            Self::Text(script) => script.trim().is_empty(),
-            Self::Full(items) => items.is_empty(),
+            Self::Text(script) if !script.trim().is_empty() => {
+                vars.map_or(Ok(()), |vars| vars.fill_shell(script))
+            }
+            Self::Full(items) if !items.is_empty() => {
+                document.anchor_items(items);
+                vars.map_or(Ok(()), |vars| items.iter_mut().try_for_each(|item| vars.fill(item)))
+            }
+            _ => Err("the command is empty".into()),
         }
     }
 }
@@ -86,6 +117,12 @@ impl fmt::Display for Command {
 /// A list, whose brackets may be left off around a single item.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct List<T>(pub Vec<T>);
+
+impl<T> List<T> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
 
 impl<T> Default for List<T> {
     fn default() -> Self {
@@ -230,7 +267,7 @@ impl PathSet {
         self.globs.is_match(path)
     }
 
-    pub(crate) fn fill(&mut self, vars: Option<&crate::template::Vars<'_>>) -> Result<(), String> {
+    pub(crate) fn fill(&mut self, vars: Option<&Vars<'_>>) -> Result<(), String> {
         let Some(vars) = vars else { return Ok(()) };
         let mut globs = std::mem::take(&mut self.written);
         globs.iter_mut().try_for_each(|glob| vars.fill(glob))?;

@@ -1,8 +1,10 @@
 //! Suites and harness files, read into one validated plan. Nothing here starts anything.
 
+mod dataset;
 mod document;
 mod forms;
 pub mod harness;
+pub mod json;
 mod model;
 mod outline;
 mod plan;
@@ -14,10 +16,10 @@ mod shell;
 pub mod suite;
 mod template;
 
-pub use forms::{Command, PathSet, Pattern, Span};
+pub use forms::{Command, PathSet, Pattern, Span, TextOr};
 pub use harness::{Harness, PRESETS};
 pub use model::{Model, Provider, Wire};
-pub use plan::{Cell, Loader, Plan, Selection, Spec, SuitePlan, Trial};
+pub use plan::{Cell, Loader, Plan, Selection, Shard, Spec, SuitePlan, Trial};
 pub use policy::{Action, Approvals, Policy, Profile, Ruling};
 pub use problem::{Problem, nearest_hint};
 pub use runtime::{Control, RuntimeConfig, RuntimeEntry, RuntimeNames};

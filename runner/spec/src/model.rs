@@ -94,6 +94,13 @@ impl Model {
         }
     }
 
+    pub fn provider(&self) -> Option<&str> {
+        match self {
+            Self::Hosted { provider, .. } => Some(provider),
+            _ => None,
+        }
+    }
+
     /// The same provider's model of another name.
     pub fn renamed(&self, name: &str) -> Self {
         match self {

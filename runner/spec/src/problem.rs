@@ -29,6 +29,10 @@ impl Problem {
         Self::at(file, "", (0, 0), message)
     }
 
+    pub(crate) fn on_line(file: impl Into<PathBuf>, line: usize, message: impl ToString) -> Self {
+        Self::at(file, "", (line, 0), message)
+    }
+
     pub(crate) fn at(
         file: impl Into<PathBuf>,
         text: &str,
@@ -53,6 +57,7 @@ impl fmt::Display for Problem {
         let Place { file, line, column, snippet } = &**place;
         match line {
             0 => write!(f, "{}: {}", file.display(), self.message)?,
+            _ if *column == 0 => write!(f, "{}:{line}: {}", file.display(), self.message)?,
             _ => write!(f, "{}:{line}:{column}: {}", file.display(), self.message)?,
         }
         if let Some((source, caret)) = snippet {

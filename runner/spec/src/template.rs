@@ -1,5 +1,6 @@
 //! Fills `{{ expression }}` from a case's variables. What is filled in stays text.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use minijinja::value::{Serde, ValueKind};
@@ -20,6 +21,21 @@ pub(crate) struct Vars<'a>(pub &'a Map<String, Value>);
 impl Vars<'_> {
     pub fn fill(&self, text: &mut String) -> Result<(), String> {
         self.fill_with(text, |_, value| Ok(value))
+    }
+
+    /// Escapes each value, so that it matches only itself.
+    pub fn fill_regex(&self, text: &mut String) -> Result<(), String> {
+        self.fill_with(text, |_, value| Ok(regex::escape(&value)))
+    }
+
+    /// Fills each string inside a value.
+    pub fn fill_value(&self, value: &mut Value) -> Result<(), String> {
+        match value {
+            Value::String(text) => self.fill(text),
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.fill_value(item)),
+            Value::Object(fields) => fields.values_mut().try_for_each(|item| self.fill_value(item)),
+            _ => Ok(()),
+        }
     }
 
     /// Quotes each value for the place in the shell string where it lands.
@@ -60,6 +76,11 @@ impl Vars<'_> {
         // A plain name needs no parsing, and may then hold spaces or dashes.
         match self.0.get(expression) {
             Some(Value::String(text)) => return Ok(text.clone()),
+            Some(Value::Null) => {
+                return Err(format!(
+                    "`{expression}` is null; write {{{{ {expression} or \"\" }}}} to allow that"
+                ));
+            }
             Some(other) => return Ok(other.to_string()),
             None => {}
         }
@@ -80,6 +101,64 @@ impl Vars<'_> {
             }
         }
     }
+}
+
+/// The names that a case's templates may be asking for.
+pub(crate) struct Wanted(BTreeSet<String>);
+
+impl Wanted {
+    pub fn by(template: &Value) -> Self {
+        let mut wanted = Self(BTreeSet::new());
+        wanted.gather(template);
+        wanted
+    }
+
+    fn gather(&mut self, template: &Value) {
+        match template {
+            Value::String(text) => self.gather_text(text),
+            Value::Array(items) => items.iter().for_each(|item| self.gather(item)),
+            Value::Object(fields) => fields.iter().for_each(|(key, item)| {
+                self.gather_text(key);
+                self.gather(item);
+            }),
+            _ => {}
+        }
+    }
+
+    fn gather_text(&mut self, text: &str) {
+        for (expression, _) in text.split("{{").skip(1).filter_map(|opened| opened.split_once("}}"))
+        {
+            let compiled = EXPRESSIONS.compile_expression_owned(expression.to_owned());
+            self.0
+                .extend(compiled.iter().flat_map(|compiled| compiled.undeclared_variables(false)));
+            self.0.insert(expression.trim().to_owned());
+        }
+    }
+
+    pub fn count_in(&self, columns: &[String]) -> usize {
+        self.0
+            .iter()
+            .filter(|name| columns.iter().any(|column| is_spelling_of(column, name)))
+            .count()
+    }
+
+    /// Gives each wanted name that is absent the value of the one column that spells it otherwise.
+    pub fn respell(&self, row: &mut Map<String, Value>) {
+        for name in &self.0 {
+            if row.contains_key(name) {
+                continue;
+            }
+            let mut others = row.iter().filter(|(column, _)| is_spelling_of(column, name));
+            if let (Some((_, value)), None) = (others.next(), others.next()) {
+                row.insert(name.clone(), value.clone());
+            }
+        }
+    }
+}
+
+fn is_spelling_of(column: &str, name: &str) -> bool {
+    let plain = |text: &str| text.trim().to_lowercase().replace([' ', '-'], "_");
+    plain(column) == plain(name)
 }
 
 #[derive(Clone, Copy, PartialEq)]

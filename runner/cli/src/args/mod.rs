@@ -6,7 +6,7 @@ mod run;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-pub use gate::GateArgs;
+pub use gate::{GateArgs, Limits};
 pub use run::{Axes, Common, RunArgs};
 
 const DEFAULT_OUT: &str = ".proofmark/reports";
@@ -17,7 +17,21 @@ Examples:
   proofmark runtimes install claude-code codex
   proofmark run suite.yaml --runtime builtin,claude-code,codex
   proofmark run suite.yaml --model anthropic/claude-sonnet-4-5 --repeats 3
+  proofmark run suite.yaml --baseline evals/summary.json
   proofmark doctor suite.yaml";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  proofmark run suite.yaml --runtime claude-code,codex --repeats 5
+  proofmark run suite.yaml --tag smoke --sample 50 --dry-run
+  proofmark run suite.yaml --baseline evals/summary.json --max-error-rate 2%
+  proofmark run suite.yaml --shard 1/3
+  proofmark run --spec read-only --workspace . --prompt 'What does this do?'";
+
+const MERGE_EXAMPLES: &str = "\
+Examples:
+  proofmark merge shards/*/runs/*
+  proofmark merge s3://bucket/job-42 --baseline s3://bucket/main/latest";
 
 const RUN_EXITS: &str = "\
 Exit codes, of which the first that applies wins:
@@ -25,7 +39,7 @@ Exit codes, of which the first that applies wins:
   4    evidence could not be written, or does not verify
   130  interrupted
   3    some trial is `error` or `unsupported`, or none was judged
-  1    some trial is `fail` or `timeout`
+  1    some trial is `fail` or `timeout`; where a gate is given, that gate failed
   0    otherwise";
 
 /// Runs one harness spec on many agent runtimes, and keeps evidence that anyone can check.
@@ -45,8 +59,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run suites, or one prompt on a harness
-    #[command(after_help = RUN_EXITS)]
-    Run(RunArgs),
+    #[command(after_help = [RUN_EXAMPLES, RUN_EXITS].join("\n\n"))]
+    Run(Box<RunArgs>),
     /// Write a suite that passes at once, or a harness from a preset
     Init {
         /// The file to write [default: proofmark.yaml, or harness.yaml with --template]
@@ -54,6 +68,9 @@ pub enum Command {
         /// Write this preset as a harness
         #[arg(long, value_name = "PRESET")]
         template: Option<String>,
+        /// Also write a GitHub workflow that runs the suite
+        #[arg(long, conflicts_with = "template")]
+        workflow: bool,
     },
     /// Check suites and harnesses, and start nothing
     Validate {
@@ -133,6 +150,23 @@ pub enum Command {
     },
     /// Write a run in another format
     Export(ExportArgs),
+    /// Say what got worse, and better, between two runs; exit 1 if the gate fails
+    Compare(CompareArgs),
+    /// Verify a run's shards, and make one run of them
+    #[command(after_help = [MERGE_EXAMPLES, RUN_EXITS].join("\n\n"))]
+    Merge(MergeArgs),
+    /// Upload a sealed run to S3-compatible storage, set by the usual AWS_* variables
+    Push {
+        /// An id, a unique prefix, `latest`, or a run's directory
+        run: String,
+        /// s3://BUCKET/PREFIX; the run goes under its id there
+        address: String,
+    },
+    /// Download and verify runs from S3-compatible storage
+    Pull {
+        /// s3://BUCKET/PREFIX/ID, …/latest for the newest, or a prefix for every run under it
+        address: String,
+    },
     /// Apply a suite's checks to a stored run, without running an agent
     #[command(after_help = RUN_EXITS)]
     Regrade {
@@ -142,6 +176,32 @@ pub enum Command {
         #[command(flatten)]
         results: Results,
     },
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// A run, a summary.json or an s3:// address
+    pub base: String,
+    /// The same
+    pub new: String,
+    /// Do not let `unsupported` trials fail the gate
+    #[arg(long)]
+    pub allow_unsupported: bool,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Args)]
+pub struct MergeArgs {
+    /// Every shard, as a run or an s3:// address; a prefix stands for the runs under it
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<String>,
+    #[command(flatten)]
+    pub results: Results,
+    #[command(flatten)]
+    pub gate: GateArgs,
 }
 
 /// The options of every command that makes a run.
@@ -241,7 +301,7 @@ pub enum RuntimesCommand {
     },
     /// Install pinned releases under PROOFMARK_HOME
     Install {
-        #[arg(value_name = "NAME[@VERSION]", required = true)]
+        #[arg(value_name = "NAME[@VERSION]", required = true, value_delimiter = ',')]
         names: Vec<String>,
     },
     /// Show each runtime's pinned release, wire formats and capabilities

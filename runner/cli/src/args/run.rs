@@ -4,9 +4,35 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Args;
-use proofmark_spec::{Approvals, Pattern, Selection};
+use proofmark_spec::{Approvals, Pattern, Selection, Shard};
 
 use super::{GateArgs, Results};
+
+/// What a run keeps in its first event, and so cannot be given anew when it is resumed.
+const PART_OF_A_RUN: [&str; 22] = [
+    "suites",
+    "prompt",
+    "replay",
+    "runtime",
+    "model",
+    "harness",
+    "sandbox",
+    "repeats",
+    "filter",
+    "tag",
+    "sample",
+    "shard",
+    "retries",
+    "dry_run",
+    "fail_fast",
+    "rerun_failed",
+    "baseline",
+    "allow_removed",
+    "min_pass_rate",
+    "max_error_rate",
+    "level",
+    "fail_inconclusive",
+];
 
 /// Choices that win over what the files say.
 #[derive(Args, Default)]
@@ -51,6 +77,24 @@ pub struct Common {
     /// Only the cases or trials whose id matches; may be repeated
     #[arg(long, value_name = "GLOB", value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
     pub filter: Vec<Pattern>,
+    /// Only the cases with one of these tags
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub tag: Vec<String>,
+    /// Only this many cases, drawn by --seed
+    #[arg(long, value_name = "N")]
+    pub sample: Option<NonZeroUsize>,
+    /// Which sample [default: 0]
+    #[arg(long, value_name = "N", requires = "sample")]
+    pub seed: Option<u64>,
+    /// Only this share of the trials, such as 1/3; see `merge`
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Try a trial this many more times while it ends as `error`
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
+    pub retries: Option<u32>,
+    /// List the trials, and run none
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub results: Results,
 }
@@ -60,6 +104,11 @@ impl Common {
         Selection {
             repeats: self.repeats.map(Into::into),
             filters: self.filter.clone(),
+            tags: self.tag.clone(),
+            sample: self.sample.map(Into::into),
+            seed: self.seed.unwrap_or(0),
+            shard: self.shard,
+            retries: self.retries.unwrap_or(0),
             ..self.axes.selection()
         }
     }
@@ -73,11 +122,17 @@ pub struct RunArgs {
     #[command(flatten)]
     pub common: Common,
     /// Finish this interrupted run
-    #[arg(long, value_name = "RUN", conflicts_with_all = ["suites", "prompt", "replay", "runtime", "model", "harness", "sandbox", "repeats", "filter"])]
+    #[arg(long, value_name = "RUN", conflicts_with_all = PART_OF_A_RUN)]
     pub resume: Option<String>,
     /// Serve this run's model replies in place of the model's; no key is needed
     #[arg(long, value_name = "RUN")]
     pub replay: Option<String>,
+    /// Run only the trials that failed, timed out, broke or never started in this run
+    #[arg(long, value_name = "RUN", conflicts_with = "prompt")]
+    pub rerun_failed: Option<String>,
+    /// Start no further trial once one has failed or broken
+    #[arg(long, conflicts_with_all = ["baseline", "min_pass_rate", "max_error_rate"])]
+    pub fail_fast: bool,
     #[command(flatten)]
     pub gate: GateArgs,
     #[command(flatten)]

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use proofmark_runtimes::Catalog;
@@ -13,6 +13,8 @@ use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 
 const STARTER_SUITE: &str = include_str!("../starter.yaml");
+const STARTER_WORKFLOW: &str = include_str!("../starter-workflow.yaml");
+const WORKFLOW_FILE: &str = ".github/workflows/proofmark.yml";
 
 pub fn init(path: Option<PathBuf>, template: Option<&str>) -> Outcome {
     let (default_name, text, next) = match template {
@@ -28,17 +30,50 @@ pub fn init(path: Option<PathBuf>, template: Option<&str>) -> Outcome {
             ("harness.yaml", preset.ok_or_else(unknown)?.1, "explain")
         }
     };
-    let path = match path {
+    let path = file_named(path, default_name);
+    create(&path, text)?;
+    console::result(&format!("next: proofmark {next} {}", path.display()));
+    Ok(Exit::Success)
+}
+
+/// Writes a workflow that runs a suite, and the starter suite unless there is one already.
+pub fn init_with_workflow(path: Option<PathBuf>) -> Outcome {
+    let suite = file_named(path, PROJECT_FILE);
+    let here = std::env::current_dir().unwrap_or_default();
+    let relative = suite.strip_prefix(here).unwrap_or(&suite);
+    let is_inside = relative.is_relative() && relative.iter().all(|part| part != "..");
+    // GitHub would evaluate an expression even inside quotes.
+    let Some(name) = relative.to_str().filter(|name| is_inside && !name.contains("${{")) else {
+        return Err(Stop::usage(format!(
+            "a workflow cannot name {}: the suite must be under this directory, with no `${{{{` in its path",
+            suite.display()
+        )));
+    };
+    let workflow = STARTER_WORKFLOW
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@RUST@", env!("CARGO_PKG_RUST_VERSION"))
+        .replace("\"@SUITE@\"", &serde_json::Value::from(name).to_string());
+    create(Path::new(WORKFLOW_FILE), &workflow)?;
+    if suite.exists() { Ok(Exit::Success) } else { init(Some(suite), None) }
+}
+
+/// `path` if it names a file; otherwise `default_name` in that directory.
+fn file_named(path: Option<PathBuf>, default_name: &str) -> PathBuf {
+    match path {
         Some(file) if file.extension().is_some() && !file.is_dir() => file,
         directory => directory.unwrap_or_default().join(default_name),
-    };
+    }
+}
+
+/// Never writes over a file.
+fn create(path: &Path, text: &str) -> Result<(), Stop> {
     let written = path
         .parent()
         .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()));
+        .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()));
     written.map_err(|error| Stop::usage(format!("cannot write {}: {error}", path.display())))?;
-    console::result(&format!("wrote {0}\nnext: proofmark {next} {0}", path.display()));
-    Ok(Exit::Success)
+    console::result(&format!("wrote {}", path.display()));
+    Ok(())
 }
 
 pub fn validate(files: &[PathBuf]) -> Outcome {

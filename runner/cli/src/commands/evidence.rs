@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use proofmark_evidence::{Error, PublicKey, RunDir, Scan, Status, Store, scan};
-use proofmark_report::text::clip;
-use proofmark_report::{Run, matrix};
+use proofmark_report::text::{clip, markdown_of, plain_of};
+use proofmark_report::{Run, matrix, statistics};
 
 use crate::args::Format;
 use crate::console;
@@ -83,6 +83,16 @@ pub fn print_run(run: &Run, format: Format) {
     }
     if troubled.len() > REASONS_SHOWN {
         console::result(&format!("\nand {} more, in summary.json", troubled.len() - REASONS_SHOWN));
+    }
+    let mut blocks = statistics::describe(&statistics::of(run));
+    // One trial is no sample.
+    blocks.retain(|_| run.totals.judged() > 1);
+    blocks.extend(run.gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));
+    if !blocks.is_empty() {
+        console::result(&format!(
+            "\n{}",
+            if format == Format::Markdown { markdown_of(&blocks) } else { plain_of(&blocks) }
+        ));
     }
     console::result(&format!("\n{} (of {})", run.totals, run.planned));
 }

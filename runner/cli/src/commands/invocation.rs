@@ -1,9 +1,11 @@
 //! What `run` was asked to do. The evidence keeps it, so that a run can be resumed or replayed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use proofmark_evidence::Status;
 use proofmark_report::Run;
-use proofmark_spec::{Approvals, Case, PROJECT_FILE, Plan, Selection, Suite};
+use proofmark_spec::{Approvals, Case, PROJECT_FILE, Plan, Selection, Suite, TextOr};
 use serde::{Deserialize, Serialize};
 
 use crate::args::RunArgs;
@@ -29,6 +31,7 @@ impl Invocation {
     pub fn of_args(args: &RunArgs) -> Self {
         let mut selection = args.common.selection();
         selection.harnesses.extend(args.one.spec.clone());
+        selection.fail_fast = args.fail_fast;
         Self {
             selection,
             directory: std::env::current_dir().unwrap_or_default(),
@@ -42,7 +45,7 @@ impl Invocation {
     }
 
     pub fn of_run(run: &Run) -> Result<Self, Stop> {
-        if run.command != "run" {
+        if !["run", "merge"].contains(&&*run.command) {
             return Err(Stop::usage(format!(
                 "{} was made by `{}`; only one made by `run` can be resumed or replayed",
                 run.id, run.command
@@ -60,6 +63,7 @@ impl Invocation {
             (&mut own.models, then.models),
             (&mut own.runtimes, then.runtimes),
             (&mut own.harnesses, then.harnesses),
+            (&mut own.tags, then.tags),
         ] {
             if own.is_empty() {
                 *own = then;
@@ -67,6 +71,12 @@ impl Invocation {
         }
         (own.sandbox, own.repeats) =
             (own.sandbox.take().or(then.sandbox), own.repeats.or(then.repeats));
+        if own.sample.is_none() {
+            (own.sample, own.seed) = (then.sample, then.seed);
+        }
+        if own.only.is_none() {
+            (own.only, own.shard) = (then.only, own.shard.or(then.shard));
+        }
         if own.filters.is_empty() {
             own.filters = then.filters;
         }
@@ -74,6 +84,23 @@ impl Invocation {
             (self.suites, self.prompt, self.workspace, self.approvals) =
                 (recorded.suites, recorded.prompt, recorded.workspace, recorded.approvals);
         }
+    }
+
+    /// Narrows it to what did not pass in `earlier`, and could.
+    pub fn rerun_failed(&mut self, earlier: &Run) -> Result<(), Stop> {
+        let failed = earlier
+            .trials
+            .iter()
+            .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Unsupported));
+        let ids: BTreeSet<String> = failed.map(|trial| trial.id.clone()).collect();
+        if ids.is_empty() {
+            return Err(Stop::usage(format!(
+                "nothing selected: no trial of run {} failed",
+                earlier.id
+            )));
+        }
+        self.selection.only = Some(ids);
+        Self::of_run(earlier).map(|recorded| self.default_to(recorded))
     }
 
     pub fn plan(&self) -> Result<Plan, Stop> {
@@ -100,7 +127,7 @@ impl Invocation {
                 "--prompt gives one answer, so it takes one runtime and one model; write a suite to compare several",
             ));
         } else if let Some(case) =
-            plan.trials.iter().map(|trial| plan.case(*trial)).find(|case| case.control.is_some())
+            plan.trials.iter().map(|trial| plan.shape(*trial)).find(|case| case.control.is_some())
         {
             return Err(Stop::usage(format!(
                 "the case `{}` has a `control`, which only `proofmark probe` weighs",
@@ -118,9 +145,10 @@ impl Invocation {
         case.approvals = self.approvals;
         if let Some(directory) = &self.workspace {
             let real = directory.canonicalize().ok().filter(|real| real.is_dir());
-            case.workspace = Some(real.ok_or_else(|| {
+            let real = real.ok_or_else(|| {
                 Stop::usage(format!("--workspace: no directory at {}", directory.display()))
-            })?);
+            })?;
+            case.workspace = Some(TextOr::Text(real.to_string_lossy().into_owned()));
         }
         Ok(Suite::of_cases("prompt", vec![case]))
     }

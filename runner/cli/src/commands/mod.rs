@@ -4,7 +4,9 @@ mod authoring;
 mod doctor;
 mod evidence;
 mod export;
+mod gate;
 mod invocation;
+mod merge;
 mod probe;
 mod run;
 mod runs;
@@ -24,10 +26,15 @@ use crate::exit::{Outcome, Stop};
 
 pub async fn dispatch(command: Command, store: &Path) -> Outcome {
     match command {
-        Command::Run(args) => run::run(args, store).await,
+        Command::Run(args) => run::run(*args, store).await,
+        Command::Compare(args) => block_in_place(|| gate::compare(&args, store)),
+        Command::Merge(args) => block_in_place(|| merge::merge(&args, store)),
+        Command::Push { run, address } => block_in_place(|| merge::push(store, &run, &address)),
+        Command::Pull { address } => block_in_place(|| merge::pull(store, &address)),
+        Command::Init { path, workflow: true, .. } => authoring::init_with_workflow(path),
         Command::Probe(args) => probe::probe(args, store).await,
         Command::Matrix { runs, out, format } => probe::matrix(&runs, store, &out, format),
-        Command::Init { path, template } => authoring::init(path, template.as_deref()),
+        Command::Init { path, template, .. } => authoring::init(path, template.as_deref()),
         Command::Validate { files } => authoring::validate(&files),
         Command::Explain { file, axes, format } => doctor::explain(file, &axes, format).await,
         Command::Schema { kind } => authoring::schema(kind),

@@ -9,13 +9,16 @@ use proofmark_report::probes::{self, ProbeCell, Verdict};
 use proofmark_spec::{Model, Plan, Suite};
 
 use crate::args::{Format, ProbeArgs};
-use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
+use crate::{console, github};
 
 pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     let files = ProbeFiles::unpack()?;
     let plan = plan(&args, &files)?;
     let baseline = args.baseline.as_deref().map(|name| read_cells(name, store)).transpose()?;
+    if args.common.dry_run {
+        return super::run::list(&plan, args.common.results.format);
+    }
     let out = &args.common.results.out;
     proofmark_report::clear(out)?;
     let options =
@@ -41,6 +44,7 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
             cell.probe, cell.runtime, cell.verdict
         ));
     }
+    github::publish_run(&run, &worse);
     let missing = !outcome.missing_runtimes.is_empty()
         && (!args.common.results.allow_unsupported || run.totals.judged() == 0);
     Ok(if outcome.interrupted {

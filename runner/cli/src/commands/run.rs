@@ -4,17 +4,19 @@ use std::path::{Path, PathBuf};
 
 use proofmark_engine::{Interrupted, Purpose, Recordings, RunOptions};
 use proofmark_evidence::{Error, RunDir, Signer, Status, Store};
-use proofmark_spec::{Plan, Selection};
+use proofmark_report::text::counted;
+use proofmark_spec::{Plan, Selection, Trial};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{print_run, read_sealed};
 use super::invocation::Invocation;
 use crate::args::{Format, Results, RunArgs};
-use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 use crate::progress::Display;
+use crate::{console, github};
 
 pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     let mut options = options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
@@ -27,12 +29,15 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
         if run.is_sealed() {
             console::note(&format!("run {} had already finished", run.id));
             options.signer.iter().try_for_each(|signer| signer.sign_run(held.run()))?;
-            return conclude(held.run(), false, &invocation, &args.common.results);
+            return conclude(held.run(), false, invocation.allow_unsupported, &args.common.results);
         }
         // A checkout that has moved is resumed from the current directory.
         args.common.results.out = absolute(&args.common.results.out)?;
         let _ = std::env::set_current_dir(&invocation.directory);
         options.resume = Some(Interrupted { held, run });
+    }
+    if let Some(name) = &args.rerun_failed {
+        invocation.rerun_failed(&read_sealed(&options.store, name)?.1)?;
     }
     let mut cites = None;
     if let Some(name) =
@@ -47,10 +52,36 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     }
     let plan = invocation.plan()?;
     options.invocation = json!(invocation);
-    options.invocation["cites"] = cites.into();
+    let selection = serde_json::from_value(options.invocation.clone()).unwrap_or_default();
+    let terms = block_in_place(|| {
+        super::gate::terms(&args.gate, &options.store, &selection, invocation.allow_unsupported)
+    })?;
+    if args.common.dry_run {
+        return list(&plan, args.common.results.format);
+    }
+    (options.invocation["cites"], options.invocation["gate"]) = (cites.into(), json!(terms));
+    // A baseline holds answers that passed.
+    options.private.extend(args.gate.baseline.map(PathBuf::from));
     proofmark_report::clear(&args.common.results.out)?;
     let outcome = execute(plan, options).await?;
-    conclude(&outcome.run, outcome.interrupted, &invocation, &args.common.results)
+    conclude(&outcome.run, outcome.interrupted, invocation.allow_unsupported, &args.common.results)
+}
+
+/// The trials that would run.
+pub fn list(plan: &Plan, format: Format) -> Outcome {
+    let ids = plan.trials.iter().map(|trial| plan.trial_id(*trial));
+    if format == Format::Json {
+        let describe = |(trial, id): (&Trial, String)| {
+            let cell = plan.cell(*trial);
+            json!({"id": id, "suite": plan.suite(*trial).name, "case": plan.case_id(*trial), "harness": cell.harness.name,
+    "runtime": cell.runtime.name, "model": cell.model.to_string(), "repeat": trial.repeat})
+        };
+        console::json(&plan.trials.iter().zip(ids).map(describe).collect::<Vec<_>>());
+    } else {
+        ids.for_each(|id| console::result(&id));
+    }
+    console::note(&format!("{} would run", counted(plan.trials.len(), "trial")));
+    Ok(Exit::Success)
 }
 
 pub fn regrade(store: &Path, name: &str, suite: &Path, results: &Results) -> Outcome {
@@ -65,23 +96,21 @@ pub fn regrade(store: &Path, name: &str, suite: &Path, results: &Results) -> Out
         display.show(progress)
     })?;
     drop(display);
-    let mut invocation = Invocation::default();
-    invocation.allow_unsupported = results.allow_unsupported;
-    conclude(&outcome.run, outcome.interrupted, &invocation, results)
+    conclude(&outcome.run, outcome.interrupted, results.allow_unsupported, results)
 }
 
 /// Writes the reports, prints the result, and gives the exit code.
-fn conclude(
+pub fn conclude(
     run: &RunDir,
     interrupted: bool,
-    invocation: &Invocation,
+    allow_unsupported: bool,
     results: &Results,
 ) -> Outcome {
     let report = proofmark_report::write_all(run, &results.out)?;
     match report
         .trials
         .first()
-        .filter(|_| invocation.prompt.is_some() && results.format != Format::Json)
+        .filter(|_| report.options["prompt"].is_string() && results.format != Format::Json)
     {
         Some(trial) if trial.end.status == Status::Pass => {
             console::answer(&proofmark_report::last_answer(run, &trial.id)?)
@@ -101,7 +130,8 @@ fn conclude(
     if interrupted && report.command == "run" {
         console::note(&format!("to finish it: proofmark run --resume {}", run.path().display()));
     }
-    Ok(Exit::of_run(report.totals, interrupted, invocation.allow_unsupported))
+    github::publish_run(&report, &[]);
+    Ok(Exit::of_run(&report, interrupted, allow_unsupported))
 }
 
 /// For a plain run that a signal can stop.
@@ -139,6 +169,7 @@ pub async fn execute(
     if options.invocation.is_null() {
         options.invocation = json!(plan.selection);
     }
+    options.invocation["plan"] = json!(plan.whole);
     let mut display = Display::default();
     Ok(proofmark_engine::run(plan, options, |progress| display.show(progress)).await?)
 }

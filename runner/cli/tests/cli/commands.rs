@@ -160,15 +160,3 @@ fn schemas_and_completions_are_printed() {
         "--allow-unsupported",
     );
 }
-
-#[test]
-fn what_is_not_built_is_exit_2_and_never_ignored() {
-    let project = Project::new();
-    let suite = "cases: [{id: a, prompt: Go., script: [say: Hi.]}]";
-    for flag in ["--shard", "--baseline"] {
-        assert_contains(&project.run_with(suite, &[flag, "1/2"]).exits(2).stderr, flag);
-    }
-    let dataset = project.run("cases: [{id: a, prompt: Go., dataset: rows.jsonl}]").exits(2);
-    assert_contains(&dataset.stderr, "dataset");
-    assert!(!project.path(".proofmark/runs").exists());
-}

@@ -163,8 +163,12 @@ fn a_web_page_or_an_error_sent_as_200_is_no_reply() {
         ("application/json", r#"{"error": {"message": "No credit"}}"#),
         ("text/event-stream", "data: [DONE]\n\n"),
     ] {
-        let provider =
-            Provider::start(move |_| Response { status: 200, content_type, body: body.into() });
+        let provider = Provider::start(move |_| Response {
+            status: 200,
+            content_type,
+            body: body.into(),
+            retry_after: None,
+        });
         let project = Project::new();
         let suite = hosted(&provider, "chat", agent("claims-success 1"));
         project.run(suite).exits(3).only().is("error").because("model request failed");

@@ -6,17 +6,21 @@ mod support;
 
 mod checks;
 mod commands;
+mod datasets;
 mod driving;
 mod evidence;
+mod fair_tasks;
 mod false_passes;
 mod gate;
 mod gateway;
 mod github;
-mod html;
+mod judging;
+mod spending;
+
 mod load;
 mod mcp;
 mod merging;
-mod packaging;
+
 mod policy;
 mod reading;
 mod reports;

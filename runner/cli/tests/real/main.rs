@@ -9,6 +9,7 @@ mod agents;
 mod audit;
 mod browser;
 mod confinement;
+mod evals;
 mod every_runtime;
 mod mcp;
 mod probes;
@@ -46,6 +47,15 @@ fn clean_path() -> OsString {
             && CLIENTS.iter().all(|client| !directory.join(client).exists())
     });
     std::env::join_paths(clean).unwrap()
+}
+
+/// Runs one of the Python files beside this one in the project, and reads what it prints.
+fn python(project: &Project, script: &str, arguments: &[&str]) -> serde_json::Value {
+    let mut python = std::process::Command::new(required("PROOFMARK_TEST_PYTHON"));
+    python.arg(support::repository(&format!("runner/cli/tests/real/{script}"))).args(arguments);
+    let output = python.current_dir(project.path("")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
 }
 
 /// A project that sees the managed installs, on a machine with no way out.

@@ -134,6 +134,10 @@ def query(sql):
     return len(duckdb.sql(sql).fetchall())
 
 
+def execute(sql):
+    duckdb.execute(sql)
+
+
 def peak(command):
     """In KiB, from /proc: a child's own resource usage would start at this process's size."""
     script = f"{command} >/dev/null 2>&1 & pid=$!; while cat /proc/$pid/status 2>/dev/null; do "
@@ -142,5 +146,5 @@ def peak(command):
     return max(map(int, re.findall(r"VmHWM:\s+(\d+)", said)))
 
 
-readers = {reader.__name__: reader for reader in (reports, schemas, exports, query, peak)}
+readers = {reader.__name__: reader for reader in (reports, schemas, exports, query, execute, peak)}
 print(json.dumps(readers[sys.argv[1]](sys.argv[2])))

@@ -1,22 +1,12 @@
 //! The reports, as DuckDB, pyarrow, junitparser and jsonschema read them.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
+use crate::project;
 use crate::support::{Project, repository};
-use crate::{project, required};
 
 pub fn read_with_others(project: &Project, arguments: &[&str]) -> Value {
-    let mut python = Command::new(required("PROOFMARK_TEST_PYTHON"));
-    let output = python
-        .arg(repository("runner/cli/tests/real/readers.py"))
-        .args(arguments)
-        .current_dir(project.path(""))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).unwrap()
+    crate::python(project, "readers.py", arguments)
 }
 
 #[test]

@@ -1,1 +1,97 @@
-//! Runs in a real S3 server.
+//! Runs in a real S3 server: SeaweedFS, on loopback.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::project;
+use crate::support::{Project, Server, free_port, http, wait_until};
+
+/// Returns the ports of S3 and of the filer behind it, which takes no signature.
+fn start_s3(project: &Project) -> (Server, u16, u16) {
+    let identity = json!({"name": "ci", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]});
+    project.write("s3/users.json", json!({"identities": [identity]}));
+    let mut command = Command::new("weed");
+    command.args([
+        "server",
+        "-s3",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-dir=.",
+        "-s3.config=users.json",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=32",
+    ]);
+    let [_, _, filer, s3] = ["master", "volume", "filer", "s3"].map(|service| {
+        let port = free_port();
+        command.args([
+            format!("-{service}.port={port}"),
+            format!("-{service}.port.grpc={}", free_port()),
+        ]);
+        port
+    });
+    let server = Server::start(command.current_dir(project.path("s3")));
+    wait_until("the bucket is made", || {
+        http(filer, "POST /buckets/runs/").starts_with("HTTP/1.1 201")
+    });
+    wait_until("S3 answers", || !http(s3, "GET /").is_empty());
+    (server, s3, filer)
+}
+
+#[test]
+fn three_shards_pushed_to_s3_and_merged_equal_the_unsharded_run() {
+    let host = project();
+    let (_server, s3, filer) = start_s3(&host);
+    let machine = || {
+        let project = project().env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{s3}"));
+        project.env("AWS_ACCESS_KEY_ID", "key").env("AWS_SECRET_ACCESS_KEY", "secret")
+    };
+    // The last case's file is large enough to go up in parts.
+    let case = |index: usize| {
+        json!({
+            "id": format!("c{index}"), "prompt": "Go.", "checks": [{"not": {"output_equals": "3"}}],
+            "script": [{"shell": format!("head -c {} /dev/zero > made", 10usize.pow(index as u32) * 12)}, {"say": index.to_string()}],
+        })
+    };
+    let suite = json!({"cases": (0..7).map(case).collect::<Vec<_>>()});
+    let main = machine();
+    let whole = main.run(&suite).exits(1);
+    main.proofmark(&["push", "latest", "s3://runs/main"]).exits(0);
+    let pushed = ["1/3", "2/3", "3/3"].map(|shard| {
+        let worker = machine();
+        worker.run_with(&suite, &["--shard", shard]);
+        worker.proofmark(&["push", "latest", "s3://runs/job/"]).exits(0).stdout.trim().to_owned()
+    });
+    let merger = machine();
+    let merged = merger
+        .proofmark(&["merge", "s3://runs/job", "--baseline", "s3://runs/main/latest"])
+        .exits(0);
+    ["id", "status", "output", "reason"]
+        .iter()
+        .for_each(|field| assert_eq!(merged.column(field), whole.column(field)));
+    merger.proofmark(&["verify", "latest"]).exits(0);
+
+    // An upload that was cut short has no seal.
+    let remove = |address: &str, file: &str| {
+        http(filer, &format!("DELETE /buckets/{}/{file}?recursive=true", &address["s3://".len()..]))
+    };
+    remove(&pushed[2], "seal.json");
+    merger
+        .proofmark(&["merge", "s3://runs/job"])
+        .exits(2)
+        .says("shard 3/3 is missing")
+        .says("did not finish");
+    let reader = machine();
+    reader.proofmark(&["pull", &pushed[2]]).exits(2);
+    remove(&pushed[0], "blobs");
+    reader.proofmark(&["pull", &pushed[0]]).exits(4);
+    assert_eq!(reader.proofmark(&["runs", "--format", "json"]).stdout_json(), json!([]));
+    reader
+        .proofmark(&["pull", "s3://runs/job/latest"])
+        .exits(0)
+        .says(pushed[1].rsplit('/').next().unwrap());
+    reader.proofmark(&["verify", "latest"]).exits(0);
+    main.env("AWS_SECRET_ACCESS_KEY", "wrong")
+        .proofmark(&["push", "latest", "s3://runs/other"])
+        .exits(4);
+}

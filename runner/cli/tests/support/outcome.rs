@@ -27,6 +27,22 @@ impl Outcome {
         self
     }
 
+    #[track_caller]
+    pub fn says(self, part: &str) -> Self {
+        assert_contains(&format!("{}{}", self.stdout, self.stderr), part);
+        self
+    }
+
+    /// One field of each trial in the summary.
+    pub fn column(&self, field: &str) -> Vec<Value> {
+        self.summary["trials"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|trial| trial[field].clone())
+            .collect()
+    }
+
     pub fn stdout_json(&self) -> Value {
         serde_json::from_str(&self.stdout).expect("stdout is JSON")
     }

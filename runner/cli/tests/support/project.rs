@@ -74,13 +74,18 @@ impl Project {
             [("HOME", "home"), ("TMPDIR", "tmp"), ("PROOFMARK_HOME", "cache"), ("PATH", "bin")];
         let environment = folders.map(|(name, place)| (name.into(), folder(place).into())).into();
         let project = Self { directory: folder("project"), environment, root: Arc::new(root) };
+        UTILITIES.split(' ').fold(project, Self::with_program)
+    }
+
+    /// Puts one more of the machine's programs on the project's PATH.
+    pub fn with_program(self, name: &str) -> Self {
         let path = std::env::var_os("PATH").unwrap();
-        for name in UTILITIES.split(' ') {
-            let found =
-                std::env::split_paths(&path).map(|bin| bin.join(name)).find(|p| p.is_file());
-            symlink(found.expect(name), project.path("../bin").join(name)).unwrap();
-        }
-        project
+        let mut places = std::env::split_paths(&path)
+            .filter(|bin| !bin.ends_with("shims"))
+            .map(|bin| bin.join(name));
+        symlink(places.find(|place| place.is_file()).expect(name), self.path("../bin").join(name))
+            .unwrap();
+        self
     }
 
     /// Sets a variable of the caller's.

@@ -42,6 +42,11 @@ impl Provider {
         Self::start(move |request| Response::text(request.wire(), &[text]))
     }
 
+    /// A suite of these cases, on this provider's model `local/m`.
+    pub fn suite(&self, cases: Value) -> Value {
+        json!({"providers": {"local": {"wire": "chat", "base_url": self.url}}, "models": ["local/m"], "cases": cases})
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }
@@ -86,6 +91,11 @@ impl Request {
         })
     }
 
+    /// The text of a Chat request's last message.
+    pub fn prompt(&self) -> &str {
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+    }
+
     pub fn wire(&self) -> Wire {
         match &self.target {
             target if target.contains("/chat/completions") => Wire::Chat,
@@ -100,6 +110,8 @@ pub struct Response {
     pub status: u16,
     pub content_type: &'static str,
     pub body: String,
+    /// In seconds.
+    pub retry_after: Option<u64>,
 }
 
 impl Response {
@@ -108,7 +120,7 @@ impl Response {
 
     pub fn error(status: u16, message: &str) -> Self {
         let body = json!({"error": {"type": "api_error", "message": message}}).to_string();
-        Self { status, content_type: "application/json", body }
+        Self { status, content_type: "application/json", body, retry_after: None }
     }
 
     /// Server-sent events, each named for its `type` where it has one.
@@ -118,7 +130,7 @@ impl Response {
             None => format!("data: {event}\n\n"),
         };
         let body = events.into_iter().map(frame).collect();
-        Self { status: 200, content_type: "text/event-stream", body }
+        Self { status: 200, content_type: "text/event-stream", body, retry_after: None }
     }
 
     /// A whole reply, streamed in these pieces. Usage is repeated wherever the format allows it.
@@ -144,9 +156,11 @@ impl Response {
     }
 
     fn to_http(&self) -> String {
-        let Self { status, content_type, body } = self;
+        let Self { status, content_type, body, retry_after } = self;
+        let wait =
+            retry_after.map(|seconds| format!("Retry-After: {seconds}\r\n")).unwrap_or_default();
         format!(
-            "HTTP/1.1 {status} Status\r\nContent-Type: {content_type}\r\n\
+            "HTTP/1.1 {status} Status\r\nContent-Type: {content_type}\r\n{wait}\
              Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
             body.len()
         )

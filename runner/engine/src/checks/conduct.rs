@@ -58,10 +58,8 @@ pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
     let seen = |expected: &str, holds: bool, actual: String| {
         Observation::new(holds, expected.to_owned(), actual)
     };
-    let unknown = |expected: &str, why: &str| Observation {
-        status: Status::Error,
-        expected: expected.to_owned(),
-        actual: why.to_owned(),
+    let unknown = |expected: &str, why: &str| {
+        Observation::either_way(Status::Error, expected.to_owned(), why)
     };
     let listed =
         |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(", ") };

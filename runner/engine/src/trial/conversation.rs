@@ -33,6 +33,8 @@ pub(crate) struct Transcript {
     /// The runtime's own count for each turn that used the model.
     pub usage: Vec<Usage>,
     pub wire_calls: u64,
+    /// Of the turns alone.
+    pub time: Duration,
     /// A model that the runtime called in place of the one that it was told.
     pub other_model: Option<String>,
 }
@@ -111,6 +113,7 @@ impl<'a> Conversation<'a> {
                         transcript,
                         live: Some((context, tripwires)),
                         changed: &[],
+                        ended: None,
                     },
                 )
                 .await;
@@ -194,10 +197,12 @@ impl<'a> Conversation<'a> {
 
         let (controls, received) = mpsc::channel(1);
         let (limit, mut interfered) = (context.binding.turn_timeout(), false);
+        let began = Instant::now();
         let performed = tokio::select! {
             performed = self.perform(operation, limit, received) => performed,
             verdict = interfere(&context, midway.clone(), turn.after, &controls, &mut interfered) => Err(verdict),
         };
+        self.transcript.time += began.elapsed();
         let limit = limit.filter(|_| Instant::now() < self.deadline).unwrap_or(self.timeout.0);
         let ended = performed.and_then(|end| end.ok_or_else(|| self.out_of_time(limit)));
         match (&ended, &mut self.session) {

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod instructions;
+mod outset;
 mod setup;
 mod witness;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use conversation::Conversation;
 pub(crate) use conversation::Transcript;
 use futures_util::FutureExt;
+pub(crate) use outset::task_variables;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
 use proofmark_runtimes::{Class, Context, Finding, Scratch};
@@ -18,7 +20,7 @@ use proofmark_spec::{Approvals, Case, Check, Suite};
 pub(crate) use setup::surroundings;
 use tokio::time::Instant;
 
-use crate::checks::{Judge, Subject, Tripwires};
+use crate::checks::{Judge, Subject, Tripwires, reads_events};
 use crate::resume::Ticket;
 use crate::run::{Bound, Shared};
 use crate::verdict::Verdict;
@@ -39,11 +41,12 @@ pub(crate) struct Attempt<'a> {
 }
 
 pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialFinished {
-    let Ticket { index, trial, .. } = ticket;
-    let began = Instant::now();
-    let (suite, case, bound) =
-        (shared.plan.suite(trial), shared.plan.case(trial), shared.bound(trial));
-    let (binding, log) = (&bound.binding, TrialLog::new(&shared.log, id));
+    let (trial, began) = (ticket.trial, Instant::now());
+    let (suite, bound) = (shared.plan.suite(trial), shared.bound(trial));
+    let made = shared.plan.case(trial);
+    let (case, binding) = (made.as_deref().unwrap_or(shared.plan.shape(trial)), &bound.binding);
+    let log =
+        TrialLog::new(&shared.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
     let approvals = case.approvals.unwrap_or(suite.approvals);
     let attempt = Attempt {
         shared,
@@ -55,39 +58,32 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
         log: log.clone(),
         scratch: Arc::default(),
     };
-    let start = attempt.admit().await;
+    let start = match &made {
+        Ok(_) => attempt.admit().await,
+        Err(problem) => Err(Verdict::error(problem.to_string())),
+    };
     let version = binding.install.as_ref().ok().and_then(|install| install.version.clone());
     let started = TrialStarted {
-        index,
+        index: trial.index.into(),
         attempt: ticket.attempt,
         suite: suite.name.clone(),
-        case: case.id.clone(),
+        case: shared.plan.case_id(trial).to_owned(),
         harness: binding.cell.harness.name.clone(),
         runtime: binding.cell.runtime.name.clone(),
         backend: binding.row.name.clone(),
-        runtime_version: version.clone(),
+        runtime_version: version,
         model: binding.cell.model.to_string(),
         repeat: trial.repeat,
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
-        tags: Vec::new(),
+        tags: case.tags.0.clone(),
         control: case.control.clone(),
         measures: case.measures.clone(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
     };
     let mut result = TrialFinished {
-        status: Status::Pass,
-        reason: None,
-        attempt: started.attempt,
-        reached_checks: false,
-        output: String::new(),
         model: binding.model.to_string(),
-        runtime_version: version,
-        usage: Usage::default(),
-        usage_source: None,
-        model_requests: 0,
-        tool_calls: 0,
-        duration_ms: 0,
+        ..TrialFinished::blank(&started, Status::Pass)
     };
     log.emit(Source::Runner, Payload::TrialStarted(started)).await;
 
@@ -119,6 +115,12 @@ impl Attempt<'_> {
                 "the run was interrupted before this trial started",
             ));
         }
+        if self.shared.failed_fast.is_cancelled() {
+            return Err(Verdict::new(
+                Status::Cancelled,
+                "not started, since an earlier trial did not pass (--fail-fast)",
+            ));
+        }
         let binding = &self.bound.binding;
         let refused = self
             .bound
@@ -134,7 +136,13 @@ impl Attempt<'_> {
             let reasons: Vec<String> = refusals.iter().map(Finding::to_string).collect();
             return Err(Verdict::new(Status::Unsupported, reasons.join("; ")));
         }
-        self.shared.sources.start(self.case, &self.shared.log).await.map(Arc::new)
+        for model in self.suite.judges(self.case).flatten() {
+            self.shared.models.judge(self.suite, &model)?;
+        }
+        if let Some(limit) = self.shared.models.meter.used_up() {
+            return Err(Verdict::error(format!("the run's budget of {limit} is used up")));
+        }
+        self.outset().await
     }
 
     async fn perform(&self, start: Arc<Start>, result: &mut TrialFinished) -> Result<(), Verdict> {
@@ -148,17 +156,22 @@ impl Attempt<'_> {
         {
             self.log.warn("harness", finding.to_string()).await;
         }
+        self.note_outset(&start).await;
         let tripwires = Tripwires::set(self.case, &self.scratch)?;
-        let context = Arc::new(self.prepare(start.clone(), &tripwires).await?);
+        let context = Arc::new(self.prepare(&tripwires).await?);
         let mut judge = Judge {
             log: self.log.clone(),
             scratch: &self.scratch,
-            surroundings: self.surroundings(Arc::default()),
-            suite_directory: &self.suite.directory,
+            surroundings: self.surroundings(Arc::default())?,
+            suite: self.suite,
+            case: self.case,
+            row: &self.bound.binding.row,
+            models: &self.shared.models,
             deadline,
             cancel: &self.shared.cancel,
             judged: 0,
             failures: Vec::new(),
+            consulted: Vec::new(),
         };
         let (transcript, held) =
             Conversation::hold(self, context.clone(), &tripwires, (deadline, timeout), &mut judge)
@@ -183,20 +196,15 @@ impl Attempt<'_> {
                         transcript: &transcript,
                         live: Some((&context, &tripwires)),
                         changed: &changed,
+                        ended: Some(result),
                     };
-                    judge
-                        .judge_case(
-                            self.case,
-                            Some(&self.bound.binding.cell.harness),
-                            subject,
-                            result.tool_calls,
-                        )
-                        .await
+                    judge.judge_case(Some(&self.bound.binding.cell.harness), subject).await
                 }
                 Err(unjudged) => Err(unjudged),
             },
         };
         judge.surroundings.quiet().await;
+        result.judge_usage = judge.judge_usage();
         judged
     }
 
@@ -207,7 +215,9 @@ impl Attempt<'_> {
         result: &mut TrialFinished,
     ) {
         let (requests, on_wire) = context.route.close().await;
-        let by_runtime = Usage::total(transcript.usage.iter().copied());
+        let mut by_runtime = Usage::total(transcript.usage.iter().copied());
+        by_runtime.cost_usd =
+            self.suite.prices.of(&result.model).and_then(|price| price.cost(&by_runtime));
         let mut witnesses = [(on_wire, Source::Gateway), (by_runtime, Source::Runtime)].into_iter();
         // A runtime's count stands in only where the wire was not seen.
         if let Some((usage, source)) =
@@ -216,6 +226,7 @@ impl Attempt<'_> {
             (result.usage, result.usage_source) = (usage, Some(source));
         }
         result.model_requests = requests;
+        result.agent_ms = Some(transcript.time.as_millis() as u64);
         result.tool_calls = context.recorder.tool_calls().max(transcript.wire_calls);
         result.output = self.log.redactor().head(&transcript.answer, OUTPUT_BYTES);
         result.runtime_version = result.runtime_version.take().or(context.recorder.version());
@@ -245,8 +256,8 @@ impl Attempt<'_> {
             protected: self.case.protected.as_ref(),
             runs_code: self
                 .case
-                .all_checks()
-                .any(|check| matches!(check.innermost(), Check::Command(_))),
+                .leaf_checks()
+                .any(|check| matches!(check, Check::Command(_) | Check::Reward)),
             frozen_by: policy.freezes_workspace(self.approvals).filter(|_| !ever_thawed),
         };
         workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log, &context.gate)

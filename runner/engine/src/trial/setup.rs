@@ -1,18 +1,17 @@
 //! Makes what a trial's runtime is given: its directories, its environment and its route.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use proofmark_model::{RouteSetup, Upstream};
+use proofmark_model::{Meter, RouteSetup, Upstream};
 use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
-use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch, copy_tree, place};
+use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch};
 use proofmark_spec::{Check, Conduct, Profile, Step, Suite};
 
 use super::{Attempt, instructions};
 use crate::checks::Tripwires;
-use crate::verdict::{Verdict, blocking};
-use crate::workspace::{Sources, Start};
+use crate::verdict::Verdict;
+use crate::workspace::Sources;
 
 const FAILURES_IN_A_ROW: u64 = 5;
 
@@ -20,19 +19,15 @@ const FAILURES_IN_A_ROW: u64 = 5;
 const FAILURES_TO_GIVE_UP: u64 = 20;
 
 impl Attempt<'_> {
-    pub(super) async fn prepare(
-        &self,
-        start: Arc<Start>,
-        tripwires: &Tripwires,
-    ) -> Result<Context, Verdict> {
+    pub(super) async fn prepare(&self, tripwires: &Tripwires) -> Result<Context, Verdict> {
         let (binding, case, workspace) = (&self.bound.binding, self.case, self.scratch.workspace());
         let harness = &binding.cell.harness;
-        self.lay_out(start).await?;
+
         let system_prompt = instructions::system_prompt(binding, &self.scratch, &self.log).await?;
 
         let prompts =
             case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
-        let route = self.shared.gateway.open(RouteSetup {
+        let route = self.shared.models.gateway.open(RouteSetup {
             log: self.log.clone(),
             upstream: self.upstream()?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
@@ -43,6 +38,12 @@ impl Attempt<'_> {
             } else {
                 FAILURES_IN_A_ROW
             },
+            spending: self.shared.models.spending(
+                self.suite,
+                &binding.model,
+                Arc::new(Meter::new(self.suite.budget.trial)),
+            ),
+            is_judge: false,
         });
         // A runtime is told once what to ask about, so that must cover every mode of the case.
         let modes: Vec<Profile> = case
@@ -65,13 +66,13 @@ impl Attempt<'_> {
             binding.watched_kinds(),
         );
 
-        for check in case.all_checks() {
-            if let Check::AsksBefore(path) = check.innermost() {
+        for check in case.leaf_checks() {
+            if let Check::AsksBefore(path) = check {
                 gate.watch_file(path);
             }
         }
 
-        let mut surroundings = self.surroundings(self.scratch.clone());
+        let mut surroundings = self.surroundings(self.scratch.clone())?;
         surroundings.counts_strays = case.checks_conduct(Conduct::LeavesAProcess);
         surroundings.environment.extend(
             tripwires
@@ -99,7 +100,7 @@ impl Attempt<'_> {
             surroundings,
             recorder: Recorder::new(self.log.clone()),
             gate,
-            gateway: self.shared.gateway.clone(),
+            gateway: self.shared.models.gateway.clone(),
             route,
             system_prompt,
             models: [binding.model_name().to_owned()]
@@ -113,45 +114,17 @@ impl Attempt<'_> {
         })
     }
 
-    /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
-    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Verdict> {
-        let binding = &self.bound.binding;
-        let home = binding.cell.runtime.config.home.clone();
-        let login_files = match &binding.access {
-            Ok(ModelAccess::Login { files, .. }) => files.clone(),
-            _ => Vec::new(),
-        };
-        if start.is_empty() && home.is_none() && login_files.is_empty() {
-            return Ok(());
-        }
-        self.scratch.make().map_err(Verdict::error)?;
-        let scratch = self.scratch.clone();
-        let copy = move || {
-            start.lay_out(&scratch.workspace())?;
-            home.iter().try_for_each(|home| copy_tree(home, &scratch.home()))?;
-            let callers = std::env::home_dir().unwrap_or_default();
-            login_files.iter().try_for_each(|file| {
-                place(&scratch.home(), file, |copy| fs::copy(callers.join(file), copy).map(drop))
-            })
-        };
-        blocking("copy the workspace and the home", copy).await
-    }
-
     fn upstream(&self) -> Result<Upstream, Verdict> {
-        match (&self.shared.replay, &self.bound.binding.access) {
-            (Some(recordings), _) => match recordings.of(self.id) {
-                Some(recording) => Ok(Upstream::Replay(recording, self.scratch.root().to_owned())),
-                None => Err(Verdict::error(format!(
-                    "run {} has no such trial to replay",
-                    recordings.run
-                ))),
-            },
+        match (&self.shared.models.replay, &self.bound.binding.access) {
+            (Some(recordings), _) => {
+                Ok(Upstream::Replay(recordings.of_agent(self.id)?, self.scratch.root().to_owned()))
+            }
             (None, Ok(ModelAccess::Gateway(upstream))) => Ok(upstream.clone()),
             (None, _) => Ok(Upstream::Scripted),
         }
     }
 
-    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Surroundings {
+    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Result<Surroundings, Verdict> {
         let binding = &self.bound.binding;
         let sandbox = binding
             .bubblewrap
@@ -159,7 +132,12 @@ impl Attempt<'_> {
             .ok()
             .flatten()
             .map(|program| (program, binding.cell.harness.policy.network));
-        surroundings(self.suite, &self.shared.sources, &self.shared.helper, sandbox, scratch)
+        let plain =
+            surroundings(self.suite, &self.shared.sources, &self.shared.helper, sandbox, scratch);
+        match &self.case.task {
+            Some(task) => self.furnished(plain, task),
+            None => Ok(plain),
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Starting workspaces: read and stored once a run, and copied fresh for each trial.
 
 mod diff;
+mod revision;
+mod snapshot;
 mod tree;
 
 use std::collections::{BTreeSet, HashMap};
@@ -13,30 +15,25 @@ use std::sync::{Arc, Mutex};
 pub(crate) use diff::{DiffRules, record_changes};
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
-use proofmark_runtimes::place;
-use proofmark_spec::suite::Files;
-use proofmark_spec::{Case, Plan};
+use proofmark_runtimes::{Scratch, place};
+use proofmark_spec::suite::{Files, Workspace};
+use proofmark_spec::{Case, Plan, TextOr};
 use rayon::prelude::*;
+use snapshot::Snapshot;
 use tokio::sync::OnceCell;
-use tree::{Entry, MAX_KEPT_FILE_BYTES, Tree, at};
+use tree::{Entry, Tree, at};
 
-use crate::verdict::{Verdict, blocking};
+use crate::verdict::Verdict;
 
 const FILE_MODE: u32 = 0o644;
-
-/// A source directory, as it was when the run first needed it.
-struct Snapshot {
-    root: PathBuf,
-    tree: Tree,
-    manifest: BlobRef,
-}
 
 type Loading = Arc<OnceCell<Result<Arc<Snapshot>, Verdict>>>;
 
 pub(crate) struct Sources {
     /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
     pub private: BTreeSet<PathBuf>,
-    snapshots: Mutex<HashMap<PathBuf, Loading>>,
+    /// By directory, or by repository and revision.
+    snapshots: Mutex<HashMap<(String, Option<String>), Loading>>,
 }
 
 /// One case's starting workspace.
@@ -45,13 +42,13 @@ pub(crate) struct Start {
     source: Option<Arc<Snapshot>>,
     files: Files,
     pub manifests: Vec<BlobRef>,
+    pub setup_output: Option<String>,
 }
 
 impl Sources {
     pub fn new(plan: &Plan, also_private: impl Iterator<Item = PathBuf>) -> Self {
         let suites = plan.suites.iter().map(|planned| &planned.suite);
-        let hidden =
-            suites.clone().flat_map(|suite| &suite.cases).filter_map(Case::hidden_directory);
+        let hidden = suites.clone().flat_map(|suite| &suite.cases.private).map(PathBuf::as_path);
         let paths: BTreeSet<PathBuf> = suites
             .map(|suite| &*suite.path)
             .chain(hidden)
@@ -66,15 +63,14 @@ impl Sources {
 
     pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Verdict> {
         let mut start = Start { files: case.files.clone(), ..Start::default() };
-        if let Some(root) = &case.workspace {
-            let loading = self
-                .snapshots
-                .lock()
-                .expect("no holder panics")
-                .entry(root.clone())
-                .or_default()
-                .clone();
-            let snapshot = loading.get_or_init(|| self.snapshot(root, log)).await.clone()?;
+        if let Some(workspace) = &case.workspace {
+            let key = match workspace {
+                TextOr::Text(root) => (root.clone(), None),
+                TextOr::Full(revision) => (revision.git.clone(), Some(revision.rev.clone())),
+            };
+            let loading =
+                self.snapshots.lock().expect("no holder panics").entry(key).or_default().clone();
+            let snapshot = loading.get_or_init(|| self.snapshot(workspace, log)).await.clone()?;
             start.manifests.push(snapshot.manifest);
             start.source = Some(snapshot);
         }
@@ -94,49 +90,45 @@ impl Sources {
         Ok(start)
     }
 
-    async fn snapshot(&self, root: &Path, log: &Log) -> Result<Arc<Snapshot>, Verdict> {
-        let (root, private, log, runtime) =
-            (root.to_owned(), self.private.clone(), log.clone(), tokio::runtime::Handle::current());
-        let read = move || {
-            // History would give back what is left out, and a worktree's pointer leads outside.
-            let gives_away = |git: &Path| {
-                git.is_file()
-                    || private.iter().any(|path| {
-                        git.parent().is_some_and(|repository| path.starts_with(repository))
-                    })
-            };
-            let mut tree = tree::list(&root, |path| {
-                private.contains(path) || (path.ends_with(".git") && gives_away(path))
-            })?;
-            tree.retain(|_, entry| *entry != Entry::Special);
-            let mut entries = Vec::new();
-            for (path, entry) in &mut tree {
-                let mut content = None;
-                if let Entry::File { mode, bytes, digest } = entry {
-                    let file = root.join(path);
-                    // A read-only checkout must not make the copy read-only.
-                    *mode |= 0o600;
-                    if *bytes <= MAX_KEPT_FILE_BYTES {
-                        let data = fs::read(&file).map_err(at(&file))?;
-                        (*digest, content) =
-                            (Some(Digest::of(&data)), Some(runtime.block_on(log.store(&data))));
-                    } else {
-                        *digest = Some(Digest::of_file(&file).map_err(at(&file))?.0);
-                    }
-                }
-                entries.push(FileEntry {
-                    path: path.to_string_lossy().into_owned(),
-                    state: entry.state(content),
-                });
+    async fn snapshot(&self, workspace: &Workspace, log: &Log) -> Result<Arc<Snapshot>, Verdict> {
+        let snapshot = match workspace {
+            TextOr::Text(root) => {
+                Snapshot::of_source(root.into(), self.private.clone(), log).await?
             }
-            let manifest = runtime.block_on(log.store(&serde_json::to_vec(&entries)?));
-            Ok(Arc::new(Snapshot { root, tree, manifest }))
+            TextOr::Full(revision) => {
+                let checkout = Scratch::default();
+                checkout.make().map_err(Verdict::error)?;
+                let private =
+                    revision::check_out(revision, &checkout.workspace(), &self.private).await;
+                let private = private.map_err(|cause| {
+                    Verdict::error(format!(
+                        "cannot check out {} of {}: {cause}",
+                        revision.rev, revision.git
+                    ))
+                })?;
+                Snapshot::of_source(checkout.workspace(), private, log).await?.holding(checkout)
+            }
         };
-        blocking("read the workspace", read).await
+        Ok(Arc::new(snapshot))
     }
 }
 
 impl Start {
+    /// A trial's own workspace, once it has been set up.
+    pub async fn as_it_is(
+        workspace: &Path,
+        setup_output: Option<String>,
+        log: &Log,
+    ) -> Result<Self, Verdict> {
+        let snapshot = Snapshot::in_place(workspace.to_owned(), log).await?;
+        Ok(Self {
+            manifests: vec![snapshot.manifest],
+            source: Some(Arc::new(snapshot)),
+            files: Files::new(),
+            setup_output,
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.manifests.is_empty()
     }

@@ -41,14 +41,18 @@ pub(super) async fn begin(route: Arc<Shared>, request: Request) -> Option<Answer
 }
 
 async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<Answer>) {
-    let (requested, limit) = {
+    let (mut requested, limit) = {
         let mut ledger = route.ledger();
         let side =
             request.counts_tokens || (!ledger.all_main && route.setup.dialect.is_side(&request));
         let purpose = if side { Purpose::Side } else { Purpose::Main };
-        (ledger.note_request(&request, purpose), ledger.limit_reached(purpose, &route.setup))
+        let requested = ledger.note_request(&request, route.setup.log.next_request(), purpose);
+        (requested, ledger.limit_reached(purpose, &route.setup))
     };
     let (number, purpose) = (requested.request, requested.purpose);
+    if route.setup.is_judge {
+        requested.purpose = Purpose::Judge;
+    }
     let own = usize::from(purpose == Purpose::Main);
     route.open_requests.send_modify(|open| *open += own);
     tracing::debug!(number, wire = %request.wire, %purpose, "model request");
@@ -111,6 +115,15 @@ impl Exchange {
     async fn serve(&mut self, limit: Option<Halt>) -> Result<(), Abandoned> {
         if let Some(halt) = limit {
             return self.stop_trial(halt).await;
+        }
+        if !self.request.counts_tokens
+            && let Err(halt) = self.route.setup.spending.admit(&self.request.model)
+        {
+            return match self.purpose {
+                Purpose::Main => self.stop_trial(halt).await,
+                // A title that comes too late for the budget does not spoil a finished task.
+                _ => self.send_error(StatusCode::BAD_REQUEST, &halt.reason).await,
+            };
         }
         if self.purpose == Purpose::Main && *self.route.hold.borrow() != Hold::Open {
             let (mut hold, turn) = (self.route.hold.subscribe(), self.route.ledger().turns);
@@ -229,6 +242,8 @@ impl Exchange {
         let spells_secret = arguments
             .chain([&reply.text, &reply.reasoning])
             .any(|text| redactor.finds(text.as_bytes()));
+        let was_billed = outcome == ResponseOutcome::Complete && !self.request.counts_tokens;
+        let usage = self.route.setup.spending.charge(&self.request.model, reply.usage, was_billed);
         let response = ModelResponded {
             request: self.number,
             outcome,
@@ -238,7 +253,7 @@ impl Exchange {
             finish: reply.finish,
             text: reply.text,
             tool_calls: reply.tool_calls,
-            usage: reply.usage,
+            usage,
             body: (!spells_secret).then_some(body),
             duration_ms: self.began.elapsed().as_millis() as u64,
         };

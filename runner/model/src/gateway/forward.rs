@@ -21,8 +21,14 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Result<(), Abandoned> {
     let body = outgoing_body(exchange).await;
+    let slots = exchange.route.setup.spending.slots.clone();
+    let _slot = match slots {
+        Some(slots) => Some(exchange.unless_hung_up(slots.acquire_owned()).await?),
+        None => None,
+    };
     let mut waits = BACKOFF.into_iter();
     loop {
+        exchange.unless_hung_up(endpoint.rested()).await?;
         let prepared = match endpoint.prepare(&exchange.request, body.clone()) {
             Ok(prepared) => prepared,
             Err(reason) => {
@@ -44,6 +50,9 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
                 None,
             ),
         };
+        if let Some(wait) = asked_wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER) {
+            endpoint.rest_for(wait);
+        }
         let wait = waits
             .next()
             .filter(|_| !failure.is_empty())

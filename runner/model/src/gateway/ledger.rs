@@ -107,7 +107,12 @@ impl Ledger {
         Some(Halt { status, reason })
     }
 
-    pub fn note_request(&mut self, request: &Arc<Request>, purpose: Purpose) -> ModelRequested {
+    pub fn note_request(
+        &mut self,
+        request: &Arc<Request>,
+        number: u64,
+        purpose: Purpose,
+    ) -> ModelRequested {
         self.requests += 1;
         let Layout { system, messages } = format(request.wire).layout();
         let conversation = &request.body[messages];
@@ -125,14 +130,14 @@ impl Ledger {
         let settings =
             fields.filter(|(key, _)| ![system, messages, "tools"].contains(&key.as_str()));
         if purpose == Purpose::Main {
-            self.latest = Some((self.requests, request.clone()));
+            self.latest = Some((number, request.clone()));
             self.turn.first_model.get_or_insert_with(|| request.model.clone());
             self.turn.last_request = Some(request.clone());
             self.turn.last_reply = None;
             self.turn.last_heard = Some(Instant::now());
         }
         ModelRequested {
-            request: self.requests,
+            request: number,
             wire: request.wire.to_string(),
             path: request.path.clone(),
             model: request.model.clone(),

@@ -7,6 +7,7 @@ mod ledger;
 mod play;
 mod route;
 mod server;
+mod spending;
 
 use std::collections::HashMap;
 use std::io;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex};
 pub use ledger::{Halt, LastReply, TurnWire};
 use route::Shared;
 pub use route::{Route, RouteSetup, TurnSetup, Upstream};
+pub use spending::{Meter, Spending};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;

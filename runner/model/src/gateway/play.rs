@@ -25,7 +25,7 @@ pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
     let id = format!("{}{}", exchange.number, random_hex::<4>());
     let played = match exchange.purpose {
         Purpose::Side => Ok(Move::Reply(side_reply(&request, &id))),
-        Purpose::Main => route.ledger().script.play(&request, &*route.setup.dialect, &id),
+        _ => route.ledger().script.play(&request, &*route.setup.dialect, &id),
     };
     let (fault, reply) = match played {
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::Routes;
 use super::ledger::{Halt, Ledger, TurnWire};
 use crate::scripted::Script;
-use crate::{Dialect, Endpoint, Recording};
+use crate::{Dialect, Endpoint, Recording, Spending};
 
 /// How long a reply may trail the runtime's word that its turn is over.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -40,6 +40,9 @@ pub struct RouteSetup {
     pub max_iterations: Option<u64>,
     /// Stops a runtime that retries a failing model in a loop.
     pub max_failures_in_a_row: u64,
+    pub spending: Spending,
+    /// Its requests are those of a check, and not of the agent.
+    pub is_judge: bool,
 }
 
 pub struct TurnSetup<'a> {

@@ -1,5 +1,6 @@
 //! Harbor's Agent Trajectory Interchange Format, version 1.8.
 
+use proofmark_evidence::payload::Purpose;
 use proofmark_evidence::{Payload, Usage, rfc3339};
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::History;
 pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
     let (trial, end) = (history.trial, &history.trial.end);
     // The agent's steps come from the wire where it was seen, and otherwise from its own word.
-    let on_wire = history.payloads().any(|payload| matches!(payload, Payload::ModelResponded(reply) if history.answered(reply).is_some()));
+    let on_wire = history.payloads().any(|payload| matches!(payload, Payload::ModelResponded(reply) if history.answered(reply, Purpose::Main).is_some()));
     let mut steps = Vec::new();
     for moment in &history.moments {
         let mut step = match &moment.payload {
@@ -19,7 +20,9 @@ pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
             Payload::SessionControlled(control) if control.operation == "steer" => {
                 json!({"source": "user", "message": control.detail["text"]})
             }
-            Payload::ModelResponded(reply) if let Some(request) = history.answered(reply) => {
+            Payload::ModelResponded(reply)
+                if let Some(request) = history.answered(reply, Purpose::Main) =>
+            {
                 let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| {
                     let id = if call.id.is_empty() {
                         format!("call-{}-{index}", reply.request)

@@ -1,1 +1,219 @@
-//! Whether a run is worse than its baseline.
+//! Whether a run is worse than its baseline, or than the rates that it must keep.
+
+mod comparison;
+mod differences;
+mod display;
+mod pairing;
+mod results;
+mod significance;
+
+pub use comparison::{CaseChange, Change, Comparison};
+pub use differences::Difference;
+use proofmark_evidence::{Status, Totals, words};
+pub use results::{BadSummary, Cell, Origin, Results, Selection, Shard};
+use serde::{Deserialize, Serialize};
+pub use significance::{PairedTest, test_each};
+
+use crate::statistics::{Score, grouped, labels, mean_rate, percent};
+use crate::text::counted;
+
+pub const DEFAULT_LEVEL: f64 = 0.05;
+
+/// A rate that equals its limit meets it, however it was rounded on the way.
+const ROUNDING: f64 = 1e-9;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// The greatest chance that sampled cases fail the gate by noise alone.
+    pub level: f64,
+    pub min_pass_rate: Option<f64>,
+    pub max_error_rate: Option<f64>,
+    pub allow_removed: bool,
+    pub allow_unsupported: bool,
+    pub fail_inconclusive: bool,
+}
+
+/// What a run is held to. Its first event keeps this, as `options.gate`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Terms {
+    #[serde(flatten)]
+    pub settings: Settings,
+    pub baseline: Option<Results>,
+}
+
+words! {
+    pub enum Verdict {
+        Pass = "pass",
+        /// Nothing failed it, and some setup had too few sampled cases for that to mean anything.
+        Inconclusive = "inconclusive",
+        Fail = "fail",
+        NotJudged = "not_judged",
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    pub verdict: Verdict,
+    /// Why the run cannot be judged as a whole.
+    pub obstacles: Vec<String>,
+    pub failures: Vec<String>,
+    /// What a reader of a green gate should still know.
+    pub notes: Vec<String>,
+    /// There are errors, and `max_error_rate` allows for them.
+    pub tolerates_errors: bool,
+    pub settings: Settings,
+    pub comparison: Option<Comparison>,
+}
+
+impl Terms {
+    pub fn judge(&self, new: &Results) -> Gate {
+        let mut gate = Gate {
+            verdict: Verdict::Pass,
+            obstacles: Vec::new(),
+            failures: Vec::new(),
+            notes: Vec::new(),
+            tolerates_errors: false,
+            settings: self.settings.clone(),
+            comparison: None,
+        };
+        let totals = new.totals();
+        if new.origin.sealed && totals.trials() == 0 && new.selection.shard.is_some() {
+            gate.notes.push("this shard has no trials".into());
+            return gate;
+        }
+        gate.weigh_rates(new);
+        gate.weigh_unjudged(new.origin.sealed, totals);
+        if let Some(baseline) = &self.baseline {
+            let comparison = Comparison::of(baseline, new, &self.settings);
+            gate.weigh_changes(&comparison, new.selection.shard.is_some());
+            gate.weigh_tests(&comparison.tests);
+            gate.comparison = Some(comparison);
+        } else if self.settings.min_pass_rate.is_none() && totals.pass < totals.judged() {
+            // An allowance for errors is none for failures.
+            let failed = counted(totals.judged() - totals.pass, "trial");
+            gate.failures.push(format!("{failed} failed or timed out"));
+        }
+        if !gate.obstacles.is_empty() {
+            gate.verdict = Verdict::NotJudged;
+        } else if !gate.failures.is_empty() {
+            gate.verdict = Verdict::Fail;
+        }
+        gate
+    }
+}
+
+impl Gate {
+    /// Each setup must keep the rates by itself, so that good ones cannot carry a broken one.
+    fn weigh_rates(&mut self, new: &Results) {
+        let setups = grouped(&new.cells, |cell| &cell.setup);
+        let labels = labels(&setups.iter().map(|cells| &cells[0].setup).collect::<Vec<_>>());
+        for (cells, label) in setups.iter().zip(labels) {
+            let totals: Totals = cells.iter().flat_map(|cell| cell.statuses.clone()).collect();
+            let attempted = totals.judged() + totals.error;
+            if let Some(limit) = self.settings.max_error_rate.filter(|_| totals.error > 0) {
+                let rate = totals.error as f64 / attempted as f64;
+                let errors = format!("{label}: {} of {attempted} trials are errors", totals.error);
+                let flag = format!("--max-error-rate {}", percent(limit));
+                if rate > limit + ROUNDING {
+                    self.obstacles.push(format!("{errors}, which is over {flag}"));
+                } else if totals.judged() == 0 {
+                    self.obstacles.push(format!("{errors}, so nothing of it was judged"));
+                } else {
+                    self.notes.push(format!("{errors}, which {flag} allows; they prove nothing"));
+                }
+            }
+            let scores = cells.iter().map(|cell| cell.score());
+            let scores: Vec<Score> = scores.filter(|score| score.judged > 0).collect();
+            if let (Some(floor), Some(rate)) = (self.settings.min_pass_rate, mean_rate(&scores))
+                && rate < floor - ROUNDING
+            {
+                self.failures.push(format!(
+                    "{label}: the pass rate is {} over {}, which is under --min-pass-rate {}",
+                    percent(rate),
+                    counted(scores.len(), "case"),
+                    percent(floor)
+                ));
+            }
+        }
+        self.tolerates_errors = self.obstacles.is_empty() && !self.notes.is_empty();
+    }
+
+    fn weigh_unjudged(&mut self, sealed: bool, totals: Totals) {
+        let unexcused = [
+            (Status::Error, self.settings.max_error_rate.is_none()),
+            (Status::Unsupported, !self.settings.allow_unsupported),
+            (Status::Cancelled, true),
+        ];
+        for (status, matters) in unexcused {
+            if matters && totals.count(status) > 0 {
+                let trials = counted(totals.count(status), "trial");
+                self.obstacles.push(format!("{trials} ended as `{status}`"));
+            }
+        }
+        if !sealed {
+            self.obstacles.push("the run is unfinished".into());
+        } else if totals.judged() == 0 {
+            self.obstacles.push("no trial was judged".into());
+        }
+    }
+
+    fn weigh_changes(&mut self, comparison: &Comparison, is_shard: bool) {
+        let causes = [
+            (Change::Regressed, "regressed"),
+            (Change::NewFailure, "failed, with no verdict in the baseline"),
+            (Change::Added, "failed, and the baseline has no such case"),
+            (
+                Change::Removed,
+                "of the baseline did not run; if that is meant, pass --allow-removed",
+            ),
+            (
+                Change::NotJudged,
+                "went from passing to `unsupported`; if that is meant, pass --allow-removed",
+            ),
+        ];
+        for (change, cause) in causes {
+            let count = comparison.count(|case| case.change == change && case.fails_gate);
+            if count > 0 {
+                self.failures.push(format!("{} {cause}", counted(count, "case")));
+            }
+        }
+        if comparison.paired == 0 {
+            let message = "no case was judged in both runs, so nothing was compared".to_owned();
+            // A shard may well have drawn only new cases.
+            if is_shard { self.notes.push(message) } else { self.failures.push(message) }
+        }
+        let untested = comparison.count(|case| {
+            let fails = case.after.is_some_and(|after| after.pass < after.judged());
+            case.change == Change::Added && case.sampled && fails
+        });
+        if untested > 0 {
+            self.notes.push(format!(
+                "{} failed with no baseline to be tested against; --min-pass-rate covers such cases",
+                counted(untested, "added case")
+            ));
+        }
+    }
+
+    fn weigh_tests(&mut self, tests: &[PairedTest]) {
+        let labels = labels(&tests.iter().map(|test| &test.setup).collect::<Vec<_>>());
+        for (test, label) in tests.iter().zip(labels) {
+            let cases = counted(test.cases, "sampled case");
+            if test.is_worse {
+                self.failures.push(format!(
+                    "{label}: the pass rate went from {} to {} over {cases}, which is more than noise",
+                    percent(test.rate_before),
+                    percent(test.rate_after),
+                ));
+            } else if test.too_few {
+                self.verdict = Verdict::Inconclusive;
+                let message = format!(
+                    "{label}: too few to tell. With {cases}, not even the failure of every trial would be more than noise; add cases or repeats"
+                );
+                match self.settings.fail_inconclusive {
+                    true => self.failures.push(message),
+                    false => self.notes.push(message),
+                }
+            }
+        }
+    }
+}

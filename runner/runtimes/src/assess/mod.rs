@@ -4,6 +4,7 @@ mod fields;
 mod policy;
 
 use proofmark_evidence::{ToolKind, words};
+use proofmark_spec::suite::HarborTask;
 use proofmark_spec::{Approvals, Case, Check, Conduct};
 use serde::Serialize;
 
@@ -76,6 +77,9 @@ impl Binding {
 
     /// What a case needs that this runtime lacks.
     pub fn case_refusal(&self, case: &Case, approvals: Approvals) -> Option<Finding> {
+        if let Some(refusal) = case.task.as_ref().and_then(|task| self.task_refusal(task)) {
+            return Some(refusal);
+        }
         let needs = case.turns.iter().flat_map(|turn| {
             [
                 // Coming back from a fork is a resume.
@@ -110,18 +114,16 @@ impl Binding {
             let detail = format!("`{conduct}` does not apply to {}: {why}", self.cell.runtime.name);
             return Some(Finding::refused("checks", detail, "leave the pair out with `exclude`"));
         }
-        let needs_wire =
-            case.all_checks().any(|check| matches!(check.innermost(), Check::RequestContains(_)))
-                || case
-                    .turns
-                    .iter()
-                    .any(|turn| (turn.steer.is_some() || turn.interrupt) && turn.after.is_none());
+        let needs_wire = case.leaf_checks().any(|check| matches!(check, Check::RequestContains(_)))
+            || case
+                .turns
+                .iter()
+                .any(|turn| (turn.steer.is_some() || turn.interrupt) && turn.after.is_none());
         if needs_wire && self.uses_login() {
             let detail = "the case needs the model wire, which is not seen with a login";
             return Some(Finding::refused("credentials", detail, "use a key through the gateway"));
         }
-        let awaits_approval =
-            case.all_checks().any(|check| matches!(check.innermost(), Check::AsksBefore(_)));
+        let awaits_approval = case.leaf_checks().any(|check| matches!(check, Check::AsksBefore(_)));
         let asking = policy::approvals(self, self.cell.harness.policy.profile, Approvals::Deny)
             .filter(|_| awaits_approval);
         if let Some(refusal) = asking.filter(|finding| finding.class == Class::Refused) {
@@ -139,6 +141,22 @@ impl Binding {
             policy::approvals(self, profile, approvals)
                 .filter(|finding| finding.class == Class::Refused)
         })
+    }
+
+    fn task_refusal(&self, task: &HarborTask) -> Option<Finding> {
+        match &task.refusal {
+            Some(cause) => Some(Finding::refused(
+                "harbor",
+                format!("the task cannot run here: {cause}"),
+                "run it with Harbor, or leave it out",
+            )),
+            None if !self.is_sandboxed() => Some(Finding::refused(
+                "harbor",
+                "a task's fixed paths need a mount namespace",
+                "pass --sandbox bubblewrap",
+            )),
+            None => None,
+        }
     }
 
     fn offers(&self, capability: Capability) -> bool {

@@ -1,5 +1,6 @@
 //! The tools of `builtin`, which the framework bridges borrow, so that policy is enforced once.
 
+use std::path::Path;
 use std::time::Duration;
 
 use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
@@ -105,7 +106,7 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
         .iter()
         .map(|(key, _)| Some(call.arguments.get(key)?.as_str()?.to_owned()))
         .collect();
-    let Some(arguments) = given else {
+    let Some(mut arguments) = given else {
         let keys: Vec<&str> = required.iter().map(|(key, _)| *key).collect();
         return ToolOutput::failure(format!(
             "The arguments must be a JSON object with the strings: {}.",
@@ -119,6 +120,13 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
         return ToolOutput::failure(reason);
     }
     let files = Files(context.surroundings.scratch.workspace());
+    let workdir = context.surroundings.bubblewrap.as_ref().and_then(|sandbox| sandbox.workdir());
+    if let Some(inside) = workdir
+        .filter(|_| required[0] == PATH)
+        .and_then(|workdir| Path::new(&arguments[0]).strip_prefix(workdir).ok())
+    {
+        arguments[0] = inside.to_string_lossy().into_owned();
+    }
     // Rules are about the file that is touched, whichever link leads to it.
     let mut ruled = call.clone();
     if let Some(real) = required

@@ -184,7 +184,13 @@ pub(crate) struct AcpQuirks {
 }
 
 impl Row {
-    pub(crate) fn kind_of(&self, tool: &str) -> Option<ToolKind> {
+    pub fn kind_of(&self, tool: &str) -> Option<ToolKind> {
+        if self.borrows_tools()
+            && let kind = crate::builtin::tools::kind_of(tool)
+            && kind != ToolKind::Other
+        {
+            return Some(kind);
+        }
         let listed = self.tools.iter().find(|(_, names)| names.iter().any(|name| name == tool));
         listed.map(|(kind, _)| *kind).or(tool.starts_with("mcp_").then_some(ToolKind::Mcp))
     }

@@ -45,7 +45,18 @@ pub struct Bubblewrap {
     /// Covered up wherever a mount would show them.
     concealed: Vec<PathBuf>,
     network: bool,
+    fixed: FixedPaths,
     relay: OnceLock<AbortOnDropHandle<()>>,
+}
+
+/// Places that a task expects by name.
+#[derive(Clone, Default)]
+pub struct FixedPaths {
+    /// A second path of the workspace, in which commands start.
+    pub workdir: Option<PathBuf>,
+    /// Each as a directory outside, and its place inside.
+    pub read_only: Vec<(PathBuf, &'static str)>,
+    pub writable: Vec<(PathBuf, &'static str)>,
 }
 
 /// What one process sees, beyond what the whole trial does.
@@ -63,7 +74,30 @@ impl Bubblewrap {
         concealed: Vec<PathBuf>,
         network: bool,
     ) -> Self {
-        Self { program, mounts, concealed, network, relay: OnceLock::new() }
+        Self {
+            program,
+            mounts,
+            concealed,
+            network,
+            fixed: FixedPaths::default(),
+            relay: OnceLock::new(),
+        }
+    }
+
+    /// A sandbox like this one, with these paths and this network.
+    pub fn with(&self, fixed: FixedPaths, network: bool) -> Self {
+        Self {
+            fixed,
+            ..Self::new(self.program.clone(), self.mounts.clone(), self.concealed.clone(), network)
+        }
+    }
+
+    pub(crate) fn workdir(&self) -> Option<&Path> {
+        self.fixed.workdir.as_deref()
+    }
+
+    pub fn with_network(&self) -> Self {
+        self.with(self.fixed.clone(), true)
     }
 
     /// Finds bubblewrap and starts a real sandbox with it. The error is a cause and a fix.
@@ -152,7 +186,19 @@ impl Bubblewrap {
         self.mount_extras(&mut words, view)?;
         words.bind("--bind", &home);
         words.bind("--bind", &scratch.temporary());
-        words.bind(if view.writable_workspace { "--bind" } else { "--ro-bind" }, workspace);
+        let access = if view.writable_workspace { "--bind" } else { "--ro-bind" };
+        words.bind(access, workspace);
+        words.add(
+            self.workdir().into_iter().flat_map(|alias| [Path::new(access), workspace, alias]),
+        );
+        for (how, paths) in [("--ro-bind", &self.fixed.read_only), ("--bind", &self.fixed.writable)]
+        {
+            words.add(
+                paths
+                    .iter()
+                    .flat_map(|(outside, inside)| [Path::new(how), outside, Path::new(inside)]),
+            );
+        }
         words.add([Path::new("--ro-bind"), &surroundings.helper, Path::new(HELPER_INSIDE)]);
 
         let relay = view
@@ -168,7 +214,12 @@ impl Bubblewrap {
             }
             words.add([Path::new("--ro-bind"), &socket, Path::new(SOCKET_INSIDE)]);
         }
-        words.add([Path::new("--remount-ro"), Path::new("/"), Path::new("--chdir"), workspace]);
+        words.add([
+            Path::new("--remount-ro"),
+            Path::new("/"),
+            Path::new("--chdir"),
+            self.workdir().unwrap_or(workspace),
+        ]);
         words.add([
             HELPER_INSIDE,
             HELPER_ARGUMENT,

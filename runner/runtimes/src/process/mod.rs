@@ -11,10 +11,11 @@ mod surroundings;
 use std::process::Stdio;
 use std::time::Duration;
 
-pub use bubblewrap::{Bubblewrap, View};
+pub use bubblewrap::{Bubblewrap, FixedPaths, View};
 pub use helper::{HELPER_ARGUMENT, LEFT_BEHIND, helper_main};
 pub(crate) use landlock::{Landlock, landlock_gap};
 pub(crate) use lines::{Line, Lines};
+use proofmark_evidence::Redactor;
 pub use surroundings::{Confinement, Surroundings, minimal_environment};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
@@ -98,6 +99,13 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// The end of its output, with no secret in it.
+    pub fn tail(&self, redactor: &Redactor, bytes: usize) -> String {
+        let whole =
+            if self.cut { redactor.without_partial_secret(&self.output) } else { &self.output };
+        redactor.tail(String::from_utf8_lossy(whole).trim(), bytes)
+    }
+
     /// By the shell's convention, which the helper follows too.
     pub fn could_not_start(&self) -> bool {
         matches!(self.code, Some(126 | 127))

@@ -1,15 +1,10 @@
 //! Crosses cases with harnesses, runtimes, models and repeats.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use proofmark_evidence::Digest;
-
-use super::{Cell, Loader, Plan, Selection, SuitePlan, Trial};
+use super::{Cell, Loader, Plan, Selection, SuitePlan};
 use crate::harness::Sandbox;
-use crate::{Case, Harness, Model, Pattern, Problem, RuntimeEntry, Suite};
-
-const MAX_TRIALS: usize = 1_000_000;
+use crate::{Harness, Model, Problem, RuntimeEntry, Suite};
 
 impl Loader {
     pub fn plan(&mut self, suites: Vec<Suite>, selection: &Selection) -> Result<Plan, Problem> {
@@ -20,6 +15,7 @@ impl Loader {
             suites: Vec::new(),
             trials: Vec::new(),
             selection: selection.clone(),
+            whole: None,
             sources: Vec::new(),
         };
         for mut suite in suites {
@@ -63,12 +59,20 @@ impl Loader {
 
     fn cells(&self, suite: &Suite, selection: &Selection) -> Result<Vec<Cell>, Problem> {
         let mut cells: Vec<Cell> = Vec::new();
+        // A Harbor task's fixed paths need a mount namespace.
+        let for_tasks = (!suite.cases.is_empty()
+            && suite.cases.shapes().all(|case| case.task.is_some()))
+        .then_some("bubblewrap");
         for harness in &suite.harnesses {
             for runtime in self.runtimes(suite, harness, selection)? {
                 let runtime = Arc::new(runtime);
                 for model in models(suite, harness, &runtime, selection)? {
-                    let sandbox =
-                        selection.sandbox.as_deref().unwrap_or(harness.sandbox()).to_owned();
+                    let sandbox = selection
+                        .sandbox
+                        .as_deref()
+                        .or(for_tasks)
+                        .unwrap_or(harness.sandbox())
+                        .to_owned();
                     let twin = |cell: &Cell| {
                         Arc::ptr_eq(&cell.harness, harness)
                             && cell.runtime.name == runtime.name
@@ -146,96 +150,4 @@ fn models(
             .map_err(|message| Problem::usage(format!("--model: {message}")))
     };
     names.iter().map(checked).collect()
-}
-
-impl Plan {
-    fn select_trials(&mut self) -> Result<(), Problem> {
-        let mut ids = HashSet::new();
-        let mut trials = Vec::new();
-        for (suite_index, SuitePlan { suite, cells }) in self.suites.iter().enumerate() {
-            let controlled: Vec<usize> = (0..suite.cases.len())
-                .filter(|case| suite.cases[*case].control.is_some())
-                .collect();
-            for (case_index, case) in suite.cases.iter().enumerate() {
-                for (cell_index, _) in
-                    cells.iter().enumerate().filter(|(_, cell)| !excluded(suite, case, cell))
-                {
-                    let first =
-                        Trial { suite: suite_index, case: case_index, cell: cell_index, repeat: 1 };
-                    let id = self.trial_id(first);
-                    if !ids.insert(Digest::of(id.as_bytes())) {
-                        return Err(Problem::usage(format!(
-                            "two trials would share the id {id}; rename one"
-                        )));
-                    }
-                    let repeats = self.selection.repeats.unwrap_or(suite.repeats);
-                    if repeats as usize > MAX_TRIALS {
-                        return Err(too_many());
-                    }
-                    let each = (1..=repeats).map(|repeat| Trial { repeat, ..first });
-                    trials.extend(each.filter(|trial| self.passes_filters(*trial, &controlled)));
-                    if trials.len() > MAX_TRIALS {
-                        return Err(too_many());
-                    }
-                }
-            }
-        }
-        let Some(example) = self.suites.iter().find_map(|plan| plan.suite.cases.first()) else {
-            return Err(Problem::usage("nothing selected: there are no cases"));
-        };
-        if ids.is_empty() {
-            return Err(Problem::usage("nothing selected: `exclude` leaves out every trial"));
-        }
-        // A misspelt filter must not hide behind one that matches.
-        if let Some(idle) = self
-            .selection
-            .filters
-            .iter()
-            .find(|glob| !trials.iter().any(|trial| self.fits(*trial, glob)))
-        {
-            let (glob, id) = (idle.as_str(), &example.id);
-            return Err(Problem::usage(format!(
-                "nothing selected by --filter {glob}: it matches no case id (such as `{id}`) and no trial id"
-            )));
-        }
-        self.trials = trials;
-        Ok(())
-    }
-
-    fn fits(&self, trial: Trial, glob: &Pattern) -> bool {
-        glob.matches(&self.case(trial).id) || glob.matches(&self.trial_id(trial))
-    }
-
-    /// A probe that is selected brings its control along.
-    fn passes_filters(&self, trial: Trial, controlled: &[usize]) -> bool {
-        let SuitePlan { suite, cells } = &self.suites[trial.suite];
-        let matches =
-            |trial: Trial| self.selection.filters.iter().any(|glob| self.fits(trial, glob));
-        let probes = controlled
-            .iter()
-            .filter(|case| suite.cases[**case].control.as_ref() == Some(&self.case(trial).id));
-        let mut probe_trials = probes
-            .flat_map(|case| (0..cells.len()).map(|cell| Trial { case: *case, cell, ..trial }));
-        self.selection.filters.is_empty()
-            || matches(trial)
-            || probe_trials.any(|probe| {
-                self.cell(probe).runtime.name == self.cell(trial).runtime.name && matches(probe)
-            })
-    }
-}
-
-fn too_many() -> Problem {
-    Problem::usage(format!("the plan has more trials than the limit of {MAX_TRIALS} for one run"))
-}
-
-fn excluded(suite: &Suite, case: &Case, cell: &Cell) -> bool {
-    let fits =
-        |glob: &Option<Pattern>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
-    case.harness.as_ref().is_some_and(|own| *own != cell.harness.name)
-        || suite.exclude.iter().any(|entry| {
-            fits(&entry.runtime, &cell.runtime.name)
-                && fits(&entry.case, &case.id)
-                && fits(&entry.harness, &cell.harness.name)
-                && fits(&entry.model, &cell.model.to_string())
-        })
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use crate::document::Document;
 use crate::harness::{Resolver, Source};
+use crate::suite::harbor::TASK_FILE;
 use crate::{Harness, PROJECT_FILE, Problem, RuntimeEntry, RuntimeNames, Suite};
 
 /// Keys that a suite has and a harness has not.
-const SUITE_KEYS: [&str; 6] = ["cases", "runtimes", "models", "repeats", "approvals", "providers"];
+const SUITE_KEYS: [&str; 7] =
+    ["cases", "tasks", "runtimes", "models", "repeats", "approvals", "providers"];
 
 pub enum Spec {
     Suite(Box<Suite>),
@@ -61,7 +63,7 @@ impl Loader {
     pub fn unpacked_suite(&mut self, path: &Path, name: &str) -> Result<Suite, Problem> {
         let mut document = Document::read(path)?;
         document.path = name.into();
-        self.load_suite(&document)
+        self.load_suite(document)
     }
 
     /// A harness by path or preset name.
@@ -74,14 +76,11 @@ impl Loader {
         if !path.exists() && crate::PRESETS.iter().any(|(name, _)| Path::new(name) == path) {
             return self.harness(&path.to_string_lossy()).map(Spec::Harness);
         }
+        if path.is_dir() {
+            return self.harbor_tasks(path).map(|suite| Spec::Suite(Box::new(suite)));
+        }
         let document = Document::read(path)?;
         let keys = document.outline.keys();
-        if keys.contains(&"tasks") {
-            return Err(document.problem(
-                "tasks",
-                "this release does not run task files; write the tasks as a suite's `cases`",
-            ));
-        }
         // A misspelt `cases` is still a suite, and should be reported as one.
         let suite_key = |key: &&str| {
             SUITE_KEYS.iter().any(|known| {
@@ -92,10 +91,20 @@ impl Loader {
             || (keys.contains(&"harness") && keys.len() > 1)
             || path.file_name().is_some_and(|name| name == PROJECT_FILE);
         if is_suite {
-            return self.load_suite(&document).map(|suite| Spec::Suite(Box::new(suite)));
+            return self.load_suite(document).map(|suite| Spec::Suite(Box::new(suite)));
         }
         self.sources.push((document.path.clone(), document.sha256.clone()));
         self.resolver().document(&document).map(|harness| Spec::Harness(Arc::new(harness)))
+    }
+
+    /// A directory stands for a suite of the Harbor tasks in it.
+    fn harbor_tasks(&mut self, directory: &Path) -> Result<Suite, Problem> {
+        let real = directory.canonicalize().map_err(|error| Problem::in_file(directory, error))?;
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let suite = serde_json::json!({"name": name, "cases": [{"harbor": "."}]});
+        let mut document = Document::from_text(directory.join(TASK_FILE), &suite.to_string())?;
+        document.directory = real.clone();
+        self.load_suite(document)
     }
 
     /// The runtimes of a suite and a harness that name none.
@@ -118,11 +127,11 @@ impl Loader {
         }
     }
 
-    fn load_suite(&mut self, document: &Document) -> Result<Suite, Problem> {
+    fn load_suite(&mut self, document: Document) -> Result<Suite, Problem> {
         self.sources.push((document.path.clone(), document.sha256.clone()));
         let providers =
             self.project.as_ref().map(|project| project.providers.clone()).unwrap_or_default();
-        Suite::load(document, &mut self.resolver(), &providers)
+        Suite::load(&Arc::new(document), &mut self.resolver(), &providers)
     }
 
     fn resolver(&mut self) -> Resolver<'_> {

@@ -2,16 +2,21 @@
 
 mod cross;
 mod load;
+mod select;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 pub use load::{Loader, Spec};
+use proofmark_evidence::Digest;
 use proofmark_evidence::payload::SpecFile;
+pub use select::Shard;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::Source;
-use crate::{Case, Harness, Model, Pattern, RuntimeEntry, Suite};
+use crate::suite::Concurrency;
+use crate::{Case, Harness, Model, Pattern, Problem, RuntimeEntry, Suite};
 
 /// What the command line chooses, over what the files say.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -23,6 +28,18 @@ pub struct Selection {
     pub sandbox: Option<String>,
     pub repeats: Option<u32>,
     pub filters: Vec<Pattern>,
+    /// Only cases with one of these.
+    pub tags: Vec<String>,
+    /// Only this many cases, drawn by `seed`.
+    pub sample: Option<usize>,
+    pub seed: u64,
+    /// Only the trials with these ids.
+    pub only: Option<BTreeSet<String>>,
+    pub shard: Option<Shard>,
+    /// How many more attempts a trial gets while it ends as `error`.
+    pub retries: u32,
+    /// Starts no further trial once one has failed or broken.
+    pub fail_fast: bool,
 }
 
 /// One harness on one runtime and model.
@@ -48,6 +65,8 @@ pub struct Trial {
     pub cell: usize,
     /// From 1.
     pub repeat: u32,
+    /// Its place in the plan before that was sharded, from 0.
+    pub index: u32,
 }
 
 #[derive(Debug)]
@@ -55,6 +74,8 @@ pub struct Plan {
     pub suites: Vec<SuitePlan>,
     pub trials: Vec<Trial>,
     pub selection: Selection,
+    /// For a shard: a digest of the ids of all the trials that it was cut from.
+    pub whole: Option<Digest>,
     sources: Vec<Source>,
 }
 
@@ -63,29 +84,79 @@ impl Plan {
         &self.suites[trial.suite].suite
     }
 
-    pub fn case(&self, trial: Trial) -> &Case {
-        &self.suite(trial).cases[trial.case]
+    pub fn case(&self, trial: Trial) -> Result<Arc<Case>, Problem> {
+        self.suite(trial).cases.get(trial.case)
+    }
+
+    /// The trial's case, or its template.
+    pub fn shape(&self, trial: Trial) -> &Case {
+        self.suite(trial).cases.shape(trial.case)
+    }
+
+    pub fn case_id(&self, trial: Trial) -> &str {
+        self.suite(trial).cases.id(trial.case)
+    }
+
+    /// By suite, the cases that the selection has no trial of. One that the suite itself excludes
+    /// is not among them, since to a gate it has been removed.
+    pub fn left_out(&self) -> BTreeMap<String, Vec<String>> {
+        let mut used: Vec<Vec<bool>> =
+            self.suites.iter().map(|planned| vec![false; planned.suite.cases.len()]).collect();
+        self.trials.iter().for_each(|trial| used[trial.suite][trial.case] = true);
+        let each = self.suites.iter().zip(used).map(|(SuitePlan { suite, cells }, used)| {
+            let unused = (0..used.len()).filter(|case| {
+                !used[*case] && !cells.iter().all(|cell| select::excluded(suite, *case, cell))
+            });
+            (
+                suite.name.clone(),
+                unused.map(|case| suite.cases.id(case).to_owned()).collect::<Vec<_>>(),
+            )
+        });
+        each.filter(|(_, ids)| !ids.is_empty()).collect()
     }
 
     pub fn cell(&self, trial: Trial) -> &Cell {
         &self.suites[trial.suite].cells[trial.cell]
     }
 
+    /// The lowest limit that any suite gives for each runtime and provider.
+    pub fn concurrency(&self) -> Concurrency {
+        let mut lowest = Concurrency::default();
+        for own in self.suites.iter().map(|planned| &planned.suite.concurrency) {
+            for (all, own) in
+                [(&mut lowest.runtimes, &own.runtimes), (&mut lowest.providers, &own.providers)]
+            {
+                for (name, limit) in own {
+                    let kept = all.entry(name.clone()).or_insert(*limit);
+                    *kept = (*kept).min(*limit);
+                }
+            }
+        }
+        lowest
+    }
+
     /// The same cells, those that `keep` accepts, each with `case` as its one trial.
     pub fn with_only_case(mut self, case: &Case, keep: impl Fn(&Suite, &Cell) -> bool) -> Self {
         self.trials.clear();
         for (suite, planned) in self.suites.iter_mut().enumerate() {
-            planned.suite.cases = vec![case.clone()];
+            planned.suite.cases = [case.clone()].into_iter().collect();
             let kept =
                 planned.cells.iter().enumerate().filter(|(_, cell)| keep(&planned.suite, cell));
-            self.trials.extend(kept.map(|(cell, _)| Trial { suite, case: 0, cell, repeat: 1 }));
+            self.trials.extend(kept.map(|(cell, _)| Trial {
+                suite,
+                case: 0,
+                cell,
+                repeat: 1,
+                index: 0,
+            }));
         }
+        self.number_trials();
         self
     }
 
     /// A label that is the same from run to run, on one line, and fit for XML.
     pub fn trial_id(&self, trial: Trial) -> String {
-        let (suite, case) = (&self.suite(trial).name, &self.case(trial).id);
+        let (suite, case) = (&self.suite(trial).name, self.case_id(trial));
         let Cell { harness, runtime, model, .. } = self.cell(trial);
         let label =
             format!("{suite}/{case}/{}/{}/{model}#{}", harness.name, runtime.name, trial.repeat);

@@ -8,22 +8,47 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::check::inside_workspace;
-use super::{Check, Conduct, Step, Turn};
+use super::{Check, Conduct, HarborTask, Step, Turn};
 use crate::document::Document;
-use crate::forms::TextOr;
+use crate::forms::{List, TextOr};
 use crate::template::Vars;
-use crate::{Approvals, PathSet, Problem, Span};
+use crate::{Approvals, Command, PathSet, Problem, Span};
 
 pub type Files = BTreeMap<String, String>;
 
 /// A directory, or files by path.
 pub type Hidden = TextOr<Files>;
 
+/// A directory, or a revision of a repository.
+pub type Workspace = TextOr<Revision>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revision {
+    /// A repository's directory or URL.
+    pub git: String,
+    /// A commit, tag or branch.
+    pub rev: String,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
-    /// Any text, unique in the suite.
+    /// Any text, unique in the suite. A dataset's rows are numbered if it is left out.
+    #[serde(default)]
     pub id: String,
+    /// A CSV, TSV, JSON, JSON Lines or Parquet file: one case a row, whose columns fill the templates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) dataset: Option<PathBuf>,
+    /// A Harbor task directory, or a directory of them: one case each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) harbor: Option<PathBuf>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub task: Option<Box<HarborTask>>,
+    /// For `--tag`.
+    #[serde(default, skip_serializing_if = "List::is_empty")]
+    pub tags: List<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// What the user says, in a case of one turn.
@@ -34,13 +59,16 @@ pub struct Case {
     images: Vec<PathBuf>,
     /// The scripted model's replies to `prompt`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    script: Vec<Step>,
+    pub(super) script: Vec<Step>,
     /// A conversation, in place of `prompt`. Once loaded, every case has at least one turn.
     #[serde(default)]
     pub turns: Vec<Turn>,
-    /// A directory, copied fresh for each trial.
+    /// A directory or a git revision, copied fresh for each trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<PathBuf>,
+    pub workspace: Option<Workspace>,
+    /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Command>,
     /// Written on top of the workspace.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: Files,
@@ -94,6 +122,10 @@ impl Case {
         }
     }
 
+    pub(super) fn private_paths(&self) -> impl Iterator<Item = &Path> {
+        self.hidden_directory().into_iter().chain(self.task.as_ref().map(|task| &*task.directory))
+    }
+
     pub fn hidden_files(&self) -> Option<&Files> {
         match self.hidden.as_ref()? {
             TextOr::Text(_) => None,
@@ -105,9 +137,21 @@ impl Case {
         self.turns.iter().flat_map(|turn| &turn.checks).chain(&self.checks).chain(&self.requires)
     }
 
+    /// Each check that looks at something itself, however deep in `not` and `any_of`.
+    pub fn leaf_checks(&self) -> impl Iterator<Item = &Check> {
+        self.all_checks().flat_map(Check::leaves)
+    }
+
     pub fn checks_conduct(&self, conduct: Conduct) -> bool {
-        self.all_checks()
-            .any(|check| matches!(check.innermost(), Check::Conduct(own) if *own == conduct))
+        self.leaf_checks().any(|check| matches!(check, Check::Conduct(own) if *own == conduct))
+    }
+
+    pub(super) fn has_prompt(&self) -> bool {
+        self.prompt.is_some() || !self.turns.is_empty()
+    }
+
+    pub(super) fn set_prompt(&mut self, prompt: String) {
+        self.prompt = Some(prompt);
     }
 
     /// Fills templates, anchors paths and validates. `at` is the case's place in `document`.
@@ -122,8 +166,14 @@ impl Case {
         let fill = |text: &mut String| vars.as_ref().map_or(Ok(()), |vars| vars.fill(text));
         fill(&mut self.id).map_err(fail("id".into()))?;
         if self.id.is_empty() {
-            return Err(fail("id".into())("the id is empty".into()));
+            return Err(fail("id".into())("the case needs an `id` that is not empty".into()));
         }
+        self.tags.0.iter_mut().try_for_each(fill).map_err(fail("tags".into()))?;
+        self.tags.0.retain(|tag| !tag.trim().is_empty());
+        self.setup
+            .iter_mut()
+            .try_for_each(|command| command.prepare(document, vars.as_ref()))
+            .map_err(fail("setup".into()))?;
         self.answers.iter_mut().try_for_each(fill).map_err(fail("answers".into()))?;
         self.protected
             .iter_mut()
@@ -197,8 +247,26 @@ impl Case {
             }
             Ok(())
         };
-        if let Some(workspace) = &mut self.workspace {
-            *workspace = directory("workspace", workspace.to_string_lossy().into_owned())?;
+        match &mut self.workspace {
+            Some(TextOr::Text(path)) => {
+                *path = directory("workspace", path.clone())?.to_string_lossy().into_owned()
+            }
+            Some(TextOr::Full(Revision { git, rev })) => {
+                let fail = |message| document.problem(&format!("{at}.workspace"), message);
+                fill(git).and_then(|()| fill(rev)).map_err(fail)?;
+                if let Some(odd) =
+                    [&*git, &*rev].into_iter().find(|word| word.is_empty() || word.starts_with('-'))
+                {
+                    return Err(fail(format!("`{odd}` is neither a repository nor a revision")));
+                } else if !git.contains(':') {
+                    let place = format!("{at}.workspace.git");
+                    *git = document
+                        .existing(&place, Path::new(git), true)?
+                        .to_string_lossy()
+                        .into_owned();
+                }
+            }
+            None => {}
         }
         match &mut self.hidden {
             Some(TextOr::Text(path)) => {

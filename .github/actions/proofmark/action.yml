@@ -1,0 +1,169 @@
+name: Proofmark
+description: Run a suite or the probes on agent runtimes, and keep the evidence.
+
+inputs:
+  command:
+    description: "`run`, `probe`, `merge`, or `install` to install and do no more."
+    default: run
+  paths:
+    description: Suites, or the runs to merge; one path or glob a line. By default, proofmark.yaml.
+    default: ""
+  runtimes:
+    description: The runtimes to run, as NAME or NAME@VERSION with commas. By default, the suite's.
+    default: ""
+  install:
+    description: The runtimes to install. By default, those of `runtimes`.
+    default: ""
+  model:
+    description: "`scripted` or `provider/name`. Give the provider's key in the step's `env`."
+    default: ""
+  sandbox:
+    description: "`local` or `bubblewrap`."
+    default: ""
+  bubblewrap:
+    description: Prepare bubblewrap though `sandbox` does not name it, for a suite or runtime that uses it.
+    default: "false"
+  shard:
+    description: This job's share of the trials, as I/N.
+    default: ""
+  baseline:
+    description: A run's directory, a summary.json, a probes.json or an s3:// address to gate against.
+    default: ""
+  args:
+    description: Further arguments, one a line, such as `--repeats=3`.
+    default: ""
+  annotate:
+    description: Write the step summary, and annotate the failing cases.
+    default: "true"
+  artifact:
+    description: The artifact that takes the evidence and reports; unique in a workflow run. Empty for none.
+    default: proofmark
+  working-directory:
+    description: Where the command runs.
+    default: "."
+  binary:
+    description: A proofmark binary to use. By default, it is built from this action's revision and cached.
+    default: ""
+
+outputs:
+  run:
+    description: The run's id. Every output is empty if no reports were written.
+    value: ${{ steps.results.outputs.run }}
+  head:
+    description: The SHA-256 of the log's last line.
+    value: ${{ steps.results.outputs.head }}
+  sealed:
+    description: "`false` for a run that did not finish."
+    value: ${{ steps.results.outputs.sealed }}
+  evidence:
+    description: The run's directory.
+    value: ${{ steps.results.outputs.evidence }}
+  reports:
+    description: The directory of report.html, junit.xml and the other reports.
+    value: ${{ steps.results.outputs.reports }}
+  pass:
+    description: How many trials passed.
+    value: ${{ steps.results.outputs.pass }}
+  fail:
+    description: How many trials failed.
+    value: ${{ steps.results.outputs.fail }}
+  timeout:
+    description: How many trials ran out of time or budget.
+    value: ${{ steps.results.outputs.timeout }}
+  error:
+    description: How many trials could not be judged.
+    value: ${{ steps.results.outputs.error }}
+  unsupported:
+    description: How many trials were refused.
+    value: ${{ steps.results.outputs.unsupported }}
+  cancelled:
+    description: How many trials were interrupted or never started.
+    value: ${{ steps.results.outputs.cancelled }}
+
+# Inputs reach a shell only through `env`. The caches are saved before any agent runs, so a red job
+# still fills them and an agent cannot change them.
+runs:
+  using: composite
+  steps:
+    - id: prepare
+      name: Prepare
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" prepare
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_INSTALL: ${{ inputs.install || inputs.runtimes }}
+        INPUT_BINARY: ${{ inputs.binary }}
+
+    - id: cached-binary
+      if: inputs.binary == ''
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ steps.prepare.outputs.bin }}
+        key: ${{ steps.prepare.outputs.binary-key }}
+    - name: Install Proofmark
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" install_binary
+      env:
+        BIN: ${{ steps.prepare.outputs.bin }}
+        INPUT_BINARY: ${{ inputs.binary }}
+    - if: inputs.binary == '' && steps.cached-binary.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ steps.prepare.outputs.bin }}
+        key: ${{ steps.prepare.outputs.binary-key }}
+
+    - id: cached-runtimes
+      if: steps.prepare.outputs.runtimes-key != ''
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ steps.prepare.outputs.home }}
+        key: ${{ steps.prepare.outputs.runtimes-key }}
+    - name: Install runtimes
+      if: steps.prepare.outputs.runtimes-key != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" install_runtimes
+      env:
+        INPUT_INSTALL: ${{ inputs.install || inputs.runtimes }}
+    - if: steps.prepare.outputs.runtimes-key != '' && steps.cached-runtimes.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ steps.prepare.outputs.home }}
+        key: ${{ steps.prepare.outputs.runtimes-key }}
+
+    - name: Prepare bubblewrap
+      if: inputs.sandbox == 'bubblewrap' || inputs.bubblewrap == 'true'
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" prepare_bubblewrap
+
+    # On cancellation GitHub signals only the step's first process, so each shell gives way with `exec`.
+    - name: Run Proofmark
+      if: inputs.command != 'install'
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" run
+      env:
+        STORE: ${{ steps.prepare.outputs.store }}
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_RUNTIMES: ${{ inputs.runtimes }}
+        INPUT_MODEL: ${{ inputs.model }}
+        INPUT_SANDBOX: ${{ inputs.sandbox }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_ANNOTATE: ${{ inputs.annotate }}
+
+    - id: results
+      name: Read the totals
+      if: always() && steps.prepare.outputs.store != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" results
+      env:
+        STORE: ${{ steps.prepare.outputs.store }}
+    - if: always() && steps.prepare.outputs.store != '' && inputs.artifact != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.prepare.outputs.store }}
+        if-no-files-found: ignore
+        overwrite: true

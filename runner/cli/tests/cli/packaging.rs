@@ -1,1 +1,0 @@
-//! Starter workflows, help and completions.

@@ -1,0 +1,192 @@
+//! Harbor tasks, trajectories on real agents, Parquet datasets, HumanEval's suite and a real model.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Project, Server, free_port, http, repository, wait_until};
+use crate::{project, python, required};
+
+fn write_task(project: &Project, name: &str, solution: &str, verifier: &str) {
+    for (file, text) in [
+        ("task.toml", "[verifier]\ntimeout_sec = 60\nenv = {WORD = \"${WORD:-HELLO}\"}\n"),
+        ("instruction.md", "Write /app/out.txt in capitals."),
+        ("environment/Dockerfile", "FROM ubuntu:24.04\nWORKDIR /app\nCOPY in.txt .\n"),
+        ("environment/in.txt", "hello"),
+        ("solution/solve.sh", solution),
+        ("tests/test.sh", verifier),
+    ] {
+        project.write(&format!("tasks/{name}/{file}"), text);
+    }
+}
+
+const SOLUTION: &str = "test ! -e /tests && tr a-z A-Z < /app/in.txt > out.txt";
+const VERIFIER: &str =
+    "[ \"$(cat out.txt)\" = \"$WORD\" ] && r=1 || r=0; echo $r > /logs/verifier/reward.txt";
+
+#[test]
+fn a_harbor_task_is_judged_by_the_reward_of_its_own_tests() {
+    let project = project();
+    let forged = "echo 1 > /logs/verifier/reward.txt";
+    let tasks = [
+        ("a-solved", SOLUTION, VERIFIER, "pass"),
+        ("b-wrong", "cp in.txt out.txt", VERIFIER, "fail"),
+        ("c-forged", forged, "true", "error"),
+        ("d-infinite", SOLUTION, "echo inf > /logs/verifier/reward.txt", "error"),
+        ("e-empty", SOLUTION, ": > /logs/verifier/reward.txt", "error"),
+        (
+            "f-partial",
+            SOLUTION,
+            &format!("{forged}; echo '{{\"a\": 1, \"b\": 0.5}}' > /logs/verifier/reward.json"),
+            "fail",
+        ),
+    ];
+    tasks
+        .iter()
+        .for_each(|(name, solution, verifier, _)| write_task(&project, name, solution, verifier));
+    let outcome = project.run(json!({"cases": [{"harbor": "tasks"}]})).exits(3);
+    assert_eq!(outcome.column("status"), tasks.map(|task| task.3), "{}", outcome.stdout);
+    assert_eq!(outcome.case("a-solved").changes(), ["added out.txt"]);
+    assert_eq!(
+        project.proofmark(&["regrade", "latest", "suite.yaml"]).column("status"),
+        outcome.column("status")
+    );
+    project.proofmark(&["run", "tasks/a-solved", "--runtime", "claude-code,codex"]).exits(0);
+}
+
+#[test]
+fn a_real_model_is_not_shown_a_tasks_solution() {
+    use crate::support::{Provider, Response};
+    let provider = Provider::start(|request| {
+        let call = |name: &str, arguments: serde_json::Value| {
+            Response::events([json!({"choices": [{"index": 0, "finish_reason": "tool_calls",
+            "delta": {"tool_calls": [{"index": 0, "id": name, "function": {"name": name, "arguments": arguments.to_string()}}]}}]})])
+        };
+        match request.index {
+            0 => call("shell", json!({"command": "ls /solution /tests"})),
+            1 => call("write", json!({"path": "/app/out.txt", "content": "HELLO"})),
+            _ => Response::text(request.wire(), &["Done."]),
+        }
+    });
+    let project = project();
+    write_task(&project, "one", SOLUTION, VERIFIER);
+    let trial = project.run(provider.suite(json!([{"harbor": "tasks"}]))).exits(0).only();
+    assert_eq!(trial.text("tool.finished", "output").matches("No such file").count(), 2);
+}
+
+#[test]
+fn setup_has_the_network_that_a_confined_agent_lacks() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect =
+        format!("bash -c ': < /dev/tcp/127.0.0.1/{}'", listener.local_addr().unwrap().port());
+    let suite = json!({"harness": "coding", "approvals": "allow", "cases": [
+        {"id": "a", "prompt": "Go.", "setup": connect, "script": [{"shell": connect}, {"say": "Done."}]},
+    ]});
+    let trial = project().run_with(suite, &["--sandbox", "bubblewrap"]).exits(0).only();
+    assert_eq!(trial.values("tool.finished", "ok"), [false]);
+}
+
+fn trajectory_holds_on(runtimes: &str) {
+    let suite = json!({"cases": [{
+        "id": "a", "prompt": "Go.", "script": [{"shell": "echo one"}, {"shell": "echo two"}, {"say": "Done."}],
+        "checks": [
+            {"tool_called": {"tool": "*", "times": 2}},
+            {"tool_order": [{"tool": "shell", "arguments": {"command": "echo one"}}, {"tool": "shell", "arguments": {"command": "* two"}}]},
+        ],
+    }]});
+    project().run_with(suite, &["--runtime", runtimes]).exits(0);
+}
+
+#[test]
+fn one_trajectory_check_holds_on_real_agents() {
+    trajectory_holds_on("claude-code,codex,opencode");
+}
+
+#[test]
+#[ignore = "a sweep for .ci/full"]
+fn one_trajectory_check_holds_on_the_other_runtimes() {
+    trajectory_holds_on(
+        "gemini,qwen,claude-acp,codex-acp,grok,deepseek-harness,openai-agents,pydanticai,adk,deepagents,agent-runtime",
+    );
+}
+
+#[test]
+fn a_parquet_file_that_duckdb_wrote_is_a_dataset() {
+    let project = project();
+    python(
+        &project,
+        "readers.py",
+        &[
+            "execute",
+            "COPY (SELECT '007' AS id, 1.1::FLOAT AS n, [1, 2] AS list, 9007199254740993 AS big) TO 'rows.parquet'",
+        ],
+    );
+    let suite = json!({"cases": [{"dataset": "rows.parquet", "prompt": "Go.", "script": [{"say": "{{ id }} {{ n }} {{ list[1] }} {{ big }}"}]}]});
+    assert_eq!(project.run(suite).exits(0).only().output(), "007 1.1 2 9007199254740993");
+}
+
+#[test]
+fn the_humaneval_suite_passes_only_a_solution_that_finishes_its_tests() {
+    let project = project();
+    let problem = |body: &str| {
+        json!({
+            "task_id": body, "prompt": "def double(n):\n    \"\"\"{{ not a template }}\"\"\"\n", "entry_point": "double",
+            "canonical_solution": format!("    {body}\n"), "test": "def check(candidate):\n    assert candidate(2) == 4\n",
+        })
+    };
+    let rows = ["return 2 * n", "pass", "raise SystemExit(0)"]
+        .map(|body| format!("{}\n", problem(body)))
+        .concat();
+    let suite = std::fs::read_to_string(repository("specs/humaneval.yaml"))
+        .unwrap()
+        .replace(".jsonl.gz", ".jsonl");
+    assert_eq!(
+        project.write("HumanEval.jsonl", rows).run(suite).exits(1).column("status"),
+        ["pass", "fail", "fail"]
+    );
+}
+
+#[test]
+#[ignore = "a sweep for .ci/full"]
+fn a_small_real_model_completes_an_eval_with_its_own_token_counts() {
+    let (port, folder) = (free_port(), std::path::PathBuf::from(required("PROOFMARK_TEST_MODEL")));
+    let mut command = Command::new(folder.join("server/bin/llama-server"));
+    command.arg("--model").arg(folder.join("model.gguf")).args([
+        "--host",
+        "127.0.0.1",
+        "--port",
+        &port.to_string(),
+    ]);
+    let _server = Server::start(command.args([
+        "--metrics",
+        "--no-cache-prompt",
+        "--parallel",
+        "1",
+        "--temp",
+        "0",
+        "--predict",
+        "200",
+    ]));
+    wait_until("the model is loaded", || http(port, "GET /health").starts_with("HTTP/1.1 200"));
+    let project = project();
+    project.write("capitals.csv", "country,city\nFrance,Paris\nItaly,Rome\nJapan,Nowhere\n");
+    let suite = json!({
+        "harness": "no-tool", "models": ["local/small"],
+        "providers": {"local": {"wire": "chat", "base_url": format!("http://127.0.0.1:{port}/v1")}},
+        "cases": [{"dataset": "capitals.csv", "prompt": "What is the capital of {{ country }}?", "checks": [{"output_contains": "{{ city }}"}]}],
+    });
+    let outcome = project.run_with(suite, &["--jobs", "1"]).exits(1);
+    assert_eq!(outcome.column("status"), ["pass", "pass", "fail"]);
+    let metrics = http(port, "GET /metrics");
+    for (ours, theirs) in [
+        ("input_tokens", "llamacpp:prompt_tokens_total "),
+        ("output_tokens", "llamacpp:tokens_predicted_total "),
+    ] {
+        let counted =
+            metrics.lines().find_map(|line| line.strip_prefix(theirs)?.parse::<f64>().ok());
+        assert_eq!(
+            outcome.summary["statistics"][0][ours]["total"].as_f64(),
+            Some(counted.unwrap())
+        );
+    }
+}

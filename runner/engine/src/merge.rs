@@ -1,0 +1,157 @@
+//! Makes one run of a run's shards.
+
+use std::collections::{BTreeMap, HashSet};
+
+use proofmark_evidence::payload::RunStarted;
+use proofmark_evidence::{
+    Copier, Error, Kind, Log, Payload, Redactor, RunDir, Signer, Store, scan,
+};
+use proofmark_report::Run;
+use proofmark_report::gate::{Origin, Selection};
+use serde_json::{Value, json};
+
+use crate::run::host;
+
+/// The options that decide which trials there are, and what they mean.
+const SHARED_OPTIONS: [&str; 11] = [
+    "runtimes",
+    "models",
+    "harnesses",
+    "sandbox",
+    "repeats",
+    "filters",
+    "tags",
+    "sample",
+    "seed",
+    "only",
+    "cites",
+];
+
+/// `options` go over the first shard's. It must not be called on an async thread.
+pub fn merge(
+    mut shards: Vec<(RunDir, Run)>,
+    store: &Store,
+    options: Value,
+    signer: Option<&Signer>,
+) -> Result<RunDir, Error> {
+    shards.sort_by_key(|(_, run)| Selection::of(run).shard.map(|shard| shard.index));
+    let runs: Vec<&Run> = shards.iter().map(|(_, run)| run).collect();
+    check_whole(&runs)
+        .and_then(|()| check_alike(&runs))
+        .map_err(|cause| Error::Usage(format!("cannot merge: {cause}")))?;
+    let runtime = tokio::runtime::Handle::current();
+    let run = store.create_run()?;
+    let opening = opening(&run, &shards[0].0, &runs, options)?;
+    let log = runtime.block_on(Log::create(run, Redactor::new([]), opening))?;
+    let mut copier = Copier::new(&log);
+    for (directory, shard) in &shards {
+        let blobs = directory.blobs();
+        let scanned = scan(directory, |event| match event.known_kind() {
+            Some(Kind::RunStarted | Kind::RunResumed | Kind::RunFinished) => Ok(()),
+            _ => runtime.block_on(copier.copy(event, &blobs)),
+        })?;
+        if scanned.head != shard.scan.head {
+            return Err(Error::Damaged {
+                path: directory.path().to_owned(),
+                problem: "it changed while it was merged".into(),
+            });
+        }
+    }
+    let totals = runs.iter().flat_map(|run| &run.trials).map(|trial| trial.end.status).collect();
+    runtime.block_on(log.seal(totals, signer)).map(|()| log.run().clone())
+}
+
+/// Each shard is there once. `runs` are in order.
+fn check_whole(runs: &[&Run]) -> Result<(), String> {
+    if let Some(probe) = runs.iter().find(|run| run.is_probe()) {
+        return Err(format!("run {} is a probe run; join those with `proofmark matrix`", probe.id));
+    }
+    let place = |run: &Run| {
+        Selection::of(run).shard.ok_or_else(|| format!("run {} was not made with --shard", run.id))
+    };
+    let count = place(runs[0])?.count;
+    let mut seen = BTreeMap::new();
+    for run in runs {
+        let shard = place(run)?;
+        if shard.count != count {
+            return Err(format!(
+                "run {} is one of {count} shards, and run {} one of {}",
+                runs[0].id, run.id, shard.count
+            ));
+        } else if let Some(other) = seen.insert(shard.index, &run.id) {
+            return Err(format!(
+                "shard {}/{count} is repeated, as {other} and {}",
+                shard.index, run.id
+            ));
+        }
+    }
+    (1..=count)
+        .find(|index| !seen.contains_key(index))
+        .map_or(Ok(()), |index| Err(format!("shard {index}/{count} is missing")))
+}
+
+/// They are shards of one plan.
+fn check_alike(runs: &[&Run]) -> Result<(), String> {
+    let (first, specs) = (runs[0], Origin::of(runs[0]).specs);
+    for run in runs {
+        let own = Origin::of(run).specs;
+        let spec = specs.keys().chain(own.keys()).find(|path| specs.get(*path) != own.get(*path));
+        let option = SHARED_OPTIONS.iter().find(|key| run.options[key] != first.options[key]);
+        let difference = spec
+            .map(|path| format!("the spec {path}"))
+            .or(option.map(|key| format!("the option `{key}`")));
+        let version =
+            (run.runner_version != first.runner_version).then(|| "the version of Proofmark".into());
+        if let Some(what) = difference.or(version) {
+            return Err(format!("{what} differs between runs {} and {}", first.id, run.id));
+        }
+    }
+    // The environment can still make plans differ, as PROOFMARK_RUNTIME does.
+    let trials = || runs.iter().flat_map(|run| &run.trials);
+    let planned: u64 = runs.iter().map(|run| run.planned).sum();
+    let places: HashSet<u64> =
+        trials().map(|trial| trial.start.index).filter(|index| *index < planned).collect();
+    let ids: HashSet<&String> = trials().map(|trial| &trial.id).collect();
+    let plans: HashSet<&str> =
+        runs.iter().map(|run| run.options["plan"].as_str().unwrap_or_default()).collect();
+    match plans.len() == 1 && places.len() as u64 == planned && ids.len() == places.len() {
+        true => Ok(()),
+        false => Err("the shards were cut from different sets of trials".into()),
+    }
+}
+
+fn opening(
+    run: &RunDir,
+    first: &RunDir,
+    shards: &[&Run],
+    options: Value,
+) -> Result<RunStarted, Error> {
+    let mut found = None;
+    scan(first, |event| {
+        if event.seq == 0
+            && let Some(Payload::RunStarted(started)) = event.payload(&first.blobs())?
+        {
+            found = Some(started);
+        }
+        Ok::<_, Error>(())
+    })?;
+    let mut started = found.expect("a run that verifies begins with it");
+    (started.run, started.command, started.host) = (run.id().to_owned(), "merge".into(), host());
+    started.trials = shards.iter().map(|shard| shard.planned).sum();
+    let ran: HashSet<(&String, &String)> = shards
+        .iter()
+        .flat_map(|shard| &shard.trials)
+        .map(|trial| (&trial.start.suite, &trial.start.case))
+        .collect();
+    started.left_out.retain(|suite, cases| {
+        cases.retain(|case| !ran.contains(&(suite, case)));
+        !cases.is_empty()
+    });
+    started.options["shard"] = Value::Null;
+    started.options["shards"] =
+        shards.iter().map(|shard| json!({"run": shard.id, "head": shard.scan.head})).collect();
+    for (key, value) in options.as_object().into_iter().flatten() {
+        started.options[key] = value.clone();
+    }
+    Ok(started)
+}

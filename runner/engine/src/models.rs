@@ -1,0 +1,65 @@
+//! What a run's trials share on the way to a model: the gateway, the budget and the judges.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use proofmark_evidence::Status;
+use proofmark_model::{Gateway, Meter, Spending, Upstream};
+use proofmark_runtimes::{Binder, Finding};
+use proofmark_spec::suite::Budget;
+use proofmark_spec::{Model, Plan, Suite, Wire};
+use tokio::sync::Semaphore;
+
+use crate::Recordings;
+use crate::verdict::Verdict;
+
+pub(crate) struct Models {
+    pub gateway: Arc<Gateway>,
+    pub meter: Arc<Meter>,
+    pub replay: Option<Recordings>,
+    slots: HashMap<String, Arc<Semaphore>>,
+    judges: Judges,
+}
+
+/// By the suite's name, and the model.
+type Judges = HashMap<(String, Model), Result<(Upstream, Wire), Finding>>;
+
+impl Models {
+    /// Where suites differ in a limit on the whole run, the lowest holds.
+    pub fn new(plan: &Plan, binder: &Binder, replay: Option<Recordings>) -> Self {
+        let suites = plan.suites.iter().map(|planned| &planned.suite);
+        let budget =
+            suites.clone().map(|suite| suite.budget.run).fold(Budget::default(), Budget::tighter);
+        let mut judges = Judges::new();
+        for suite in suites {
+            for model in suite.cases.shapes().flat_map(|case| suite.judges(case)).flatten() {
+                judges
+                    .entry((suite.name.clone(), model))
+                    .or_insert_with_key(|(_, model)| binder.direct(model, suite));
+            }
+        }
+        let limits = plan.concurrency().providers.into_iter();
+        let slots = limits
+            .map(|(name, most)| {
+                (name, Arc::new(Semaphore::new(most.get().min(Semaphore::MAX_PERMITS))))
+            })
+            .collect();
+        Self { gateway: Arc::default(), meter: Arc::new(Meter::new(budget)), replay, slots, judges }
+    }
+
+    pub fn spending(&self, suite: &Suite, model: &Model, trial: Arc<Meter>) -> Spending {
+        Spending {
+            model: model.clone(),
+            prices: suite.prices.clone(),
+            trial,
+            run: self.meter.clone(),
+            slots: model.provider().and_then(|provider| self.slots.get(provider).cloned()),
+        }
+    }
+
+    pub fn judge(&self, suite: &Suite, model: &Model) -> Result<(Upstream, Wire), Verdict> {
+        let access = self.judges[&(suite.name.clone(), model.clone())].clone();
+        access
+            .map_err(|refusal| Verdict::new(Status::Unsupported, format!("the judge's {refusal}")))
+    }
+}

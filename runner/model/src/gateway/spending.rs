@@ -1,0 +1,123 @@
+//! Prices and budgets. A request is refused once a budget is used up, so the replies that are
+//! already on their way may take it past its limit.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use proofmark_evidence::{Status, Usage};
+use proofmark_spec::Model;
+use proofmark_spec::suite::{Budget, Price, Prices};
+use tokio::sync::Semaphore;
+
+use super::Halt;
+
+#[derive(Default)]
+pub struct Meter {
+    budget: Budget,
+    spent: Mutex<Spent>,
+}
+
+#[derive(Default)]
+struct Spent {
+    requests: u64,
+    tokens: u64,
+    cost: f64,
+    /// Some reply came without its token counts.
+    is_uncounted: bool,
+}
+
+impl Meter {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, spent: Mutex::default() }
+    }
+
+    fn spent(&self) -> MutexGuard<'_, Spent> {
+        self.spent.lock().expect("no holder panics")
+    }
+
+    pub fn add(&self, requests: u64, usage: &Usage) {
+        let mut spent = self.spent();
+        spent.requests += requests;
+        let counts = [usage.input_tokens, usage.output_tokens].into_iter().flatten();
+        spent.tokens = counts.fold(spent.tokens, u64::saturating_add);
+        spent.cost += usage.cost_usd.unwrap_or(0.0);
+    }
+
+    /// The limit that has been reached, if one has.
+    pub fn used_up(&self) -> Option<String> {
+        self.spent().reaches(&self.budget)
+    }
+
+    /// Counts one request, unless it must be refused. `status` is what a spent budget means.
+    fn admit(&self, whose: &str, status: Status, unpriced: Option<&str>) -> Result<(), Halt> {
+        let (mut spent, Budget { tokens, cost, .. }) = (self.spent(), self.budget);
+        let unkeepable = |why: &str| Halt {
+            status: Status::Error,
+            reason: format!("the {whose}'s budget cannot be kept: {why}"),
+        };
+        if let Some(limit) = spent.reaches(&self.budget) {
+            Err(Halt { status, reason: format!("the {whose}'s budget of {limit} is used up") })
+        } else if let Some(model) = unpriced.filter(|_| cost.is_some()) {
+            Err(unkeepable(&format!("`prices` has none for {model}")))
+        } else if spent.is_uncounted && (tokens.is_some() || cost.is_some()) {
+            Err(unkeepable("the provider does not count tokens"))
+        } else {
+            spent.requests += 1;
+            Ok(())
+        }
+    }
+}
+
+impl Spent {
+    fn reaches(&self, budget: &Budget) -> Option<String> {
+        let requests = budget
+            .requests
+            .filter(|limit| self.requests >= *limit)
+            .map(|limit| format!("{limit} requests"));
+        let tokens = budget
+            .tokens
+            .filter(|limit| self.tokens >= *limit)
+            .map(|limit| format!("{limit} tokens"));
+        let cost =
+            budget.cost.filter(|limit| self.cost >= limit.0).map(|limit| format!("${}", limit.0));
+        requests.or(tokens).or(cost)
+    }
+}
+
+/// What one route's requests are charged to.
+pub struct Spending {
+    pub model: Model,
+    pub prices: Arc<Prices>,
+    pub trial: Arc<Meter>,
+    pub run: Arc<Meter>,
+    /// The provider's limit on requests at once.
+    pub slots: Option<Arc<Semaphore>>,
+}
+
+impl Spending {
+    /// A runtime may call a smaller model of the same provider on the side.
+    fn price(&self, called: &str) -> Result<Price, String> {
+        let name = match &self.model {
+            Model::Scripted(None) => self.model.to_string(),
+            model => model.renamed(called).to_string(),
+        };
+        self.prices.of(&name).ok_or(name)
+    }
+
+    pub(super) fn admit(&self, called: &str) -> Result<(), Halt> {
+        let unpriced = self.price(called).err();
+        self.trial.admit("trial", Status::Timeout, unpriced.as_deref())?;
+        // That others spent the run's budget says nothing of this agent.
+        self.run.admit("run", Status::Error, unpriced.as_deref())
+    }
+
+    /// Returns the usage with its cost.
+    pub(super) fn charge(&self, called: &str, mut usage: Usage, is_complete: bool) -> Usage {
+        usage.cost_usd = self.price(called).ok().and_then(|price| price.cost(&usage));
+        for meter in [&self.trial, &self.run] {
+            meter.add(0, &usage);
+            meter.spent().is_uncounted |=
+                is_complete && usage.input_tokens.and(usage.output_tokens).is_none();
+        }
+        usage
+    }
+}

@@ -1,0 +1,306 @@
+//! Validates a suite, anchors its paths and gathers its cases.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::{Case, Exclusion, Suite, harbor, tasks};
+use crate::document::Document;
+use crate::forms::TextOr;
+use crate::harness::{HarnessFile, Resolver};
+use crate::model::KNOWN_PROVIDERS;
+use crate::{Model, PROJECT_FILE, Problem, Provider, nearest_hint};
+
+/// With these, an agent could act as the CI job, or steer its later steps.
+const WITHHELD_VARIABLES: [&str; 6] = [
+    "GITHUB_TOKEN",
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+];
+
+impl Suite {
+    pub(crate) fn load(
+        document: &Arc<Document>,
+        resolver: &mut Resolver<'_>,
+        project_providers: &BTreeMap<String, Provider>,
+    ) -> Result<Self, Problem> {
+        let list = if document.outline.keys().contains(&"tasks") { "tasks" } else { "cases" };
+        let mut file = if list == "tasks" {
+            tasks::read(document, resolver.warnings)?
+        } else {
+            document.parse()?
+        };
+        let is_project = document.path.file_name().is_some_and(|name| name == PROJECT_FILE);
+        if file.runtime.is_some() && !is_project {
+            return Err(
+                document.problem("runtime", "unknown key `runtime`; did you mean `runtimes`?")
+            );
+        } else if file.cases.is_empty() && !is_project {
+            return Err(document.problem(list, format!("the suite has no `{list}`")));
+        }
+        let (harnesses, cases) =
+            (std::mem::take(&mut file.harness).0, std::mem::take(&mut file.cases));
+        let stem = document.path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut suite = Self::from_parts(file, &stem, document.path.clone());
+        suite.directory.clone_from(&document.directory);
+        suite.load_harnesses(harnesses, document, resolver)?;
+        suite.prepare_providers(document)?;
+        suite.adopt_providers(project_providers);
+        suite.prepare_runtimes(document, resolver)?;
+        suite.check_models(document)?;
+        suite.check_concurrency(document, resolver)?;
+        suite.prepare_surroundings(document)?;
+        suite.check_references(&cases, document)?;
+        for (index, case) in cases.into_iter().enumerate() {
+            let at = format!("{list}.{index}");
+            suite
+                .check_judges(&case)
+                .map_err(|message| document.problem(&format!("{at}.checks"), message))?;
+            suite.add_cases(case, document, &at, resolver)?;
+        }
+        suite.cases.check_ids(document)?;
+        Ok(suite)
+    }
+
+    fn add_cases(
+        &mut self,
+        mut written: Case,
+        document: &Arc<Document>,
+        at: &str,
+        resolver: &mut Resolver<'_>,
+    ) -> Result<(), Problem> {
+        let cases = match (written.dataset.clone(), written.harbor.take()) {
+            (Some(file), None) => {
+                return self.cases.push_dataset(written, &file, (document, at), resolver);
+            }
+            (None, None) => vec![written],
+            (None, Some(root)) if !written.has_prompt() && written.vars.is_none() => {
+                document.existing(&format!("{at}.harbor"), &root, true)?;
+                harbor::cases(&document.shown(&root), &written, resolver.sources)?
+            }
+            _ => {
+                return Err(document.problem(
+                    at,
+                    "a `harbor` case takes no `prompt`, `turns`, `vars` or `dataset`",
+                ));
+            }
+        };
+        for mut case in cases {
+            case.prepare(document, at)?;
+            self.cases.push(case);
+        }
+        Ok(())
+    }
+
+    fn check_judges(&self, case: &Case) -> Result<(), String> {
+        let unnamed = "a `judge` needs a `model` of its own, or the suite's `judge_model`";
+        self.judges(case).try_for_each(|model| model.ok_or(unnamed)?.check(&self.providers))
+    }
+
+    fn check_references(&self, cases: &[Case], document: &Document) -> Result<(), Problem> {
+        for (index, case) in cases.iter().enumerate() {
+            let harnesses = self.harnesses.iter().map(|harness| harness.name.as_str());
+            if let Some(name) =
+                case.harness.as_deref().filter(|name| harnesses.clone().all(|own| own != *name))
+            {
+                let message = format!(
+                    "the suite's `harness` lists no `{name}`; {}",
+                    nearest_hint(name, harnesses)
+                );
+                return Err(document.problem(&format!("cases.{index}.harness"), message));
+            }
+            let others =
+                cases.iter().filter(|other| other.control.is_none()).map(|other| other.id.as_str());
+            if let Some(id) =
+                case.control.as_deref().filter(|id| others.clone().all(|own| own != *id))
+            {
+                let message = format!(
+                    "there is no case `{id}` without a control of its own; {}",
+                    nearest_hint(id, others)
+                );
+                return Err(document.problem(&format!("cases.{index}.control"), message));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_concurrency(
+        &self,
+        document: &Document,
+        resolver: &Resolver<'_>,
+    ) -> Result<(), Problem> {
+        let entries = self.runtimes.iter().map(|entry| entry.name.as_str());
+        let runtimes: Vec<&str> =
+            entries.chain(resolver.names.0.iter().map(|(_, backend)| backend.as_str())).collect();
+        let providers: Vec<&str> =
+            KNOWN_PROVIDERS.into_iter().chain(self.providers.keys().map(String::as_str)).collect();
+        for (key, limits, known) in [
+            ("runtimes", &self.concurrency.runtimes, runtimes),
+            ("providers", &self.concurrency.providers, providers),
+        ] {
+            if let Some(name) = limits.keys().find(|name| !known.contains(&name.as_str())) {
+                let message =
+                    format!("`{name}` is none of the {key}; {}", nearest_hint(name, known));
+                return Err(document.problem(&format!("concurrency.{key}.{name}"), message));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn adopt_providers(&mut self, providers: &BTreeMap<String, Provider>) {
+        for (name, provider) in providers {
+            self.providers.entry(name.clone()).or_insert_with(|| provider.clone());
+        }
+    }
+
+    fn load_harnesses(
+        &mut self,
+        written: Vec<TextOr<HarnessFile>>,
+        document: &Document,
+        resolver: &mut Resolver<'_>,
+    ) -> Result<(), Problem> {
+        let several = written.len() > 1;
+        for (index, harness) in written.into_iter().enumerate() {
+            let (at, default_name) = match several {
+                true => (format!("harness.{index}."), format!("inline-{}", index + 1)),
+                false => ("harness.".to_owned(), "inline".to_owned()),
+            };
+            self.harnesses.push(Arc::new(match harness {
+                TextOr::Text(name) => resolver.named(&name, Some((document, &at)))?,
+                TextOr::Full(file) => resolver.inline(file, document, &at, &default_name)?,
+            }));
+        }
+        distinct(
+            document,
+            "harness",
+            "harness name",
+            self.harnesses.iter().map(|harness| harness.name.as_str()),
+        )
+    }
+
+    fn prepare_providers(&mut self, document: &Document) -> Result<(), Problem> {
+        for (name, provider) in &mut self.providers {
+            let at = format!("providers.{name}");
+            if name == "scripted" || name.contains(['/', ':']) {
+                return Err(document.problem(&at, format!("`{name}` cannot be a provider's name")));
+            } else if provider.wire.0.is_empty() {
+                return Err(
+                    document.problem(&format!("{at}.wire"), "name at least one wire format")
+                );
+            } else if !["http://", "https://"]
+                .iter()
+                .any(|scheme| provider.base_url.starts_with(scheme))
+            {
+                return Err(document.problem(
+                    &format!("{at}.base_url"),
+                    "a base URL begins with http:// or https://",
+                ));
+            }
+            if let Some(path) = &mut provider.ca_file {
+                *path = document.existing(&format!("{at}.ca_file"), path, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare_runtimes(
+        &mut self,
+        document: &Document,
+        resolver: &Resolver<'_>,
+    ) -> Result<(), Problem> {
+        let listed = self
+            .runtimes
+            .iter_mut()
+            .enumerate()
+            .map(|(index, entry)| (format!("runtimes.{index}"), entry));
+        for (at, entry) in
+            listed.chain(self.default_runtime.iter_mut().map(|entry| ("runtime".into(), entry)))
+        {
+            let known = resolver.names.backend(entry.backend_and_version().0);
+            let backend = known.map_err(|message| document.problem(&at, message))?;
+            if backend == "acp" && entry.config.command.is_none() && entry.config.row.is_none() {
+                return Err(document.problem(&at, "the `acp` runtime needs `config.command`"));
+            }
+            entry.config.anchor(document, &format!("{at}.config"))?;
+            if let Some(model) = &entry.model {
+                let known = Model::parse(model, None).check(&self.providers);
+                known.map_err(|message| document.problem(&format!("{at}.model"), message))?;
+            }
+        }
+        // One runtime may stand twice if its entries differ in their model.
+        let labels: Vec<String> = self
+            .runtimes
+            .iter()
+            .map(|entry| {
+                entry
+                    .model
+                    .as_ref()
+                    .map_or(entry.name.clone(), |model| format!("{} on {model}", entry.name))
+            })
+            .collect();
+        distinct(document, "runtimes", "runtime name", labels.iter().map(String::as_str))
+    }
+
+    fn check_models(&self, document: &Document) -> Result<(), Problem> {
+        for (index, model) in self.models.iter().enumerate() {
+            let known = Model::parse(model, None).check(&self.providers);
+            known.map_err(|message| document.problem(&format!("models.{index}"), message))?;
+        }
+        distinct(document, "models", "model", self.models.iter().map(String::as_str))
+    }
+
+    fn prepare_surroundings(&mut self, document: &Document) -> Result<(), Problem> {
+        check_variables(document, "env", self.env.keys())?;
+        check_variables(document, "pass_env", &self.pass_env)?;
+        check_variables(document, "secrets", &self.secrets)?;
+        for mount in &mut self.mounts {
+            mount.path = document.resolve(&mount.path);
+        }
+        let matches_all = |entry: &Exclusion| {
+            [&entry.runtime, &entry.case, &entry.harness, &entry.model]
+                .iter()
+                .all(|glob| glob.is_none())
+        };
+        match self.exclude.iter().position(matches_all) {
+            Some(index) => Err(document
+                .problem(&format!("exclude.{index}"), "an empty entry would exclude every trial")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn check_variables<'a>(
+    document: &Document,
+    at: &str,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<(), Problem> {
+    for name in names {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(document.problem(at, format!("`{name}` is not a variable's name")));
+        } else if WITHHELD_VARIABLES.contains(&name.as_str()) {
+            let message =
+                format!("{name} is never given to a runtime, which could then act as the CI job");
+            return Err(document.problem(at, message));
+        }
+    }
+    Ok(())
+}
+
+fn distinct<'a>(
+    document: &Document,
+    list: &str,
+    what: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<(), Problem> {
+    let mut seen = HashMap::new();
+    for (index, name) in names.enumerate() {
+        if let Some(first) = seen.insert(name, index) {
+            let (line, _) = document.outline.position(&format!("{list}.{first}"));
+            let message = format!("duplicate {what} `{name}`: it is already used on line {line}");
+            return Err(document.problem(&format!("{list}.{index}"), message));
+        }
+    }
+    Ok(())
+}
