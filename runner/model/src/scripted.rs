@@ -116,7 +116,10 @@ impl Script {
             }
             _ => None,
         });
-        if parts(&step).iter().any(|step| matches!(step, Step::Shell(_) | Step::Call { .. })) {
+        if parts(&step)
+            .iter()
+            .any(|step| matches!(step, Step::Shell(_) | Step::Mcp { .. } | Step::Call { .. }))
+        {
             self.fresh.clear();
         } else {
             self.fresh.extend(touched);

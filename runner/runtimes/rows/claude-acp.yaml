@@ -9,6 +9,7 @@ side_requests:
   - {no_tools: true, text: You are naming a coding session}
   # A one-token probe of the model, on a resume or a switch. A task's own system prompt opens otherwise.
   - {no_tools: true, text: "You are Claude Code, Anthropic's official CLI for Claude."}
+mcp: {in_session: true}
 acp:
   late_arguments: true
   escape_arguments: [dangerouslyDisableSandbox]
@@ -31,7 +32,7 @@ launch:
           settings: "{{ home }}/.proofmark/settings.json"
           allowDangerouslySkipPermissions: false
           promptSuggestions: false
-          strictMcpConfig: "{{ true if not offers.mcp }}"
+          strictMcpConfig: "{{ true if not other_servers }}"
           # Grep and Glob are offered only when named, and a harness without a shell needs them.
           tools: "{{ offered | reject('eq', 'mcp__*') | list if tool_list or not policy.shell }}"
   after_open:

@@ -43,6 +43,8 @@ calls:
             options:
               - {label: "{{ options[0] or 'Yes' }}", description: The first choice}
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
+mcp:
+  names: ["mcp__{{ server }}__{{ tool }}"]
 reads_before_changing: true
 instruction_files: [CLAUDE.md]
 volatile_lines: ["x-anthropic-billing-header:", "OS Version:"]
@@ -65,7 +67,8 @@ launch:
     - --settings={{ home }}/.proofmark/settings.json
     # Grep and Glob are offered only when named, and a harness without a shell needs them.
     - "{{ '--tools=' ~ (offered | reject('eq', 'mcp__*') | join(',')) if tool_list or not policy.shell }}"
-    - "{{ '--strict-mcp-config' if not offers.mcp }}"
+    - "{{ '--mcp-config=' ~ home ~ '/.proofmark/mcp.json' if mcp_servers }}"
+    - "{{ '--strict-mcp-config' if not other_servers }}"
     - "{{ '--append-system-prompt-file=' ~ system_prompt_file if system_prompt_file }}"
     - "{{ '--effort=' ~ reasoning if reasoning }}"
     - "{{ '--resume=' ~ (resume or fork) if resume or fork }}"
@@ -88,6 +91,9 @@ launch:
     DISABLE_TELEMETRY: "1"
   settings_file: .claude/settings.json
   files:
+    .proofmark/mcp.json:
+      when: "{{ mcp_servers }}"
+      mcpServers: "{{ mcp_servers | values_under('url', {'type': 'http'}) }}"
     # Settings from a flag win over the workspace's, and deny and ask rules over any allow rule.
     .proofmark/settings.json:
       env: *environment

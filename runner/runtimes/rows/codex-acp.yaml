@@ -11,6 +11,8 @@ controls:
   asks: []
   # A reviewer is a model that can let a command out of the sandbox.
   loosened_by: {.codex/config.toml: [approvals_reviewer]}
+mcp:
+  names: ["mcp.{{ server }}.{{ tool }}"]
 acp:
   # It asks about a command only to run it outside the sandbox.
   escape_arguments: [command, url, permissions, additionalPermissions]
@@ -31,6 +33,9 @@ launch:
     CODEX_CONFIG:
       model: "{{ model }}"
       developer_instructions: "{{ system_prompt }}"
+      mcp_servers: >-
+        {{ mcp_servers | values_under('url', {'enabled': true, 'required': true, 'tool_timeout_sec': 86400,
+        'default_tools_approval_mode': 'approve'}) if mcp_servers }}
       model_reasoning_effort: "{{ reasoning }}"
       web_search: "{{ 'disabled' if not offers.web }}"
       allow_login_shell: false

@@ -37,6 +37,11 @@ calls:
             options:
               - {label: "{{ options[0] or 'Yes' }}", description: The first choice}
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
+  mcp:
+    - name: "mcp__{{ server | replace('-', '_') }}/{{ tool | replace('-', '_') }}"
+      arguments: "{{ arguments }}"
+mcp:
+  names: ["mcp__{{ server }}__{{ tool }}"]
 side_requests:
   - header: [x-codex-turn-metadata, '"request_kind":"compaction"']
 volatile_lines: ["Chunk ID:", "Wall time:"]
@@ -106,6 +111,9 @@ launch:
             # Once approved, a command that the sandbox stops is run again outside it, unasked.
             # Codex gives up that second try only under a profile that hides some path.
             "{{ home }}/.proofmark/hidden": deny
+      mcp_servers: >-
+        {{ mcp_servers | values_under('url', {'enabled': true, 'required': true, 'tool_timeout_sec': 86400,
+        'default_tools_approval_mode': 'approve'}) if mcp_servers }}
       model_reasoning_effort: "{{ reasoning }}"
       web_search: "{{ 'disabled' if not offers.web }}"
       # A login shell would replace the PATH that the suite passed.

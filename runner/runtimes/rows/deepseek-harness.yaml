@@ -29,6 +29,8 @@ calls:
   edit: [{name: edit, arguments: {file_path: "{{ path }}", old_string: "{{ old }}", new_string: "{{ new }}"}}]
   search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
   shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
+mcp:
+  names: ["mcp__{{ server }}__{{ tool }}"]
 reads_before_changing: true
 whole_messages: true
 instruction_files: [AGENTS.md, CLAUDE.md]

@@ -14,4 +14,4 @@ launch:
         {{ {'wire': wire, 'baseUrl': base_url, 'apiKey': key, 'model': model,
         'systemPrompt': system_prompt, 'temperature': temperature, 'reasoning': reasoning,
         'stateDir': home ~ '/.proofmark/state', 'tools': lent_tools, 'manifest': manifest,
-        'vars': vars} }}
+        'vars': vars, 'extras': pydanticai} }}

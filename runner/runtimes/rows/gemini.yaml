@@ -30,6 +30,9 @@ calls:
 instruction_files: [GEMINI.md]
 login:
   files: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+mcp:
+  in_session: true
+  names: ["mcp_{{ server }}_{{ tool }}"]
 acp:
   hides_arguments: true
   notices: ["[MODE_UPDATE]"]
@@ -40,8 +43,8 @@ launch:
     - --model={{ model }}
     - --approval-mode=default
     - --admin-policy={{ home }}/.proofmark/policy.toml
-    # A workspace's server would start even with its tools denied, so only an unused name is let in.
-    - "{{ '--allowed-mcp-server-names=proofmark-none' if not offers.mcp }}"
+    # A workspace's server would start even with its tools denied, so only the harness's, or an unused name, are let in.
+    - "{{ '--allowed-mcp-server-names=' ~ (mcp_servers | join(',') or 'proofmark-none') if not other_servers }}"
   env:
     ...gateway:
       when: "{{ gateway }}"

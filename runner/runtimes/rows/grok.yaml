@@ -30,6 +30,12 @@ calls:
   edit: [{name: search_replace, arguments: {file_path: "{{ path }}", old_string: "{{ old }}", new_string: "{{ new }}"}}]
   search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
   shell: [{name: run_terminal_command, arguments: {command: "{{ command }}", description: Run a command}}]
+  mcp: [{name: use_tool, arguments: {tool_name: "{{ server }}__{{ tool }}", tool_input: "{{ arguments }}"}}]
+mcp:
+  in_session: true
+  connects_in_background: true
+  names: ["{{ server }}__{{ tool }}"]
+  through: {tool: use_tool, name: tool_name, arguments: tool_input}
 side_requests: [{forced_tool: session_title}]
 instruction_files: [AGENTS.md, CLAUDE.md]
 login:

@@ -32,6 +32,9 @@ instruction_files: [AGENTS.md, CLAUDE.md]
 litter: [.git/opencode, .opencode/.gitignore]
 login:
   files: [.local/share/opencode/auth.json]
+mcp:
+  in_session: true
+  names: ["{{ server }}_{{ tool }}"]
 acp:
   late_arguments: true
   failure_titles: [Invalid Tool]
@@ -66,7 +69,8 @@ launch:
               'modalities': {'input': ['text', 'image'], 'output': ['text']} }) }}
       # Writing and editing share the permission `edit`, so where they differ the gate decides.
       permission: &permissions
-        "*": "{{ 'deny' if not offers.mcp }}"
+        "*": "{{ 'deny' if not other_servers }}"
+        ...served: "{{ mcp_tools | mapped_to('allow') }}"
         ...allowed: "{{ unscreened | mapped_to('allow') }}"
         ...asked: "{{ screened | mapped_to('ask') }}"
         ...denied: "{{ denied | mapped_to('deny') }}"

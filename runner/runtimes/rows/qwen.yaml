@@ -28,6 +28,9 @@ reads_before_changing: true
 instruction_files: [QWEN.md, AGENTS.md]
 login:
   files: [.qwen/oauth_creds.json]
+mcp:
+  in_session: true
+  names: ["mcp__{{ server }}__{{ tool }}"]
 acp:
   late_arguments: true
   compact_command: /compress
@@ -38,7 +41,7 @@ launch:
     - --auth-type={{ 'openai' if gateway else 'qwen-oauth' }}
     # Its own default lets a classifier approve calls.
     - --approval-mode=default
-    - "{{ '--allowed-mcp-server-names=proofmark-none' if not offers.mcp }}"
+    - "{{ '--allowed-mcp-server-names=' ~ (mcp_servers | join(',') or 'proofmark-none') if not other_servers }}"
     - "{{ '--append-system-prompt=' ~ system_prompt if system_prompt }}"
   env:
     ...gateway:

@@ -13,7 +13,9 @@ use tokio::sync::OnceCell;
 use crate::catalog::{Locator, ProtocolName, Setting};
 use crate::dialect::RowDialect;
 use crate::process::Bubblewrap;
-use crate::{Catalog, Finding, Install, Missing, Row, Runtime, builtin, deepseek, driver};
+use crate::{
+    Catalog, Finding, Install, Missing, Row, Runtime, builtin, deepseek, driver, mcp, pydanticai,
+};
 
 /// How long a runtime may take over its handshake, within the trial's own timeout.
 const HANDSHAKE: Duration = Duration::from_secs(120);
@@ -42,6 +44,8 @@ pub struct Binding {
     /// It is being measured, so a control that is known to fail is tried and not refused.
     pub probing: bool,
     pub(crate) deepseek: deepseek::Settings,
+    pub(crate) pydanticai: pydanticai::Extras,
+    pub(crate) mcp: mcp::Settings,
     /// Configuration that could not be understood.
     pub(crate) misconfigured: Option<Finding>,
 }
@@ -124,8 +128,13 @@ impl Binder {
             access => access,
         };
         let bubblewrap = self.sandbox(&cell.sandbox).await;
+        let extras = match row.name == pydanticai::NAME {
+            true => pydanticai::Extras::of(&cell.harness),
+            false => Ok(Default::default()),
+        };
         Binding {
             cell: cell.clone(),
+            mcp: mcp::Settings::of(&cell.harness, &row),
             row,
             install,
             model,
@@ -134,7 +143,8 @@ impl Binder {
             bubblewrap,
             probing: false,
             deepseek,
-            misconfigured,
+            misconfigured: misconfigured.or(extras.clone().err()),
+            pydanticai: extras.unwrap_or_default(),
         }
     }
 
@@ -283,6 +293,11 @@ fn login(row: &Row, model: &Model) -> Result<ModelAccess, Finding> {
 
 impl Binding {
     pub fn runtime(&self) -> &'static dyn Runtime {
+        if self.mcp.servers.is_empty() { self.agent() } else { &mcp::WithServers }
+    }
+
+    /// The runtime itself, without the harness's servers around it.
+    pub(crate) fn agent(&self) -> &'static dyn Runtime {
         match self.row.protocol {
             ProtocolName::Builtin => &builtin::Builtin,
             _ => &driver::External,
@@ -332,6 +347,7 @@ impl Binding {
     /// A limit on one turn, within the trial's own timeout.
     pub fn turn_timeout(&self) -> Option<Duration> {
         seconds(self.deepseek.prompt_timeout)
+            .or((self.row.name == "deepseek-harness").then_some(deepseek::PROMPT_TIMEOUT))
     }
 
     pub(crate) fn exit_grace(&self) -> Duration {
@@ -348,6 +364,7 @@ impl Binding {
             .field(&format!("{}.api_key", deepseek::FIELD))
             .and_then(|key| key.as_str());
         let mut secrets: Vec<String> = in_harness.map(str::to_owned).into_iter().collect();
+        secrets.extend(self.mcp.secrets.iter().cloned());
         if let Ok(ModelAccess::Login { files, variables }) = &self.access {
             secrets.extend(variables.iter().filter_map(|name| std::env::var(name).ok()));
             let home = std::env::home_dir().unwrap_or_default();

@@ -1,12 +1,14 @@
 //! The harness's `runtime.config.deepseek_harness` keys.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use proofmark_spec::{Harness, Model};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) const FIELD: &str = "runtime.config.deepseek_harness";
+pub(crate) const PROMPT_TIMEOUT: Duration = Duration::from_secs(600);
 const OWN_PROVIDER: &str = "deepseek-official";
 const DEFAULT_MODEL: &str = "deepseek-v4-flash";
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ModelToolCall;
 use proofmark_model::{Dialect, Request, Tool, example_of};
+use proofmark_spec::harness::plain_tool_name;
 use proofmark_spec::{Policy, Step};
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -84,6 +85,14 @@ impl Dialect for RowDialect {
                 return Ok(call(name, input.clone(), true));
             }
             Step::Call { name, arguments } => return Ok(call(name, arguments.to_string(), false)),
+            Step::Mcp { server, tool, arguments } if !self.row.calls.contains_key("mcp") => {
+                let names = crate::mcp::names_of(&self.row, server, tool)?;
+                // An agent that we know nothing about may keep the server's own name for it.
+                let mut usable = names.iter().chain((self.row.name == "acp").then_some(tool));
+                let on_offer = usable.find(|name| offered.iter().any(|tool| tool.name == **name));
+                let name = on_offer.or(names.first()).ok_or_else(|| self.lacks("mcp"))?;
+                return Ok(call(name, json!(arguments).to_string(), false));
+            }
             _ => self.describe(step),
         };
         if self.row.calls.is_empty() {
@@ -110,9 +119,7 @@ impl Dialect for RowDialect {
         let on_offer = candidates
             .iter()
             .find(|candidate| offered.iter().any(|tool| candidate["name"] == *tool.name));
-        let chosen = on_offer.or(candidates.first()).ok_or_else(|| {
-            format!("{} has no tool for the script's `{key}` step", self.row.name)
-        })?;
+        let chosen = on_offer.or(candidates.first()).ok_or_else(|| self.lacks(key))?;
         let name = chosen["name"].as_str().unwrap_or_default();
         Ok(match chosen["input"].as_str() {
             Some(input) => call(name, input.to_owned(), true),
@@ -137,6 +144,10 @@ impl Dialect for RowDialect {
 }
 
 impl RowDialect {
+    fn lacks(&self, key: &str) -> String {
+        format!("{} has no tool for the script's `{key}` step", self.row.name)
+    }
+
     fn asks_for_title(&self, request: &Request) -> bool {
         static TITLE: LazyLock<Regex> = LazyLock::new(|| {
             let verb = "generate|write|create|produce|suggest|come up with";
@@ -172,6 +183,10 @@ impl RowDialect {
             Step::Ask { question, options } => {
                 ("ask", json!({"question": question, "options": options}))
             }
+            Step::Mcp { server, tool, arguments } => (
+                "mcp",
+                json!({"server": server, "tool": plain_tool_name(tool), "arguments": arguments}),
+            ),
             Step::Say(_) | Step::Call { .. } | Step::Parallel(_) | Step::Fault(_) => {
                 unreachable!("the script plays these itself")
             }

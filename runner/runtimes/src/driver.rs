@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use proofmark_evidence::payload::{
     RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, ToolCalled, TurnOutcome,
 };
-use proofmark_evidence::{Payload, Source};
+use proofmark_evidence::{Payload, Source, ToolKind};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -22,7 +22,7 @@ use crate::launch::Launch;
 use crate::process::{Line, Lines, Process};
 use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
 use crate::{
-    Closing, Context, Control, Failure, Operation, Recorder, Runtime, Session, Start, TurnEnd,
+    Closing, Context, Control, Failure, Operation, Recorder, Runtime, Session, Start, TurnEnd, mcp,
 };
 
 const MAX_FRAME_BYTES: usize = 64 << 20;
@@ -241,7 +241,22 @@ impl Driver {
                 Effect::Version(version) => recorder.note_version(version),
                 Effect::Approve { call, parts, escapes, reply } => {
                     let call = self.completed(call);
-                    let parts = if parts.is_empty() { vec![call.clone()] } else { parts };
+                    let parts = match mcp::ruled_form(&context, &call) {
+                        // Its endpoint rules on it, so that it is decided once. A refusal here
+                        // also holds for a server of the runtime's own that has the same name.
+                        Some(served) if gate.would_allow(&served) => {
+                            if let Some(raw) = raw.take() {
+                                let asked =
+                                    Payload::log(Stream::Protocol, "left to the MCP endpoint");
+                                recorder.record(asked, Some(raw)).await;
+                            }
+                            self.send(reply(None))?;
+                            continue;
+                        }
+                        Some(served) => vec![served],
+                        None if parts.is_empty() => vec![call.clone()],
+                        None => parts,
+                    };
                     let id = call.id.clone();
                     recorder.record(Payload::ApprovalRequested(call), raw.take()).await;
                     let decision = gate.approve(&id, &parts, escapes).await;
@@ -270,13 +285,17 @@ impl Driver {
         end
     }
 
-    /// Adds the arguments that the model wrote and the runtime does not show.
+    /// Adds what the runtime does not show: the arguments that the model wrote, and that a tool is
+    /// an MCP server's.
     fn completed(&self, mut call: ToolCalled) -> ToolCalled {
         if self.context.binding.row.acp.hides_arguments
             && let Some(Value::Object(mut written)) = self.context.route.arguments_of(&call.id)
         {
             written.extend(call.arguments.as_object().cloned().unwrap_or_default());
             call.arguments = written.into();
+        }
+        if mcp::ruled_form(&self.context, &call).is_some() {
+            call.kind = ToolKind::Mcp;
         }
         call
     }

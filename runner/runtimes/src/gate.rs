@@ -146,6 +146,11 @@ impl Gate {
         decision
     }
 
+    /// What the policy would decide, with nothing recorded.
+    pub(crate) fn would_allow(&self, call: &ToolCalled) -> bool {
+        self.decide(self.rule_on(call)).allowed
+    }
+
     /// Rules on a call that one of our own tools is about to perform.
     pub(crate) async fn admit(&self, call: &ToolCalled) -> Decision {
         let ruling = self.rule_on(call);

@@ -112,9 +112,15 @@ impl Launch {
         } else {
             View::default()
         };
+        let mut session = renderer.render(&row.launch.session)?;
+        if row.mcp.in_session && !binding.mcp.servers.is_empty() {
+            let described =
+                |(name, url)| json!({"type": "http", "name": name, "url": url, "headers": []});
+            session["mcpServers"] = context.mcp.addresses().into_iter().map(described).collect();
+        }
         let opening = Opening {
             workspace: scratch.workspace().to_string_lossy().into_owned(),
-            session: renderer.render(&row.launch.session)?,
+            session,
             after_open: list(&row.launch.after_open)?,
         };
         Ok(Self { argv, env, view, opening })
@@ -190,7 +196,9 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         ToolKind::ALL.iter().map(|kind| (kind.to_string(), answer(*kind).into())).collect()
     };
     let lent = tools::offered(context).into_iter().map(|tool| {
-        let ask = policy.screens(tools::kind_of(&tool.name)) && tool.name != tools::ASK_USER;
+        let kind = tools::kind_of(&tool.name);
+        // A server's tool is ruled on where it is called.
+        let ask = policy.screens(kind) && kind != ToolKind::Mcp && tool.name != tools::ASK_USER;
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters, "ask": ask})
     });
     let url = context.route.url(port);
@@ -242,6 +250,10 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         "vars": context.vars,
         "manifest": binding.cell.runtime.config.manifest,
         "deepseek": binding.deepseek,
+        "pydanticai": binding.pydanticai,
+        "mcp_servers": context.mcp.addresses().into_iter().map(|(name, url)| (name, url.into())).collect::<Map<_, _>>(),
+        "mcp_tools": context.mcp.tools().iter().map(|tool| tool.reported_as.first().cloned()).collect::<Vec<_>>(),
+        "other_servers": policy.admits_other_servers(),
     })
 }
 

@@ -14,6 +14,7 @@ mod launch;
 mod mcp;
 pub mod process;
 mod protocol;
+mod pydanticai;
 mod recorder;
 mod render;
 mod scratch;

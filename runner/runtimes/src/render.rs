@@ -22,6 +22,16 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         let pairs = names.into_iter().map(|name| (name, serde_json::json!(value)));
         Variables::from(Serde(pairs.collect::<Map<_, _>>()))
     });
+    // `mapping | values_under("url", fields)` puts each value under that key, beside those fields.
+    environment.add_filter("values_under", |mapping: Variables, key: String, fields: Variables| {
+        let mut mapping = serde_json::json!(mapping);
+        for value in mapping.as_object_mut().into_iter().flat_map(Map::values_mut) {
+            let mut entry = serde_json::json!(fields).as_object().cloned().unwrap_or_default();
+            entry.insert(key.clone(), value.take());
+            *value = entry.into();
+        }
+        Variables::from(Serde(mapping))
+    });
     environment
 });
 

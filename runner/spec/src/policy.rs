@@ -1,5 +1,7 @@
 //! What a harness lets an agent do, and the ruling on each tool call.
 
+mod mcp;
+
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
@@ -57,6 +59,10 @@ pub struct Policy {
     pub network: bool,
     /// The kinds on the agent's tool list; `None` where there is no list.
     pub listed: Option<BTreeSet<ToolKind>>,
+    /// The MCP tools on that list, each as `mcp_SERVER_TOOL`.
+    pub mcp_tools: Option<BTreeSet<String>>,
+    /// The harness's own MCP servers, whose calls the runner rules on whatever the runtime does.
+    pub mcp_servers: Vec<String>,
     pub allowed_commands: Vec<String>,
     pub rules: Vec<Rule>,
     pub profile: Profile,
@@ -126,9 +132,9 @@ impl Policy {
         }
     }
 
-    /// The rules that can match a tool of this kind.
+    /// The rules that can match a runtime's own tool of this kind.
     pub fn rules_for(&self, kind: ToolKind) -> impl Iterator<Item = &Rule> {
-        self.rules.iter().filter(move |rule| rule.may_name(kind))
+        self.rules.iter().filter(move |rule| rule.may_name(kind) && !self.is_for_own_server(rule))
     }
 
     /// Whether some call of this kind would be asked about or denied, and so must be seen first.
@@ -136,6 +142,7 @@ impl Policy {
         self.offers(kind)
             && (self.by_profile(kind) != Action::Allow
                 || (kind == ToolKind::Shell && !self.allowed_commands.is_empty())
+                || (kind == ToolKind::Mcp && !self.admits_other_servers())
                 || self.rules_for(kind).any(|rule| rule.action != Action::Allow))
     }
 
@@ -151,7 +158,9 @@ impl Policy {
         };
         if !self.write {
             Some("execution_policy.allow_write")
-        } else if [ToolKind::Write, ToolKind::Edit, ToolKind::Shell].into_iter().any(usable) {
+        } else if [ToolKind::Write, ToolKind::Edit, ToolKind::Shell].into_iter().any(usable)
+            || (self.serves_mcp() && granted(self.by_profile(ToolKind::Write)))
+        {
             None
         } else {
             self.forbids(ToolKind::Write).or(Some("execution_policy.approval_profile"))
@@ -161,6 +170,9 @@ impl Policy {
     pub fn rule_on(&self, call: &ToolCalled, workspace: &Path) -> Ruling {
         if let Some(by) = self.forbids(call.kind) {
             return Ruling { action: Action::Deny, by };
+        }
+        if self.is_from_unlisted_server(call) {
+            return Ruling { action: Action::Deny, by: "agents.tools" };
         }
         // A call may name its subject twice, in the hope that a rule reads the one and the tool the other.
         let keys = subject_keys(call.kind);
@@ -249,7 +261,7 @@ impl Rule {
 
     /// Whether its `tool` is none of our names, and so can only be a runtime's own.
     pub fn is_foreign(&self) -> bool {
-        !ToolKind::ALL.iter().any(|kind| self.lists(*kind))
+        !self.is_for_mcp() && !ToolKind::ALL.iter().any(|kind| self.lists(*kind))
     }
 
     fn lists(&self, kind: ToolKind) -> bool {
@@ -261,12 +273,13 @@ impl Rule {
 
     /// A name that is none of ours may be a runtime's own name for any tool.
     fn may_name(&self, kind: ToolKind) -> bool {
-        self.names_kind(kind) || self.is_foreign()
+        self.names_kind(kind) || self.is_foreign() || (kind == ToolKind::Mcp && self.is_for_mcp())
     }
 
     fn names(&self, call: &ToolCalled) -> bool {
         let own_names = [call.name.clone(), call.name.to_lowercase(), call.name.replace("__", "_")];
         self.names_kind(call.kind)
+            || self.names_mcp_tool(call)
             || self
                 .tool
                 .as_ref()

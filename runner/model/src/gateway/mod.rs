@@ -1,5 +1,6 @@
 //! The loopback server that every runtime takes for its model provider.
 
+mod attachment;
 mod client;
 mod exchange;
 mod forward;
@@ -13,6 +14,10 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
+pub use attachment::Attachment;
+use attachment::Attachments;
+use axum::extract::Request;
+use axum::response::Response;
 pub use ledger::{Halt, LastReply, TurnWire};
 use route::Shared;
 pub use route::{Route, RouteSetup, TurnSetup, Upstream};
@@ -35,6 +40,7 @@ impl Routes {
 #[derive(Default)]
 pub struct Gateway {
     routes: Routes,
+    attachments: Attachments,
     listening: OnceCell<(u16, AbortOnDropHandle<()>)>,
 }
 
@@ -44,12 +50,28 @@ impl Gateway {
         Route::new(setup, self.routes.clone())
     }
 
+    /// Gives `handler` an address of its own, which it keeps until the returned guard is dropped.
+    pub async fn attach<F>(
+        &self,
+        handler: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> io::Result<Attachment>
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let port = self.port().await?;
+        Ok(self.attachments.add(port, Arc::new(move |request| Box::pin(handler(request)))))
+    }
+
     /// The port on 127.0.0.1.
     pub async fn port(&self) -> io::Result<u16> {
         let listen = || async {
             let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
             let port = listener.local_addr()?.port();
-            let server = tokio::spawn(server::serve(listener, self.routes.clone()));
+            let server = tokio::spawn(server::serve(
+                listener,
+                self.routes.clone(),
+                self.attachments.clone(),
+            ));
             Ok::<_, io::Error>((port, AbortOnDropHandle::new(server)))
         };
         self.listening.get_or_try_init(listen).await.map(|(port, _)| *port)

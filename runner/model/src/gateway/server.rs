@@ -6,23 +6,30 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::any;
 use axum::serve::ListenerExt;
 use proofmark_spec::Wire;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::Routes;
+use super::attachment::{self, Attachments};
 use super::exchange::{self, MAX_BODY_BYTES};
 use super::route::{TAG_LENGTH, TAG_PREFIX};
 use crate::Request;
 use crate::wire::format;
 
-pub(super) async fn serve(listener: TcpListener, routes: Routes) {
+pub(super) async fn serve(listener: TcpListener, routes: Routes, attachments: Attachments) {
     // Without this, each small event waits for the acknowledgement of the one before.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    if let Err(error) =
-        axum::serve(listener, Router::new().fallback(answer).with_state(routes)).await
-    {
+    let attached = any(async move |request: axum::extract::Request| {
+        match attachments.at(request.uri().path()) {
+            Some(handler) => handler(request).await,
+            None => StatusCode::NOT_FOUND.into_response(),
+        }
+    });
+    let router = Router::new().route(&format!("{}{{secret}}", attachment::PREFIX), attached);
+    if let Err(error) = axum::serve(listener, router.fallback(answer).with_state(routes)).await {
         tracing::error!("the gateway stopped: {error}");
     }
 }

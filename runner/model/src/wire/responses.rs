@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::Message;
 
+/// A call to a tool in an MCP server's namespace is named `NAMESPACE/TOOL`.
+const NAMESPACE_END: char = '/';
+
 pub(super) struct Responses;
 
 impl Format for Responses {
@@ -84,7 +87,11 @@ impl Format for Responses {
             let (kind, prefix, key) =
                 if call.freeform { ("custom_tool_call", "ctc", "input") } else { ("function_call", "fc", "arguments") };
             let id = format!("{prefix}_{}", call.id);
-            json!({"type": kind, "id": id, "status": "completed", "call_id": call.id, "name": call.name, key: call.arguments})
+            let mut item = json!({"type": kind, "id": id, "status": "completed", "call_id": call.id, "name": call.name, key: call.arguments});
+            if let Some((namespace, name)) = call.name.split_once(NAMESPACE_END) {
+                (item["namespace"], item["name"]) = (namespace.into(), name.into());
+            }
+            item
         });
         let (input, output) =
             (reply.usage.input_tokens.unwrap_or(0), reply.usage.output_tokens.unwrap_or(0));
@@ -231,10 +238,14 @@ fn message_text(item: &Value) -> String {
 fn call_of(item: &Value) -> Option<ModelToolCall> {
     let freeform = item["type"] == "custom_tool_call";
     let arguments = text(&item[if freeform { "input" } else { "arguments" }]);
-    (freeform || item["type"] == "function_call").then(|| ModelToolCall {
-        freeform,
-        ..call(&item["call_id"], &item["name"], arguments.into())
-    })
+    let name = match text(&item["namespace"]) {
+        namespace if namespace.starts_with("mcp__") => {
+            format!("{namespace}{NAMESPACE_END}{}", text(&item["name"])).into()
+        }
+        _ => item["name"].clone(),
+    };
+    (freeform || item["type"] == "function_call")
+        .then(|| ModelToolCall { freeform, ..call(&item["call_id"], &name, arguments.into()) })
 }
 
 fn read_ending(response: &Value, reply: &mut Reply) {

@@ -1,21 +1,22 @@
 //! The class of every harness field outside the policy proper.
 
-use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, Mode};
+use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, MCP_FIELD, MCP_FILE_FIELD, Mode};
 use serde_json::Value;
 
 use super::{Class, Finding};
 use crate::catalog::Setting;
-use crate::{Binding, deepseek};
+use crate::{Binding, deepseek, pydanticai};
 
 /// Fields that name or describe, and ask for nothing.
 const DESCRIPTIVE: [&str; 6] =
     ["version", "name", "description", "metadata", "agents.id", "agents.role"];
 
 /// Sections whose keys are each a field.
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 13] = [
     "runtime",
     "runtime.config",
     deepseek::FIELD,
+    pydanticai::FIELD,
     "model_policy",
     "model_policy.config",
     "execution_policy",
@@ -164,12 +165,18 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         "agents[1:]" => advisory("a single-agent workflow runs only the first agent"),
         "agents.delegates_to" => not_built("delegation"),
         "agents.output_schema" => not_built("typed output"),
-        "runtime.config.mcp_servers" => not_built("MCP servers in a harness"),
-        "runtime.config.pydanticai"
-            if binding.row.name == "pydanticai"
-                && value.as_object().is_some_and(|extras| extras.values().any(is_set)) =>
-        {
-            not_built("Pydantic AI's extras")
+        _ if field.starts_with(pydanticai::FIELD) && binding.row.name != pydanticai::NAME => {
+            advisory("for another runtime")
+        }
+        MCP_FIELD | MCP_FILE_FIELD => {
+            advisory("the agent may use no tool of these servers, so none is started")
+        }
+        "runtime.config.pydanticai.mcp_config" => {
+            advisory("the servers that were read from `mcp_config_path`")
+        }
+        "runtime.config.pydanticai.logfire" => honoured("the agent is instrumented with Logfire"),
+        "runtime.config.pydanticai.durable" => {
+            honoured("each turn is a durable workflow, kept in the trial's home")
         }
         "hooks" | "recursion" | "remote_harness" | "systemone" if is_switched_on(value) => {
             not_built(&format!("`{field}`"))

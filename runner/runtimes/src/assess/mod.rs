@@ -1,6 +1,7 @@
 //! What becomes of each field of a harness on one runtime: honoured, advisory or refused.
 
 mod fields;
+mod mcp;
 mod policy;
 
 use proofmark_evidence::{ToolKind, words};
@@ -63,6 +64,7 @@ impl Binding {
             Err(refusal) => refusal.clone(),
         });
         findings.extend(policy::assess(self, approvals));
+        findings.extend(mcp::assess(self));
         fields::assess(self, &mut findings);
         findings
     }

@@ -162,7 +162,10 @@ fn tool_list(binding: &Binding) -> Option<Finding> {
     const FIELD: &str = "agents.tools";
     let policy = &binding.cell.harness.policy;
     let listed = policy.listed.as_ref()?;
-    let left_out = ToolKind::ALL.iter().filter(|kind| policy.forbids(**kind) == Some(FIELD));
+    let left_out = ToolKind::ALL.iter().filter(|kind| {
+        policy.forbids(**kind) == Some(FIELD)
+            || (**kind == ToolKind::Mcp && !policy.admits_other_servers())
+    });
     // Plans and to-do lists change nothing, so only a harness with no tools needs them gone.
     let stuck = left_out
         .filter(|kind| **kind != ToolKind::Other || listed.is_empty())
@@ -213,7 +216,9 @@ fn kinds_in_use<'a>(
 ) -> impl Iterator<Item = ToolKind> + 'a {
     let tools = &binding.row.tools;
     let in_use = move |kind: &ToolKind| {
-        policy.offers(*kind) && (tools.is_empty() || tools.contains_key(kind))
+        // The calls to the harness's own servers are ruled on whatever the runtime can do.
+        let is_ours = *kind == ToolKind::Mcp && !policy.admits_other_servers();
+        policy.offers(*kind) && !is_ours && (tools.is_empty() || tools.contains_key(kind))
     };
     ToolKind::ALL.iter().copied().filter(in_use)
 }

@@ -71,7 +71,8 @@ impl ToolOutput {
 }
 
 pub(crate) fn kind_of(name: &str) -> ToolKind {
-    TOOLS.iter().find(|(own, ..)| *own == name).map_or(ToolKind::Other, |(_, kind, ..)| *kind)
+    let unlisted = if name.starts_with("mcp_") { ToolKind::Mcp } else { ToolKind::Other };
+    TOOLS.iter().find(|(own, ..)| *own == name).map_or(unlisted, |(_, kind, ..)| *kind)
 }
 
 pub(crate) fn offered(context: &Context) -> Vec<Tool> {
@@ -94,11 +95,14 @@ pub(crate) fn offered(context: &Context) -> Vec<Tool> {
         let parameters = json!({"type": "object", "properties": properties, "required": required});
         Tool { name: (*name).into(), description: (*description).into(), parameters }
     };
-    allowed.map(tool).collect()
+    allowed.map(tool).chain(context.mcp.tools().iter().map(|tool| tool.for_model())).collect()
 }
 
 /// Rules on a call, and performs it if it is allowed. Whatever goes wrong is told to the model.
 pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput {
+    if let Some(tool) = context.mcp.lent(&call.name) {
+        return crate::mcp::perform(context, &tool, call).await;
+    }
     let Some((name, _, _, required)) = TOOLS.iter().find(|(name, ..)| *name == call.name) else {
         return ToolOutput::failure(format!("There is no tool `{}`.", call.name));
     };
@@ -167,18 +171,24 @@ async fn ask(context: &Context, id: &str, text: &str) -> ToolOutput {
         .map_or_else(|| ToolOutput::failure("The user declined to answer."), ToolOutput::success)
 }
 
-async fn shell(context: &Context, command: &str) -> ToolOutput {
+/// What holds a command, or a server, to the policy. `view` is what a sandbox also shows it.
+pub(crate) fn confinement(context: &Context, view: View) -> Confinement {
     let (surroundings, policy) = (&context.surroundings, context.gate.launch_policy());
-    let (scratch, workspace) = (&surroundings.scratch, surroundings.scratch.workspace());
-    let confinement = if context.binding.is_sandboxed() || (policy.write && policy.network) {
-        Confinement::Sandbox(View { writable_workspace: policy.write, ..View::default() })
-    } else {
-        let own = [scratch.home(), scratch.temporary()]
-            .into_iter()
-            .chain(policy.write.then(|| workspace.clone()));
-        let writable = own.chain(surroundings.writable_mounts.iter().cloned()).collect();
-        Confinement::Landlock(Landlock { writable, network: policy.network })
-    };
+    if context.binding.is_sandboxed() || !policy.confines() {
+        return Confinement::Sandbox(View { writable_workspace: policy.write, ..view });
+    }
+    let scratch = &surroundings.scratch;
+    let own = [scratch.home(), scratch.temporary()]
+        .into_iter()
+        .chain(policy.write.then(|| scratch.workspace()));
+    let writable = own.chain(surroundings.writable_mounts.iter().cloned()).collect();
+    Confinement::Landlock(Landlock { writable, network: policy.network })
+}
+
+async fn shell(context: &Context, command: &str) -> ToolOutput {
+    let (surroundings, confinement) =
+        (&context.surroundings, confinement(context, View::default()));
+    let workspace = surroundings.scratch.workspace();
     // One stream keeps the order in which the command wrote.
     let argv = ["sh".to_owned(), "-c".to_owned(), format!("exec 2>&1; {command}")];
     match surroundings.run(&argv, &workspace, confinement, COMMAND_LIMIT).await {
@@ -200,7 +210,7 @@ async fn shell(context: &Context, command: &str) -> ToolOutput {
     }
 }
 
-fn shortened(context: &Context, output: &[u8], already_cut: bool) -> String {
+pub(crate) fn shortened(context: &Context, output: &[u8], already_cut: bool) -> String {
     if output.len() <= MAX_RESULT_BYTES && !already_cut {
         return String::from_utf8_lossy(output).into_owned();
     }

@@ -88,6 +88,7 @@ pub struct Row {
     pub login: Option<Login>,
     pub(crate) launch: LaunchTemplate,
     pub(crate) acp: AcpQuirks,
+    pub(crate) mcp: McpHabits,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -181,6 +182,29 @@ pub(crate) struct AcpQuirks {
     pub compact_command: Option<String>,
     /// A request of its own that takes a `sessionId` and a `prompt` while a turn runs.
     pub steer_request: Option<String>,
+}
+
+/// How an outside agent takes the harness's MCP servers. A row without `names` takes none.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct McpHabits {
+    /// Templates over `server` and `tool`, for the names that it gives a tool.
+    pub names: Vec<Value>,
+    /// It takes them in ACP's `mcpServers`. Otherwise its `launch` passes them on.
+    pub in_session: bool,
+    /// Its session opens before it has the tools, so the prompt waits until it has asked for them.
+    pub connects_in_background: bool,
+    pub through: Option<Carrier>,
+}
+
+/// One tool that calls all the others.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Carrier {
+    pub tool: String,
+    /// Its arguments that hold the other tool's name, and that tool's arguments.
+    pub name: String,
+    pub arguments: String,
 }
 
 impl Row {

@@ -6,6 +6,7 @@ mod helper;
 mod landlock;
 mod lines;
 mod relay;
+mod server;
 mod surroundings;
 
 use std::process::Stdio;

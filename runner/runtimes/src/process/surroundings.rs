@@ -94,7 +94,7 @@ impl Surroundings {
         self.stopping.wait().await;
     }
 
-    fn command(
+    pub(super) fn command(
         &self,
         argv: &[String],
         workspace: &Path,

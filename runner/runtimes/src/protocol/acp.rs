@@ -9,12 +9,13 @@ use proofmark_evidence::payload::{
     Plan, PlanEntry, QuestionAsked, SubagentFinished, SubagentStarted, ToolCalled, TurnOutcome,
 };
 use proofmark_evidence::{Payload, Usage};
+use proofmark_spec::harness::MCP_FIELD;
 use serde_json::{Map, Value, json};
 
 use super::acp_calls::Calls;
 use super::rpc::{self, Incoming, Rpc};
 use super::{Effect, Effects, Opening, Protocol, delta, items, merged, text};
-use crate::{Control, Operation, Prompt, Row, Start, TurnEnd};
+use crate::{Control, Failure, Operation, Prompt, Row, Start, TurnEnd};
 
 enum Purpose {
     Initialize,
@@ -79,6 +80,12 @@ impl Acp {
     }
 
     fn open_session(&mut self, out: &mut Effects) {
+        if !items(&self.opening.session["mcpServers"]).is_empty()
+            && self.capabilities["mcpCapabilities"]["http"] != true
+        {
+            let reason = format!("{MCP_FIELD}: the agent's handshake does not offer MCP over HTTP");
+            return out.push(Effect::End(Err(Failure::Unsupported(reason))));
+        }
         let (method, id) = match &self.start {
             Start::Fresh => ("session/new", None),
             Start::Resume(id) if self.offers("resume") => ("session/resume", Some(id.as_str())),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Harness, HarnessFile, PRESETS, tool_names};
+use super::{Harness, HarnessFile, MCP_FIELD, PRESETS, mcp, tool_names};
 use crate::document::Document;
 use crate::{Problem, RuntimeConfig, RuntimeNames, nearest_hint};
 
@@ -48,6 +48,9 @@ impl Resolver<'_> {
         let name = file.name.clone().unwrap_or_else(|| default_name.to_owned());
         let mut fields = self.flatten(file, document, at, &mut vec![identity(document)])?;
         fields.insert("name".into(), name.into());
+        mcp::servers(&fields).map_err(|fault| {
+            document.problem(&format!("{at}{MCP_FIELD}.{}", fault.server), fault.message)
+        })?;
         Harness::new(fields).map_err(|message| document.problem(at, message))
     }
 
@@ -145,6 +148,7 @@ impl Resolver<'_> {
             return Ok(());
         };
         let key = format!("{at}runtime.config");
+        mcp::review(config, document, &key, self.sources)?;
         let mut shared =
             super::shared_config(config).map_err(|message| document.problem(&key, message))?;
         shared.anchor(document, &key)?;

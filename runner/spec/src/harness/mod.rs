@@ -2,6 +2,7 @@
 
 mod format;
 mod inherit;
+mod mcp;
 pub(crate) mod tool_names;
 
 use std::collections::BTreeSet;
@@ -9,6 +10,8 @@ use std::collections::BTreeSet;
 pub use format::{Agent, CustomStep, Flavor, HarnessFile, Mode, Rule};
 pub use inherit::merge;
 pub(crate) use inherit::{Resolver, Source};
+pub use mcp::{MCP_FIELD, MCP_FILE_FIELD, McpAddress, McpServer, plain_tool_name};
+use proofmark_evidence::ToolKind;
 use serde_json::{Map, Value};
 
 use crate::forms::spellings;
@@ -48,6 +51,7 @@ pub struct Harness {
     pub name: String,
     pub policy: Policy,
     pub file: HarnessFile,
+    pub mcp_servers: Vec<McpServer>,
     /// The fields that it sets, as written.
     pub fields: Map<String, Value>,
 }
@@ -63,10 +67,12 @@ impl Harness {
         if limit.is_some_and(|limit| !limit.is_u64() && !limit.is_null()) {
             return Err("model_policy.config.max_iterations is not a whole number".into());
         }
+        let mcp_servers = mcp::servers(&fields).map_err(|fault| fault.message)?;
         Ok(Self {
             name: file.name.clone().unwrap_or_default(),
-            policy: policy_of(&file),
+            policy: policy_of(&file, &mcp_servers),
             file,
+            mcp_servers,
             fields,
         })
     }
@@ -157,14 +163,21 @@ fn shared_config(config: &Map<String, Value>) -> Result<RuntimeConfig, String> {
     serde_json::from_value(shared.into()).map_err(|error| format!("runtime.config: {error}"))
 }
 
-fn policy_of(file: &HarnessFile) -> Policy {
+fn policy_of(file: &HarnessFile, servers: &[McpServer]) -> Policy {
     let written = file.execution_policy.clone().unwrap_or_default();
     let categories = written.blocked_categories.unwrap_or_default().0;
     let open =
         |category: &str| !categories.iter().any(|blocked| blocked.eq_ignore_ascii_case(category));
     let has_tools = file.flavor != Some(Flavor::NoTool) && open("tools");
     let names = file.agents.iter().flatten().next().and_then(|agent| agent.tools.as_ref());
-    let listed = match names.filter(|names| !names.0.iter().any(|name| name == "full")) {
+    let names = names.filter(|names| !names.0.iter().any(|name| name == "full"));
+    let mcp_tools = names.map(|names| {
+        let of_servers =
+            names.0.iter().filter(|name| tool_names::kind_of(name) == Some(ToolKind::Mcp));
+        of_servers.map(|name| tool_names::mcp_key(name)).collect()
+    });
+    let for_every_runtime = servers.iter().filter(|server| server.field == MCP_FIELD);
+    let listed = match names {
         _ if !has_tools => Some(BTreeSet::new()),
         names => {
             names.map(|names| names.0.iter().filter_map(|name| tool_names::kind_of(name)).collect())
@@ -176,6 +189,8 @@ fn policy_of(file: &HarnessFile) -> Policy {
         shell: has_tools && written.allow_shell.unwrap_or(false) && open("shell"),
         network: has_tools && written.allow_network.unwrap_or(false) && open("network"),
         listed,
+        mcp_tools,
+        mcp_servers: for_every_runtime.map(|server| server.name.clone()).collect(),
         allowed_commands: written.allowed_commands.unwrap_or_default(),
         rules: written.permission_rules.unwrap_or_default(),
         profile: written.approval_profile.unwrap_or_default(),

@@ -27,3 +27,9 @@ pub(crate) fn of_kind(kind: ToolKind) -> impl Iterator<Item = &'static str> {
     let groups = NAMES.iter().filter(move |(listed, _)| *listed == kind && kind != ToolKind::Other);
     groups.flat_map(|(_, names)| names.iter().copied())
 }
+
+/// One spelling for `mcp_docs_find.page`, `mcp__docs__find_page` and the like.
+pub(crate) fn mcp_key(name: &str) -> String {
+    let joined = if name.starts_with("mcp__") { name.replacen("__", "_", 2) } else { name.into() };
+    super::plain_tool_name(&joined)
+}

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::template::Vars;
 
@@ -33,6 +33,13 @@ pub enum Step {
         question: String,
         #[serde(default)]
         options: Vec<String>,
+    },
+    /// Calls a tool of an MCP server.
+    Mcp {
+        server: String,
+        tool: String,
+        #[serde(default)]
+        arguments: Map<String, Value>,
     },
     /// Calls a tool by the runtime's own name for it.
     Call {
@@ -74,6 +81,10 @@ impl Step {
             Self::Ask { question, options } => {
                 options.iter_mut().chain([question]).try_for_each(|text| vars.fill(text))
             }
+            Self::Mcp { server, tool, arguments } => {
+                [server, tool].into_iter().try_for_each(|text| vars.fill(text))?;
+                arguments.values_mut().try_for_each(|value| fill_value(value, vars))
+            }
             Self::Call { arguments, .. } => fill_value(arguments, vars),
             Self::Parallel(steps) => steps.iter_mut().try_for_each(|step| step.fill(vars)),
             Self::Fault(_) => Ok(()),
@@ -88,6 +99,9 @@ impl Step {
                 Err("`parallel` takes one or more tool steps".into())
             }
             Self::Parallel(steps) => steps.iter().try_for_each(Self::validate),
+            Self::Mcp { server, tool, .. } if server.is_empty() || tool.is_empty() => {
+                Err("`mcp` needs the names of a `server` and of its `tool`".into())
+            }
             Self::Edit { old, .. } if old.is_empty() => {
                 Err("`old` is empty; use `write` to make a file".into())
             }

@@ -1,0 +1,69 @@
+//! The harness's `runtime.config.pydanticai` keys.
+
+use proofmark_spec::Harness;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Finding;
+
+pub(crate) const NAME: &str = "pydanticai";
+pub(crate) const FIELD: &str = "runtime.config.pydanticai";
+
+/// As the bridge takes them.
+#[derive(Debug, Clone, Default, Serialize)]
+pub(crate) struct Extras {
+    logfire: Option<Logfire>,
+    durable: Option<Durable>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Logfire {
+    enabled: Option<bool>,
+    /// Needs `LOGFIRE_TOKEN`.
+    send_to_logfire: bool,
+    service_name: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Durable {
+    Dbos,
+    Prefect,
+    Temporal,
+}
+
+impl Extras {
+    pub fn of(harness: &Harness) -> Result<Self, Finding> {
+        let refuse = |key: &str, detail: String, fix: &str| {
+            Finding::refused(&format!("{FIELD}.{key}"), detail, fix)
+        };
+        let written =
+            |key: &str| harness.field(&format!("{FIELD}.{key}")).filter(|value| **value != false);
+        let logfire = match written("logfire") {
+            Some(Value::Bool(_)) => Ok(Some(Logfire::default())),
+            other => other.map(Logfire::deserialize).transpose(),
+        };
+        let logfire =
+            logfire.map_err(|error| refuse("logfire", error.to_string(), "correct it"))?;
+        let logfire = logfire.filter(|logfire| logfire.enabled != Some(false));
+        if logfire.as_ref().is_some_and(|logfire| logfire.send_to_logfire)
+            && !harness.policy.network
+        {
+            let detail = "sending to Logfire needs the network, which the policy forbids".into();
+            return Err(refuse(
+                "logfire",
+                detail,
+                "set allow_network: true, or remove `send_to_logfire`",
+            ));
+        }
+        let durable = written("durable").map(Durable::deserialize).transpose();
+        let durable =
+            durable.map_err(|error| refuse("durable", error.to_string(), "correct it"))?;
+        if durable == Some(Durable::Temporal) {
+            let detail = "`temporal` needs a Temporal server and a worker with a workflow of your own, which a trial does not have".into();
+            return Err(refuse("durable", detail, "use `dbos` or `prefect`"));
+        }
+        Ok(Self { logfire, durable })
+    }
+}

@@ -1,0 +1,281 @@
+//! The MCP servers of a harness: `runtime.config.mcp_servers`, and Pydantic AI's `mcp_config_path`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::Source;
+use crate::document::Document;
+use crate::forms::spellings;
+use crate::{Problem, nearest_hint};
+
+pub const MCP_FIELD: &str = "runtime.config.mcp_servers";
+pub const MCP_FILE_FIELD: &str = "runtime.config.pydanticai.mcp_config_path";
+
+/// Beside `mcp_config_path` in a resolved harness: the file's servers, so the evidence has them.
+const LOADED: &str = "mcp_config";
+const MAX_SERVERS: usize = 64;
+const MAX_NAME_BYTES: usize = 32;
+const KEYS: [&str; 10] = [
+    "transport",
+    "type",
+    "command",
+    "args",
+    "env",
+    "url",
+    "headers",
+    "tools",
+    "enabled",
+    "description",
+];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct McpServer {
+    pub name: String,
+    /// The harness field that it comes from.
+    pub field: &'static str,
+    pub address: McpAddress,
+    /// The only tools of it that may be used; `None` for all.
+    pub tools: Option<Vec<String>>,
+}
+
+/// Any of its values may hold `${VARIABLE}`, which is not filled yet.
+#[derive(Debug, Clone, PartialEq)]
+pub enum McpAddress {
+    Stdio { argv: Vec<String>, env: BTreeMap<String, String> },
+    Http { url: String, headers: BTreeMap<String, String> },
+}
+
+spellings! {
+    pub enum Transport {
+        Stdio = "stdio",
+        Http = "http" | "streamable-http" | "streamable_http",
+    }
+}
+
+/// Every key is optional, since a harness may change one key of a server that it inherits.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Written {
+    #[serde(alias = "type")]
+    transport: Option<Transport>,
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    url: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+    tools: Option<Vec<String>>,
+    enabled: Option<bool>,
+}
+
+/// A tool's name in the characters that every provider takes.
+pub fn plain_tool_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// Checks one file's `runtime.config`, which stands at `at`, and anchors its paths.
+pub(super) fn review(
+    config: &mut Map<String, Value>,
+    document: &Document,
+    at: &str,
+    sources: &mut Vec<Source>,
+) -> Result<(), Problem> {
+    if let Some(servers) = config.get_mut("mcp_servers") {
+        review_servers(servers, document, &format!("{at}.mcp_servers"))?;
+    }
+    let Some(Value::Object(extras)) = config.get_mut("pydanticai") else { return Ok(()) };
+    let at = format!("{at}.pydanticai.mcp_config_path");
+    let path = match extras.get("mcp_config_path") {
+        None | Some(Value::Null) => return Ok(()),
+        Some(Value::String(path)) => document.existing(&at, path.as_ref(), false)?,
+        Some(_) => return Err(document.problem(&at, "expected the path of a JSON file")),
+    };
+    let file = Document::read(&path)?;
+    let mut servers = file
+        .parse::<Map<String, Value>>()?
+        .shift_remove("mcpServers")
+        .ok_or_else(|| file.problem("", "the key `mcpServers` is missing"))?;
+    review_servers(&mut servers, &file, "mcpServers")?;
+    read(&servers, MCP_FILE_FIELD)
+        .map_err(|fault| file.problem(&format!("mcpServers.{}", fault.server), fault.message))?;
+    sources.push((file.path, file.sha256));
+    extras.insert("mcp_config_path".into(), path.to_string_lossy().into());
+    // In a list, so that a harness that names another file inherits none of these.
+    extras.insert(LOADED.into(), json!([servers]));
+    Ok(())
+}
+
+fn review_servers(servers: &mut Value, document: &Document, at: &str) -> Result<(), Problem> {
+    let servers = match servers {
+        Value::Null => return Ok(()),
+        Value::Object(servers) if servers.len() <= MAX_SERVERS => servers,
+        _ => {
+            let message = format!("expected a mapping of at most {MAX_SERVERS} names to servers");
+            return Err(document.problem(at, message));
+        }
+    };
+    for (name, server) in servers {
+        let at = format!("{at}.{name}");
+        // Runtimes join it to a tool's name with `__`.
+        let mut words = name.split(['_', '-']);
+        if name.len() > MAX_NAME_BYTES
+            || !words
+                .all(|word| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric()))
+        {
+            let message = format!(
+                "`{name}` cannot name a server: use up to {MAX_NAME_BYTES} letters and digits, with a single `-` or `_` between words"
+            );
+            return Err(document.problem(&at, message));
+        }
+        match server {
+            Value::Null => {}
+            Value::Object(keys) => keys.iter_mut().try_for_each(|(key, value)| {
+                review_key(key, value, document, &format!("{at}.{key}"))
+            })?,
+            _ => {
+                return Err(document.problem(&at, "expected a mapping with a `command` or a `url`"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn review_key(key: &str, value: &mut Value, document: &Document, at: &str) -> Result<(), Problem> {
+    fn typed<T: DeserializeOwned>(
+        value: &Value,
+        document: &Document,
+        at: &str,
+    ) -> Result<T, Problem> {
+        T::deserialize(value).map_err(|error| document.problem(at, error))
+    }
+    if !KEYS.contains(&key) {
+        return Err(
+            document.problem(at, format!("unknown key `{key}`; {}", nearest_hint(key, KEYS)))
+        );
+    }
+    // YAML reads a port or a flag as a number or a boolean.
+    let items: Vec<&mut Value> = match value {
+        Value::Null => return Ok(()),
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    };
+    for item in items.into_iter().filter(|item| item.is_number() || item.is_boolean()) {
+        *item = item.to_string().into();
+    }
+    match key {
+        "transport" | "type" => _ = typed::<Transport>(value, document, at)?,
+        "enabled" => _ = typed::<bool>(value, document, at)?,
+        "tools" => _ = typed::<Vec<String>>(value, document, at)?,
+        "command" => {
+            let program: String = typed(value, document, at)?;
+            if program.trim().is_empty() {
+                return Err(document.problem(at, "the command is empty"));
+            } else if program.contains('/') && !program.starts_with("${") {
+                *value = document.resolve(program).to_string_lossy().into();
+            }
+        }
+        "args" => {
+            let mut items: Vec<String> = typed(value, document, at)?;
+            document.anchor_items(&mut items);
+            *value = items.into();
+        }
+        "url" => {
+            let url: String = typed(value, document, at)?;
+            if !["http://", "https://", "${"].iter().any(|start| url.starts_with(start)) {
+                return Err(document.problem(at, "a `url` starts with http:// or https://"));
+            }
+        }
+        "env" => {
+            let variables: BTreeMap<String, String> = typed(value, document, at)?;
+            crate::suite::check_variables(document, at, variables.keys())?;
+        }
+        "headers" => {
+            let is_token = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            for (name, text) in typed::<BTreeMap<String, String>>(value, document, at)? {
+                if name.is_empty() || !name.chars().all(is_token) || text.contains(char::is_control)
+                {
+                    // Without the source line, which holds the value.
+                    let message = format!("the header `{name}` has a character that HTTP forbids");
+                    return Err(document.problem(at.trim_end_matches(".headers"), message));
+                }
+            }
+        }
+        _ => {}
+    }
+    crate::suite::check_variables(document, at, &variables_in(value))
+}
+
+/// The variables that a value refers to.
+fn variables_in(value: &Value) -> Vec<String> {
+    let text = value.to_string();
+    let references = text.split("${").skip(1).filter_map(|rest| rest.split([':', '}']).next());
+    references.filter(|name| !name.is_empty() && !name.contains('=')).map(str::to_owned).collect()
+}
+
+/// What is wrong with a server, once inheritance has put it together.
+pub(super) struct Incomplete {
+    pub server: String,
+    pub message: String,
+}
+
+/// The enabled servers of a resolved harness.
+pub(super) fn servers(fields: &Map<String, Value>) -> Result<Vec<McpServer>, Incomplete> {
+    let config = fields.get("runtime").map_or(&Value::Null, |runtime| &runtime["config"]);
+    let mut servers = read(&config["mcp_servers"], MCP_FIELD)?;
+    if config["pydanticai"]["mcp_config_path"].is_string() {
+        for server in read(&config["pydanticai"][LOADED][0], MCP_FILE_FIELD)? {
+            if servers.iter().any(|other| other.name == server.name) {
+                let message = format!("the server `{}` is in `mcp_config_path` too", server.name);
+                return Err(Incomplete { server: server.name, message });
+            }
+            servers.push(server);
+        }
+    }
+    Ok(servers)
+}
+
+fn read(servers: &Value, field: &'static str) -> Result<Vec<McpServer>, Incomplete> {
+    let mut enabled = Vec::new();
+    for (name, value) in servers.as_object().into_iter().flatten().filter(|(_, v)| !v.is_null()) {
+        let incomplete = |cause: &str| Incomplete {
+            server: name.clone(),
+            message: format!("the server `{name}` {cause}"),
+        };
+        let mut written = Written::deserialize(value)
+            .map_err(|error| incomplete(&format!("cannot be read: {error}")))?;
+        if written.enabled != Some(false) {
+            let tools = written.tools.take();
+            let address = written.address().map_err(incomplete)?;
+            enabled.push(McpServer { name: name.clone(), field, address, tools });
+        }
+    }
+    Ok(enabled)
+}
+
+impl Written {
+    fn address(self) -> Result<McpAddress, &'static str> {
+        let implied = if self.url.is_some() { Transport::Http } else { Transport::Stdio };
+        match self.transport.unwrap_or(implied) {
+            Transport::Stdio if self.url.is_some() || self.headers.is_some() => {
+                Err("runs over stdio, so it takes no `url` or `headers`")
+            }
+            Transport::Http
+                if self.command.is_some() || self.args.is_some() || self.env.is_some() =>
+            {
+                Err("is reached over HTTP, so it takes no `command`, `args` or `env`")
+            }
+            Transport::Stdio => {
+                let program = self.command.ok_or("needs a `command`")?;
+                let argv = [program].into_iter().chain(self.args.unwrap_or_default()).collect();
+                Ok(McpAddress::Stdio { argv, env: self.env.unwrap_or_default() })
+            }
+            Transport::Http => Ok(McpAddress::Http {
+                url: self.url.ok_or("needs a `url`")?,
+                headers: self.headers.unwrap_or_default(),
+            }),
+        }
+    }
+}
