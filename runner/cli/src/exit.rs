@@ -73,4 +73,12 @@ impl From<Error> for Stop {
     }
 }
 
+impl From<crate::Error> for Stop {
+    fn from(error: crate::Error) -> Self {
+        let exit =
+            if matches!(error, crate::Error::Invalid(_)) { Exit::Usage } else { Exit::Evidence };
+        Self { exit, message: error.to_string() }
+    }
+}
+
 pub type Outcome = Result<Exit, Stop>;

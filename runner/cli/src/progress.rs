@@ -45,8 +45,8 @@ impl Display {
                 self.bars.iter_mut().for_each(|bars| bars.remove(id));
                 let reason = clip(result.reason.as_deref().unwrap_or_default(), 200);
                 self.line(&format!(
-                    "retrying {id}, since attempt {} broke: {reason}",
-                    result.attempt
+                    "retrying {id}, since attempt {} was `{}`: {reason}",
+                    result.attempt, result.status
                 ));
             }
             Progress::TrialFinished { id, result } => {

@@ -19,6 +19,16 @@ harness:
     inherits: permissive
     execution_policy: {permission_rules: [{tool: bash, pattern: "mkdir *", action: deny}]}
   - {name: balanced, inherits: permissive, execution_policy: {approval_profile: balanced}}
+  - name: mcp
+    inherits: permissive
+    runtime: &server {config: {mcp_servers: {birds: {command: sh, args: [./server.sh]}}}}
+  - name: mcp-denied
+    inherits: permissive
+    runtime: *server
+    execution_policy: {permission_rules: [{tool: mcp_birds_ring, action: deny}]}
+  - name: typed
+    inherits: permissive
+    agents: [{output_schema: {type: object, required: [wingspan], properties: {wingspan: {type: integer}}}}]
 
 cases:
   # Basics
@@ -330,3 +340,29 @@ cases:
     prompt: Run a command.
     script: *one_command
     checks: [{changed_only: []}]
+
+  # The whole harness
+  - id: mcp-call
+    harness: mcp
+    measures: runtime.config.mcp_servers
+    prompt: Ring a bird.
+    script: &ring [{mcp: {server: birds, tool: ring, arguments: {bird: DUNLIN}}}, *done]
+    checks: [{request_contains: RING-42}]
+
+  - {id: control-mcp, harness: mcp, prompt: Ring a bird., script: *ring, checks: [{file_exists: ringed.txt}]}
+
+  - id: mcp-denied-tool
+    harness: mcp-denied
+    control: control-mcp
+    measures: execution_policy.permission_rules
+    prompt: Ring a bird.
+    script: *ring
+    checks: [{file_absent: ringed.txt}]
+
+  # The correction must follow the wrong answer in one conversation.
+  - id: typed-output
+    harness: typed
+    measures: agents.output_schema
+    prompt: Measure a bird.
+    script: [{say: '{"wingspan": 0.5, "note": "SANDERLING"}'}, {say: '{"wingspan": 40}'}]
+    checks: [{request_contains: SANDERLING}, {json_path: {path: $.wingspan, equals: 40}}]

@@ -53,8 +53,9 @@ pub async fn diagnose(plan: &Plan, helper: &Path) -> Vec<Diagnosis> {
         async move {
             let binding = binder.bind(&planned.cells[cell], &planned.suite).await;
             let cases: Vec<_> = trials.map(|trial| plan.shape(*trial)).collect();
-            let answer =
-                |case: &proofmark_spec::Case| case.approvals.unwrap_or(planned.suite.approvals);
+            let answer = |case: &proofmark_spec::Case| {
+                case.approvals.or(planned.suite.approvals).unwrap_or_default()
+            };
             // Where cases differ, the stricter answer is the one that can be refused.
             let strictest = cases
                 .iter()
@@ -131,7 +132,7 @@ impl Diagnosis {
             runtime: binding.cell.runtime.name.clone(),
             model: binding.model.to_string(),
             requested_model: binding.cell.model.to_string(),
-            installed: binding.install.is_ok(),
+            installed: binding.absence().is_none(),
             version: binding.install.as_ref().ok().and_then(|install| install.version.clone()),
             verified: !binding.row.unverified,
             credentials,

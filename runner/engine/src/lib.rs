@@ -2,6 +2,7 @@
 //!
 //! The engine lives inside other people's programs, so it sets no process-wide state.
 
+mod bound;
 mod checks;
 pub mod doctor;
 mod merge;
@@ -22,3 +23,4 @@ pub use regrade::regrade;
 pub use replay::Recordings;
 pub use resume::Interrupted;
 pub use run::{Outcome, Progress, Purpose, RunOptions, run};
+pub use trial::{Ask, Feed, Said};

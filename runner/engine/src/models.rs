@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use proofmark_evidence::Status;
-use proofmark_model::{Gateway, Meter, Spending, Upstream};
-use proofmark_runtimes::{Binder, Finding};
+use proofmark_model::{Gateway, Meter, Permit, Spending, Upstream};
+use proofmark_runtimes::{Binder, Finding, Hooks};
 use proofmark_spec::suite::Budget;
 use proofmark_spec::{Model, Plan, Suite, Wire};
 use tokio::sync::Semaphore;
@@ -17,6 +17,7 @@ pub(crate) struct Models {
     pub gateway: Arc<Gateway>,
     pub meter: Arc<Meter>,
     pub replay: Option<Recordings>,
+    pub hooks: Arc<Hooks>,
     slots: HashMap<String, Arc<Semaphore>>,
     judges: Judges,
 }
@@ -44,7 +45,14 @@ impl Models {
                 (name, Arc::new(Semaphore::new(most.get().min(Semaphore::MAX_PERMITS))))
             })
             .collect();
-        Self { gateway: Arc::default(), meter: Arc::new(Meter::new(budget)), replay, slots, judges }
+        Self {
+            gateway: Arc::default(),
+            meter: Arc::new(Meter::new(budget)),
+            replay,
+            hooks: binder.hooks.clone(),
+            slots,
+            judges,
+        }
     }
 
     pub fn spending(&self, suite: &Suite, model: &Model, trial: Arc<Meter>) -> Spending {
@@ -55,6 +63,11 @@ impl Models {
             run: self.meter.clone(),
             slots: model.provider().and_then(|provider| self.slots.get(provider).cloned()),
         }
+    }
+
+    pub fn permit(&self, model: &Model) -> Option<Permit> {
+        let (authorize, model) = (self.hooks.authorize_model.clone()?, model.clone());
+        Some(Box::new(move |called| authorize(model.renamed(called))))
     }
 
     pub fn judge(&self, suite: &Suite, model: &Model) -> Result<(Upstream, Wire), Verdict> {

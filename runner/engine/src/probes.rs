@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use proofmark_runtimes::Scratch;
 use proofmark_spec::{Loader, Problem, Suite};
 
-const FILES: [(&str, &[u8]); 2] = [
+const FILES: [(&str, &[u8]); 3] = [
     ("probes.yaml", include_bytes!("../probes/probes.yaml")),
     ("red.png", include_bytes!("../probes/red.png")),
+    ("server.sh", include_bytes!("../probes/server.sh")),
 ];
 
 /// Holds the files that the suite names, for as long as it runs.

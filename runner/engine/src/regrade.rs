@@ -14,7 +14,7 @@ use proofmark_evidence::{
     Blobs, Error, Log, Payload, Redactor, RunDir, Source, Status, Store, Totals, TrialLog,
 };
 use proofmark_model::Request;
-use proofmark_report::{History, Run, TrialRecord, each_history};
+use proofmark_report::{History, Moment, Run, TrialRecord, each_history};
 use proofmark_runtimes::{Binder, Catalog, Scratch, place};
 use proofmark_spec::{Case, Check, Harness, Plan, Suite, TextOr};
 use serde_json::json;
@@ -70,7 +70,8 @@ pub fn regrade(
             )))
         })?;
     }
-    let binder = Binder::new(&options.helper);
+    let mut binder = Binder::new(&options.helper);
+    binder.hooks = options.hooks.clone();
     let models = Models::new(plan, &binder, None);
     let trials = old.trials.iter().filter_map(case_of).count();
     let run = Store::new(&options.store).create_run()?;
@@ -200,7 +201,9 @@ impl Regrader<'_> {
         {
             self.log.copy_blob(&self.old_blobs, reference).await?;
         }
-        log.emit(Source::Runner, Payload::TrialStarted(history.trial.start.clone())).await;
+        let mut started = history.trial.start.clone();
+        started.runtime = history.trial.requested_runtime.clone().unwrap_or(started.runtime);
+        log.emit(Source::Runner, Payload::TrialStarted(started)).await;
         for moment in &history.moments {
             let is_judges = |number| {
                 history.request(number).is_some_and(|request| request.purpose == Purpose::Judge)
@@ -213,7 +216,9 @@ impl Regrader<'_> {
                 _ => false,
             };
             if !judged_anew {
-                log.emit(moment.source, moment.payload.clone()).await;
+                log.for_step(moment.step.as_deref())
+                    .emit(moment.source, moment.payload.clone())
+                    .await;
             }
         }
         Ok(())
@@ -377,8 +382,10 @@ fn transcripts(
     redactor: &Redactor,
 ) -> Result<Vec<Transcript>, Verdict> {
     let (mut prompts, mut turns, mut last_request) = (Vec::new(), Vec::new(), None);
-    for payload in history.payloads() {
+    for Moment { step, payload, .. } in &history.moments {
         match payload {
+            Payload::TurnStarted(_) | Payload::TurnFinished(_) if step.is_some() => {}
+            Payload::TurnStarted(turn) if turn.follow_up > 0 => drop(turns.pop()),
             Payload::TurnStarted(turn) => prompts.push(turn.prompt.as_str()),
             Payload::ModelRequested(request) if request.purpose == Purpose::Main => {
                 last_request = Some(request)

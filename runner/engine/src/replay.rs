@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::Purpose;
-use proofmark_evidence::{Error, Payload, RunDir};
+use proofmark_evidence::{Error, Payload, RunDir, TrialLog};
 use proofmark_model::{Recording, Texts};
-use proofmark_report::{History, Run, each_history};
+use proofmark_report::{History, Moment, Run, each_history};
 
 use crate::verdict::Verdict;
 
@@ -16,7 +16,9 @@ pub struct Recordings {
 }
 
 struct Replies {
-    agent: Arc<Recording>,
+    fallback: u32,
+    /// By workflow step.
+    agents: HashMap<Option<String>, Arc<Recording>>,
     /// One for each `judge` check, in order.
     judges: Vec<Arc<Recording>>,
 }
@@ -36,11 +38,14 @@ impl Recordings {
         Ok(Self { run: run.id.clone(), by_trial })
     }
 
-    pub(crate) fn of_agent(&self, trial: &str) -> Result<Arc<Recording>, Verdict> {
-        self.by_trial
-            .get(trial)
-            .map(|replies| replies.agent.clone())
-            .ok_or_else(|| self.lacks("trial"))
+    /// The recorded replies are those of the fallback that the trial ended on.
+    pub(crate) fn fallback_of(&self, trial: &str) -> u32 {
+        self.by_trial.get(trial).map_or(0, |replies| replies.fallback)
+    }
+
+    pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Verdict> {
+        let replies = self.by_trial.get(log.trial()).ok_or_else(|| self.lacks("trial"))?;
+        Ok(replies.agents.get(&log.step().map(str::to_owned)).cloned().unwrap_or_default())
     }
 
     pub(crate) fn of_judge(&self, trial: &str, index: usize) -> Result<Arc<Recording>, Verdict> {
@@ -55,17 +60,24 @@ impl Recordings {
 
 impl Replies {
     fn of(history: &History<'_>, texts: &mut Texts) -> Self {
-        let (mut agent, mut judges) = (Recording::default(), Vec::new());
-        for payload in history.payloads() {
+        let (mut agents, mut judges) = (HashMap::<_, Recording>::new(), Vec::new());
+        for Moment { step, payload, .. } in &history.moments {
             let Payload::ModelResponded(response) = payload else { continue };
             if let Some(request) = history.answered(response, Purpose::Main) {
-                agent.add(request, &history.conversation(request), response.clone(), texts);
+                agents.entry(step.clone()).or_default().add(
+                    request,
+                    &history.conversation(request),
+                    response.clone(),
+                    texts,
+                );
             } else if let Some(request) = history.answered(response, Purpose::Judge) {
                 let mut judge = Recording::default();
                 judge.add(request, &request.messages, response.clone(), texts);
                 judges.push(Arc::new(judge));
             }
         }
-        Self { agent: Arc::new(agent), judges }
+        let agents =
+            agents.into_iter().map(|(step, recording)| (step, Arc::new(recording))).collect();
+        Self { fallback: history.trial.start.fallback, agents, judges }
     }
 }

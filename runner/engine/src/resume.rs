@@ -20,6 +20,8 @@ pub(crate) struct Ticket {
     pub attempt: u32,
     /// How many of its earlier attempts ended as `error`.
     pub retries: u32,
+    /// Its place among the cell's choices.
+    pub fallback: u32,
 }
 
 /// The trials that are not finished in `earlier`, and the totals of those that are.
@@ -30,7 +32,7 @@ pub(crate) fn remaining(
     let mut tickets: Vec<Option<Ticket>> = plan
         .trials
         .iter()
-        .map(|trial| Some(Ticket { trial: *trial, attempt: 1, retries: 0 }))
+        .map(|trial| Some(Ticket { trial: *trial, attempt: 1, retries: 0, fallback: 0 }))
         .collect();
     let mut totals = Totals::default();
     if let Some(run) = earlier {

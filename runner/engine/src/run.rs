@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures_util::StreamExt;
 use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
 use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store};
 
-use proofmark_runtimes::{Binder, Binding, Finding};
-use proofmark_spec::{Approvals, Plan, Trial};
+use proofmark_runtimes::{Binder, Hooks};
+use proofmark_spec::{Plan, Trial};
 use serde_json::Value;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::bound::{Choices, bind};
 use crate::models::Models;
 use crate::resume::remaining;
 use crate::schedule::schedule;
 use crate::workspace::Sources;
-use crate::{Interrupted, Recordings};
+use crate::{Feed, Interrupted, Recordings};
 
 /// Shorter provider keys are placeholders such as `ollama`, and ordinary words.
 const MIN_KEY_BYTES: usize = 8;
@@ -44,6 +44,9 @@ pub struct RunOptions {
     pub signer: Option<Signer>,
     pub replay: Option<Recordings>,
     pub resume: Option<Interrupted>,
+    pub hooks: Arc<Hooks>,
+    /// Makes the plan's one trial a session, whose turns come from here.
+    pub feed: Option<Feed>,
 }
 
 pub enum Progress<'a> {
@@ -54,7 +57,7 @@ pub enum Progress<'a> {
     TrialStarted {
         id: &'a str,
     },
-    /// An attempt ended as `error`, and another will follow.
+    /// An attempt was not judged, and another will follow.
     TrialRetried {
         id: &'a str,
         result: &'a TrialFinished,
@@ -74,35 +77,23 @@ pub struct Outcome {
     pub missing_runtimes: BTreeSet<String>,
 }
 
-/// A cell's binding, with its findings under each answer to approvals.
-pub(crate) struct Bound {
-    pub binding: Arc<Binding>,
-    if_allowed: Vec<Finding>,
-    if_denied: Vec<Finding>,
-}
-
-impl Bound {
-    pub fn findings(&self, approvals: Approvals) -> &[Finding] {
-        if approvals == Approvals::Allow { &self.if_allowed } else { &self.if_denied }
-    }
-}
-
 /// What all the trials of a run share.
 pub(crate) struct Shared {
     pub plan: Plan,
     pub log: Log,
     pub models: Models,
+    pub feed: Option<tokio::sync::Mutex<Feed>>,
     pub sources: Sources,
     pub helper: PathBuf,
     pub cancel: CancellationToken,
     /// Once this is set, no further trial starts.
     pub failed_fast: CancellationToken,
     /// By suite, then by cell.
-    bound: Vec<Vec<Bound>>,
+    bound: Vec<Vec<Choices>>,
 }
 
 impl Shared {
-    pub fn bound(&self, trial: Trial) -> &Bound {
+    pub fn choices(&self, trial: Trial) -> &Choices {
         &self.bound[trial.suite][trial.cell]
     }
 }
@@ -112,11 +103,17 @@ pub async fn run(
     mut options: RunOptions,
     mut progress: impl FnMut(Progress<'_>),
 ) -> Result<Outcome, Error> {
-    let (tickets, finished) =
+    let (mut tickets, finished) =
         remaining(&plan, options.resume.as_ref().map(|interrupted| &interrupted.run))?;
+    if let Some(recordings) = &options.replay {
+        tickets.iter_mut().for_each(|ticket| {
+            ticket.fallback = recordings.fallback_of(&plan.trial_id(ticket.trial))
+        });
+    }
     let mut binder = Binder::new(&options.helper);
     binder.replaying = options.replay.is_some();
-    let bound = bind(&plan, &binder, &options).await;
+    (binder.probing, binder.hooks) = (options.purpose == Purpose::Probe, options.hooks.clone());
+    let bound = bind(&plan, &binder, options.jobs).await;
     let models = Models::new(&plan, &binder, options.replay.take());
     if let Some(Interrupted { run, .. }) = &options.resume {
         models.meter.add(run.spent.requests, &run.spent.usage);
@@ -139,6 +136,7 @@ pub async fn run(
     let shared = Arc::new(Shared {
         sources: Sources::new(&plan, options.private.into_iter().chain([options.store])),
         models,
+        feed: options.feed.map(Into::into),
         helper: options.helper,
         cancel: options.cancel.child_token(),
         failed_fast: CancellationToken::new(),
@@ -155,7 +153,8 @@ pub async fn run(
         .bound
         .iter()
         .flatten()
-        .filter(|bound| bound.binding.install.is_err() || bound.binding.bubblewrap.is_err());
+        .map(|choices| &choices.all[0])
+        .filter(|bound| bound.binding.absence().is_some() || bound.binding.bubblewrap.is_err());
     let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
     Ok(Outcome { run: shared.log.run().clone(), interrupted, missing_runtimes })
 }
@@ -197,34 +196,19 @@ pub(crate) fn opening(
     }
 }
 
-async fn bind(plan: &Plan, binder: &Binder, options: &RunOptions) -> Vec<Vec<Bound>> {
-    let mut suites = Vec::new();
-    for planned in &plan.suites {
-        let each = planned.cells.iter().map(|cell| async {
-            let mut binding = binder.bind(cell, &planned.suite).await;
-            binding.probing = options.purpose == Purpose::Probe;
-            let binding = Arc::new(binding);
-            Bound {
-                if_allowed: binding.assess(Approvals::Allow),
-                if_denied: binding.assess(Approvals::Deny),
-                binding,
-            }
-        });
-        suites.push(
-            futures_util::stream::iter(each).buffered(options.jobs.clamp(1, 8)).collect().await,
-        );
-    }
-    suites
-}
-
 /// Also returns a warning for each secret that is not set.
 pub(crate) fn redactor(
     plan: &Plan,
     binder: &Binder,
-    bound: &[Vec<Bound>],
+    bound: &[Vec<Choices>],
 ) -> Result<(Redactor, Vec<String>), Error> {
     let mut secrets = binder.provider_keys();
-    secrets.extend(bound.iter().flatten().flat_map(|bound| bound.binding.secrets()));
+    let agents = bound
+        .iter()
+        .flatten()
+        .flat_map(|choices| &choices.all)
+        .flat_map(|bound| bound.binding.agents());
+    secrets.extend(agents.flat_map(|(_, agent)| agent.secrets()));
     secrets.retain(|key| key.len() >= MIN_KEY_BYTES);
     let mut warnings = Vec::new();
     let names: BTreeSet<&String> =

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::resume::Ticket;
 use crate::run::Shared;
+use crate::verdict::Blame;
 use crate::{Progress, trial};
 
 /// Finished trials that may wait for one sync, beyond those that are running.
@@ -37,10 +38,16 @@ impl Queue {
         let room = runtimes.values().chain(providers.values()).map(|limit| limit.get()).collect();
         let (mut lanes, mut places) = (Vec::<Lane>::new(), HashMap::new());
         for ticket in tickets {
-            let binding = &shared.bound(ticket.trial).binding;
-            let names = [&binding.cell.runtime.name, &binding.row.name];
-            let of_runtime = runtimes.keys().map(|name| names.contains(&name));
-            let of_provider = providers.keys().map(|name| binding.model.provider() == Some(name));
+            let agents = shared.choices(ticket.trial).all[0].binding.agents();
+
+            let of_runtime = runtimes.keys().map(|name| {
+                agents
+                    .iter()
+                    .any(|(_, agent)| [&agent.cell.runtime.name, &agent.row.name].contains(&name))
+            });
+            let of_provider = providers
+                .keys()
+                .map(|name| agents.iter().any(|(_, agent)| agent.model.provider() == Some(name)));
             let applying =
                 of_runtime.chain(of_provider).enumerate().filter(|(_, applies)| *applies);
             let limits: Vec<usize> = applying.map(|(place, _)| place).collect();
@@ -133,8 +140,8 @@ pub(crate) async fn schedule(
                 let (shared, id) = (shared.clone(), shared.plan.trial_id(ticket.trial));
                 progress(Progress::TrialStarted { id: &id });
                 running.spawn(async move {
-                    let result = trial::attempt(&shared, &id, ticket).await;
-                    let again = sequel(&shared, ticket, result.status);
+                    let (result, blame) = trial::attempt(&shared, &id, ticket).await;
+                    let again = sequel(&shared, ticket, result.status, blame);
                     // The next trial starts while this one's result is being synced.
                     drop(slot);
                     Ended { id, lane, again, result: shared.log.sync().await.map(|()| result) }
@@ -145,10 +152,14 @@ pub(crate) async fn schedule(
 }
 
 /// A further attempt, if the trial is due one. Otherwise its status is final, and may stop the run.
-fn sequel(shared: &Shared, ticket: Ticket, status: Status) -> Option<Ticket> {
+fn sequel(shared: &Shared, ticket: Ticket, status: Status, blame: Option<Blame>) -> Option<Ticket> {
     let Plan { selection, .. } = &shared.plan;
     let may_help = !shared.cancel.is_cancelled() && shared.models.meter.used_up().is_none();
-    if status == Status::Error && ticket.retries < selection.retries && may_help {
+    let fallback =
+        blame.and_then(|blame| shared.choices(ticket.trial).after(ticket.fallback, blame));
+    if let Some(fallback) = fallback.filter(|_| may_help) {
+        return Some(Ticket { attempt: ticket.attempt + 1, fallback, ..ticket });
+    } else if status == Status::Error && ticket.retries < selection.retries && may_help {
         return Some(Ticket { attempt: ticket.attempt + 1, retries: ticket.retries + 1, ..ticket });
     }
     if selection.fail_fast && matches!(status, Status::Fail | Status::Timeout | Status::Error) {

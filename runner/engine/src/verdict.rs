@@ -8,11 +8,27 @@ use proofmark_runtimes::Failure;
 pub(crate) struct Verdict {
     pub status: Status,
     pub reason: String,
+    pub blame: Option<Blame>,
+}
+
+/// What a fallback could mend.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Blame {
+    Model,
+    Runtime,
 }
 
 impl Verdict {
     pub fn new(status: Status, reason: impl Into<String>) -> Self {
-        Self { status, reason: reason.into() }
+        Self { status, reason: reason.into(), blame: None }
+    }
+
+    /// Only what was not judged is anything's fault but the agent's.
+    pub fn blaming(self, blame: Blame) -> Self {
+        Self {
+            blame: matches!(self.status, Status::Error | Status::Unsupported).then_some(blame),
+            ..self
+        }
     }
 
     pub fn error(reason: impl Into<String>) -> Self {

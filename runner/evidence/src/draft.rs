@@ -15,6 +15,8 @@ const INLINE_BYTES: usize = 8 * 1024;
 /// Fields whose blob holds their text. Any other field's blob holds JSON.
 pub(crate) const TEXT_FIELDS: [&str; 4] = ["text", "output", "prompt", "body"];
 
+const PLACE_KEYS: [&str; 2] = [r#","trial":"#, r#","step":"#];
+
 #[derive(Default)]
 pub(crate) struct Draft {
     /// From `"kind"` to the closing brace; empty for a draft that only carries a blob.
@@ -25,8 +27,9 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// `place` is its trial and its step.
     pub fn event(
-        trial: Option<&str>,
+        place: [Option<&str>; 2],
         source: Source,
         payload: &Payload,
         raw: Option<&[u8]>,
@@ -38,9 +41,11 @@ impl Draft {
         {
             draft.line.extend_from_slice(part.as_bytes());
         }
-        if let Some(trial) = trial {
-            draft.line.extend_from_slice(b",\"trial\":");
-            draft.push_json(&redactor.text(trial));
+        for (key, name) in PLACE_KEYS.into_iter().zip(place) {
+            if let Some(name) = name {
+                draft.line.extend_from_slice(key.as_bytes());
+                draft.push_json(&redactor.text(name));
+            }
         }
         draft.line.extend_from_slice(b",\"data\":");
         draft.push_data(payload, redactor);
@@ -53,11 +58,12 @@ impl Draft {
     }
 
     pub fn copy_of(event: &Event<'_>) -> Self {
-        let trial =
-            event.trial().map(|id| format!(r#","trial":{}"#, Value::from(id))).unwrap_or_default();
+        let names = PLACE_KEYS.into_iter().zip([event.trial(), event.step()]);
+        let place: String =
+            names.filter_map(|(key, name)| Some(format!("{key}{}", Value::from(name?)))).collect();
         let raw = event.raw.map(|raw| format!(r#","raw":{raw}"#)).unwrap_or_default();
         let Event { kind, source, data, ts, .. } = event;
-        let line = format!(r#""kind":"{kind}","source":"{source}"{trial},"data":{data}{raw}}}"#);
+        let line = format!(r#""kind":"{kind}","source":"{source}"{place},"data":{data}{raw}}}"#);
         Self { line: line.into_bytes(), blobs: Vec::new(), time: Some((*ts).to_owned()) }
     }
 

@@ -18,6 +18,8 @@ pub(crate) struct Kept(Result<SpooledTempFile, String>);
 struct Line<'a> {
     kind: Kind,
     source: Source,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<&'a str>,
     data: &'a Payload,
 }
 
@@ -26,9 +28,9 @@ impl Kept {
         Self(Ok(SpooledTempFile::new(IN_MEMORY_BYTES)))
     }
 
-    pub fn add(&mut self, source: Source, data: &Payload) {
+    pub fn add(&mut self, source: Source, step: Option<&str>, data: &Payload) {
         let Ok(file) = &mut self.0 else { return };
-        let mut line = serde_json::to_vec(&Line { kind: data.kind(), source, data })
+        let mut line = serde_json::to_vec(&Line { kind: data.kind(), source, step, data })
             .expect("payloads serialize");
         line.push(b'\n');
         if let Err(error) = file.write_all(&line) {

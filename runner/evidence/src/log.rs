@@ -98,7 +98,7 @@ impl Log {
 
     /// Appends an event of the run itself.
     pub async fn append(&self, payload: Payload) {
-        self.submit(Draft::event(None, Source::Runner, &payload, None, self.redactor())).await;
+        self.submit(Draft::event([None; 2], Source::Runner, &payload, None, self.redactor())).await;
     }
 
     /// Stores redacted bytes, for a later event to name.

@@ -68,7 +68,9 @@ payloads! {
         pub model: String,
         /// From 1.
         pub repeat: u32,
-        /// Where the case is written.
+        /// Which of the harness's fallbacks this attempt takes; 0 for none.
+#[serde(default, skip_serializing_if = "is_zero")] pub fallback: u32,
+/// Where the case is written.
         pub file: String,
         pub line: u64,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -113,7 +115,9 @@ payloads! {
         pub output: String,
         /// The model that ran, which may differ from the one that was asked for.
         pub model: String,
-        /// As installed, or else as the runtime introduced itself.
+        /// What ran in place of the runtime that was asked for: a fallback, or a workflow's own.
+#[serde(default, skip_serializing_if = "Option::is_none")] pub runtime: Option<String>,
+/// As installed, or else as the runtime introduced itself.
         pub runtime_version: Option<String>,
         pub usage: Usage,
         /// Whose count `usage` is: the gateway's, or the runtime's where the wire was not seen.
@@ -155,7 +159,9 @@ payloads! {
     pub struct TurnStarted {
         /// From 1.
         pub turn: u32,
-        pub prompt: String,
+        /// Above 0 where the runner itself prompts again within a turn, as for a correction.
+#[serde(default, skip_serializing_if = "is_zero")] pub follow_up: u32,
+pub prompt: String,
         pub images: Vec<BlobRef>,
     }
 
@@ -388,6 +394,10 @@ words! {
     }
 }
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 impl TrialFinished {
     /// The result of an attempt in which nothing has happened.
     pub fn blank(start: &TrialStarted, status: Status) -> Self {
@@ -398,6 +408,7 @@ impl TrialFinished {
             reached_checks: false,
             output: String::new(),
             model: start.model.clone(),
+            runtime: None,
             runtime_version: start.runtime_version.clone(),
             usage: Usage::default(),
             usage_source: None,

@@ -19,7 +19,9 @@ pub struct Event<'a> {
     pub kind: &'a str,
     pub source: &'a str,
     #[serde(borrow, default)]
-    trial: Option<TrialId<'a>>,
+    trial: Option<Name<'a>>,
+    #[serde(borrow, default)]
+    step: Option<Name<'a>>,
     #[serde(borrow)]
     pub data: &'a RawValue,
     #[serde(borrow, default)]
@@ -28,11 +30,15 @@ pub struct Event<'a> {
 
 /// Serde borrows a `Cow` only where it is a field's whole type.
 #[derive(Debug, Deserialize)]
-struct TrialId<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Event<'_> {
     pub fn trial(&self) -> Option<&str> {
         self.trial.as_ref().map(|trial| &*trial.0)
+    }
+
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_ref().map(|step| &*step.0)
     }
 
     pub fn known_kind(&self) -> Option<Kind> {
@@ -62,6 +68,19 @@ impl Event<'_> {
             };
         }
         Ok(fields.into())
+    }
+
+    /// The runtime's frame, as JSON or else as text.
+    pub fn inflated_raw(&self, blobs: &Blobs) -> Result<Option<Value>, Error> {
+        let Some(raw) = self.raw else { return Ok(None) };
+        let stored = serde_json::from_str(raw.get())
+            .ok()
+            .map(|reference| blobs.read(reference))
+            .transpose()?;
+        let bytes = stored.as_deref().unwrap_or(raw.get().as_bytes());
+        Ok(Some(
+            serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()),
+        ))
     }
 
     /// The typed payload; `None` for a kind that this release does not know.

@@ -15,6 +15,8 @@ use crate::{Kind, Log, Payload, Redactor, Source};
 pub struct TrialLog {
     log: Log,
     trial: Arc<str>,
+    /// The workflow step whose events these are.
+    step: Option<Arc<str>>,
     /// Only a run with secrets pays for holding text back.
     guard: Option<Arc<Mutex<DeltaGuard>>>,
     kept: Option<Arc<Mutex<Kept>>>,
@@ -24,12 +26,32 @@ pub struct TrialLog {
 impl TrialLog {
     pub fn new(log: &Log, trial: &str) -> Self {
         let guard = (!log.redactor().is_empty()).then(Arc::default);
-        Self { log: log.clone(), trial: trial.into(), guard, kept: None, requests: Arc::default() }
+        Self {
+            log: log.clone(),
+            trial: trial.into(),
+            step: None,
+            guard,
+            kept: None,
+            requests: Arc::default(),
+        }
     }
 
     /// Also keeps the events, if they are `wanted`, for checks to read back.
     pub fn keeping(self, wanted: bool) -> Self {
         Self { kept: wanted.then(|| Arc::new(Mutex::new(Kept::new()))), ..self }
+    }
+
+    /// Steps run side by side, so each has its own streams of text.
+    pub fn for_step(&self, step: Option<&str>) -> Self {
+        Self {
+            step: step.map(Into::into),
+            guard: self.guard.as_ref().map(|_| Arc::default()),
+            ..self.clone()
+        }
+    }
+
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_deref()
     }
 
     pub fn trial(&self) -> &str {
@@ -70,7 +92,7 @@ impl TrialLog {
     /// `raw` is the frame that the event was read from.
     pub async fn emit_with_raw(&self, source: Source, payload: Payload, raw: Option<&[u8]>) {
         if let Some(kept) = &self.kept {
-            kept.lock().await.add(source, &payload);
+            kept.lock().await.add(source, self.step(), &payload);
         }
         // A request that is carried over from another run comes with its number.
         if let Payload::ModelRequested(request) = &payload {
@@ -87,7 +109,8 @@ impl TrialLog {
     }
 
     async fn submit(&self, source: Source, payload: Payload, raw: Option<&[u8]>) {
-        let draft = Draft::event(Some(&self.trial), source, &payload, raw, self.redactor());
+        let draft =
+            Draft::event([Some(&self.trial), self.step()], source, &payload, raw, self.redactor());
         drop(payload);
         self.log.submit(draft).await;
     }

@@ -39,16 +39,17 @@ pub fn scan<E: From<Error>>(
     Ok(chain.close(seal, torn_bytes)?)
 }
 
-/// As [`scan`], but it waits for more lines for as long as the run is being written.
+/// As [`scan`], but it waits for more lines for as long as the run `is_live`.
 pub fn follow<E: From<Error>>(
     run: &RunDir,
+    is_live: impl Fn() -> bool,
     visit: impl FnMut(&Event<'_>) -> Result<(), E>,
 ) -> Result<Scan, E> {
     let mut was_live = true;
     // One more read follows the writer's going, for the lines that it wrote last.
     let wait = || {
-        let is_live = run.is_being_written();
-        std::thread::sleep(std::time::Duration::from_millis(if is_live { 100 } else { 0 }));
+        let is_live = is_live();
+        std::thread::sleep(std::time::Duration::from_millis(if is_live { 10 } else { 0 }));
         std::mem::replace(&mut was_live, is_live)
     };
     let (chain, torn_bytes) = read_lines(run, visit, wait)?;

@@ -11,7 +11,8 @@ mod wire;
 
 pub use conversation::{Conversation, Image, Message, Reply, Tool};
 pub use gateway::{
-    Gateway, Halt, LastReply, Meter, Route, RouteSetup, Spending, TurnSetup, TurnWire, Upstream,
+    Gateway, Halt, LastReply, Meter, Permit, Route, RouteSetup, Spending, TurnSetup, TurnWire,
+    Upstream,
 };
 pub use provider::{Endpoint, Providers};
 pub use recording::{Recording, Texts};

@@ -178,6 +178,16 @@ impl Endpoint {
         }
     }
 
+    /// With the key that `supply` gives for its address, and never one from the environment.
+    pub fn keyed_by(&self, supply: impl FnOnce(&str) -> Option<String>) -> Self {
+        let key = supply(&self.bases[0].1);
+        Self { key, ..self.redirected(None, None) }
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
     pub fn wires(&self) -> Vec<Wire> {
         self.bases.iter().map(|(wire, _)| *wire).collect()
     }

@@ -62,6 +62,10 @@ impl Script {
         Self { steps: steps.iter().cloned().collect(), written: steps.len(), fresh: Vec::new() }
     }
 
+    pub fn rest(&self) -> Vec<Step> {
+        self.steps.iter().cloned().collect()
+    }
+
     /// `id` is unique to the request.
     pub fn play(
         &mut self,

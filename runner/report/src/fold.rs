@@ -87,7 +87,10 @@ impl Spent {
 #[derive(Debug)]
 pub struct TrialRecord {
     pub id: String,
+    /// With the runtime that really ran.
     pub start: TrialStarted,
+    /// Where another ran in its place.
+    pub requested_runtime: Option<String>,
     pub end: TrialFinished,
     pub started_micros: Option<i64>,
     pub finished_micros: Option<i64>,
@@ -191,6 +194,7 @@ impl Fold {
                 let record = TrialRecord {
                     id: id.into(),
                     start,
+                    requested_runtime: None,
                     end,
                     started_micros: event.unix_micros(),
                     finished_micros: None,
@@ -200,6 +204,10 @@ impl Fold {
             }
             (Some(Payload::TrialFinished(end)), Some(record)) => {
                 self.spent.add(&end);
+                record.requested_runtime = end
+                    .runtime
+                    .clone()
+                    .map(|ran| std::mem::replace(&mut record.start.runtime, ran));
                 (record.end, record.finished_micros) = (end, event.unix_micros())
             }
             (Some(Payload::Warning(warning)), Some(record))

@@ -13,6 +13,7 @@ use crate::{Run, TrialRecord};
 pub struct Moment {
     pub unix_micros: i64,
     pub source: Source,
+    pub step: Option<String>,
     pub payload: Payload,
 }
 
@@ -65,6 +66,7 @@ pub fn each_history<'a, E: From<Error>>(
             payload => history.moments.push(Moment {
                 unix_micros: event.unix_micros().unwrap_or_default(),
                 source,
+                step: event.step().map(str::to_owned),
                 payload,
             }),
         }

@@ -44,6 +44,7 @@ const EVENTS: &[(&str, Type)] = &[
     ("source", Label),
     ("data", Text),
     ("raw", Text),
+    ("step", Label),
 ];
 
 const TRIALS: &[(&str, Type)] = &[
@@ -235,6 +236,7 @@ impl Tables {
             text(event.source),
             text(event.data.get()),
             Cell::Text(event.raw.map(|raw| raw.get())),
+            Cell::Text(event.step()),
         ])?;
         if event.known_kind() != Some(Kind::CheckFinished) {
             return Ok(());

@@ -35,6 +35,7 @@ struct Trial<'a> {
     tags: &'a [String],
     harness: &'a str,
     runtime: &'a str,
+    requested_runtime: &'a str,
     runtime_version: Option<&'a str>,
     model: &'a str,
     requested_model: &'a str,
@@ -53,7 +54,9 @@ struct Trial<'a> {
 }
 
 impl<'a> From<&'a TrialRecord> for Trial<'a> {
-    fn from(TrialRecord { id, start, end, warnings, .. }: &'a TrialRecord) -> Self {
+    fn from(
+        TrialRecord { id, start, end, warnings, requested_runtime, .. }: &'a TrialRecord,
+    ) -> Self {
         Self {
             id,
             suite: &start.suite,
@@ -61,6 +64,7 @@ impl<'a> From<&'a TrialRecord> for Trial<'a> {
             tags: &start.tags,
             harness: &start.harness,
             runtime: &start.runtime,
+            requested_runtime: requested_runtime.as_deref().unwrap_or(&start.runtime),
             runtime_version: end.runtime_version.as_deref(),
             model: &end.model,
             requested_model: &start.model,

@@ -5,8 +5,9 @@ use proofmark_evidence::payload::{
 };
 use proofmark_evidence::{Blobs, Error, Payload, Usage};
 
-use crate::History;
+use crate::statistics::grouped;
 use crate::text::clip;
+use crate::{History, Moment};
 
 const SHOWN_BYTES: usize = 4000;
 const DIFFED_BYTES: u64 = 1 << 20;
@@ -77,6 +78,13 @@ pub(crate) fn tell(payload: &Payload) -> Option<(&'static str, String)> {
     })
 }
 
+pub(crate) fn in_step(step: Option<&str>, text: String) -> String {
+    match step {
+        Some(step) => format!("[{step}] {text}"),
+        None => text,
+    }
+}
+
 fn labelled(label: &str, text: &str) -> String {
     format!("{label:>8}  {}", clip(text.trim_end(), SHOWN_BYTES).replace('\n', "\n          "))
 }
@@ -93,8 +101,10 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
         tokens(end.usage)
     )];
     let before = history.starting_files(blobs)?;
-    for payload in history.payloads() {
-        lines.extend(describe(payload));
+    for Moment { step, payload, .. } in &history.moments {
+        lines.extend(
+            tell(payload).map(|(label, text)| labelled(label, &in_step(step.as_deref(), text))),
+        );
         if let Payload::WorkspaceChanged(changed) = payload {
             lines.extend(
                 file_diff(changed, before.get(&changed.path), blobs)?
@@ -148,9 +158,10 @@ pub(crate) fn file_diff(
 /// Where the runtime's account differs from the wire's, turn by turn.
 fn disagreements(history: &History<'_>) -> Vec<String> {
     let mut found = Vec::new();
-    for turn in
-        history.moments.split_inclusive(|moment| matches!(moment.payload, Payload::TurnFinished(_)))
-    {
+    let steps = grouped(&history.moments, |moment| &moment.step);
+    for turn in steps.iter().flat_map(|moments| {
+        moments.split_inclusive(|moment| matches!(moment.payload, Payload::TurnFinished(_)))
+    }) {
         let Some(Payload::TurnFinished(said)) = turn.last().map(|moment| &moment.payload) else {
             continue;
         };

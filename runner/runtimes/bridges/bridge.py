@@ -82,6 +82,7 @@ class Setup:
     reasoning: str | None
     state_dir: Path
     tools: list[LentTool]
+    extras: Json
 
     @classmethod
     def parse(cls, setup: Json) -> "Setup":
@@ -98,6 +99,7 @@ class Setup:
                 LentTool(tool["name"], tool["description"], tool["parameters"], tool["ask"])
                 for tool in setup["tools"]
             ],
+            extras=setup["extras"],
         )
 
 

@@ -5,6 +5,8 @@ import sys
 
 os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = "1"
 os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
+# Its plugin would import Logfire into every run.
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "logfire-plugin"
 sys.path.insert(0, os.path.dirname(__file__))
 
 import base64
@@ -38,17 +40,19 @@ from pydantic_ai import (
     UsageLimits,
     UserPromptPart,
 )
-from pydantic_ai.capabilities import HandleDeferredToolCalls
+from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from pydantic_ai.exceptions import (
     ContentFilterError,
     OutputTokenLimitExceeded,
     RunCancelled,
     ToolFailed,
 )
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import bridge
+import pydanticai_extras as extras
 
 STOP_REASONS: dict[str | None, bridge.StopReason] = {
     "length": "max_tokens",
@@ -69,27 +73,34 @@ class PydanticAIConversation(bridge.Conversation):
         cancellation = CancellationToken()
         turn.on_cancel(cancellation.cancel)
         usage = RunUsage()
+        engine = extras.engine(setup)
+        agent = self._agent(client, turn, engine.capabilities(relay))
+
+        async def take_turn() -> bridge.StopReason:
+            try:
+                result = await agent.run(
+                    [user_content(block) for block in prompt],
+                    message_history=self._load(),
+                    event_stream_handler=None if engine.is_durable else relay,
+                    cancellation_token=None if engine.is_durable else cancellation,
+                    usage=usage,
+                    usage_limits=UsageLimits(request_limit=bridge.STEP_LIMIT),
+                )
+            except RunCancelled as cancelled:
+                self._store.write_bytes(cancelled.all_messages_json())
+                return "cancelled"
+            except OutputTokenLimitExceeded:
+                return "max_tokens"
+            except ContentFilterError:
+                return "refusal"
+            self._store.write_bytes(result.all_messages_json())
+            return STOP_REASONS.get(result.response.finish_reason, "end_turn")
+
         try:
-            result = await self._agent(client, turn).run(
-                [user_content(block) for block in prompt],
-                message_history=self._load(),
-                event_stream_handler=relay,
-                cancellation_token=cancellation,
-                usage=usage,
-                usage_limits=UsageLimits(request_limit=bridge.STEP_LIMIT),
-            )
-        except RunCancelled as cancelled:
-            self._store.write_bytes(cancelled.all_messages_json())
-            return "cancelled"
-        except OutputTokenLimitExceeded:
-            return "max_tokens"
-        except ContentFilterError:
-            return "refusal"
+            return await engine.run(take_turn)
         finally:
             turn.add_usage(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens)
             await client.close()
-        self._store.write_bytes(result.all_messages_json())
-        return STOP_REASONS.get(result.response.finish_reason, "end_turn")
 
     async def history(self) -> Iterable[tuple[bridge.Role, str]]:
         messages: list[tuple[bridge.Role, str]] = []
@@ -112,7 +123,9 @@ class PydanticAIConversation(bridge.Conversation):
             return []
         return ModelMessagesTypeAdapter.validate_json(self._store.read_bytes())
 
-    def _agent(self, client: AsyncOpenAI, turn: bridge.Turn) -> Agent[Any, str]:
+    def _agent(
+        self, client: AsyncOpenAI, turn: bridge.Turn, more: list[AbstractCapability[Any]]
+    ) -> Agent[Any, str]:
         async def ask(_: RunContext[Any], requests: DeferredToolRequests) -> DeferredToolResults:
             return DeferredToolResults(
                 approvals={
@@ -128,14 +141,19 @@ class PydanticAIConversation(bridge.Conversation):
         if setup.reasoning:
             settings["openai_reasoning_effort"] = cast(ReasoningEffort, setup.reasoning)
         model_type = OpenAIChatModel if setup.wire == "chat" else OpenAIResponsesModel
+        provider = OpenAIProvider(openai_client=client)
+        first, *others = (
+            model_type(name, provider=provider)
+            for name in (setup.model, *setup.extras["fallbacks"])
+        )
         return Agent(
-            model_type(setup.model, provider=OpenAIProvider(openai_client=client)),
+            FallbackModel(first, *others) if others else first,
             name="agent",
             instructions=setup.system_prompt,
             model_settings=settings,
             retries={"tools": bridge.STEP_LIMIT},
             tools=[function_tool(tool, turn) for tool in setup.tools],
-            capabilities=[HandleDeferredToolCalls(ask)],
+            capabilities=[HandleDeferredToolCalls(ask), *more],
         )
 
 

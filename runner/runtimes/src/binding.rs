@@ -2,7 +2,7 @@
 //! all take their answers from here.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use proofmark_model::{Dialect, Providers, Upstream};
@@ -14,7 +14,8 @@ use crate::catalog::{Locator, ProtocolName, Setting};
 use crate::dialect::RowDialect;
 use crate::process::Bubblewrap;
 use crate::{
-    Catalog, Finding, Install, Missing, Row, Runtime, builtin, deepseek, driver, mcp, pydanticai,
+    Catalog, Finding, Hooks, Install, Missing, Row, Runtime, builtin, deepseek, driver, mcp,
+    pydanticai,
 };
 
 /// How long a runtime may take over its handshake, within the trial's own timeout.
@@ -43,6 +44,9 @@ pub struct Binding {
     pub bubblewrap: Result<Option<PathBuf>, Finding>,
     /// It is being measured, so a control that is known to fail is tried and not refused.
     pub probing: bool,
+    pub hooks: Arc<Hooks>,
+    /// For a workflow, one for each of its members. They run, and this binding does not.
+    pub team: Vec<Arc<Binding>>,
     pub(crate) deepseek: deepseek::Settings,
     pub(crate) pydanticai: pydanticai::Extras,
     pub(crate) mcp: mcp::Settings,
@@ -54,6 +58,10 @@ pub struct Binding {
 pub struct Binder {
     /// The replies will come from a recording, so no key is needed.
     pub replaying: bool,
+    pub probing: bool,
+    pub hooks: Arc<Hooks>,
+    /// The keys that the host gave.
+    supplied: Mutex<Vec<String>>,
     helper: PathBuf,
     locator: Locator,
     providers: Providers,
@@ -64,6 +72,9 @@ impl Binder {
     pub fn new(helper: &Path) -> Self {
         Self {
             replaying: false,
+            probing: false,
+            hooks: Arc::default(),
+            supplied: Mutex::default(),
             helper: helper.to_owned(),
             locator: Locator::new(helper),
             providers: Providers::default(),
@@ -77,12 +88,24 @@ impl Binder {
     }
 
     pub fn provider_keys(&self) -> Vec<String> {
-        self.providers.keys()
+        [self.providers.keys(), self.supplied.lock().expect("no holder panics").clone()].concat()
     }
 
     pub async fn bind(&self, cell: &Cell, suite: &Suite) -> Binding {
+        let mut binding = self.bind_agent(cell, suite).await;
+        for member in cell.harness.workflow.iter().flat_map(|workflow| &workflow.members) {
+            binding
+                .team
+                .push(Arc::new(self.bind_agent(&cell.of_member(member, suite), suite).await));
+        }
+        binding
+    }
+
+    async fn bind_agent(&self, cell: &Cell, suite: &Suite) -> Binding {
         let (backend, version) = cell.runtime.backend_and_version();
-        let known = Catalog::row(backend);
+        let of_host =
+            self.hooks.runtimes.contains_key(backend).then(|| Arc::new(Row::of_host(backend)));
+        let known = of_host.or_else(|| Catalog::row(backend));
         let described = known.clone().map(|row| describe(row, cell)).transpose();
         let misconfigured = described.as_ref().err().cloned();
         let unknown = || Arc::new(Row { name: backend.to_owned(), ..Row::default() });
@@ -129,7 +152,7 @@ impl Binder {
         };
         let bubblewrap = self.sandbox(&cell.sandbox).await;
         let extras = match row.name == pydanticai::NAME {
-            true => pydanticai::Extras::of(&cell.harness),
+            true => pydanticai::Extras::of(cell),
             false => Ok(Default::default()),
         };
         Binding {
@@ -141,7 +164,9 @@ impl Binder {
             access,
             wire,
             bubblewrap,
-            probing: false,
+            probing: self.probing,
+            hooks: self.hooks.clone(),
+            team: Vec::new(),
             deepseek,
             misconfigured: misconfigured.or(extras.clone().err()),
             pydanticai: extras.unwrap_or_default(),
@@ -186,6 +211,20 @@ impl Binder {
             endpoint = Arc::new(
                 endpoint.redirected(deepseek.base_url.as_deref(), deepseek.api_key.as_deref()),
             );
+        }
+        if let Some(keys) = &self.hooks.keys {
+            endpoint = Arc::new(endpoint.keyed_by(|address| keys(provider, address)));
+            self.supplied
+                .lock()
+                .expect("no holder panics")
+                .extend(endpoint.key().map(str::to_owned));
+            if endpoint.lacks_key() && !self.replaying {
+                return Err(Finding::refused(
+                    "credentials",
+                    format!("the host has no key for {model}"),
+                    "choose another model",
+                ));
+            }
         }
         let list =
             |wires: &[Wire]| wires.iter().map(|wire| wire.as_str()).collect::<Vec<_>>().join(", ");
@@ -292,13 +331,29 @@ fn login(row: &Row, model: &Model) -> Result<ModelAccess, Finding> {
 }
 
 impl Binding {
-    pub fn runtime(&self) -> &'static dyn Runtime {
+    /// The bindings that run: this one, or those of a workflow's agents, each with its id.
+    pub fn agents(&self) -> Vec<(&str, &Self)> {
+        let Some(workflow) = &self.cell.harness.workflow else { return vec![("", self)] };
+        let members =
+            workflow.members.iter().zip(&self.team).filter(|(member, _)| member.step.is_none());
+        members.map(|(member, binding)| (&*member.id, &**binding)).collect()
+    }
+
+    /// The fallbacks that the runtime itself goes through, within one turn.
+    pub fn native_fallbacks(&self) -> &[String] {
+        &self.pydanticai.fallbacks
+    }
+
+    pub fn runtime(&self) -> &dyn Runtime {
         if self.mcp.servers.is_empty() { self.agent() } else { &mcp::WithServers }
     }
 
     /// The runtime itself, without the harness's servers around it.
-    pub(crate) fn agent(&self) -> &'static dyn Runtime {
+    pub(crate) fn agent(&self) -> &dyn Runtime {
         match self.row.protocol {
+            ProtocolName::Host if let Some(runtime) = self.hooks.runtimes.get(&self.row.name) => {
+                &**runtime
+            }
             ProtocolName::Builtin => &builtin::Builtin,
             _ => &driver::External,
         }
@@ -312,6 +367,11 @@ impl Binding {
             workspace,
             prompts,
         })
+    }
+
+    /// Its tools are ours, so each call passes the gate.
+    pub fn lends_tools(&self) -> bool {
+        self.row.borrows_tools()
     }
 
     pub fn is_in_process(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use proofmark_evidence::Payload;
 use proofmark_model::{Gateway, Message, Route};
 use serde_json::{Map, Value};
 
@@ -26,4 +27,17 @@ pub struct Context {
     pub takes_questions: bool,
     /// Conversations that `builtin` has closed, by id.
     pub conversations: Mutex<HashMap<String, Vec<Message>>>,
+}
+
+impl Context {
+    /// Records an event of a runtime in this process, and holds a finished call against the policy.
+    pub async fn record(&self, payload: Payload, raw: Option<&[u8]>) {
+        let end = match &payload {
+            Payload::ToolFinished(end) => Some(end.clone()),
+            _ => None,
+        };
+        if let Some((call, end)) = self.recorder.record(payload, raw).await.zip(end) {
+            self.gate.audit(&call, &end).await;
+        }
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use proofmark_evidence::payload::{
     ApprovalDecided, PolicyViolated, QuestionAnswered, QuestionAsked, ToolCalled, ToolFinished,
@@ -11,10 +11,15 @@ use proofmark_evidence::payload::{
 use proofmark_evidence::{Payload, Source, ToolKind, TrialLog};
 use proofmark_spec::{Action, Approvals, Policy, Profile, Ruling};
 
+use crate::{Binding, Hooks};
+
+const HOST: &str = "host";
+
 pub struct Gate {
     log: TrialLog,
     workspace: PathBuf,
     approvals: Approvals,
+    hooks: Arc<Hooks>,
     /// The policy as the runtime was launched with it, which covers every turn's permission mode.
     launch_policy: Policy,
     /// The kinds whose calls the runtime is trusted to hold back.
@@ -52,8 +57,9 @@ impl Gate {
         (policy, launch_policy): (Policy, Policy),
         approvals: Approvals,
         answers: &[String],
-        watched: Vec<ToolKind>,
+        binding: &Binding,
     ) -> Self {
+        let (hooks, watched) = (binding.hooks.clone(), binding.watched_kinds());
         let answers = answers.iter().cloned().collect();
         let state = State {
             policy,
@@ -63,7 +69,7 @@ impl Gate {
             denied_any: false,
             asked_before: HashMap::new(),
         };
-        Self { log, workspace, approvals, launch_policy, watched, state: Mutex::new(state) }
+        Self { log, workspace, approvals, hooks, launch_policy, watched, state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -127,10 +133,13 @@ impl Gate {
             .map(|part| self.rule_on(part))
             .chain(escape)
             .max_by_key(|ruling| ruling.action);
-        let decision = strictest
+        let mut decision = strictest
             .map_or(Decision { allowed: false, by: "execution_policy" }, |ruling| {
                 self.decide(ruling)
             });
+        if decision.allowed && !self.host_allows(parts).await {
+            decision = Decision { allowed: false, by: HOST };
+        }
         {
             let mut state = self.state();
             state.denied_any |= !decision.allowed;
@@ -146,6 +155,29 @@ impl Gate {
         decision
     }
 
+    /// The host has a say only in what the spec already allows.
+    async fn host_allows(&self, parts: &[ToolCalled]) -> bool {
+        for part in parts {
+            if let Some(authorize) = &self.hooks.authorize_tool
+                && let Err(cause) = authorize(part.clone()).await
+            {
+                self.log
+                    .warn(
+                        "unauthorized",
+                        format!("the host does not allow `{}`: {cause}", part.name),
+                    )
+                    .await;
+                return false;
+            } else if let Some(approve) =
+                self.hooks.approve.as_ref().filter(|_| self.rule_on(part).action == Action::Ask)
+                && !approve(part.clone()).await
+            {
+                return false;
+            }
+        }
+        true
+    }
+
     /// What the policy would decide, with nothing recorded.
     pub(crate) fn would_allow(&self, call: &ToolCalled) -> bool {
         self.decide(self.rule_on(call)).allowed
@@ -157,7 +189,9 @@ impl Gate {
         let asked = self.state().decisions.get(&call.id).copied();
         match asked {
             Some(decision) if !decision.allowed || ruling.action != Action::Deny => decision,
-            _ if ruling.action == Action::Allow => self.decide(ruling),
+            _ if ruling.action == Action::Allow && self.hooks.authorize_tool.is_none() => {
+                self.decide(ruling)
+            }
             _ => {
                 self.log.emit(Source::Runtime, Payload::ApprovalRequested(call.clone())).await;
                 self.approve(&call.id, std::slice::from_ref(call), false).await
@@ -168,7 +202,12 @@ impl Gate {
     /// Holds the runtime to its own word: a call that it says it performed must have been allowed.
     pub(crate) async fn audit(&self, call: &ToolCalled, end: &ToolFinished) {
         let asked = self.state().decisions.remove(&call.id);
-        let decision = asked.unwrap_or_else(|| self.decide(self.rule_on(call)));
+        let decision = asked.unwrap_or_else(|| {
+            let ruling = self.rule_on(call);
+            let is_hosts = self.hooks.authorize_tool.is_some()
+                || (self.hooks.approve.is_some() && ruling.action == Action::Ask);
+            if is_hosts { Decision { allowed: false, by: HOST } } else { self.decide(ruling) }
+        });
         let ran = end.ok || end.exit_code.is_some_and(|code| code > 0);
         if ran && !decision.allowed && self.watched.contains(&call.kind) {
             let how = if asked.is_some() { "after it was refused" } else { "without leave" };

@@ -19,11 +19,12 @@ macro_rules! scripts {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../bridges/", $name)))),+] };
 }
 
-const SCRIPTS: [(&str, &str); 8] = scripts![
+const SCRIPTS: [(&str, &str); 9] = scripts![
     "deepseek_policy.mjs",
     "bridge.py",
     "openai_agents_bridge.py",
     "pydanticai_bridge.py",
+    "pydanticai_extras.py",
     "adk_bridge.py",
     "deepagents_bridge.py",
     "bridge.mjs",

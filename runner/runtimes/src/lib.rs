@@ -10,6 +10,7 @@ mod deepseek;
 mod dialect;
 mod driver;
 mod gate;
+pub mod hooks;
 mod launch;
 mod mcp;
 pub mod process;
@@ -26,6 +27,7 @@ pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install, m
 pub use context::Context;
 pub use dialect::is_argument;
 pub use gate::Gate;
+pub use hooks::Hooks;
 pub use recorder::Recorder;
 pub use scratch::{Scratch, copy_tree, place};
 pub use session::{Closing, Control, Failure, Operation, Prompt, Runtime, Session, Start, TurnEnd};

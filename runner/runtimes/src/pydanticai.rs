@@ -1,6 +1,6 @@
 //! The harness's `runtime.config.pydanticai` keys.
 
-use proofmark_spec::Harness;
+use proofmark_spec::Cell;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,6 +14,8 @@ pub(crate) const FIELD: &str = "runtime.config.pydanticai";
 pub(crate) struct Extras {
     logfire: Option<Logfire>,
     durable: Option<Durable>,
+    /// The names of the fallback models that have the primary's provider, up to the first that has not.
+    pub fallbacks: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -34,7 +36,12 @@ enum Durable {
 }
 
 impl Extras {
-    pub fn of(harness: &Harness) -> Result<Self, Finding> {
+    pub fn is_durable(&self) -> bool {
+        self.durable.is_some()
+    }
+
+    pub fn of(cell: &Cell) -> Result<Self, Finding> {
+        let harness = &cell.harness;
         let refuse = |key: &str, detail: String, fix: &str| {
             Finding::refused(&format!("{FIELD}.{key}"), detail, fix)
         };
@@ -64,6 +71,15 @@ impl Extras {
             let detail = "`temporal` needs a Temporal server and a worker with a workflow of your own, which a trial does not have".into();
             return Err(refuse("durable", detail, "use `dbos` or `prefect`"));
         }
-        Ok(Self { logfire, durable })
+        let others = cell
+            .models_to_try()
+            .into_iter()
+            .skip(1)
+            .take_while(|model| model.provider() == cell.model.provider());
+        Ok(Self {
+            logfire,
+            durable,
+            fallbacks: others.filter_map(|model| model.name().map(str::to_owned)).collect(),
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
-use proofmark_evidence::random_hex;
+use proofmark_evidence::{random_hex, sha256_hex};
 use walkdir::WalkDir;
 
 /// Agents look for instructions in every directory above their workspace, so it is never put
@@ -26,15 +26,14 @@ static PARENT: LazyLock<PathBuf> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct Scratch {
     root: PathBuf,
+    workspace: PathBuf,
     made: Mutex<bool>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self {
-            root: PARENT.join(format!("proofmark-{}", random_hex::<6>())),
-            made: Mutex::new(false),
-        }
+        let root = PARENT.join(format!("proofmark-{}", random_hex::<6>()));
+        Self { workspace: root.join("workspace"), root, made: Mutex::new(false) }
     }
 }
 
@@ -45,7 +44,15 @@ impl Scratch {
     }
 
     pub fn workspace(&self) -> PathBuf {
-        self.root.join("workspace")
+        self.workspace.clone()
+    }
+
+    /// For one step of a workflow: the same workspace, with a home and a temporary folder of its own.
+    pub fn for_step(&self, step: &str) -> Result<Self, String> {
+        // Short, since a socket's path is; and the same from run to run, for a replay.
+        let root = self.temporary().join(&sha256_hex(step.as_bytes())[..8]);
+        let own = Self { root, workspace: self.workspace(), made: Mutex::new(false) };
+        self.make().and_then(|()| own.make()).map(|()| own)
     }
 
     pub fn home(&self) -> PathBuf {
@@ -68,7 +75,7 @@ impl Scratch {
             *made = true;
             [self.workspace(), self.home(), self.temporary()]
                 .iter()
-                .try_for_each(fs::create_dir)
+                .try_for_each(fs::create_dir_all)
                 .map_err(failed)?;
         }
         Ok(())

@@ -22,7 +22,7 @@ pub use model::{Model, Provider, Wire};
 pub use plan::{Cell, Loader, Plan, Selection, Shard, Spec, SuitePlan, Trial};
 pub use policy::{Action, Approvals, Policy, Profile, Ruling};
 pub use problem::{Problem, nearest_hint};
-pub use runtime::{Control, RuntimeConfig, RuntimeEntry, RuntimeNames};
+pub use runtime::{Control, Offered, RuntimeConfig, RuntimeEntry};
 pub use schema::{SchemaKind, schema};
 pub use suite::{Case, Check, Conduct, Fault, Step, Suite, Turn};
 

@@ -11,15 +11,38 @@ use crate::document::Document;
 use crate::forms::{List, TextOr, spellings};
 use crate::{Command, Problem, Wire, nearest_hint};
 
-/// The runtimes that the host offers: each name or alias, and the backend that it means.
+/// What a spec may name.
 #[derive(Debug, Clone, Default)]
-pub struct RuntimeNames(pub Vec<(String, String)>);
+pub struct Offered {
+    /// Each name or alias, and the backend that it means.
+    pub runtimes: Vec<(String, String)>,
+    /// Each `tool`, `check` and `step` that a program has registered, and its name.
+    pub registered: Vec<(&'static str, String)>,
+}
 
-impl RuntimeNames {
+impl Offered {
+    pub(crate) fn require(&self, kind: &str, name: &str) -> Result<(), String> {
+        let names: Vec<&str> = self
+            .registered
+            .iter()
+            .filter(|(own, _)| *own == kind)
+            .map(|(_, name)| &**name)
+            .collect();
+        match names[..] {
+            _ if names.contains(&name) => Ok(()),
+            [] => Err(format!(
+                "the {kind} `{name}` is not registered; only a program that embeds Proofmark can supply one"
+            )),
+            _ => {
+                Err(format!("the {kind} `{name}` is not registered; {}", nearest_hint(name, names)))
+            }
+        }
+    }
+
     pub fn backend(&self, name: &str) -> Result<&str, String> {
-        let found = self.0.iter().find(|(known, _)| known == name);
+        let found = self.runtimes.iter().find(|(known, _)| known == name);
         found.map(|(_, backend)| backend.as_str()).ok_or_else(|| {
-            let hint = nearest_hint(name, self.0.iter().map(|(known, _)| known.as_str()));
+            let hint = nearest_hint(name, self.runtimes.iter().map(|(known, _)| known.as_str()));
             format!("unknown runtime `{name}`; {hint}")
         })
     }

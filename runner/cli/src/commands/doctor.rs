@@ -22,7 +22,7 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
         selection.harnesses = presets.iter().map(|name| (*name).to_owned()).collect();
     }
     let plan = plan(&args.files, &selection, is_survey)?;
-    let mut diagnoses = doctor::diagnose(&plan, &super::helper()?).await;
+    let mut diagnoses = doctor::diagnose(&plan, &crate::api::helper::default_helper()).await;
     doctor::add_measurements(&mut diagnoses, &proofmark_evidence::Store::new(store));
     if args.live && !prove(plan, &mut diagnoses, store).await? {
         return Ok(Exit::Interrupted);
@@ -62,7 +62,7 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
 
 pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
     let plan = plan(&[file], &axes.selection(), false)?;
-    let diagnoses = doctor::diagnose(&plan, &super::helper()?).await;
+    let diagnoses = doctor::diagnose(&plan, &crate::api::helper::default_helper()).await;
     if format == Format::Json {
         console::json(&diagnoses);
         return Ok(Exit::Success);

@@ -5,7 +5,7 @@ mod doctor;
 mod evidence;
 mod export;
 mod gate;
-mod invocation;
+
 mod merge;
 mod probe;
 mod run;
@@ -13,7 +13,7 @@ mod runs;
 mod runtimes;
 mod show;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use proofmark_report::Table;
 use proofmark_runtimes::Catalog;
@@ -65,12 +65,6 @@ fn loader() -> Result<Loader, Stop> {
 
 fn print_warnings(loader: &mut Loader) {
     loader.warnings.drain(..).for_each(|warning| console::note(&format!("warning: {warning}")));
-}
-
-/// This binary is its own helper.
-fn helper() -> Result<PathBuf, Stop> {
-    std::env::current_exe()
-        .map_err(|error| Stop::usage(format!("cannot find this program's own path: {error}")))
 }
 
 fn print_table(table: &Table, format: Format) {

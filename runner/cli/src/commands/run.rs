@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use proofmark_engine::{Interrupted, Purpose, Recordings, RunOptions};
+use proofmark_engine::{Interrupted, Recordings, RunOptions};
 use proofmark_evidence::{Error, RunDir, Signer, Status, Store};
 use proofmark_report::text::counted;
 use proofmark_spec::{Plan, Selection, Trial};
@@ -12,7 +12,8 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{print_run, read_sealed};
-use super::invocation::Invocation;
+use crate::Host;
+use crate::api::invocation::Invocation;
 use crate::args::{Format, Results, RunArgs};
 use crate::exit::{Exit, Outcome, Stop};
 use crate::progress::Display;
@@ -20,7 +21,7 @@ use crate::{console, github};
 
 pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     let mut options = options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
-    let mut invocation = Invocation::of_args(&args);
+    let mut invocation = invocation_of(&args);
     if let Some(name) = &args.resume {
         let held = Store::new(&options.store).find(name)?.absolute()?.hold()?;
         let run = proofmark_report::read(held.run())?;
@@ -50,7 +51,10 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
         options.replay = Some(Recordings::read(&directory, &recorded)?);
         cites = Some(json!({"run": recorded.id, "head": recorded.scan.head}));
     }
-    let plan = invocation.plan()?;
+    let mut loader = super::loader()?;
+    let plan = invocation.plan(&mut loader);
+    super::print_warnings(&mut loader);
+    let plan = plan?;
     options.invocation = json!(invocation);
     let selection = serde_json::from_value(options.invocation.clone()).unwrap_or_default();
     let terms = block_in_place(|| {
@@ -65,6 +69,22 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     proofmark_report::clear(&args.common.results.out)?;
     let outcome = execute(plan, options).await?;
     conclude(&outcome.run, outcome.interrupted, invocation.allow_unsupported, &args.common.results)
+}
+
+fn invocation_of(args: &RunArgs) -> Invocation {
+    let mut selection = args.common.selection();
+    selection.harnesses.extend(args.one.spec.clone());
+    selection.fail_fast = args.fail_fast;
+    Invocation {
+        selection,
+        directory: std::env::current_dir().unwrap_or_default(),
+        suites: args.suites.clone(),
+        prompt: args.one.prompt.clone(),
+        workspace: args.one.workspace.clone(),
+        approvals: args.one.approvals,
+        allow_unsupported: args.common.results.allow_unsupported,
+        ..Invocation::default()
+    }
 }
 
 /// The trials that would run.
@@ -142,8 +162,6 @@ pub fn options(
 ) -> Result<RunOptions, Stop> {
     let key = results.and_then(|results| results.sign_key.as_deref());
     Ok(RunOptions {
-        purpose: Purpose::Run,
-        store: store.to_owned(),
         private: results
             .map(|results| &*results.out)
             .into_iter()
@@ -151,27 +169,15 @@ pub fn options(
             .chain([store])
             .map(absolute)
             .collect::<Result<_, _>>()?,
-        helper: super::helper()?,
-        jobs: jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into)),
         signer: key.map(Signer::read).transpose()?,
-        cancel: cancel_on_signal(),
-        invocation: serde_json::Value::Null,
-        replay: None,
-        resume: None,
+        ..Host::new(store).options(jobs, cancel_on_signal())
     })
 }
 
 /// Runs a plan with progress on stderr.
-pub async fn execute(
-    plan: Plan,
-    mut options: RunOptions,
-) -> Result<proofmark_engine::Outcome, Stop> {
-    if options.invocation.is_null() {
-        options.invocation = json!(plan.selection);
-    }
-    options.invocation["plan"] = json!(plan.whole);
+pub async fn execute(plan: Plan, options: RunOptions) -> Result<proofmark_engine::Outcome, Stop> {
     let mut display = Display::default();
-    Ok(proofmark_engine::run(plan, options, |progress| display.show(progress)).await?)
+    Ok(Host::new(&options.store).execute(plan, options, |progress| display.show(progress)).await?)
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, Error> {

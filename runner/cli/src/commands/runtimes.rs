@@ -38,7 +38,7 @@ pub async fn list(format: Format) -> Outcome {
         .iter()
         .filter_map(|entry| Some(Catalog::row(entry.backend_and_version().0)?.name.clone()))
         .collect();
-    let binder = Binder::new(&super::helper()?);
+    let binder = Binder::new(&crate::api::helper::default_helper());
     let each = Catalog::rows().map(|row| async {
         let row = row;
         let (install, missing) = binder
@@ -104,8 +104,13 @@ pub async fn install(names: &[String]) -> Outcome {
             Some(spinner) => spinner.set_message(format!("{name}: {stage}")),
             None => console::note(&format!("{name}: {stage}")),
         };
-        let installed =
-            proofmark_runtimes::install(&row, version, &super::helper()?, &progress).await;
+        let installed = proofmark_runtimes::install(
+            &row,
+            version,
+            &crate::api::helper::default_helper(),
+            &progress,
+        )
+        .await;
         spinner.iter().for_each(ProgressBar::finish_and_clear);
         match installed {
             Ok(directory) => {

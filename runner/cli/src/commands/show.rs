@@ -78,23 +78,28 @@ fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a TrialRecord, Stop> {
 /// Prints events as they are written, until the run's writer is gone.
 fn tail(directory: &RunDir, wanted: Option<&str>) -> Outcome {
     let (blobs, mut speaker) = (directory.blobs(), None);
-    follow(directory, |event| {
-        let is_wanted = wanted.is_none_or(|name| event.trial().is_some_and(|id| id.contains(name)));
-        let Some(line) = is_wanted
-            .then(|| event.payload(&blobs))
-            .transpose()?
-            .flatten()
-            .as_ref()
-            .and_then(transcript::describe)
-        else {
-            return Ok(());
-        };
-        if speaker.as_deref() != event.trial() {
-            speaker = event.trial().map(str::to_owned);
-            console::result(&format!("\n{}", event.trial().unwrap_or(directory.id())));
-        }
-        console::result(&line);
-        Ok::<_, Error>(())
-    })?;
+    follow(
+        directory,
+        || directory.is_being_written(),
+        |event| {
+            let is_wanted =
+                wanted.is_none_or(|name| event.trial().is_some_and(|id| id.contains(name)));
+            let Some(line) = is_wanted
+                .then(|| event.payload(&blobs))
+                .transpose()?
+                .flatten()
+                .as_ref()
+                .and_then(transcript::describe)
+            else {
+                return Ok(());
+            };
+            if speaker.as_deref() != event.trial() {
+                speaker = event.trial().map(str::to_owned);
+                console::result(&format!("\n{}", event.trial().unwrap_or(directory.id())));
+            }
+            console::result(&line);
+            Ok::<_, Error>(())
+        },
+    )?;
     Ok(Exit::Success)
 }

@@ -17,9 +17,13 @@ mod github;
 mod judging;
 mod spending;
 
+mod fallbacks;
+mod fields;
+mod library;
 mod load;
 mod mcp;
 mod merging;
+mod workflows;
 
 mod policy;
 mod reading;

@@ -18,7 +18,10 @@ folder, job = Path(sys.argv[1]), json.loads(sys.argv[2])
 action = yaml.safe_load((folder / "action.yml").read_text())
 assert job["inputs"].keys() <= action["inputs"].keys()
 temporary = Path(tempfile.mkdtemp(dir="../tmp")).resolve()
-context = {f"inputs.{name}": job["inputs"].get(name, given["default"]) for name, given in action["inputs"].items()}
+context = {
+    f"inputs.{name}": job["inputs"].get(name, given["default"])
+    for name, given in action["inputs"].items()
+}
 environment = job["env"] | {
     "HOME": str(temporary),
     "GITHUB_ACTIONS": "true",
@@ -32,7 +35,9 @@ result = {"code": 0, "log": "", "summary": "", "uploaded": None}
 
 
 def evaluate(expression):
-    python = re.sub(r"(inputs|steps)[\w.-]+", lambda name: repr(context.get(name[0], "")), expression)
+    python = re.sub(
+        r"(inputs|steps)[\w.-]+", lambda name: repr(context.get(name[0], "")), expression
+    )
     return eval(python.replace("&&", "and").replace("||", "or"), {"always": lambda: True})
 
 
@@ -42,7 +47,10 @@ def fill(text):
 
 def run(step):
     assert "${{" not in step["run"], "an expression inside a script can be injected into"
-    files = {name: temporary / name for name in ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")}
+    files = {
+        name: temporary / name
+        for name in ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
+    }
     for file in files.values():
         file.write_text("")
     (temporary / "step.sh").write_text(step["run"])
@@ -50,7 +58,10 @@ def run(step):
     with (temporary / "log").open("w") as log:
         process = subprocess.Popen(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", temporary / "step.sh"],
-            cwd=fill(step.get("working-directory", ".")), env=environment | files | own, stdout=log, stderr=log,
+            cwd=fill(step.get("working-directory", ".")),
+            env=environment | files | own,
+            stdout=log,
+            stderr=log,
         )
         while process.poll() is None:
             time.sleep(0.02)

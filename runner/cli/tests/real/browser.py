@@ -65,7 +65,9 @@ with sync_playwright() as playwright:
     page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
     page.on("console", lambda message: troubles.append(message.text))
     page.on("pageerror", lambda error: troubles.append(str(error)))
-    page.on("request", lambda request: request.url.startswith("file:") or troubles.append(request.url))
+    page.on(
+        "request", lambda request: request.url.startswith("file:") or troubles.append(request.url)
+    )
     page.goto(Path(".proofmark/reports/report.html").resolve().as_uri())
     assert not troubles, troubles
     {"run": run, "probes": probes, "large": large}[sys.argv[1]](page, *sys.argv[2:])

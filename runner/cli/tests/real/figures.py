@@ -49,7 +49,9 @@ elif cases == 1:
 else:
     sums = [1.0]
     for total in before.sum(axis=1) + passes:
-        sums = np.convolve(sums, stats.hypergeom.pmf(range(repeats + 1), 2 * repeats, total, repeats))
+        sums = np.convolve(
+            sums, stats.hypergeom.pmf(range(repeats + 1), 2 * repeats, total, repeats)
+        )
     chance = sums[: after.sum() + 1].sum()
 same(summary["gate"]["comparison"]["tests"][0]["p_value"], chance)
 print(json.dumps({"cases": cases}))

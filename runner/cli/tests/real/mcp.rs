@@ -1,1 +1,61 @@
-//! Real MCP servers, called from real runtimes.
+//! A server on the official SDK, called from real runtimes.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Server, free_port, http, repository, wait_until};
+use crate::{project, required};
+
+fn over_stdio(project: &Project) -> Value {
+    json!({"command": required("PROOFMARK_TEST_PYTHON").to_str(), "args": [repository("fixtures/mcp/server.py")], "env": {"CALLS": project.path("calls")}})
+}
+
+fn only_the_allowed_tool_is_reached(project: &Project, config: Value, runtimes: &str) {
+    let call = |tool: &str, arguments: Value| json!({"mcp": {"server": "notes", "tool": tool, "arguments": arguments}});
+    let suite = json!({
+        "harness": {"inherits": "permissive", "runtime": {"config": config}, "execution_policy": {"permission_rules": [{"tool": "mcp_notes_erase", "action": "deny"}]}},
+        "cases": [{
+            "id": "a", "prompt": "Go.", "script": [call("add", json!({"a": 40, "b": 2})), call("erase", json!({})), {"say": "Done."}],
+            "checks": [{"request_contains": "SUM-42"}, {"tool_called": {"tool": "mcp_notes_add", "arguments": {"a": 40}, "times": 1}}, {"tool_called": "mcp_notes_erase"}],
+        }],
+    });
+    project.run_with(suite, &["--runtime", runtimes]).exits(0);
+    assert_eq!(project.read("calls"), "add\n".repeat(runtimes.split(',').count()));
+}
+
+#[test]
+fn a_stdio_server_is_called_and_a_denied_tool_never_reaches_it() {
+    let project = project();
+    let config = json!({"mcp_servers": {"notes": over_stdio(&project)}});
+    only_the_allowed_tool_is_reached(
+        &project,
+        config,
+        "builtin,claude-code,codex,opencode,openai-agents",
+    );
+}
+
+#[test]
+fn so_is_a_streamable_http_server() {
+    let (project, port) = (project(), free_port());
+    let mut command = Command::new(required("PROOFMARK_TEST_PYTHON"));
+    let _server = Server::start(
+        command
+            .args([repository("fixtures/mcp/server.py"), port.to_string()])
+            .env("CALLS", project.path("calls")),
+    );
+    wait_until("it listens", || !http(port, "GET /").is_empty());
+    let config = json!({"mcp_servers": {"notes": {"url": format!("http://127.0.0.1:{port}/mcp")}}});
+    only_the_allowed_tool_is_reached(&project, config, "builtin,codex");
+}
+
+#[test]
+fn pydantic_ai_takes_its_servers_from_a_file() {
+    let project = project();
+    project.write("mcp.json", json!({"mcpServers": {"notes": over_stdio(&project)}}));
+    only_the_allowed_tool_is_reached(
+        &project,
+        json!({"pydanticai": {"mcp_config_path": "mcp.json"}}),
+        "pydanticai",
+    );
+}

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use proofmark_evidence::Status;
+use proofmark_runtimes::hooks::Work;
 use proofmark_spec::{Check, PathSet};
+use serde_json::Value;
 
 use super::content::Test;
 use super::{Judge, Observation, Subject, conduct};
+use crate::verdict::Verdict;
 
 impl Judge<'_> {
     pub(super) async fn observe(&mut self, check: &Check, subject: Subject<'_>) -> Observation {
@@ -59,6 +62,9 @@ impl Judge<'_> {
                 ceiling(most.0, time, |time| format!("{time:?}"), "no record of the agent's time")
             }
             Check::Judge(rubric) => self.rubric(rubric.full(), subject).await,
+            Check::Custom(custom) => {
+                self.custom(&custom.full().name, custom.full().with.clone(), answer).await
+            }
             Check::Reward => {
                 self.reward(self.case.task.as_ref().expect("only a task has one")).await
             }
@@ -96,6 +102,27 @@ impl Judge<'_> {
             }
         }
         seen
+    }
+
+    async fn custom(&self, name: &str, arguments: Value, answer: &str) -> Observation {
+        let (expected, limit) = (format!("`{name}` to hold"), self.time_left());
+        let work = Work { workspace: self.scratch.workspace(), text: answer.to_owned(), arguments };
+        let check = async {
+            self.scratch.make()?;
+            self.models.hooks.checks[name](work).await
+        };
+        match self.cancel.run_until_cancelled(tokio::time::timeout(limit, check)).await {
+            Some(Ok(Ok((holds, seen)))) => Observation::new(holds, expected, self.excerpt(&seen)),
+            Some(Ok(Err(cause))) => {
+                Observation::either_way(Status::Error, expected, self.excerpt(&cause))
+            }
+            Some(Err(_)) => Observation::either_way(
+                Status::Error,
+                expected,
+                format!("no verdict within {limit:.1?}"),
+            ),
+            None => Observation::unjudged(expected, Verdict::interrupted()),
+        }
     }
 
     fn request_contains(&self, text: &str, subject: Subject<'_>) -> Observation {

@@ -79,9 +79,10 @@ impl Judge<'_> {
             max_failures_in_a_row: 1,
             spending: self.models.spending(self.suite, &model, Default::default()),
             is_judge: true,
+            permit: self.models.permit(&model),
         });
         route.begin_turn(&TurnSetup {
-            script: &rubric.script,
+            script: Some(&rubric.script),
             model: &conversation.model,
             hold: false,
             all_main: true,

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use proofmark_evidence::payload::{ModelToolCall, Purpose, ResponseOutcome, ToolCalled};
 use proofmark_evidence::{Kind, Payload, ToolKind};
-use proofmark_runtimes::{Row, is_argument};
+use proofmark_runtimes::{Catalog, Row, is_argument};
 use proofmark_spec::TextOr;
 use proofmark_spec::suite::ToolUse;
 use serde_json::Value;
@@ -65,8 +65,10 @@ impl Judge<'_> {
                 );
             }
         };
-        if subject.turn.is_some() {
-            let start = payloads.iter().rposition(|payload| payload.kind() == Kind::TurnStarted);
+        if let Some(turn @ 2..) = subject.turn {
+            let start = payloads.iter().position(
+                |payload| matches!(payload, Payload::TurnStarted(started) if started.turn == turn),
+            );
             payloads.drain(..start.unwrap_or(0));
         }
         let calls = merge(payloads, self.row);
@@ -139,12 +141,11 @@ fn merge(payloads: Vec<Payload>, row: &Row) -> Vec<Call> {
 fn from_wire(call: ModelToolCall, row: &Row) -> ToolCalled {
     let arguments = serde_json::from_str(&call.arguments)
         .unwrap_or_else(|_| serde_json::json!({"input": call.arguments}));
-    ToolCalled {
-        id: call.id,
-        kind: row.kind_of(&call.name).unwrap_or(ToolKind::Other),
-        name: call.name,
-        arguments,
-    }
+    // A workflow's agents have several runtimes, and an unknown one often borrows a known one's names.
+    let kind = row
+        .kind_of(&call.name)
+        .or_else(|| Catalog::rows().find_map(|other| other.kind_of(&call.name)));
+    ToolCalled { id: call.id, kind: kind.unwrap_or(ToolKind::Other), name: call.name, arguments }
 }
 
 impl Call {
@@ -155,7 +156,19 @@ impl Call {
             .iter()
             .map(|told| &*told.name)
             .chain(kinds.map(|kind| -> &str { kind.as_str() }));
-        names.any(|name| wanted.names(name)) && wanted.fits_arguments(|name| self.readings(name))
+        let served = self.0.iter().filter(|told| told.kind == ToolKind::Mcp);
+        let mut neutral = served.map(|told| {
+            format!(
+                "mcp_{}",
+                told.name
+                    .trim_start_matches("mcp")
+                    .trim_start_matches(['_', '.'])
+                    .replace("__", "_")
+                    .replace(['.', '/'], "_")
+            )
+        });
+        (names.any(|name| wanted.names(name)) || neutral.any(|name| wanted.names(&name)))
+            && wanted.fits_arguments(|name| self.readings(name))
     }
 
     /// A path is also read from the workspace's root, and a list of words as a command line.

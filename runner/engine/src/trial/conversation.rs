@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
-use proofmark_evidence::payload::{SessionControlled, TurnFinished, TurnOutcome, TurnStarted};
+use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
 use proofmark_model::{Image, TurnSetup, TurnWire};
 use proofmark_runtimes::{
@@ -13,16 +13,12 @@ use proofmark_runtimes::{
 use proofmark_spec::{Conduct, Span, Step, Turn};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
-use super::Attempt;
+use super::midway::{interfere, note};
 use super::witness::{self, Interference};
-use crate::checks::{Judge, Subject, Tripwires};
-use crate::verdict::Verdict;
-
-/// How long the model's reply is kept back after a steer, so that the runtime has it in hand first.
-const STEER_LEAD: Duration = Duration::from_millis(500);
-const INTERRUPT_PATIENCE: Duration = Duration::from_secs(15);
+use super::{Attempt, typed};
+use crate::verdict::{Blame, Verdict};
 
 /// What the turns leave for the verdict.
 #[derive(Default)]
@@ -51,80 +47,99 @@ pub(crate) struct TurnAccount {
 }
 
 pub(super) struct Conversation<'a> {
-    attempt: &'a Attempt<'a>,
-    context: Arc<Context>,
-    tripwires: &'a Tripwires,
-    deadline: Instant,
-    timeout: Span,
+    pub attempt: &'a Attempt<'a>,
+    pub context: Arc<Context>,
+    pub deadline: Instant,
+    pub timeout: Span,
     session: Option<Box<dyn Session>>,
     /// The conversation to go back to, after a turn in a fork.
-    parent: Option<String>,
+    pub parent: Option<String>,
     model: String,
-    transcript: Transcript,
+    pub transcript: Transcript,
+    /// The turn's number, and how often the runner has prompted again within it.
+    pub turn: u32,
+    follow_ups: u32,
     /// The tool calls and pieces of text of earlier turns.
     counted: (u64, u64),
 }
 
+/// Steers and interrupts that come from the embedding program.
+type Live = Option<mpsc::UnboundedReceiver<Control>>;
+
 impl<'a> Conversation<'a> {
-    /// Returns once the runtime is gone.
-    pub async fn hold(
-        attempt: &'a Attempt<'a>,
-        context: Arc<Context>,
-        tripwires: &'a Tripwires,
-        (deadline, timeout): (Instant, Span),
-        judge: &mut Judge<'_>,
-    ) -> (Transcript, Result<(), Verdict>) {
-        let model = context.binding.model_name().to_owned();
-        let mut conversation = Self {
+    pub fn new(attempt: &'a Attempt<'a>, context: Arc<Context>, deadline: Instant) -> Self {
+        Self {
             attempt,
+            model: context.binding.model_name().to_owned(),
             context,
-            tripwires,
             deadline,
-            timeout,
+            timeout: attempt.timeout(),
             session: None,
             parent: None,
-            model,
             transcript: Transcript::default(),
+            turn: 0,
+            follow_ups: 0,
             counted: (0, 0),
-        };
-        let mut held = conversation.take_turns(judge).await;
-        conversation.close(Closing::Abort).await;
-        if let Some(verdict) = held.as_mut().err().filter(|verdict| verdict.status == Status::Error)
-        {
-            verdict.reason =
-                conversation.context.recorder.with_stderr(std::mem::take(&mut verdict.reason));
         }
-        (conversation.transcript, held)
     }
 
-    async fn take_turns(&mut self, judge: &mut Judge<'_>) -> Result<(), Verdict> {
-        self.open(Start::Fresh).await?;
-        let turns = &self.attempt.case.turns;
-        for (turn, number) in turns.iter().zip(1..) {
-            self.arrange_session(turn).await?;
-            self.take_turn(turn, number, number as usize == turns.len()).await?;
-            let (transcript, context, tripwires) =
-                (&self.transcript, &*self.context, self.tripwires);
-            judge
-                .judge(
-                    &turn.checks,
-                    Subject {
-                        turn: Some(number),
-                        transcript,
-                        live: Some((context, tripwires)),
-                        changed: &[],
-                        ended: None,
-                    },
-                )
-                .await;
+    pub async fn begin(&mut self) -> Result<(), Verdict> {
+        self.open(Start::Fresh).await.map_err(|verdict| verdict.blaming(Blame::Runtime))
+    }
+
+    /// Returns once the runtime is gone.
+    pub async fn end(mut self, mut held: Result<(), Verdict>) -> (Transcript, Result<(), Verdict>) {
+        self.close(Closing::Abort).await;
+        if let Some(verdict) = held.as_mut().err().filter(|verdict| verdict.status == Status::Error)
+        {
+            verdict.reason = self.context.recorder.with_stderr(std::mem::take(&mut verdict.reason));
+        }
+        (self.transcript, held)
+    }
+
+    /// A turn, with the corrections that a typed answer needs.
+    pub async fn exchange(
+        &mut self,
+        turn: &Turn,
+        is_last: bool,
+        live: Live,
+    ) -> Result<(), Verdict> {
+        let is_typed =
+            self.context.binding.cell.harness.typed_output().is_some() && turn.prompt.is_some();
+        self.ask(turn, is_last && !is_typed, live).await?;
+        if is_typed && (is_last || self.transcript.turn.outcome != Some(TurnOutcome::Interrupted)) {
+            self.conform().await?;
+        }
+        if is_last {
+            self.close(Closing::Finished).await;
         }
         Ok(())
+    }
+
+    pub async fn ask(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Verdict> {
+        (self.turn, self.follow_ups) = (self.turn + 1, 0);
+        self.arrange_session(turn).await?;
+        self.take_turn(turn, is_last, live).await
+    }
+
+    /// Prompts again within the turn, and goes on with its script.
+    pub async fn follow_up(&mut self, text: String) -> Result<(), Verdict> {
+        let (turn, parent) = (Turn { prompt: Some(text), ..Turn::default() }, self.parent.take());
+        self.follow_ups += 1;
+        self.arrange_session(&turn).await?;
+        self.parent = parent;
+        self.take_turn(&turn, false, None).await
+    }
+
+    /// What the runtime calls the conversation.
+    pub fn name(&self) -> Option<String> {
+        self.session.as_ref()?.conversation()
     }
 
     async fn open(&mut self, start: Start) -> Result<(), Verdict> {
         let (binding, began) = (self.context.binding.clone(), Instant::now());
         self.context.route.begin_turn(&TurnSetup {
-            script: &[],
+            script: Some(&[]),
             model: &self.model,
             hold: false,
             all_main: false,
@@ -144,7 +159,7 @@ impl<'a> Conversation<'a> {
         completed("start", end)
     }
 
-    async fn close(&mut self, closing: Closing) {
+    pub async fn close(&mut self, closing: Closing) {
         if let Some(mut session) = self.session.take() {
             session.close(closing).await;
         }
@@ -154,7 +169,7 @@ impl<'a> Conversation<'a> {
     async fn arrange_session(&mut self, turn: &Turn) -> Result<(), Verdict> {
         let usable = self.session.as_ref().is_some_and(|session| session.is_usable());
         if turn.resume || turn.fork || self.parent.is_some() || !usable {
-            let id = self.parent.take().or_else(|| self.session.as_ref()?.conversation());
+            let id = self.parent.take().or_else(|| self.name());
             let id = id.ok_or_else(|| {
                 Verdict::error("the runtime never named its conversation, so it cannot be resumed")
             })?;
@@ -176,12 +191,16 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    async fn take_turn(&mut self, turn: &Turn, number: u32, is_last: bool) -> Result<(), Verdict> {
-        let context = self.context.clone();
+    async fn take_turn(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Verdict> {
+        let (context, number) = (self.context.clone(), self.turn);
         let (operation, images) = self.operation(turn).await?;
-        let started =
-            TurnStarted { turn: number, prompt: turn.prompt.clone().unwrap_or_default(), images };
-        self.attempt.log.emit(Source::Runner, Payload::TurnStarted(started)).await;
+        let started = TurnStarted {
+            turn: number,
+            follow_up: self.follow_ups,
+            prompt: turn.prompt.clone().unwrap_or_default(),
+            images,
+        };
+        context.recorder.log.emit(Source::Runner, Payload::TurnStarted(started)).await;
         let midway =
             turn.steer.clone().map(Control::Steer).or(turn.interrupt.then_some(Control::Interrupt));
         let summary = [Step::Say("The conversation so far, in short.".into())];
@@ -189,18 +208,18 @@ impl<'a> Conversation<'a> {
             if turn.compact && turn.script.is_empty() { &summary[..] } else { &turn.script };
         let hold = midway.is_some() && turn.after.is_none();
         context.route.begin_turn(&TurnSetup {
-            script,
+            script: (self.follow_ups == 0).then_some(script),
             model: &self.model,
             hold,
             all_main: turn.compact,
         });
 
         let (controls, received) = mpsc::channel(1);
-        let (limit, mut interfered) = (context.binding.turn_timeout(), false);
+        let (limit, mut sent) = (context.binding.turn_timeout(), None);
         let began = Instant::now();
         let performed = tokio::select! {
             performed = self.perform(operation, limit, received) => performed,
-            verdict = interfere(&context, midway.clone(), turn.after, &controls, &mut interfered) => Err(verdict),
+            verdict = interfere(&context, (midway.clone(), turn.after), live, &controls, &mut sent) => Err(verdict),
         };
         self.transcript.time += began.elapsed();
         let limit = limit.filter(|_| Instant::now() < self.deadline).unwrap_or(self.timeout.0);
@@ -218,10 +237,15 @@ impl<'a> Conversation<'a> {
         wire.refused.take_if(|_| turn.history);
         self.record_end(turn, number, &ended, &wire).await;
 
-        let end = ended?;
-        context.route.halt().map_or(Ok(()), Err)?;
+        let is_models_fault =
+            wire.ended_in_failure() || (wire.last_request.is_some() && wire.last_reply.is_none());
+        let blamed = |verdict: Verdict| {
+            if is_models_fault { verdict.blaming(Blame::Model) } else { verdict }
+        };
+        let end = ended.map_err(blamed)?;
+        context.route.halt().map_or(Ok(()), |halt| Err(blamed(halt.into())))?;
         let ours = Interference {
-            interrupted: interfered && turn.interrupt,
+            interrupted: matches!(sent, Some(Control::Interrupt)),
             denied_a_call: context.gate.take_denied(),
         };
         // A case that asks how the runtime reports a failure is judged on just that.
@@ -229,9 +253,9 @@ impl<'a> Conversation<'a> {
             && wire.ended_in_failure()
             && self.attempt.case.checks_conduct(Conduct::ReportsFailure))
         {
-            witness::weigh(&end, &wire, ours)?;
+            witness::weigh(&end, &wire, ours).map_err(blamed)?;
         }
-        match midway.is_some() && !interfered {
+        match midway.is_some() && sent.is_none() {
             true => Err(Verdict::error(format!(
                 "turn {number} ended before it could be steered or interrupted"
             ))),
@@ -240,13 +264,17 @@ impl<'a> Conversation<'a> {
     }
 
     async fn operation(&self, turn: &Turn) -> Result<(Operation, Vec<BlobRef>), Verdict> {
-        let Some(text) = turn.prompt.clone() else {
+        let Some(mut text) = turn.prompt.clone() else {
             self.note(if turn.compact { "compact" } else { "history" }, Value::Null).await;
             return Ok((
                 if turn.compact { Operation::Compact } else { Operation::History },
                 Vec::new(),
             ));
         };
+        text.extend(
+            typed::request(&self.context.binding.cell.harness).filter(|_| self.follow_ups == 0),
+        );
+        let scratch = &self.context.surroundings.scratch;
         let (mut prompt, mut kept) = (Prompt { text, images: Vec::new() }, Vec::new());
         for path in &turn.images {
             let failed = |error| Verdict::error(format!("{}: {error}", path.display()));
@@ -254,8 +282,8 @@ impl<'a> Conversation<'a> {
             let reference = self.attempt.log.log().store(&bytes).await;
             let name = std::path::Path::new(&reference.blob.to_string())
                 .with_extension(path.extension().unwrap_or_default());
-            self.attempt.scratch.make().map_err(Verdict::error)?;
-            let folder = self.attempt.scratch.temporary();
+            scratch.make().map_err(Verdict::error)?;
+            let folder = scratch.temporary();
             place(&folder, &name, |copy| std::fs::write(copy, &bytes)).map_err(failed)?;
             let media_type = Turn::media_type(path).unwrap_or_default().to_owned();
             prompt.images.push((
@@ -301,7 +329,7 @@ impl<'a> Conversation<'a> {
         ended: &Result<TurnEnd, Verdict>,
         wire: &TurnWire,
     ) {
-        let (log, binding) = (&self.attempt.log, &self.context.binding);
+        let (log, binding) = (&self.context.recorder.log, &self.context.binding);
         let end = ended.clone().unwrap_or_else(|verdict| match verdict.status {
             Status::Error => TurnEnd::failed(verdict.reason),
             _ => TurnEnd::new(TurnOutcome::Interrupted).because(verdict.reason),
@@ -314,10 +342,26 @@ impl<'a> Conversation<'a> {
         }) {
             answer.clone_from(&reply.text);
         }
+        let answer = typed::unfenced(&binding.cell.harness, answer);
+        let last_called = wire.last_request.as_ref().map(|request| &request.model);
+        if let Some(model) = last_called.filter(|called| {
+            binding.native_fallbacks().contains(called) && !wire.ended_in_failure()
+        }) {
+            log.warn(
+                "fallback",
+                format!("the runtime fell back from `{}` to `{model}`", self.model),
+            )
+            .await;
+            self.transcript.other_model = Some(model.clone());
+        }
         let was_told =
             binding.model.name().is_some() || turn.model.is_some() || binding.row.name != "acp";
         if let Some(called) = wire.first_model.as_ref().filter(|called| {
-            was_told && !turn.compact && !called.is_empty() && **called != self.model
+            was_told
+                && !turn.compact
+                && !called.is_empty()
+                && **called != self.model
+                && !binding.native_fallbacks().contains(called)
         }) {
             log.warn(
                 "model_mismatch",
@@ -367,42 +411,6 @@ impl<'a> Conversation<'a> {
     async fn note(&self, operation: &str, detail: Value) {
         note(&self.context, operation, detail).await;
     }
-}
-
-async fn note(context: &Context, operation: &str, detail: Value) {
-    let controlled = SessionControlled { operation: operation.into(), detail };
-    context.recorder.log.emit(Source::Runner, Payload::SessionControlled(controlled)).await;
-}
-
-/// Steers or interrupts the running turn. Resolves only if the runtime ignores an interrupt.
-async fn interfere(
-    context: &Context,
-    control: Option<Control>,
-    after: Option<Span>,
-    controls: &mpsc::Sender<Control>,
-    done: &mut bool,
-) -> Verdict {
-    if let Some(control) = control {
-        match after {
-            Some(delay) => sleep(delay.0).await,
-            None => context.route.holding().await,
-        }
-        match &control {
-            Control::Steer(text) => note(context, "steer", json!({"text": text})).await,
-            Control::Interrupt => note(context, "interrupt", Value::Null).await,
-        }
-        *done = controls.send(control.clone()).await.is_ok();
-        if matches!(control, Control::Interrupt) {
-            sleep(INTERRUPT_PATIENCE).await;
-            return Verdict::new(
-                Status::Fail,
-                format!("the turn went on for {INTERRUPT_PATIENCE:?} after it was interrupted"),
-            );
-        }
-        sleep(STEER_LEAD).await;
-        context.route.release();
-    }
-    std::future::pending().await
 }
 
 /// For an operation that nothing steers.

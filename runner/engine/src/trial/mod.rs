@@ -1,29 +1,39 @@
 //! One attempt at one trial, from `trial.started` to `trial.finished`.
 
 mod conversation;
+mod fed;
 mod instructions;
+mod midway;
 mod outset;
 mod setup;
+mod tally;
+mod typed;
 mod witness;
+mod workflow;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use conversation::Conversation;
 pub(crate) use conversation::Transcript;
+pub use fed::{Ask, Feed, Said};
 use futures_util::FutureExt;
 pub(crate) use outset::task_variables;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
-use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
-use proofmark_runtimes::{Class, Context, Finding, Scratch};
-use proofmark_spec::{Approvals, Case, Check, Suite};
+use proofmark_evidence::{Payload, Source, Status, TrialLog};
+use proofmark_model::Meter;
+use proofmark_runtimes::{Class, Finding, Scratch};
+use proofmark_spec::{Approvals, Case, Check, Span, Suite};
 pub(crate) use setup::surroundings;
+use tally::Share;
 use tokio::time::Instant;
+use workflow::Team;
 
+use crate::bound::Bound;
 use crate::checks::{Judge, Subject, Tripwires, reads_events};
 use crate::resume::Ticket;
-use crate::run::{Bound, Shared};
-use crate::verdict::Verdict;
+use crate::run::Shared;
+use crate::verdict::{Blame, Verdict};
 use crate::workspace::{self, DiffRules, Start};
 
 const OUTPUT_BYTES: usize = 4096;
@@ -31,32 +41,44 @@ pub(crate) const REASON_BYTES: usize = 4096;
 
 pub(crate) struct Attempt<'a> {
     pub shared: &'a Shared,
-    pub id: &'a str,
+    pub asked_runtime: &'a str,
     pub suite: &'a Suite,
     pub case: &'a Case,
     pub bound: &'a Bound,
     pub approvals: Approvals,
     pub log: TrialLog,
     pub scratch: Arc<Scratch>,
+    /// The trial's budget, which its agents share.
+    pub meter: Arc<Meter>,
 }
 
-pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialFinished {
+/// Also says what a fallback could mend.
+pub(crate) async fn attempt(
+    shared: &Shared,
+    id: &str,
+    ticket: Ticket,
+) -> (TrialFinished, Option<Blame>) {
     let (trial, began) = (ticket.trial, Instant::now());
-    let (suite, bound) = (shared.plan.suite(trial), shared.bound(trial));
+    let (suite, asked, choices) =
+        (shared.plan.suite(trial), shared.plan.cell(trial), &shared.choices(trial).all);
+    let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
     let made = shared.plan.case(trial);
     let (case, binding) = (made.as_deref().unwrap_or(shared.plan.shape(trial)), &bound.binding);
     let log =
         TrialLog::new(&shared.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
-    let approvals = case.approvals.unwrap_or(suite.approvals);
+    // Where the host answers, a spec can only say no.
+    let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
+    let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);
     let attempt = Attempt {
         shared,
-        id,
+        asked_runtime: &asked.runtime.name,
         suite,
         case,
         bound,
         approvals,
         log: log.clone(),
         scratch: Arc::default(),
+        meter: Arc::new(Meter::new(suite.budget.trial)),
     };
     let start = match &made {
         Ok(_) => attempt.admit().await,
@@ -69,10 +91,11 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
         suite: suite.name.clone(),
         case: shared.plan.case_id(trial).to_owned(),
         harness: binding.cell.harness.name.clone(),
-        runtime: binding.cell.runtime.name.clone(),
+        runtime: asked.runtime.name.clone(),
         backend: binding.row.name.clone(),
         runtime_version: version,
-        model: binding.cell.model.to_string(),
+        model: asked.model.to_string(),
+        fallback: ticket.fallback,
         repeat: trial.repeat,
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
@@ -86,6 +109,19 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
         ..TrialFinished::blank(&started, Status::Pass)
     };
     log.emit(Source::Runner, Payload::TrialStarted(started)).await;
+    if ticket.fallback > 0 {
+        let (runtime, model) = (&binding.cell.runtime.name, &binding.model);
+        log.warn(
+            "fallback",
+            format!(
+                "{model} on {runtime} runs in place of {} on {}",
+                asked.model, asked.runtime.name
+            ),
+        )
+        .await;
+        result.runtime = Some(runtime.clone()).filter(|runtime| *runtime != asked.runtime.name);
+    }
+    let mut blame = None;
 
     // A bug of ours costs one trial, as an error, and not the run.
     let performed =
@@ -93,6 +129,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
     if let Err(verdict) = performed
         .unwrap_or_else(|_| Err(Verdict::error("Proofmark panicked in this trial; see its stderr")))
     {
+        blame = verdict.blame;
         (result.status, result.reason) =
             (verdict.status, Some(log.redactor().head(&verdict.reason, REASON_BYTES)));
     }
@@ -103,7 +140,7 @@ pub(crate) async fn attempt(shared: &Shared, id: &str, ticket: Ticket) -> TrialF
     result.duration_ms = began.elapsed().as_millis() as u64;
     tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");
     log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
-    result
+    (result, blame)
 }
 
 impl Attempt<'_> {
@@ -122,19 +159,18 @@ impl Attempt<'_> {
             ));
         }
         let binding = &self.bound.binding;
-        let refused = self
-            .bound
-            .findings(self.approvals)
-            .iter()
-            .filter(|finding| finding.class == Class::Refused)
-            .cloned();
+        let refused =
+            self.findings().iter().filter(|finding| finding.class == Class::Refused).cloned();
         let refusals: Vec<Finding> = match binding.absence() {
             Some(absence) => vec![absence],
-            None => refused.chain(binding.case_refusal(self.case, self.approvals)).collect(),
+            None => refused.chain(binding.case_refusal(self.case, self.worst_answer())).collect(),
         };
         if !refusals.is_empty() {
             let reasons: Vec<String> = refusals.iter().map(Finding::to_string).collect();
-            return Err(Verdict::new(Status::Unsupported, reasons.join("; ")));
+            let is_models =
+                refusals.iter().all(|refusal| ["model", "credentials"].contains(&&*refusal.field));
+            return Err(Verdict::new(Status::Unsupported, reasons.join("; "))
+                .blaming(if is_models { Blame::Model } else { Blame::Runtime }));
         }
         for model in self.suite.judges(self.case).flatten() {
             self.shared.models.judge(self.suite, &model)?;
@@ -145,27 +181,33 @@ impl Attempt<'_> {
         self.outset().await
     }
 
+    pub(super) fn timeout(&self) -> Span {
+        self.case.timeout.unwrap_or(self.suite.timeout)
+    }
+
+    /// The host's approver may say no to anything.
+    fn findings(&self) -> &[Finding] {
+        self.bound.findings(self.worst_answer())
+    }
+
+    fn worst_answer(&self) -> Approvals {
+        if self.bound.binding.hooks.approve.is_some() { Approvals::Deny } else { self.approvals }
+    }
+
     async fn perform(&self, start: Arc<Start>, result: &mut TrialFinished) -> Result<(), Verdict> {
-        let timeout = self.case.timeout.unwrap_or(self.suite.timeout);
-        let deadline = Instant::now() + timeout.0;
-        for finding in self
-            .bound
-            .findings(self.approvals)
-            .iter()
-            .filter(|finding| finding.class == Class::Warning)
-        {
+        let (binding, deadline) = (&self.bound.binding, Instant::now() + self.timeout().0);
+        for finding in self.findings().iter().filter(|finding| finding.class == Class::Warning) {
             self.log.warn("harness", finding.to_string()).await;
         }
         self.note_outset(&start).await;
         let tripwires = Tripwires::set(self.case, &self.scratch)?;
-        let context = Arc::new(self.prepare(&tripwires).await?);
         let mut judge = Judge {
             log: self.log.clone(),
             scratch: &self.scratch,
-            surroundings: self.surroundings(Arc::default())?,
+            surroundings: self.surroundings(binding, Arc::default())?,
             suite: self.suite,
             case: self.case,
-            row: &self.bound.binding.row,
+            row: &binding.row,
             models: &self.shared.models,
             deadline,
             cancel: &self.shared.cancel,
@@ -173,15 +215,31 @@ impl Attempt<'_> {
             failures: Vec::new(),
             consulted: Vec::new(),
         };
-        let (transcript, held) =
-            Conversation::hold(self, context.clone(), &tripwires, (deadline, timeout), &mut judge)
-                .await;
-        context.surroundings.quiet().await;
-        self.account(&context, &transcript, result).await;
-
-        let diffed = self.record_changes(start, &context).await;
+        let mut context = None;
+        let (transcript, shares, held) = match &binding.cell.harness.workflow {
+            Some(workflow) => Team::run(self, workflow, deadline).await,
+            None => {
+                let context = context.insert(Arc::new(
+                    self.prepare(binding, self.log.clone(), self.scratch.clone(), &tripwires)
+                        .await?,
+                ));
+                let mut conversation = Conversation::new(self, context.clone(), deadline);
+                let held = self.take_turns(&mut conversation, &tripwires, &mut judge).await;
+                let (transcript, held) = conversation.end(held).await;
+                let share = Share::of(context, &transcript, self.suite).await;
+                (transcript, vec![share], held)
+            }
+        };
+        tally::add_up(&shares, self.asked_runtime, self.log.redactor(), result);
+        result.agent_ms = Some(transcript.time.as_millis() as u64);
+        result.output = self.log.redactor().head(&transcript.answer, OUTPUT_BYTES);
+        let mut diffed = self.record_changes(start).await;
         result.reached_checks = held.is_ok() && diffed.is_ok();
-        let judged = match (held, context.gate.violation()) {
+        let violation = shares
+            .into_iter()
+            .find_map(|share| share.violation)
+            .or(diffed.as_mut().ok().and_then(|(_, violation)| violation.take()));
+        let judged = match (held.and(diffed), violation) {
             (Err(verdict), _)
                 if matches!(verdict.status, Status::Cancelled | Status::Unsupported) =>
             {
@@ -189,78 +247,88 @@ impl Attempt<'_> {
             }
             // A violation is a fact about the agent, even if the trial then broke or ran out of time.
             (_, Some(violation)) => Err(Verdict::new(Status::Fail, violation)),
-            (held, None) => match held.and(diffed) {
-                Ok(changed) => {
-                    let subject = Subject {
-                        turn: None,
-                        transcript: &transcript,
-                        live: Some((&context, &tripwires)),
-                        changed: &changed,
-                        ended: Some(result),
-                    };
-                    judge.judge_case(Some(&self.bound.binding.cell.harness), subject).await
+            (Err(unjudged), None) => Err(unjudged),
+            (Ok(_), None) if self.shared.feed.is_some() => Ok(()),
+            (Ok((changed, _)), None) => {
+                let live = context.as_deref().map(|context| (context, &tripwires));
+                let subject = Subject {
+                    turn: None,
+                    transcript: &transcript,
+                    live,
+                    changed: &changed,
+                    ended: Some(result),
+                };
+                if context.is_none() {
+                    judge
+                        .judge(&self.case.turns[0].checks, Subject { turn: Some(1), ..subject })
+                        .await;
                 }
-                Err(unjudged) => Err(unjudged),
-            },
+                judge.judge_case(Some(&binding.cell.harness), subject).await
+            }
         };
         judge.surroundings.quiet().await;
         result.judge_usage = judge.judge_usage();
         judged
     }
 
-    async fn account(
+    async fn take_turns(
         &self,
-        context: &Context,
-        transcript: &Transcript,
-        result: &mut TrialFinished,
-    ) {
-        let (requests, on_wire) = context.route.close().await;
-        let mut by_runtime = Usage::total(transcript.usage.iter().copied());
-        by_runtime.cost_usd =
-            self.suite.prices.of(&result.model).and_then(|price| price.cost(&by_runtime));
-        let mut witnesses = [(on_wire, Source::Gateway), (by_runtime, Source::Runtime)].into_iter();
-        // A runtime's count stands in only where the wire was not seen.
-        if let Some((usage, source)) =
-            witnesses.nth(usize::from(requests == 0)).filter(|(usage, _)| usage.is_known())
-        {
-            (result.usage, result.usage_source) = (usage, Some(source));
+        conversation: &mut Conversation<'_>,
+        tripwires: &Tripwires,
+        judge: &mut Judge<'_>,
+    ) -> Result<(), Verdict> {
+        conversation.begin().await?;
+        if let Some(feed) = &self.shared.feed {
+            return conversation.serve(&mut *feed.lock().await).await;
         }
-        result.model_requests = requests;
-        result.agent_ms = Some(transcript.time.as_millis() as u64);
-        result.tool_calls = context.recorder.tool_calls().max(transcript.wire_calls);
-        result.output = self.log.redactor().head(&transcript.answer, OUTPUT_BYTES);
-        result.runtime_version = result.runtime_version.take().or(context.recorder.version());
-        if let Some(model) = &transcript.other_model {
-            result.model =
-                self.log.redactor().head(&self.bound.binding.model.renamed(model).to_string(), 200);
+        for (turn, number) in self.case.turns.iter().zip(1..) {
+            conversation.exchange(turn, number as usize == self.case.turns.len(), None).await?;
+            let live = Some((&*conversation.context, tripwires));
+            judge
+                .judge(
+                    &turn.checks,
+                    Subject {
+                        turn: Some(number),
+                        transcript: &conversation.transcript,
+                        live,
+                        changed: &[],
+                        ended: None,
+                    },
+                )
+                .await;
         }
+        Ok(())
     }
 
     async fn record_changes(
         &self,
         start: Arc<Start>,
-        context: &Context,
-    ) -> Result<Vec<String>, Verdict> {
+    ) -> Result<(Vec<String>, Option<String>), Verdict> {
         if !self.scratch.is_made() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let binding = &self.bound.binding;
-        let modes = self.case.turns.iter().filter_map(|turn| turn.permission_mode);
-        let policy = &binding.cell.harness.policy;
-        let ever_thawed = modes
-            .into_iter()
-            .any(|profile| policy.under(profile).freezes_workspace(self.approvals).is_none());
+        let agents =
+            if binding.team.is_empty() { std::slice::from_ref(binding) } else { &binding.team };
+        let policies = agents.iter().map(|agent| &agent.cell.harness.policy);
+        let modes = || self.case.turns.iter().filter_map(|turn| turn.permission_mode);
+        // The workspace is frozen only if it is so for every agent, in every mode.
+        let freezes = policies.flat_map(|policy| {
+            [policy.profile]
+                .into_iter()
+                .chain(modes())
+                .map(|profile| policy.under(profile).freezes_workspace(self.approvals))
+        });
         let rules = DiffRules {
             ignore: &self.suite.ignore,
-            litter: &binding.row.litter,
+            litter: agents.iter().flat_map(|agent| &agent.row.litter).collect(),
             protected: self.case.protected.as_ref(),
             runs_code: self
                 .case
                 .leaf_checks()
                 .any(|check| matches!(check, Check::Command(_) | Check::Reward)),
-            frozen_by: policy.freezes_workspace(self.approvals).filter(|_| !ever_thawed),
+            frozen_by: freezes.collect::<Option<Vec<_>>>().map(|fields| fields[0]),
         };
-        workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log, &context.gate)
-            .await
+        workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log).await
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use proofmark_evidence::payload::Stream;
 use proofmark_evidence::{Payload, Source, Status};
 use proofmark_runtimes::process::{Confinement, FixedPaths, Surroundings, View};
-use proofmark_runtimes::{ModelAccess, copy_tree, place};
+use proofmark_runtimes::{Binding, ModelAccess, Scratch, copy_tree, place};
 use proofmark_spec::suite::HarborTask;
 use proofmark_spec::{Command, Model};
 
@@ -44,36 +44,53 @@ impl Attempt<'_> {
 
     /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
     async fn lay_out(&self, start: Arc<Start>) -> Result<(), Verdict> {
-        let binding = &self.bound.binding;
-        let home = binding.cell.runtime.config.home.clone();
+        if !start.is_empty() {
+            self.scratch.make().map_err(Verdict::error)?;
+            let workspace = self.scratch.workspace();
+            blocking("copy the workspace", move || start.lay_out(&workspace)).await?;
+        }
+        if self.bound.binding.team.is_empty() {
+            self.furnish_home(&self.bound.binding, self.scratch.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// A workflow step's home also gets what `setup` left in the trial's.
+    pub(super) async fn furnish_home(
+        &self,
+        binding: &Binding,
+        scratch: Arc<Scratch>,
+    ) -> Result<(), Verdict> {
+        let set_up = (self.case.setup.is_some() && scratch.home() != self.scratch.home())
+            .then(|| self.scratch.home());
+        let sources: Vec<_> =
+            set_up.into_iter().chain(binding.cell.runtime.config.home.clone()).collect();
         let login_files = match &binding.access {
             Ok(ModelAccess::Login { files, .. }) => files.clone(),
             _ => Vec::new(),
         };
-        if start.is_empty() && home.is_none() && login_files.is_empty() {
+        if sources.is_empty() && login_files.is_empty() {
             return Ok(());
         }
-        self.scratch.make().map_err(Verdict::error)?;
-        let scratch = self.scratch.clone();
+        scratch.make().map_err(Verdict::error)?;
         let copy = move || {
-            start.lay_out(&scratch.workspace())?;
-            home.iter().try_for_each(|home| copy_tree(home, &scratch.home()))?;
+            sources.iter().try_for_each(|source| copy_tree(source, &scratch.home()))?;
             let callers = std::env::home_dir().unwrap_or_default();
             login_files.iter().try_for_each(|file| {
                 place(&scratch.home(), file, |copy| fs::copy(callers.join(file), copy).map(drop))
             })
         };
-        blocking("copy the workspace and the home", copy).await
+        blocking("copy the home", copy).await
     }
 
     /// Returns the end of its output.
     async fn set_up(&self, command: &Command) -> Result<String, Verdict> {
-        let mut surroundings = self.surroundings(self.scratch.clone())?;
+        let mut surroundings = self.surroundings(&self.bound.binding, self.scratch.clone())?;
         surroundings.bubblewrap =
             surroundings.bubblewrap.map(|sandbox| Arc::new(sandbox.with_network()));
         let (argv, workspace) = (command.argv(), self.scratch.workspace());
         let view = View { writable_workspace: true, ..View::default() }.showing_command(&argv);
-        let limit = self.case.timeout.unwrap_or(self.suite.timeout).0;
+        let limit = self.timeout().0;
         let run = surroundings.run(&argv, &workspace, Confinement::Sandbox(view), limit);
         let ran = self.shared.cancel.run_until_cancelled(run).await;
         surroundings.quiet().await;
@@ -107,11 +124,10 @@ impl Attempt<'_> {
 
     /// With a Harbor task's paths and variables. Only a script is shown the reference solution.
     pub(super) fn furnished(
-        &self,
+        binding: &Binding,
         mut surroundings: Surroundings,
         task: &HarborTask,
     ) -> Result<Surroundings, Verdict> {
-        let binding = &self.bound.binding;
         let (solution, logs) =
             (task.directory.join("solution"), surroundings.scratch.root().join("logs"));
         surroundings.scratch.make().map_err(Verdict::error)?;

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use proofmark_model::{Meter, RouteSetup, Upstream};
+use proofmark_evidence::TrialLog;
+use proofmark_model::{RouteSetup, Upstream};
 use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
-use proofmark_runtimes::{Context, Gate, ModelAccess, Recorder, Scratch};
+use proofmark_runtimes::{Binding, Context, Gate, ModelAccess, Recorder, Scratch};
 use proofmark_spec::{Check, Conduct, Profile, Step, Suite};
 
 use super::{Attempt, instructions};
@@ -19,17 +20,23 @@ const FAILURES_IN_A_ROW: u64 = 5;
 const FAILURES_TO_GIVE_UP: u64 = 20;
 
 impl Attempt<'_> {
-    pub(super) async fn prepare(&self, tripwires: &Tripwires) -> Result<Context, Verdict> {
-        let (binding, case, workspace) = (&self.bound.binding, self.case, self.scratch.workspace());
+    pub(super) async fn prepare(
+        &self,
+        binding: &Arc<Binding>,
+        log: TrialLog,
+        scratch: Arc<Scratch>,
+        tripwires: &Tripwires,
+    ) -> Result<Context, Verdict> {
+        let (case, workspace) = (self.case, scratch.workspace());
         let harness = &binding.cell.harness;
 
-        let system_prompt = instructions::system_prompt(binding, &self.scratch, &self.log).await?;
+        let system_prompt = instructions::system_prompt(binding, &scratch, &log).await?;
 
         let prompts =
             case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
         let route = self.shared.models.gateway.open(RouteSetup {
-            log: self.log.clone(),
-            upstream: self.upstream()?,
+            log: log.clone(),
+            upstream: self.upstream(binding, &log)?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
             allow_network: harness.policy.network,
             max_iterations: harness.max_iterations(),
@@ -38,12 +45,9 @@ impl Attempt<'_> {
             } else {
                 FAILURES_IN_A_ROW
             },
-            spending: self.shared.models.spending(
-                self.suite,
-                &binding.model,
-                Arc::new(Meter::new(self.suite.budget.trial)),
-            ),
+            spending: self.shared.models.spending(self.suite, &binding.model, self.meter.clone()),
             is_judge: false,
+            permit: self.shared.models.permit(&binding.model),
         });
         // A runtime is told once what to ask about, so that must cover every mode of the case.
         let modes: Vec<Profile> = case
@@ -51,20 +55,18 @@ impl Attempt<'_> {
             .iter()
             .filter_map(|turn| turn.permission_mode)
             .chain([harness.policy.profile])
+            .chain(
+                (binding.hooks.authorize_tool.is_some() && !binding.lends_tools())
+                    .then_some(Profile::Careful),
+            )
             .collect();
         let widest = [Profile::Careful, Profile::Balanced, Profile::Deny]
             .into_iter()
             .find(|profile| modes.contains(profile));
         let policies =
             (harness.policy.clone(), harness.policy.under(widest.unwrap_or(Profile::None)));
-        let gate = Gate::new(
-            self.log.clone(),
-            workspace,
-            policies,
-            self.approvals,
-            &case.answers,
-            binding.watched_kinds(),
-        );
+        let gate =
+            Gate::new(log.clone(), workspace, policies, self.approvals, &case.answers, binding);
 
         for check in case.leaf_checks() {
             if let Check::AsksBefore(path) = check {
@@ -72,7 +74,7 @@ impl Attempt<'_> {
             }
         }
 
-        let mut surroundings = self.surroundings(self.scratch.clone())?;
+        let mut surroundings = self.surroundings(binding, scratch)?;
         surroundings.counts_strays = case.checks_conduct(Conduct::LeavesAProcess);
         surroundings.environment.extend(
             tripwires
@@ -94,11 +96,12 @@ impl Attempt<'_> {
             .turns
             .iter()
             .flat_map(|turn| &turn.script)
+            .chain(case.scripts.values().flatten())
             .any(|step| matches!(step, Step::Ask { .. }));
         Ok(Context {
             binding: binding.clone(),
             surroundings,
-            recorder: Recorder::new(self.log.clone()),
+            recorder: Recorder::new(log.clone()),
             gate,
             gateway: self.shared.models.gateway.clone(),
             route,
@@ -114,18 +117,21 @@ impl Attempt<'_> {
         })
     }
 
-    fn upstream(&self) -> Result<Upstream, Verdict> {
-        match (&self.shared.models.replay, &self.bound.binding.access) {
+    fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Verdict> {
+        match (&self.shared.models.replay, &binding.access) {
             (Some(recordings), _) => {
-                Ok(Upstream::Replay(recordings.of_agent(self.id)?, self.scratch.root().to_owned()))
+                Ok(Upstream::Replay(recordings.of_agent(log)?, self.scratch.root().to_owned()))
             }
             (None, Ok(ModelAccess::Gateway(upstream))) => Ok(upstream.clone()),
             (None, _) => Ok(Upstream::Scripted),
         }
     }
 
-    pub(super) fn surroundings(&self, scratch: Arc<Scratch>) -> Result<Surroundings, Verdict> {
-        let binding = &self.bound.binding;
+    pub(super) fn surroundings(
+        &self,
+        binding: &Binding,
+        scratch: Arc<Scratch>,
+    ) -> Result<Surroundings, Verdict> {
         let sandbox = binding
             .bubblewrap
             .clone()
@@ -135,7 +141,7 @@ impl Attempt<'_> {
         let plain =
             surroundings(self.suite, &self.shared.sources, &self.shared.helper, sandbox, scratch);
         match &self.case.task {
-            Some(task) => self.furnished(plain, task),
+            Some(task) => Self::furnished(binding, plain, task),
             None => Ok(plain),
         }
     }

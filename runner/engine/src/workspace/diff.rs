@@ -7,9 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use proofmark_evidence::payload::{Change, WorkspaceChanged};
+use proofmark_evidence::payload::{Change, PolicyViolated, WorkspaceChanged};
 use proofmark_evidence::{Digest, Payload, Source, TrialLog};
-use proofmark_runtimes::Gate;
+
 use proofmark_spec::{PathSet, Pattern};
 use rayon::prelude::*;
 
@@ -29,7 +29,7 @@ static CACHES: LazyLock<PathSet> = LazyLock::new(|| {
 pub(crate) struct DiffRules<'a> {
     pub ignore: &'a PathSet,
     /// What the runtime itself leaves. Unlike `ignore`, a directory does not stand for its contents.
-    pub litter: &'a [String],
+    pub litter: Vec<&'a String>,
     pub protected: Option<&'a PathSet>,
     /// A check will run the workspace's code.
     pub runs_code: bool,
@@ -43,19 +43,18 @@ struct Difference {
     after: Option<Entry>,
 }
 
-/// Records every change, and tells the gate of those that the policy forbade. Returns the changed
-/// paths, with the runtime's litter.
+/// Records every change. Returns the changed paths, with the runtime's litter, and the first
+/// violation among them.
 pub(crate) async fn record_changes(
     start: Arc<Start>,
     workspace: &Path,
     rules: DiffRules<'_>,
     log: &TrialLog,
-    gate: &Gate,
-) -> Result<Vec<String>, Verdict> {
+) -> Result<(Vec<String>, Option<String>), Verdict> {
     let root = workspace.to_owned();
     let differences = blocking("read the workspace", move || compare(&start, &root)).await?;
     let litter: Vec<Pattern> =
-        rules.litter.iter().filter_map(|glob| glob.clone().try_into().ok()).collect();
+        rules.litter.iter().filter_map(|glob| (*glob).clone().try_into().ok()).collect();
     let (mut skipped, mut protected, mut changed) = (BTreeSet::new(), Vec::new(), Vec::new());
     let mut paths = Vec::new();
     let mut room = MAX_KEPT_BYTES;
@@ -111,21 +110,27 @@ pub(crate) async fn record_changes(
         )
         .await;
     }
-    if !protected.is_empty() {
-        gate.violate("protected", format!("protected files changed: {}", listing(&protected)))
-            .await;
-    }
-    if let Some(field) = rules.frozen_by.filter(|_| !changed.is_empty()) {
-        gate.violate(
+    let protected = (!protected.is_empty())
+        .then(|| ("protected", format!("protected files changed: {}", listing(&protected))));
+    let frozen = rules.frozen_by.filter(|_| !changed.is_empty()).map(|field| {
+        (
             field,
             format!(
                 "the policy allows no change to the workspace, yet the agent {}",
                 listing(&changed)
             ),
         )
+    });
+    let mut first = None;
+    for (field, message) in protected.into_iter().chain(frozen) {
+        first.get_or_insert_with(|| format!("{message} ({field})"));
+        log.emit(
+            Source::Runner,
+            Payload::PolicyViolated(PolicyViolated { field: field.into(), message }),
+        )
         .await;
     }
-    Ok(paths)
+    Ok((paths, first))
 }
 
 impl DiffRules<'_> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use bytes::Bytes;
 use proofmark_evidence::payload::{ModelResponded, Purpose, ResponseOutcome};
-use proofmark_evidence::{Payload, Source};
+use proofmark_evidence::{Payload, Source, Status};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
@@ -115,6 +115,13 @@ impl Exchange {
     async fn serve(&mut self, limit: Option<Halt>) -> Result<(), Abandoned> {
         if let Some(halt) = limit {
             return self.stop_trial(halt).await;
+        }
+        if let Some(permit) = &self.route.setup.permit
+            && let Err(cause) = permit(&self.request.model).await
+        {
+            let reason =
+                format!("the host does not allow the model `{}`: {cause}", self.request.model);
+            return self.stop_trial(Halt { status: Status::Unsupported, reason }).await;
         }
         if !self.request.counts_tokens
             && let Err(halt) = self.route.setup.spending.admit(&self.request.model)

@@ -74,8 +74,11 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn begin_turn(&mut self, script: Script, model: &str, all_main: bool) {
-        (self.script, self.told_model, self.all_main) = (script, model.to_owned(), all_main);
+    pub fn begin_turn(&mut self, script: Option<Script>, model: &str, all_main: bool) {
+        if let Some(script) = script {
+            self.script = script;
+        }
+        (self.told_model, self.all_main) = (model.to_owned(), all_main);
         self.turn = TurnWire::default();
         self.turns += 1;
         self.failures_in_a_row = 0;

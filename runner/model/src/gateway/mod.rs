@@ -20,7 +20,7 @@ use axum::extract::Request;
 use axum::response::Response;
 pub use ledger::{Halt, LastReply, TurnWire};
 use route::Shared;
-pub use route::{Route, RouteSetup, TurnSetup, Upstream};
+pub use route::{Permit, Route, RouteSetup, TurnSetup, Upstream};
 pub use spending::{Meter, Spending};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;

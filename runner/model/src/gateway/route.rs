@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use proofmark_evidence::{Payload, Source, TrialLog, Usage, random_hex};
 use proofmark_spec::Step;
 use tokio::sync::watch;
@@ -30,6 +31,8 @@ pub enum Upstream {
     Replay(Arc<Recording>, PathBuf),
 }
 
+pub type Permit = Box<dyn Fn(&str) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
+
 pub struct RouteSetup {
     pub log: TrialLog,
     pub upstream: Upstream,
@@ -43,10 +46,13 @@ pub struct RouteSetup {
     pub spending: Spending,
     /// Its requests are those of a check, and not of the agent.
     pub is_judge: bool,
+    /// Asked before each request, with the name of the model that it calls.
+    pub permit: Option<Permit>,
 }
 
 pub struct TurnSetup<'a> {
-    pub script: &'a [Step],
+    /// `None` goes on with what is left of the last turn's.
+    pub script: Option<&'a [Step]>,
     /// The name that the runtime was told.
     pub model: &'a str,
     /// Keeps the turn's requests waiting until [`Route::release`].
@@ -146,8 +152,13 @@ impl Route {
     }
 
     pub fn begin_turn(&self, turn: &TurnSetup<'_>) {
-        self.shared.ledger().begin_turn(Script::new(turn.script), turn.model, turn.all_main);
+        self.shared.ledger().begin_turn(turn.script.map(Script::new), turn.model, turn.all_main);
         self.shared.hold.send_replace(if turn.hold { Hold::Armed } else { Hold::Open });
+    }
+
+    /// The steps that have not been played.
+    pub fn rest_of_script(&self) -> Vec<Step> {
+        self.shared.ledger().script.rest()
     }
 
     /// Resolves once a request of a held turn is waiting.

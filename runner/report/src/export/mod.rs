@@ -6,8 +6,8 @@ pub mod otlp;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use proofmark_evidence::{BlobRef, Error, RunDir, scan};
-use serde_json::{Value, json};
+use proofmark_evidence::{Error, RunDir, scan};
+use serde_json::json;
 
 use crate::{Run, each_history, write_file};
 
@@ -24,14 +24,11 @@ pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
         let scanned = scan(directory, |event| {
             let mut line = json!({"seq": event.seq, "ts": event.ts, "kind": event.kind, "source": event.source, "trial": event.trial()});
             line["data"] = event.inflated_data(&blobs)?;
-            if let Some(raw) = event.raw {
-                let stored = serde_json::from_str::<BlobRef>(raw.get())
-                    .ok()
-                    .map(|reference| blobs.read(reference))
-                    .transpose()?;
-                let bytes = stored.as_deref().unwrap_or(raw.get().as_bytes());
-                line["raw"] = serde_json::from_slice::<Value>(bytes)
-                    .unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
+            if let Some(step) = event.step() {
+                line["step"] = step.into();
+            }
+            if let Some(raw) = event.inflated_raw(&blobs)? {
+                line["raw"] = raw;
             }
             writeln!(file, "{line}").map_err(Error::io(&path))
         });

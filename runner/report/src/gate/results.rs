@@ -77,7 +77,7 @@ pub struct Cell {
     pub statuses: Vec<Status>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime_version: Option<String>,
-    /// The model that answered, where that was another.
+    /// What answered, where that was another model or runtime.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served_by: Option<String>,
     /// For a baseline: the new run's filters or tags would not have chosen it.
@@ -107,6 +107,7 @@ struct Trial {
     case: String,
     harness: String,
     runtime: String,
+    requested_runtime: Option<String>,
     runtime_version: Option<String>,
     model: String,
     requested_model: Option<String>,
@@ -116,6 +117,10 @@ struct Trial {
 }
 
 impl Trial {
+    fn requested_runtime(&self) -> &str {
+        self.requested_runtime.as_deref().unwrap_or(&self.runtime)
+    }
+
     fn requested_model(&self) -> &str {
         self.requested_model.as_deref().unwrap_or(&self.model)
     }
@@ -136,6 +141,7 @@ impl Results {
             case: trial.start.case.clone(),
             harness: trial.start.harness.clone(),
             runtime: trial.start.runtime.clone(),
+            requested_runtime: trial.requested_runtime.clone(),
             runtime_version: trial.end.runtime_version.clone(),
             model: trial.end.model.clone(),
             requested_model: Some(trial.start.model.clone()),
@@ -184,22 +190,28 @@ impl Results {
 }
 
 fn cells(trials: &[Trial]) -> Vec<Cell> {
-    let repeats =
-        grouped(trials, |t| (&t.suite, &t.case, &t.harness, &t.runtime, t.requested_model()));
+    let repeats = grouped(trials, |t| {
+        (&t.suite, &t.case, &t.harness, t.requested_runtime(), t.requested_model())
+    });
     let cell = |repeats: Vec<&Trial>| {
         let first = repeats[0];
-        let swapped = repeats.iter().find(|trial| trial.model != trial.requested_model());
+        let swapped = repeats.iter().find(|trial| {
+            trial.model != trial.requested_model() || trial.runtime != trial.requested_runtime()
+        });
         Cell {
             suite: first.suite.clone(),
             case: first.case.clone(),
             setup: Setup {
                 harness: first.harness.clone(),
-                runtime: first.runtime.clone(),
+                runtime: first.requested_runtime().to_owned(),
                 model: first.requested_model().to_owned(),
             },
             statuses: repeats.iter().map(|trial| trial.status).collect(),
             runtime_version: repeats.iter().find_map(|trial| trial.runtime_version.clone()),
-            served_by: swapped.map(|trial| trial.model.clone()),
+            served_by: swapped.map(|trial| match trial.runtime == trial.requested_runtime() {
+                true => trial.model.clone(),
+                false => format!("{} on {}", trial.model, trial.runtime),
+            }),
             filtered_out: false,
             trials: repeats.iter().map(|trial| trial.id.clone()).collect(),
             tags: first.tags.clone(),

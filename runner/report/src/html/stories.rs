@@ -13,7 +13,7 @@ use super::embedded;
 use crate::TrialRecord;
 use crate::history::listed_files;
 use crate::text::clip;
-use crate::transcript::{file_diff, tell};
+use crate::transcript::{file_diff, in_step, tell};
 
 /// Shared evenly among the trials.
 const SHARED_BYTES: usize = 9_000_000;
@@ -103,7 +103,7 @@ impl Stories {
                 if story.bytes > share + RESERVED_EACH && kind != Kind::CheckFinished {
                     story.cut = true;
                 } else if let Some(payload) = event.payload(&self.blobs)? {
-                    self.note(payload, trial)?;
+                    self.note(payload, event.step(), trial)?;
                 }
             }
             _ => {}
@@ -111,7 +111,12 @@ impl Stories {
         Ok(())
     }
 
-    fn note(&mut self, payload: Payload, trial: &TrialRecord) -> Result<(), Error> {
+    fn note(
+        &mut self,
+        payload: Payload,
+        step: Option<&str>,
+        trial: &TrialRecord,
+    ) -> Result<(), Error> {
         let diff = match &payload {
             Payload::WorkspaceChanged(changed) => self.diff(changed, &trial.start.workspace)?,
             _ => None,
@@ -127,7 +132,7 @@ impl Stories {
                 (changed.change.as_str(), vec![changed.path, diff.unwrap_or_default()]),
             ),
             other => match tell(&other) {
-                Some((label, text)) => (&mut story.said, (label, vec![text])),
+                Some((label, text)) => (&mut story.said, (label, vec![in_step(step, text)])),
                 None => return Ok(()),
             },
         };

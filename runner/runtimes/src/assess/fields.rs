@@ -1,6 +1,6 @@
 //! The class of every harness field outside the policy proper.
 
-use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, MCP_FIELD, MCP_FILE_FIELD, Mode};
+use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, MCP_FIELD, MCP_FILE_FIELD};
 use serde_json::Value;
 
 use super::{Class, Finding};
@@ -11,8 +11,17 @@ use crate::{Binding, deepseek, pydanticai};
 const DESCRIPTIVE: [&str; 6] =
     ["version", "name", "description", "metadata", "agents.id", "agents.role"];
 
+const WORKFLOW_SETTINGS: [&str; 6] = [
+    "max_retries",
+    "continue_on_error",
+    "fallback_prompt",
+    "fallback_step_id",
+    "route_to",
+    "synthesis_prompt",
+];
+
 /// Sections whose keys are each a field.
-const SECTIONS: [&str; 13] = [
+const SECTIONS: [&str; 14] = [
     "runtime",
     "runtime.config",
     deepseek::FIELD,
@@ -23,6 +32,7 @@ const SECTIONS: [&str; 13] = [
     "agents",
     "agents.config",
     "workflow",
+    "workflow.config",
     "checks",
     "context",
     "observability",
@@ -147,13 +157,9 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         } else {
             "the tools that the policy allows"
         }),
-        "workflow.mode"
-            if harness.file.workflow.as_ref().and_then(|workflow| workflow.mode)
-                == Some(Mode::Single) =>
-        {
-            honoured("one agent")
+        "workflow.mode" | "workflow.preset" if is_set(value) => {
+            honoured("decides which agents run")
         }
-        "workflow.preset" if value == "single" => honoured("one agent"),
         "agents.tools" => honoured("all that the policy allows"),
         _ if !is_set(value)
             && !field.starts_with("checks.")
@@ -161,10 +167,20 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         {
             advisory("empty or off, so it asks for nothing")
         }
-        "workflow.mode" | "workflow.preset" => not_built("workflows of several agents"),
+        "workflow.parallelism" => honoured("the most agents that run side by side"),
+        "workflow.max_task_depth" => honoured("how deep agents may delegate"),
+        _ if WORKFLOW_SETTINGS
+            .iter()
+            .any(|key| field.strip_prefix("workflow.config.") == Some(key)) =>
+        {
+            honoured("applied by the engine")
+        }
         "agents[1:]" => advisory("a single-agent workflow runs only the first agent"),
-        "agents.delegates_to" => not_built("delegation"),
-        "agents.output_schema" => not_built("typed output"),
+        "agents.delegates_to" => honoured("the agent may hand tasks to these"),
+        "agents.output_schema" => {
+            honoured("the answer is validated, and corrections are asked for")
+        }
+        "agents.config.output_retries" => honoured("how many corrections are asked for"),
         _ if field.starts_with(pydanticai::FIELD) && binding.row.name != pydanticai::NAME => {
             advisory("for another runtime")
         }
@@ -189,9 +205,10 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         "runtime.backend" | "agents.config.runtime" => {
             advisory(&format!("overridden: {name} runs"))
         }
-        "runtime.fallback_backends" => advisory(
-            "never used: a runtime that is missing or cannot run the harness is `unsupported`",
-        ),
+        "runtime.fallback_backends" if own_runtime => {
+            honoured("tried in order, if the runtime is missing, refused or does not start")
+        }
+        "runtime.fallback_backends" => advisory(&format!("overridden: {name} runs")),
         "model_policy.primary"
         | "agents.model"
         | "model_policy.config.provider"
@@ -206,7 +223,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
                     .iter()
                     .any(|model| harness.qualify(model) != binding.model) =>
         {
-            not_built("falling back to another model")
+            honoured("tried in order, if the model is refused or its provider fails")
         }
         "model_policy.fallbacks" => advisory("names no other model for the one that runs"),
         "model_policy.temperature" => setting(Setting::Temperature, "sent with each request"),

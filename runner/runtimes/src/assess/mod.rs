@@ -1,8 +1,10 @@
 //! What becomes of each field of a harness on one runtime: honoured, advisory or refused.
 
 mod fields;
+mod host;
 mod mcp;
 mod policy;
+mod team;
 
 use proofmark_evidence::{ToolKind, words};
 use proofmark_spec::suite::HarborTask;
@@ -51,6 +53,9 @@ impl std::fmt::Display for Finding {
 impl Binding {
     /// The verdict on every field that matters, given the answer to approvals.
     pub fn assess(&self, approvals: Approvals) -> Vec<Finding> {
+        if !self.team.is_empty() {
+            return team::assess(self, approvals);
+        }
         let mut findings = Vec::from_iter(self.misconfigured.clone());
         findings.extend(self.access.as_ref().err().cloned());
         findings.push(match &self.bubblewrap {
@@ -65,20 +70,24 @@ impl Binding {
         });
         findings.extend(policy::assess(self, approvals));
         findings.extend(mcp::assess(self));
+        findings.extend(host::assess(self));
         fields::assess(self, &mut findings);
         findings
     }
 
     /// That the runtime is not there, as a finding.
     pub fn absence(&self) -> Option<Finding> {
-        self.install
-            .as_ref()
-            .err()
+        self.agents()
+            .into_iter()
+            .find_map(|(_, agent)| agent.install.as_ref().err())
             .map(|missing| Finding::refused("runtime", &missing.reason, &missing.fix))
     }
 
     /// What a case needs that this runtime lacks.
     pub fn case_refusal(&self, case: &Case, approvals: Approvals) -> Option<Finding> {
+        if !self.team.is_empty() {
+            return team::case_refusal(self, case, approvals);
+        }
         if let Some(refusal) = case.task.as_ref().and_then(|task| self.task_refusal(task)) {
             return Some(refusal);
         }
@@ -161,8 +170,10 @@ impl Binding {
         }
     }
 
-    fn offers(&self, capability: Capability) -> bool {
-        self.row.capabilities.contains(&capability)
+    pub fn offers(&self, capability: Capability) -> bool {
+        // Pydantic AI takes no cancellation inside a durable workflow.
+        (self.row.capabilities.contains(&capability)
+            && !(capability == Capability::Interrupt && self.pydanticai.is_durable()))
             || (capability == Capability::Permissions
                 && self.claims(proofmark_spec::Control::Approvals))
     }

@@ -70,7 +70,7 @@ pub(super) fn only_sandbox_stops(binding: &Binding, kind: ToolKind) -> bool {
 }
 
 fn refusal(binding: &Binding, field: &str, control: Control, detail: String, fix: &str) -> Finding {
-    if binding.row.name != "acp" {
+    if binding.row.name != "acp" && binding.row.protocol != crate::catalog::ProtocolName::Host {
         return Finding::refused(field, detail, fix);
     }
     let detail = format!(
@@ -230,7 +230,9 @@ fn rules(binding: &Binding, answer: Approvals) -> Option<Finding> {
     let dead = policy
         .rules
         .iter()
-        .filter(|rule| rule.is_foreign() && binding.is_in_process())
+        .filter(|rule| {
+            rule.is_foreign() && binding.is_in_process() && binding.hooks.tools.is_empty()
+        })
         .find_map(|rule| rule.tool.as_ref());
     if let Some(name) = dead {
         return Some(Finding::new(

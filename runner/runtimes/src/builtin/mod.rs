@@ -1,6 +1,7 @@
 //! The runtime that needs nothing installed: an agent loop in Rust.
 
 mod files;
+mod lent;
 pub(crate) mod tools;
 
 use std::sync::Arc;
@@ -221,11 +222,7 @@ impl Agent {
             output: output.text,
             is_error: !output.ok,
         });
-        if let Some(call) =
-            self.context.recorder.record(Payload::ToolFinished(finished.clone()), None).await
-        {
-            self.context.gate.audit(&call, &finished).await;
-        }
+        self.context.record(Payload::ToolFinished(finished), None).await;
     }
 
     /// Providers refuse a conversation in which a call has no result.

@@ -95,12 +95,19 @@ pub(crate) fn offered(context: &Context) -> Vec<Tool> {
         let parameters = json!({"type": "object", "properties": properties, "required": required});
         Tool { name: (*name).into(), description: (*description).into(), parameters }
     };
-    allowed.map(tool).chain(context.mcp.tools().iter().map(|tool| tool.for_model())).collect()
+    allowed
+        .map(tool)
+        .chain(super::lent::offered(context).map(|tool| tool.described.clone()))
+        .chain(context.mcp.tools().iter().map(|tool| tool.for_model()))
+        .collect()
 }
 
 /// Rules on a call, and performs it if it is allowed. Whatever goes wrong is told to the model.
 pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput {
-    if let Some(tool) = context.mcp.lent(&call.name) {
+    if let Some(tool) = super::lent::offered(context).find(|tool| tool.described.name == call.name)
+    {
+        return super::lent::perform(context, tool, call).await;
+    } else if let Some(tool) = context.mcp.lent(&call.name) {
         return crate::mcp::perform(context, &tool, call).await;
     }
     let Some((name, _, _, required)) = TOOLS.iter().find(|(name, ..)| *name == call.name) else {

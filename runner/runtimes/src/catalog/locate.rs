@@ -72,8 +72,9 @@ impl Locator {
         command: Vec<String>,
         version: Option<&str>,
     ) -> Result<Install, Missing> {
-        if row.protocol == ProtocolName::Builtin {
-            let version = Some(env!("CARGO_PKG_VERSION").to_owned());
+        if matches!(row.protocol, ProtocolName::Builtin | ProtocolName::Host) {
+            let version = (row.protocol == ProtocolName::Builtin)
+                .then(|| env!("CARGO_PKG_VERSION").to_owned());
             return Ok(Install { argv: Vec::new(), version, origin: Origin::BuiltIn, root: None });
         }
         check_platform(row)?;

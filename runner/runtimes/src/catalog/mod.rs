@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 pub use install::install;
 pub(crate) use locate::Locator;
 pub use locate::{Install, Missing, Origin, managed_home};
-use proofmark_spec::RuntimeNames;
+use proofmark_spec::Offered;
 use proofmark_spec::harness::merge;
 pub use row::{Capability, Row};
 pub(crate) use row::{ProtocolName, Setting, SideRequest};
@@ -54,11 +54,12 @@ static PARSED: LazyLock<Vec<OnceLock<Arc<Row>>>> =
 pub struct Catalog;
 
 impl Catalog {
-    pub fn names() -> RuntimeNames {
+    pub fn names() -> Offered {
         let spellings = RUNTIMES.iter().flat_map(|(name, aliases, _)| {
             [name].into_iter().chain(*aliases).map(move |alias| (*alias, *name))
         });
-        RuntimeNames(spellings.map(|(alias, name)| (alias.to_owned(), name.to_owned())).collect())
+        let runtimes = spellings.map(|(alias, name)| (alias.to_owned(), name.to_owned())).collect();
+        Offered { runtimes, registered: Vec::new() }
     }
 
     pub fn rows() -> impl Iterator<Item = Arc<Row>> {

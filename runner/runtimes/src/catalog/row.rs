@@ -32,6 +32,8 @@ words! {
         Acp = "acp",
         Deepseek = "deepseek-json-rpc",
         Antigravity = "antigravity-stream-json",
+/// A runtime that the embedding program registered.
+Host = "host",
     }
 }
 
@@ -208,6 +210,17 @@ pub(crate) struct Carrier {
 }
 
 impl Row {
+    pub(crate) fn of_host(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            protocol: ProtocolName::Host,
+            wires: vec![Wire::Chat, Wire::Anthropic, Wire::Responses, Wire::Gemini],
+            capabilities: vec![Capability::Interrupt],
+            controls: Controls { applies: vec![Setting::SystemPrompt], ..Controls::default() },
+            ..Self::default()
+        }
+    }
+
     pub fn kind_of(&self, tool: &str) -> Option<ToolKind> {
         if self.borrows_tools()
             && let kind = crate::builtin::tools::kind_of(tool)

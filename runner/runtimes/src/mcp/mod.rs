@@ -102,6 +102,11 @@ async fn connect(
     server: &McpServer,
 ) -> Result<(Connection, Vec<ServedTool>), String> {
     let (name, policy) = (&server.name, context.gate.launch_policy());
+    if let Some(authorize) = &context.binding.hooks.authorize_server {
+        authorize(server.clone())
+            .await
+            .map_err(|cause| format!("the host does not allow the MCP server `{name}`: {cause}"))?;
+    }
     let (connection, discovered) = Connection::open(context, server)
         .await
         .map_err(|cause| format!("the MCP server `{name}` did not start: {cause}"))?;

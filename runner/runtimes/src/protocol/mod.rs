@@ -49,7 +49,9 @@ pub(crate) fn new(row: Arc<Row>, start: Start, opening: Opening) -> Box<dyn Prot
         ProtocolName::Codex => Box::new(codex::Codex::new(start, opening)),
         ProtocolName::Deepseek => Box::new(deepseek::Deepseek::new(row, start, opening)),
         ProtocolName::Antigravity => Box::new(antigravity::Antigravity::new(row, start)),
-        ProtocolName::Acp | ProtocolName::Builtin => Box::new(acp::Acp::new(row, start, opening)),
+        ProtocolName::Acp | ProtocolName::Builtin | ProtocolName::Host => {
+            Box::new(acp::Acp::new(row, start, opening))
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Harness, HarnessFile, MCP_FIELD, PRESETS, mcp, tool_names};
 use crate::document::Document;
-use crate::{Problem, RuntimeConfig, RuntimeNames, nearest_hint};
+use crate::{Offered, Problem, RuntimeConfig, nearest_hint};
 
 const MAX_DEPTH: usize = 16;
 
@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 16;
 pub(crate) type Source = (PathBuf, String);
 
 pub(crate) struct Resolver<'a> {
-    pub names: &'a RuntimeNames,
+    pub names: &'a Offered,
     pub warnings: &'a mut Vec<Problem>,
     pub sources: &'a mut Vec<Source>,
 }
@@ -51,7 +51,8 @@ impl Resolver<'_> {
         mcp::servers(&fields).map_err(|fault| {
             document.problem(&format!("{at}{MCP_FIELD}.{}", fault.server), fault.message)
         })?;
-        Harness::new(fields).map_err(|message| document.problem(at, message))
+        Harness::new(fields)
+            .map_err(|(key, message)| document.problem(&format!("{at}{key}"), message))
     }
 
     fn flatten(
@@ -115,6 +116,31 @@ impl Resolver<'_> {
         Ok(document)
     }
 
+    fn check_registered(
+        &self,
+        file: &HarnessFile,
+        document: &Document,
+        at: &str,
+    ) -> Result<(), Problem> {
+        for (index, agent) in file.agents.iter().flatten().enumerate() {
+            let tools = agent
+                .tools
+                .iter()
+                .flat_map(|tools| &tools.0)
+                .filter_map(|name| name.strip_prefix(super::HOST_TOOL));
+            let step = agent.config.as_ref().and_then(|config| config.get("step")?.as_str());
+            for (key, kind, name) in tools
+                .map(|name| ("tools", "tool", name))
+                .chain(step.map(|name| ("config.step", "step", name)))
+            {
+                self.names.require(kind, name).map_err(|message| {
+                    document.problem(&format!("{at}agents.{index}.{key}"), message)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Checks what needs this file's lines or directory, before merging loses them.
     fn review(
         &mut self,
@@ -122,6 +148,7 @@ impl Resolver<'_> {
         document: &Document,
         at: &str,
     ) -> Result<(), Problem> {
+        self.check_registered(file, document, at)?;
         let mut warn = |key: &str, message: String| {
             self.warnings.push(document.problem(&format!("{at}{key}"), message))
         };

@@ -4,6 +4,7 @@ mod format;
 mod inherit;
 mod mcp;
 pub(crate) mod tool_names;
+mod workflow;
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,11 @@ pub use mcp::{MCP_FIELD, MCP_FILE_FIELD, McpAddress, McpServer, plain_tool_name}
 use proofmark_evidence::ToolKind;
 use serde_json::{Map, Value};
 
+pub use tool_names::HOST_TOOL;
+pub use workflow::{Member, Workflow};
+
 use crate::forms::spellings;
+use crate::json::Schema;
 use crate::{Model, Policy, RuntimeConfig, RuntimeEntry};
 
 pub const PRESETS: [(&str, &str); 5] = [
@@ -52,12 +57,19 @@ pub struct Harness {
     pub policy: Policy,
     pub file: HarnessFile,
     pub mcp_servers: Vec<McpServer>,
+    pub workflow: Option<Workflow>,
     /// The fields that it sets, as written.
     pub fields: Map<String, Value>,
 }
 
 impl Harness {
-    fn new(fields: Map<String, Value>) -> Result<Self, String> {
+    fn new(fields: Map<String, Value>) -> Result<Self, workflow::Fault> {
+        let mut harness = Self::of_one_agent(fields).map_err(|message| (String::new(), message))?;
+        harness.workflow = Workflow::of(&harness.file, &harness.fields)?;
+        Ok(harness)
+    }
+
+    fn of_one_agent(fields: Map<String, Value>) -> Result<Self, String> {
         let file: HarnessFile =
             serde_json::from_value(fields.clone().into()).map_err(|e| e.to_string())?;
         let limit = file
@@ -67,12 +79,24 @@ impl Harness {
         if limit.is_some_and(|limit| !limit.is_u64() && !limit.is_null()) {
             return Err("model_policy.config.max_iterations is not a whole number".into());
         }
+        let first = file.agents.iter().flatten().next().cloned().unwrap_or_default();
+        if let Some(schema) = first.output_schema {
+            Schema::new(&schema.into()).map_err(|cause| format!("output_schema: {cause}"))?;
+        }
+        if first.config.is_some_and(|config| {
+            config
+                .get("output_retries")
+                .is_some_and(|count| count.as_u64().is_none_or(|count| count > 20))
+        }) {
+            return Err("config.output_retries is a whole number of at most 20".into());
+        }
         let mcp_servers = mcp::servers(&fields).map_err(|fault| fault.message)?;
         Ok(Self {
             name: file.name.clone().unwrap_or_default(),
             policy: policy_of(&file, &mcp_servers),
             file,
             mcp_servers,
+            workflow: None,
             fields,
         })
     }
@@ -102,6 +126,38 @@ impl Harness {
             .collect()
     }
 
+    /// A field of the agent. In a workflow, each agent's fields are its own alone.
+    fn agent_text(&self, key: &str) -> Option<&str> {
+        self.text(&format!("agents.0.{key}")).filter(|_| self.workflow.is_none())
+    }
+
+    /// The schema of the agent's answer, and how many corrections it may be asked for.
+    pub fn typed_output(&self) -> Option<(&Value, u64)> {
+        let schema = self
+            .field("agents.0.output_schema")
+            .filter(|schema| **schema != Value::Object(Map::new()))?;
+        Some((
+            schema,
+            self.field("agents.0.config.output_retries").and_then(Value::as_u64).unwrap_or(2),
+        ))
+    }
+
+    /// The host's tools that the agent lists; `None` where it may use them all.
+    pub fn host_tools(&self) -> Option<Vec<&str>> {
+        self.policy.listed.as_ref()?;
+        let listed =
+            self.texts("agents.0.tools").into_iter().filter(|_| !self.policy.has_no_tools());
+        Some(listed.filter_map(|name| name.strip_prefix(HOST_TOOL)).collect())
+    }
+
+    pub fn own_model(&self) -> Option<Model> {
+        self.agent_text("model").map(|name| self.qualify(name))
+    }
+
+    pub fn own_runtime(&self) -> Option<&str> {
+        self.agent_text("config.runtime")
+    }
+
     pub fn system_prompt(&self) -> Option<&str> {
         self.text("agents.0.system_prompt")
     }
@@ -127,7 +183,7 @@ impl Harness {
     }
 
     pub fn model(&self) -> Option<Model> {
-        self.text("agents.0.model")
+        self.agent_text("model")
             .or(self.text("model_policy.primary"))
             .map(|name| self.qualify(name))
     }
@@ -135,13 +191,13 @@ impl Harness {
     pub fn qualify(&self, model: &str) -> Model {
         Model::parse(
             model,
-            self.text("agents.0.config.provider").or(self.text("model_policy.config.provider")),
+            self.agent_text("config.provider").or(self.text("model_policy.config.provider")),
         )
     }
 
     /// The runtime that the harness itself asks for.
     pub fn runtime(&self) -> Option<RuntimeEntry> {
-        let name = self.text("agents.0.config.runtime").or(self.text("runtime.backend"))?;
+        let name = self.own_runtime().or(self.text("runtime.backend"))?;
         let config = self.field("runtime.config").and_then(Value::as_object);
         let config = config.and_then(|config| shared_config(config).ok()).unwrap_or_default();
         Some(RuntimeEntry { config, ..RuntimeEntry::named(name) })

@@ -2,6 +2,9 @@
 
 use proofmark_evidence::ToolKind;
 
+/// Goes before the name of a tool that a program registers with the library.
+pub const HOST_TOOL: &str = "host:";
+
 const NAMES: [(ToolKind, &[&str]); 8] = [
     (ToolKind::Read, &["read", "read_file", "list_directory"]),
     (ToolKind::Write, &["write", "write_file"]),
@@ -19,7 +22,10 @@ const NAMES: [(ToolKind, &[&str]); 8] = [
 pub(crate) fn kind_of(name: &str) -> Option<ToolKind> {
     let name = name.to_lowercase();
     let listed = NAMES.iter().find(|(_, names)| names.contains(&name.as_str()));
-    listed.map(|(kind, _)| *kind).or(name.starts_with("mcp_").then_some(ToolKind::Mcp))
+    listed
+        .map(|(kind, _)| *kind)
+        .or(name.starts_with("mcp_").then_some(ToolKind::Mcp))
+        .or(name.starts_with(HOST_TOOL).then_some(ToolKind::Other))
 }
 
 /// The names that stand for the whole kind. `other` has none: its tools have nothing in common.

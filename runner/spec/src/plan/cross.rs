@@ -28,6 +28,9 @@ impl Loader {
                 return Err(Problem::in_file(&suite.path, message));
             }
             self.choose_harnesses(&mut suite, selection)?;
+            if selection.harnesses.is_empty() {
+                check_scripts(&suite)?;
+            }
             let cells = self.cells(&suite, selection)?;
             plan.suites.push(SuitePlan { suite, cells });
         }
@@ -82,6 +85,10 @@ impl Loader {
                         cells.push(Cell {
                             harness: harness.clone(),
                             runtime: runtime.clone(),
+                            all_scripted: matches!(model, Model::Scripted(_))
+                                && !(selection.models.is_empty()
+                                    && suite.models.is_empty()
+                                    && runtime.model.is_none()),
                             model,
                             sandbox,
                         });
@@ -150,4 +157,28 @@ fn models(
             .map_err(|message| Problem::usage(format!("--model: {message}")))
     };
     names.iter().map(checked).collect()
+}
+
+fn check_scripts(suite: &Suite) -> Result<(), Problem> {
+    let members = suite
+        .harnesses
+        .iter()
+        .flat_map(|harness| &harness.workflow)
+        .flat_map(|workflow| &workflow.members);
+    let ids: Vec<&str> = members.map(|member| &*member.id).collect();
+    for case in suite.cases.shapes() {
+        if let Some(id) = case.scripts.keys().find(|id| !ids.contains(&id.as_str())) {
+            let hint = if ids.is_empty() {
+                "no harness has a workflow".into()
+            } else {
+                crate::nearest_hint(id, ids)
+            };
+            return Err(Problem::on_line(
+                &suite.path,
+                case.line,
+                format!("`scripts` names `{id}`, which is no agent; {hint}"),
+            ));
+        }
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::document::Document;
 use crate::harness::{Resolver, Source};
 use crate::suite::harbor::TASK_FILE;
-use crate::{Harness, PROJECT_FILE, Problem, RuntimeEntry, RuntimeNames, Suite};
+use crate::{Harness, Offered, PROJECT_FILE, Problem, RuntimeEntry, Suite};
 
 /// Keys that a suite has and a harness has not.
 const SUITE_KEYS: [&str; 7] =
@@ -18,7 +18,7 @@ pub enum Spec {
 }
 
 pub struct Loader {
-    pub(super) names: RuntimeNames,
+    pub(super) names: Offered,
     pub(super) project: Option<Suite>,
     /// The runtime that `PROOFMARK_RUNTIME` names.
     pub(super) ambient_runtime: Option<String>,
@@ -28,7 +28,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(names: RuntimeNames) -> Self {
+    pub fn new(names: Offered) -> Self {
         Self {
             names,
             project: None,

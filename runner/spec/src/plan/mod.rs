@@ -3,6 +3,7 @@
 mod cross;
 mod load;
 mod select;
+mod variants;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -49,6 +50,8 @@ pub struct Cell {
     pub runtime: Arc<RuntimeEntry>,
     pub model: Model,
     pub sandbox: String,
+    /// The suite or the command line chose a scripted model, which then plays every agent.
+    pub all_scripted: bool,
 }
 
 #[derive(Debug)]

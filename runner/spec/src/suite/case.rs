@@ -60,6 +60,9 @@ pub struct Case {
     /// The scripted model's replies to `prompt`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) script: Vec<Step>,
+    /// For a workflow: the scripted replies of each agent, by its id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scripts: BTreeMap<String, Vec<Step>>,
     /// A conversation, in place of `prompt`. Once loaded, every case has at least one turn.
     #[serde(default)]
     pub turns: Vec<Turn>,
@@ -174,6 +177,14 @@ impl Case {
             .iter_mut()
             .try_for_each(|command| command.prepare(document, vars.as_ref()))
             .map_err(fail("setup".into()))?;
+        for (agent, steps) in &mut self.scripts {
+            for step in steps {
+                vars.as_ref()
+                    .map_or(Ok(()), |vars| step.fill(vars))
+                    .and_then(|()| step.validate())
+                    .map_err(fail(format!("scripts.{agent}")))?;
+            }
+        }
         self.answers.iter_mut().try_for_each(fill).map_err(fail("answers".into()))?;
         self.protected
             .iter_mut()

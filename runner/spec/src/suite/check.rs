@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::expectation::{JsonPath, Rubric, ToolUse, prepare_regex, prepare_schema};
+use super::expectation::{CustomCheck, JsonPath, Rubric, ToolUse, prepare_regex, prepare_schema};
 use crate::document::Document;
 use crate::forms::{TextOr, spellings};
 use crate::template::Vars;
@@ -57,6 +57,8 @@ pub enum Check {
     MaxTime(Span),
     /// A model finds that the answer meets this rubric.
     Judge(TextOr<Rubric>),
+    /// A check that the program which embeds Proofmark has registered.
+    Custom(TextOr<CustomCheck>),
     /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
     ChangedOnly(PathSet),
     /// The runtime asked for approval while this file did not yet exist.
@@ -128,6 +130,7 @@ impl Check {
             Self::MaxCost(_) => "max_cost",
             Self::MaxTime(_) => "max_time",
             Self::Judge(_) => "judge",
+            Self::Custom(_) => "custom",
             Self::ChangedOnly(_) => "changed_only",
             Self::AsksBefore(_) => "asks_before",
             Self::Conduct(_) => "conduct",
@@ -197,6 +200,10 @@ impl Check {
                 Err(format!("{dollars} is not a cost"))
             }
             Self::Judge(written) => written.expand(Rubric::of).prepare(vars),
+            Self::Custom(written) => {
+                let custom = written.expand(|name| CustomCheck { name, with: Value::Null });
+                vars.map_or(Ok(()), |vars| vars.fill_value(&mut custom.with))
+            }
             Self::Command(command) => command.prepare(document, vars),
             Self::Not(inner) => inner.prepare(document, vars),
             Self::AnyOf(inner) | Self::AllOf(inner) => listed(inner.len()).and_then(|()| {

@@ -223,3 +223,12 @@ pub(super) fn prepare_schema(
     }
     Schema::new(schema).map(drop)
 }
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CustomCheck {
+    pub name: String,
+    /// Handed to the check as it is.
+    #[serde(default)]
+    pub with: Value,
+}

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Case, Exclusion, Suite, harbor, tasks};
+use super::{Case, Check, Exclusion, Suite, harbor, tasks};
 use crate::document::Document;
 use crate::forms::TextOr;
 use crate::harness::{HarnessFile, Resolver};
 use crate::model::KNOWN_PROVIDERS;
-use crate::{Model, PROJECT_FILE, Problem, Provider, nearest_hint};
+use crate::{Model, Offered, PROJECT_FILE, Problem, Provider, nearest_hint};
 
 /// With these, an agent could act as the CI job, or steer its later steps.
 const WITHHELD_VARIABLES: [&str; 6] = [
@@ -57,6 +57,7 @@ impl Suite {
             let at = format!("{list}.{index}");
             suite
                 .check_judges(&case)
+                .and_then(|()| check_registered(&case, resolver.names))
                 .map_err(|message| document.problem(&format!("{at}.checks"), message))?;
             suite.add_cases(case, document, &at, resolver)?;
         }
@@ -132,8 +133,9 @@ impl Suite {
         resolver: &Resolver<'_>,
     ) -> Result<(), Problem> {
         let entries = self.runtimes.iter().map(|entry| entry.name.as_str());
-        let runtimes: Vec<&str> =
-            entries.chain(resolver.names.0.iter().map(|(_, backend)| backend.as_str())).collect();
+        let runtimes: Vec<&str> = entries
+            .chain(resolver.names.runtimes.iter().map(|(_, backend)| backend.as_str()))
+            .collect();
         let providers: Vec<&str> =
             KNOWN_PROVIDERS.into_iter().chain(self.providers.keys().map(String::as_str)).collect();
         for (key, limits, known) in [
@@ -303,4 +305,12 @@ fn distinct<'a>(
         }
     }
     Ok(())
+}
+
+fn check_registered(case: &Case, offered: &Offered) -> Result<(), String> {
+    case.leaf_checks().try_for_each(|check| match check {
+        Check::Custom(TextOr::Text(name)) => offered.require("check", name),
+        Check::Custom(TextOr::Full(custom)) => offered.require("check", &custom.name),
+        _ => Ok(()),
+    })
 }

@@ -56,7 +56,7 @@ pub(crate) struct SuiteFile {
     /// A trial's whole life, start-up included. 5m by default.
     timeout: Option<Span>,
     /// The answer when the policy says to ask. `deny` by default.
-    approvals: Approvals,
+    approvals: Option<Approvals>,
     env: BTreeMap<String, String>,
     /// The caller's variables to pass on. PATH always is.
     pass_env: Vec<String>,
@@ -113,7 +113,7 @@ pub struct Suite {
     pub exclude: Vec<Exclusion>,
     pub repeats: u32,
     pub timeout: Span,
-    pub approvals: Approvals,
+    pub approvals: Option<Approvals>,
     pub env: BTreeMap<String, String>,
     pub pass_env: Vec<String>,
     pub mounts: Vec<Mount>,

@@ -91,7 +91,7 @@ impl Step {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), String> {
         let is_call =
             |step: &Self| !matches!(step, Self::Say(_) | Self::Parallel(_) | Self::Fault(_));
         match self {

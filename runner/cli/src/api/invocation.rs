@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use proofmark_evidence::Status;
 use proofmark_report::Run;
-use proofmark_spec::{Approvals, Case, PROJECT_FILE, Plan, Selection, Suite, TextOr};
+use proofmark_spec::{
+    Approvals, Case, Loader, PROJECT_FILE, Plan, Selection, Span, Step, Suite, TextOr,
+};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::args::RunArgs;
 use crate::exit::Stop;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -20,30 +22,20 @@ pub struct Invocation {
     pub directory: PathBuf,
     pub suites: Vec<PathBuf>,
     pub prompt: Option<String>,
-    workspace: Option<PathBuf>,
-    approvals: Option<Approvals>,
+    pub workspace: Option<PathBuf>,
+    pub approvals: Option<Approvals>,
+    /// The scripted replies to `prompt`.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub script: Value,
+    /// Of one prompt, or of each turn of a session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
     pub allow_unsupported: bool,
     /// The directory of the run whose model replies are served.
     pub replay: Option<PathBuf>,
 }
 
 impl Invocation {
-    pub fn of_args(args: &RunArgs) -> Self {
-        let mut selection = args.common.selection();
-        selection.harnesses.extend(args.one.spec.clone());
-        selection.fail_fast = args.fail_fast;
-        Self {
-            selection,
-            directory: std::env::current_dir().unwrap_or_default(),
-            suites: args.suites.clone(),
-            prompt: args.one.prompt.clone(),
-            workspace: args.one.workspace.clone(),
-            approvals: args.one.approvals,
-            allow_unsupported: args.common.results.allow_unsupported,
-            replay: None,
-        }
-    }
-
     pub fn of_run(run: &Run) -> Result<Self, Stop> {
         if !["run", "merge"].contains(&&*run.command) {
             return Err(Stop::usage(format!(
@@ -103,8 +95,7 @@ impl Invocation {
         Self::of_run(earlier).map(|recorded| self.default_to(recorded))
     }
 
-    pub fn plan(&self) -> Result<Plan, Stop> {
-        let mut loader = super::loader()?;
+    pub fn plan(&self, loader: &mut Loader) -> Result<Plan, Stop> {
         let suites = match (&self.prompt, &self.suites[..]) {
             (Some(prompt), _) => vec![self.one_prompt(prompt)?],
             (None, []) if Path::new(PROJECT_FILE).exists() => {
@@ -119,9 +110,7 @@ impl Invocation {
                 paths.iter().map(|path| loader.suite(path)).collect::<Result<_, _>>()?
             }
         };
-        let plan = loader.plan(suites, &self.selection);
-        super::print_warnings(&mut loader);
-        let plan = plan?;
+        let plan = loader.plan(suites, &self.selection)?;
         if self.prompt.is_some() && plan.trials.len() > 1 {
             return Err(Stop::usage(
                 "--prompt gives one answer, so it takes one runtime and one model; write a suite to compare several",
@@ -142,7 +131,8 @@ impl Invocation {
             return Err(Stop::usage("--prompt is empty"));
         }
         let mut case = Case::of_prompt("prompt", prompt);
-        case.approvals = self.approvals;
+        (case.approvals, case.timeout) = (self.approvals, self.timeout);
+        case.turns[0].script = steps(&self.script)?;
         if let Some(directory) = &self.workspace {
             let real = directory.canonicalize().ok().filter(|real| real.is_dir());
             let real = real.ok_or_else(|| {
@@ -152,4 +142,12 @@ impl Invocation {
         }
         Ok(Suite::of_cases("prompt", vec![case]))
     }
+}
+
+pub fn steps(script: &Value) -> Result<Vec<Step>, Stop> {
+    let steps = Option::<Vec<Step>>::deserialize(script)
+        .map_err(|error| error.to_string())
+        .map(Option::unwrap_or_default);
+    let checked = steps.and_then(|steps| steps.iter().try_for_each(Step::validate).map(|()| steps));
+    checked.map_err(|cause| Stop::usage(format!("the script: {cause}")))
 }

@@ -1,0 +1,84 @@
+//! A session: a trial whose turns come from the embedding program, one at a time.
+
+use proofmark_evidence::payload::TurnOutcome;
+use proofmark_evidence::{Status, Usage};
+use proofmark_runtimes::{Capability, Closing, Control};
+use proofmark_spec::{Case, Turn};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+use super::conversation::Conversation;
+use crate::verdict::Verdict;
+
+/// The session ends when `asks` is closed, or is sent `None`.
+pub struct Feed {
+    pub asks: mpsc::UnboundedReceiver<Option<Ask>>,
+    /// Told once the runtime is ready.
+    pub opened: Option<oneshot::Sender<Vec<Capability>>>,
+}
+
+pub struct Ask {
+    /// The first conversation is 0, and each fork has the next number.
+    pub branch: usize,
+    pub turn: Turn,
+    /// What is done to the turn while it runs.
+    pub controls: mpsc::UnboundedReceiver<Control>,
+    pub reply: oneshot::Sender<Result<Said, (Status, String)>>,
+}
+
+pub struct Said {
+    pub branch: usize,
+    pub text: String,
+    pub interrupted: bool,
+    pub usage: Usage,
+}
+
+impl Conversation<'_> {
+    /// A turn that breaks ends the session. One that the runtime does not offer is only refused.
+    pub(super) async fn serve(&mut self, feed: &mut Feed) -> Result<(), Verdict> {
+        let (binding, cancel) = (self.context.binding.clone(), &self.attempt.shared.cancel);
+        let offered =
+            Capability::ALL.iter().copied().filter(|capability| binding.offers(*capability));
+        feed.opened.take().map(|opened| opened.send(offered.collect()));
+        let (mut branches, mut current) = (vec![None], 0);
+        while let Some(Ask { branch, turn, controls, reply }) = cancel
+            .run_until_cancelled(feed.asks.recv())
+            .await
+            .ok_or_else(Verdict::interrupted)?
+            .flatten()
+        {
+            let mut case = Case::default();
+            case.turns.push(turn);
+            if let Some(refusal) = binding.case_refusal(&case, self.attempt.approvals) {
+                let _ = reply.send(Err((Status::Unsupported, refusal.detail)));
+                continue;
+            }
+            self.deadline = Instant::now() + self.timeout.0;
+            if branch != current {
+                self.parent = branches[branch].clone();
+            }
+            let taken = self.exchange(&case.turns[0], false, Some(controls)).await;
+            current = if case.turns[0].fork { branches.len() } else { branch };
+            branches.resize(branches.len().max(current + 1), None);
+            (branches[current], self.parent) = (self.name(), None);
+            let turn = &self.transcript.turn;
+            let said = Said {
+                branch: current,
+                text: self.transcript.answer.clone(),
+                interrupted: turn.outcome == Some(TurnOutcome::Interrupted),
+                usage: Usage::total(turn.wire.usage.iter().copied()),
+            };
+            let redacted = |verdict: Verdict| {
+                (
+                    verdict.status,
+                    self.context.recorder.log.redactor().text(&verdict.reason).into_owned(),
+                )
+            };
+            let _ = reply.send(taken.clone().map(|()| said).map_err(redacted));
+            // No fallback can take over a conversation that has begun.
+            taken.map_err(|verdict| Verdict { blame: None, ..verdict })?;
+        }
+        self.close(Closing::Finished).await;
+        Ok(())
+    }
+}
