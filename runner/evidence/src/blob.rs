@@ -38,7 +38,11 @@ impl Digest {
 
     pub(crate) fn hex(&self) -> [u8; 64] {
         let mut text = [0; 64];
-        hex::encode_to_slice(self.0, &mut text).expect("32 bytes are 64 digits");
+        // Without a table or a branch, so that it is vectorized: every line of a log needs it.
+        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+        for (pair, byte) in text.as_chunks_mut().0.iter_mut().zip(self.0) {
+            *pair = [digit(byte >> 4), digit(byte & 15)];
+        }
         text
     }
 

@@ -2,7 +2,9 @@
 //! This runs on the producer's thread, so that the one writer only numbers, hashes and syncs.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use chrono::{SecondsFormat, Utc};
 use memchr::memmem;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -22,8 +24,8 @@ pub(crate) struct Draft {
     /// From `"kind"` to the closing brace; empty for a draft that only carries a blob.
     pub line: Vec<u8>,
     pub blobs: Vec<(BlobRef, Vec<u8>)>,
-    /// For a copy: when the event first happened.
-    pub time: Option<String>,
+    /// When it happened, however long it then waits for the writer.
+    pub time: String,
 }
 
 impl Draft {
@@ -35,7 +37,11 @@ impl Draft {
         raw: Option<&[u8]>,
         redactor: &Redactor,
     ) -> Self {
-        let mut draft = Self { line: Vec::with_capacity(512), ..Self::default() };
+        let mut draft = Self {
+            line: Vec::with_capacity(512),
+            blobs: Vec::new(),
+            time: Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
+        };
         for part in
             ["\"kind\":\"", payload.kind().as_str(), "\",\"source\":\"", source.as_str(), "\""]
         {
@@ -64,7 +70,7 @@ impl Draft {
         let raw = event.raw.map(|raw| format!(r#","raw":{raw}"#)).unwrap_or_default();
         let Event { kind, source, data, ts, .. } = event;
         let line = format!(r#""kind":"{kind}","source":"{source}"{place},"data":{data}{raw}}}"#);
-        Self { line: line.into_bytes(), blobs: Vec::new(), time: Some((*ts).to_owned()) }
+        Self { line: line.into_bytes(), blobs: Vec::new(), time: (*ts).to_owned() }
     }
 
     pub fn attach(&mut self, bytes: Vec<u8>) -> BlobRef {
@@ -140,8 +146,10 @@ pub(crate) fn holds_own_references(kind: Kind) -> bool {
 }
 
 /// An agent's own `{"blob": …}` must not pass for a reference, so it goes to a blob itself.
-fn looks_like_reference(json: &[u8]) -> bool {
-    memmem::find(json, b"\"blob\"").is_some()
+pub(crate) fn looks_like_reference(json: &[u8]) -> bool {
+    static KEY: LazyLock<memmem::Finder<'static>> =
+        LazyLock::new(|| memmem::Finder::new(b"\"blob\""));
+    KEY.find(json).is_some()
 }
 
 /// Whether any JSON reader takes this. Skipping a value checks neither its escapes nor its depth.

@@ -1,7 +1,6 @@
 //! Event kinds, and the payload that each carries.
 
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{payload, words};
 
@@ -37,9 +36,9 @@ macro_rules! events {
                 }
             }
 
-            pub(crate) fn from_value(kind: Kind, data: Value) -> serde_json::Result<Self> {
+            pub(crate) fn read<'de, D: Deserializer<'de>>(kind: Kind, data: D) -> Result<Self, D::Error> {
                 match kind {
-                    $(Kind::$variant => serde_json::from_value(data).map(Self::$variant),)+
+                    $(Kind::$variant => Deserialize::deserialize(data).map(Self::$variant),)+
                 }
             }
         }

@@ -51,7 +51,7 @@ impl Kept {
                 let line = line?;
                 if let Some(place) = openings.iter().position(|opening| line.starts_with(opening)) {
                     let data = serde_json::from_str::<Value>(&line)?["data"].take();
-                    payloads.push(Payload::from_value(kinds[place], data)?);
+                    payloads.push(Payload::read(kinds[place], data)?);
                 }
             }
             Ok(payloads)

@@ -12,6 +12,7 @@ mod draft;
 mod error;
 mod event;
 mod kept;
+mod lines;
 mod log;
 pub mod payload;
 mod read;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::draft::TEXT_FIELDS;
+use crate::draft::{TEXT_FIELDS, looks_like_reference};
 use crate::{BlobRef, Blobs, Error, Kind, Payload};
 
 #[derive(Debug, Deserialize)]
@@ -86,8 +86,11 @@ impl Event<'_> {
     /// The typed payload; `None` for a kind that this release does not know.
     pub fn payload(&self, blobs: &Blobs) -> Result<Option<Payload>, Error> {
         let Some(kind) = self.known_kind() else { return Ok(None) };
-        Payload::from_value(kind, self.inflated_data(blobs)?)
-            .map(Some)
+        let read = match looks_like_reference(self.data.get().as_bytes()) {
+            true => Payload::read(kind, self.inflated_data(blobs)?),
+            false => Payload::read(kind, self.data),
+        };
+        read.map(Some)
             .map_err(|error| Error::damaged(&blobs.0, format!("event {}: {error}", self.seq)))
     }
 }

@@ -1,17 +1,13 @@
 //! Reads a run from first line to last, checking it on the way. Every reader goes through here.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 
 use rayon::prelude::*;
 use serde::Deserialize;
 
+use crate::lines::{self, Line, Parsed};
 use crate::writer::Tip;
 use crate::{BlobRef, Digest, Error, Event, FORMAT, Kind, RunDir, Seal, Status, Totals};
-
-/// The writer sends large fields to blobs, so no line of ours comes near this.
-const MAX_LINE_BYTES: u64 = 16 * 1024 * 1024;
 
 /// What a whole read of a run established.
 #[derive(Debug, Clone)]
@@ -60,24 +56,12 @@ pub fn follow<E: From<Error>>(
 fn read_lines<E: From<Error>>(
     run: &RunDir,
     mut visit: impl FnMut(&Event<'_>) -> Result<(), E>,
-    mut wait_for_more: impl FnMut() -> bool,
+    wait_for_more: impl FnMut() -> bool,
 ) -> Result<(Chain<'_>, u64), E> {
-    let path = run.events_path();
-    let mut lines =
-        BufReader::with_capacity(256 * 1024, File::open(&path).map_err(Error::io(&path))?);
-    let (mut chain, mut line) = (Chain::new(run), Vec::new());
-    loop {
-        let room = MAX_LINE_BYTES - line.len() as u64;
-        (&mut lines).take(room).read_until(b'\n', &mut line).map_err(Error::io(&path))?;
-        if let Some(whole) = line.strip_suffix(b"\n") {
-            visit(&chain.link(whole)?)?;
-            line.clear();
-        } else if line.len() as u64 == MAX_LINE_BYTES {
-            return Err(chain.bad_line("the line is longer than any event").into());
-        } else if !wait_for_more() {
-            return Ok((chain, line.len() as u64));
-        }
-    }
+    let mut chain = Chain::new(run);
+    let torn_bytes =
+        lines::read(&run.events_path(), |parsed| visit(chain.link(parsed)?), wait_for_more)?;
+    Ok((chain, torn_bytes))
 }
 
 struct Chain<'a> {
@@ -114,13 +98,12 @@ impl<'a> Chain<'a> {
         Error::BadLine { path: self.run.events_path(), line, problem: problem.to_string() }
     }
 
-    fn link<'l>(&mut self, line: &'l [u8]) -> Result<Event<'l>, Error> {
-        let text = str::from_utf8(line).map_err(|error| self.bad_line(error))?;
-        let event: Event<'_> = serde_json::from_str(text)
-            .map_err(|error| self.bad_line(format!("not an event: {error}")))?;
+    fn link<'p, 'l>(&mut self, parsed: &'p Parsed<'l>) -> Result<&'p Event<'l>, Error> {
+        let Line { event, digest, blobs } =
+            parsed.as_ref().map_err(|problem| self.bad_line(problem))?;
         let Tip { events, head } = self.tip;
         if events == 0 {
-            self.open(&event)?;
+            self.open(event)?;
         }
         if event.seq != events {
             return Err(self.bad_line(format!("seq is {}, where {events} is due", event.seq)));
@@ -130,8 +113,8 @@ impl<'a> Chain<'a> {
                 format!("prev is not the SHA-256 of line {events}: one of the two was changed");
             return Err(self.bad_line(problem));
         }
-        self.note(&event, line).map_err(|problem| self.bad_line(problem))?;
-        self.tip = Tip { events: events + 1, head: Digest::of(line) };
+        self.note(event, blobs).map_err(|problem| self.bad_line(problem))?;
+        self.tip = Tip { events: events + 1, head: *digest };
         Ok(event)
     }
 
@@ -152,7 +135,7 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    fn note(&mut self, event: &Event<'_>, line: &[u8]) -> Result<(), String> {
+    fn note(&mut self, event: &Event<'_>, blobs: &[BlobRef]) -> Result<(), String> {
         #[derive(Deserialize)]
         struct Started {
             workspace: Vec<BlobRef>,
@@ -162,8 +145,8 @@ impl<'a> Chain<'a> {
             status: Status,
         }
         let number = event.seq + 1;
-        for reference in BlobRef::find_all(line) {
-            self.blobs.entry(reference?).or_insert(number);
+        for reference in blobs {
+            self.blobs.entry(*reference).or_insert(number);
         }
         self.stated_totals = None;
         let trial = || event.trial().map(|id| Digest::of(id.as_bytes())).ok_or("no trial is named");

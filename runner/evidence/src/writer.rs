@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::io::Write;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
-use chrono::{SecondsFormat, Utc};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::disk::Disk;
@@ -13,6 +13,11 @@ use crate::{Digest, Error};
 
 /// Lines are written out once this many bytes have gathered, even while more keep coming.
 const BATCH_BYTES: usize = 256 * 1024;
+
+/// After this many commits in quick succession, the writer lets events gather between them. A busy
+/// run then wakes it, and syncs, far less often, and a quiet one never waits.
+const BURST: u64 = 32;
+const PACE: Duration = Duration::from_millis(5);
 
 /// Where the chain stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -43,6 +48,8 @@ impl<D: Disk> Writer<D> {
     /// Serves until every sender is gone, or the disk fails. Nothing is retried: after a failed
     /// sync, the kernel may have dropped the pages that a second sync would claim to have written.
     pub fn serve(&mut self, jobs: &Receiver<Job>) -> Result<(), Error> {
+        let mut commits_in_a_row = 0;
+        let mut last_commit = Instant::now();
         while let Ok(first) = jobs.recv() {
             for job in [first].into_iter().chain(jobs.try_iter()) {
                 match job {
@@ -53,7 +60,14 @@ impl<D: Disk> Writer<D> {
                     break;
                 }
             }
+            let (was_full, was_idle) =
+                (self.lines.len() >= BATCH_BYTES, last_commit.elapsed() > 2 * PACE);
             self.commit()?;
+            (commits_in_a_row, last_commit) =
+                (if was_idle { 0 } else { commits_in_a_row + 1 }, Instant::now());
+            if commits_in_a_row > BURST && !was_full {
+                std::thread::sleep(PACE);
+            }
         }
         Ok(())
     }
@@ -69,10 +83,7 @@ impl<D: Disk> Writer<D> {
         }
         let start = self.lines.len();
         let Tip { events, head } = self.tip;
-        let now = draft
-            .time
-            .clone()
-            .unwrap_or_else(|| Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true));
+        let now = &draft.time;
         write!(self.lines, r#"{{"seq":{events},"prev":"{head}","ts":"{now}","#)
             .expect("writing to memory");
         self.lines.extend_from_slice(&draft.line);

@@ -202,6 +202,16 @@ impl Endpoint {
         self.key.is_none() && !self.key_variables.is_empty()
     }
 
+    /// Loads the system's certificates while the agent starts, and not while it waits for a reply.
+    pub(crate) fn warm(self: &Arc<Self>) {
+        if self.client.get().is_none() {
+            let endpoint = self.clone();
+            tokio::task::spawn_blocking(move || {
+                endpoint.client.get_or_init(|| endpoint.build_client());
+            });
+        }
+    }
+
     pub(crate) fn rest_for(&self, wait: Duration) {
         let mut until = self.resting_until.lock().expect("no holder panics");
         *until = (*until).max(Some(Instant::now() + wait));

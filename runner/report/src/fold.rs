@@ -106,7 +106,9 @@ pub(crate) struct Fold {
     terms: Option<Terms>,
     spent: Spent,
     started: (String, i64),
-    trials: HashMap<String, TrialRecord>,
+    trials: Vec<TrialRecord>,
+    /// In `trials`, by id.
+    places: HashMap<String, usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -155,7 +157,8 @@ impl Fold {
             terms: None,
             spent: Spent::default(),
             started: Default::default(),
-            trials: HashMap::new(),
+            trials: Vec::new(),
+            places: HashMap::new(),
         }
     }
 
@@ -168,7 +171,7 @@ impl Fold {
     }
 
     pub fn trial(&self, id: &str) -> Option<&TrialRecord> {
-        self.trials.get(id)
+        self.places.get(id).map(|place| &self.trials[*place])
     }
 
     pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
@@ -179,6 +182,7 @@ impl Fold {
                     serde_json::from_value(event.inflated_data(&self.blobs)?).unwrap_or_default();
                 self.opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
                 self.terms = self.take_terms()?;
+                self.trials.reserve_exact(self.opening.trials.min(1_000_000) as usize);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
             }
             return Ok(());
@@ -188,8 +192,11 @@ impl Fold {
         if !matters {
             return Ok(());
         }
-        match (event.payload(&self.blobs)?, self.trials.get_mut(id)) {
-            (Some(Payload::TrialStarted(start)), _) => {
+        match (
+            event.payload(&self.blobs)?,
+            self.places.get(id).map(|place| &mut self.trials[*place]),
+        ) {
+            (Some(Payload::TrialStarted(start)), earlier) => {
                 let end = unfinished(&start);
                 let record = TrialRecord {
                     id: id.into(),
@@ -200,7 +207,13 @@ impl Fold {
                     finished_micros: None,
                     warnings: Vec::new(),
                 };
-                self.trials.insert(id.to_owned(), record);
+                match earlier {
+                    Some(earlier) => *earlier = record,
+                    None => {
+                        self.places.insert(id.to_owned(), self.trials.len());
+                        self.trials.push(record);
+                    }
+                }
             }
             (Some(Payload::TrialFinished(end)), Some(record)) => {
                 self.spent.add(&end);
@@ -234,8 +247,8 @@ impl Fold {
     }
 
     pub fn finish(self, scan: Scan) -> Run {
-        let mut trials: Vec<TrialRecord> = self.trials.into_values().collect();
-        trials.sort_by_key(|trial| trial.start.index);
+        let mut trials = self.trials;
+        trials.sort_by_cached_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
         let command_line = self.opening.command_line();
         let Opening { command, runner_version, trials: planned, options, left_out, specs, .. } =

@@ -27,7 +27,7 @@ pub fn write_file(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
     let draft = draft(path)?;
-    let mut file = BufWriter::new(draft.as_file());
+    let mut file = BufWriter::with_capacity(64 << 10, draft.as_file());
     write(&mut file).and_then(|()| file.flush()).map_err(Error::io(path))?;
     drop(file);
     publish(draft, path)

@@ -18,8 +18,8 @@ use crate::output::{draft, publish};
 use crate::{Run, TrialRecord};
 
 /// These bound the memory that an export takes, whatever the size of the run.
-const BATCH_BYTES: usize = 1 << 20;
-const ROW_GROUP_BYTES: usize = 8 << 20;
+const BATCH_BYTES: usize = 256 << 10;
+const ROW_GROUP_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Type {
@@ -166,8 +166,9 @@ impl File {
             .zip(&mut columns)
             .map(|((name, _), column)| Field::new(*name, column.take().data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let mut properties =
-            WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_data_page_size_limit(BATCH_BYTES);
         for (name, kind) in declared {
             properties = properties.set_column_dictionary_enabled((*name).into(), *kind == Label);
             if *kind == Text {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use proofmark_evidence::{Source, Status, Totals, Usage};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::gate::{Gate, Origin, Selection};
 use crate::statistics::{self, Statistics};
@@ -24,7 +24,12 @@ struct Summary<'a> {
     totals: Totals,
     statistics: Vec<Statistics>,
     gate: Option<&'a Gate>,
-    trials: Vec<Trial<'a>>,
+    #[serde(serialize_with = "one_by_one")]
+    trials: &'a [TrialRecord],
+}
+
+fn one_by_one<S: Serializer>(trials: &[TrialRecord], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(trials.iter().map(Trial::from))
 }
 
 #[derive(Serialize)]
@@ -95,7 +100,7 @@ pub fn write(run: &Run, file: &mut dyn Write) -> io::Result<()> {
         totals: run.totals,
         statistics: statistics::of(run),
         gate: run.gate.as_ref(),
-        trials: run.trials.iter().map(Trial::from).collect(),
+        trials: &run.trials,
     };
     serde_json::to_writer_pretty(&mut *file, &summary)?;
     file.write_all(b"\n")

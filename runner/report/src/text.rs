@@ -15,6 +15,9 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// Spells out what a terminal would obey, and what XML 1.0 cannot hold.
 pub fn visible(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         match c {

@@ -31,3 +31,6 @@ pub use hooks::Hooks;
 pub use recorder::Recorder;
 pub use scratch::{Scratch, copy_tree, place};
 pub use session::{Closing, Control, Failure, Operation, Prompt, Runtime, Session, Start, TurnEnd};
+
+#[cfg(fuzzing)]
+pub use protocol::fuzz::fuzz_frames;

@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::nearest_hint;
 
+const MAX_FILLED_BYTES: usize = 64 << 20;
+
 static EXPRESSIONS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -64,6 +66,12 @@ impl Vars<'_> {
             filled.push_str(before);
             let value = place(&filled, self.evaluate(expression.trim())?)?;
             filled.push_str(&value);
+            if filled.len() > MAX_FILLED_BYTES {
+                return Err(format!(
+                    "the filled text is larger than the limit of {} MiB",
+                    MAX_FILLED_BYTES >> 20
+                ));
+            }
             rest = after;
         }
         if rest.len() < text.len() {
@@ -73,6 +81,12 @@ impl Vars<'_> {
     }
 
     fn evaluate(&self, expression: &str) -> Result<String, String> {
+        // Most expressions are only a column's name, which needs no compiling.
+        let is_name = expression.starts_with(char::is_alphabetic)
+            && expression.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if let Some(Value::String(text)) = self.0.get(expression).filter(|_| is_name) {
+            return Ok(text.clone());
+        }
         // A plain name needs no parsing, and may then hold spaces or dashes.
         match self.0.get(expression) {
             Some(Value::String(text)) => return Ok(text.clone()),

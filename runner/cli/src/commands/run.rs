@@ -176,8 +176,12 @@ pub fn options(
 
 /// Runs a plan with progress on stderr.
 pub async fn execute(plan: Plan, options: RunOptions) -> Result<proofmark_engine::Outcome, Stop> {
-    let mut display = Display::default();
-    Ok(Host::new(&options.store).execute(plan, options, |progress| display.show(progress)).await?)
+    let (host, mut display) = (Host::new(&options.store), Display::default());
+    // On a worker, the scheduler and the trials need not wake each other's threads.
+    let run = tokio::spawn(async move {
+        host.execute(plan, options, |progress| display.show(progress)).await
+    });
+    Ok(run.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))?)
 }
 
 fn absolute(path: &Path) -> Result<PathBuf, Error> {

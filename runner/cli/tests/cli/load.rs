@@ -1,1 +1,91 @@
-//! Small versions of the load cases.
+//! Small versions of the cases in `bench/load.py`.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Provider, Response, agent};
+
+fn log_bytes(project: &Project, suite: Value) -> u64 {
+    let run = project.run(suite).exits(0).run_directory();
+    let files = std::fs::read_dir(run.join("blobs")).unwrap().map(|entry| entry.unwrap().path());
+    files.chain([run.join("events.jsonl")]).map(|path| path.metadata().unwrap().len()).sum()
+}
+
+#[test]
+fn a_conversations_evidence_grows_with_its_length_and_no_faster() {
+    let turn =
+        json!({"prompt": "Go on. ".repeat(150), "script": [{"say": "And so. ".repeat(150)}]});
+    let [short, long] = [5, 50].map(|turns| {
+        log_bytes(&Project::new(), json!({"cases": [{"id": "a", "turns": vec![&turn; turns]}]}))
+    });
+    assert!(long < 11 * short, "{short} and {long}");
+}
+
+#[test]
+fn a_large_workspace_is_stored_once_and_its_one_change_is_found() {
+    let project = Project::new();
+    (0..500).for_each(|n| {
+        drop(project.write(&format!("tree/{}/{n}", n / 50), format!("{n}\n").repeat(200)))
+    });
+    let suite = |repeats: u32| {
+        json!({"repeats": repeats, "cases": [{
+            "id": "a", "prompt": "Go.", "workspace": "tree", "script": [{"shell": "echo more >> 9/499"}, {"say": "Done."}],
+            "checks": [{"changed": ["9/499"]}, {"changed_only": ["9/499"]}],
+        }]})
+    };
+    assert!(log_bytes(&project, suite(4)) < log_bytes(&project, suite(1)) * 5 / 4);
+}
+
+#[test]
+fn under_a_low_limit_on_open_files_the_runner_paces_itself() {
+    let project = Project::new();
+    let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}]});
+    project.write(
+        "suite.yaml",
+        json!({"runtimes": [agent("behaves")], "repeats": 48, "cases": [case]}),
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.args([
+        "-c",
+        "ulimit -n 128 && exec \"$0\" run suite.yaml --jobs 48",
+        env!("CARGO_BIN_EXE_proofmark"),
+    ]);
+    let ran = shell
+        .current_dir(project.path(""))
+        .env_clear()
+        .env("PATH", project.path("../bin"))
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&ran.stderr);
+    assert!(ran.status.success() && said.contains("limit on open files"), "{said}");
+}
+
+#[test]
+fn a_flood_of_output_is_cut_and_the_other_trials_finish() {
+    let flooding = |name: &str, script: &str| json!({"name": name, "backend": "acp", "config": {"command": ["sh", "-c", script]}});
+    let runtimes =
+        json!([flooding("out", "yes noise"), flooding("err", "yes noise >&2"), "builtin"]);
+    let suite = json!({"timeout": "3s", "runtimes": runtimes, "cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}]}]});
+    let outcome = Project::new().with_program("yes").run_with(suite, &["--jobs", "3"]).exits(3);
+    assert_eq!(outcome.column("status"), ["error", "error", "pass"]);
+    assert!(outcome.run_directory().join("events.jsonl").metadata().unwrap().len() < 16 << 20);
+}
+
+#[test]
+fn a_reply_or_a_row_or_a_template_past_its_limit_is_refused() {
+    let provider =
+        Provider::start(|_| Response { body: ":".repeat(65 << 20), ..Response::events([]) });
+    let project = Project::new();
+    project
+        .run(provider.suite(json!([{"id": "a", "prompt": "Go."}])))
+        .exits(3)
+        .says("limit of 64 MiB");
+    project.write("wide.csv", format!("n\n{}", "x".repeat(33 << 20)));
+    project
+        .run(json!({"cases": [{"dataset": "wide.csv", "prompt": "{{ n }}"}]}))
+        .exits(2)
+        .says("wide.csv:2")
+        .says("limit of 32 MiB");
+    project.run(json!({"cases": [{"id": "a", "vars": {}, "prompt": "{{ 'x' * 40000000 }}".repeat(99)}]})).exits(2).says("limit of 64 MiB");
+}

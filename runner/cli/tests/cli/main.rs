@@ -7,6 +7,7 @@ mod support;
 mod checks;
 mod commands;
 mod datasets;
+mod docs;
 mod driving;
 mod evidence;
 mod fair_tasks;

@@ -88,8 +88,8 @@ impl Judge<'_> {
         }
         self.require(&case.requires, subject).await;
         self.judge(&case.checks, subject).await;
-        if let Some(harness) = harness {
-            self.judge_harness(harness, subject).await;
+        if let Some(harness) = harness.filter(|harness| harness.file.checks.is_some()) {
+            Box::pin(self.judge_harness(harness, subject)).await;
         }
         self.verdict()?;
         if case.all_checks().next().is_none()

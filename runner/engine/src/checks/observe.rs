@@ -12,6 +12,7 @@ use super::{Judge, Observation, Subject, conduct};
 use crate::verdict::Verdict;
 
 impl Judge<'_> {
+    /// The rarer checks are boxed, since every trial's future would otherwise be as large as theirs.
     pub(super) async fn observe(&mut self, check: &Check, subject: Subject<'_>) -> Observation {
         let answer = &subject.transcript.answer;
         let usage = subject.ended.map(|ended| ended.usage).unwrap_or_default();
@@ -37,7 +38,9 @@ impl Judge<'_> {
             }
             Check::FileExists(path) => self.file_exists(path),
             Check::FileAbsent(path) => self.file_absent(path),
-            Check::Command(command) => self.command(command, subject, Duration::MAX).await,
+            Check::Command(command) => {
+                Box::pin(self.command(command, subject, Duration::MAX)).await
+            }
             Check::RequestContains(text) => self.request_contains(text, subject),
             Check::ToolCalled(wanted) => self.tool_called(wanted.full(), subject).await,
             Check::ToolOrder(order) => self.tool_order(order, subject).await,
@@ -61,12 +64,12 @@ impl Judge<'_> {
                     subject.ended.and_then(|ended| ended.agent_ms).map(Duration::from_millis);
                 ceiling(most.0, time, |time| format!("{time:?}"), "no record of the agent's time")
             }
-            Check::Judge(rubric) => self.rubric(rubric.full(), subject).await,
+            Check::Judge(rubric) => Box::pin(self.rubric(rubric.full(), subject)).await,
             Check::Custom(custom) => {
                 self.custom(&custom.full().name, custom.full().with.clone(), answer).await
             }
             Check::Reward => {
-                self.reward(self.case.task.as_ref().expect("only a task has one")).await
+                Box::pin(self.reward(self.case.task.as_ref().expect("only a task has one"))).await
             }
             Check::AsksBefore(path) => {
                 let asked =

@@ -108,7 +108,7 @@ impl<'a> Conversation<'a> {
             self.context.binding.cell.harness.typed_output().is_some() && turn.prompt.is_some();
         self.ask(turn, is_last && !is_typed, live).await?;
         if is_typed && (is_last || self.transcript.turn.outcome != Some(TurnOutcome::Interrupted)) {
-            self.conform().await?;
+            Box::pin(self.conform()).await?;
         }
         if is_last {
             self.close(Closing::Finished).await;

@@ -217,7 +217,7 @@ impl Attempt<'_> {
         };
         let mut context = None;
         let (transcript, shares, held) = match &binding.cell.harness.workflow {
-            Some(workflow) => Team::run(self, workflow, deadline).await,
+            Some(workflow) => Box::pin(Team::run(self, workflow, deadline)).await,
             None => {
                 let context = context.insert(Arc::new(
                     self.prepare(binding, self.log.clone(), self.scratch.clone(), &tripwires)
@@ -279,7 +279,7 @@ impl Attempt<'_> {
     ) -> Result<(), Verdict> {
         conversation.begin().await?;
         if let Some(feed) = &self.shared.feed {
-            return conversation.serve(&mut *feed.lock().await).await;
+            return Box::pin(conversation.serve(&mut *feed.lock().await)).await;
         }
         for (turn, number) in self.case.turns.iter().zip(1..) {
             conversation.exchange(turn, number as usize == self.case.turns.len(), None).await?;

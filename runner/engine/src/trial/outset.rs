@@ -36,7 +36,7 @@ impl Attempt<'_> {
         };
         blocking("copy the task's files", copy).await?;
         let output = match &self.case.setup {
-            Some(command) => Some(self.set_up(command).await?),
+            Some(command) => Some(Box::pin(self.set_up(command)).await?),
             None => None,
         };
         Start::as_it_is(&self.scratch.workspace(), output, &self.shared.log).await.map(Arc::new)

@@ -70,7 +70,8 @@ impl Sources {
             };
             let loading =
                 self.snapshots.lock().expect("no holder panics").entry(key).or_default().clone();
-            let snapshot = loading.get_or_init(|| self.snapshot(workspace, log)).await.clone()?;
+            let snapshot =
+                loading.get_or_init(|| Box::pin(self.snapshot(workspace, log))).await.clone()?;
             start.manifests.push(snapshot.manifest);
             start.source = Some(snapshot);
         }

@@ -47,6 +47,9 @@ pub struct Gateway {
 impl Gateway {
     /// Admits a trial, until the route is dropped.
     pub fn open(&self, setup: RouteSetup) -> Route {
+        if let Upstream::Provider(endpoint) = &setup.upstream {
+            endpoint.warm();
+        }
         Route::new(setup, self.routes.clone())
     }
 

@@ -62,7 +62,9 @@ impl Comparison {
         let pairing = pair(baseline, new);
         let same_replies =
             new.origin.replayed || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
-        let is_sampled = |cell: &Cell| !same_replies && !is_scripted(&cell.setup.model);
+        let is_sampled = |cell: &Cell| {
+            !same_replies && !is_scripted(cell.served_by.as_ref().unwrap_or(&cell.setup.model))
+        };
         let sampled: Vec<(&Setup, Pair)> = pairing
             .current
             .iter()
@@ -137,8 +139,9 @@ impl CaseChange {
     }
 }
 
-fn is_scripted(model: &str) -> bool {
-    model == "scripted" || model.starts_with("scripted/")
+/// A workflow's models are joined by `+`.
+fn is_scripted(served_by: &str) -> bool {
+    served_by.split('+').all(|model| model.split(['/', ' ']).next() == Some("scripted"))
 }
 
 fn was_judged(cell: &Cell) -> bool {

@@ -9,6 +9,8 @@ mod codex;
 mod codex_items;
 mod deepseek;
 mod frame;
+#[cfg(fuzzing)]
+pub(crate) mod fuzz;
 #[cfg(test)]
 mod recorded;
 mod rpc;

@@ -1,0 +1,33 @@
+//! The entry point of `fuzz/targets/frames.rs`.
+
+use serde_json::json;
+
+use super::{Effect, Effects, Opening, parse_frames};
+use crate::{Catalog, Control, Operation, Prompt, Start};
+
+/// The first line names a runtime, and the others are what it says.
+pub fn fuzz_frames(input: &[u8]) {
+    let mut lines = input.split(|byte| *byte == b'\n');
+    let Some(row) = lines.next().and_then(|name| Catalog::row(str::from_utf8(name).ok()?)) else {
+        return;
+    };
+    let opening =
+        Opening { workspace: "/workspace".into(), session: json!({}), after_open: Vec::new() };
+    let (mut protocol, mut next) = (super::new(row, Start::Fresh, opening), Some(Operation::Open));
+    for line in lines {
+        let mut effects = Effects::default();
+        next.take().into_iter().for_each(|operation| protocol.begin(operation, &mut effects));
+        if line == b"!" {
+            protocol.control(Control::Interrupt, &mut effects);
+        }
+        parse_frames(line).iter().for_each(|frame| protocol.read(frame, &mut effects));
+        for effect in effects.list {
+            match effect {
+                Effect::End(_) => next = Some(Operation::Prompt(Prompt::default())),
+                Effect::Approve { reply, .. } => drop(reply(None)),
+                Effect::Ask { questions, reply } => drop(reply(vec![None; questions.len()])),
+                _ => {}
+            }
+        }
+    }
+}
