@@ -45,7 +45,7 @@ def environment(home: Path) -> dict[str, str]:
 
 
 def measure(*command: object, exits: int = 0, **variables: str) -> Cost:
-    """GNU time stands between, since a child's peak would otherwise start at this process's size."""
+    """Through GNU time, since a child's peak would otherwise start at this process's size."""
     words = ["/usr/bin/time", "--quiet", "--format=%M", "--output=.peak", *map(str, command)]
     with open(".said", "w") as said:
         began = time.perf_counter()

@@ -17,7 +17,8 @@ from inspect_ai.scorer import includes
 
 @task
 def ping():
-    return Task(dataset=csv_dataset("rows.csv", FieldSpec(input="question", target="answer")), scorer=includes())
+    rows = csv_dataset("rows.csv", FieldSpec(input="question", target="answer"))
+    return Task(dataset=rows, scorer=includes())
 """
 
 
@@ -53,9 +54,8 @@ def our_trials(url: str, count: int) -> Cost:
 def scaling() -> None:
     with model_server() as url:
         small, large = our_trials(url, 2000), our_trials(url, 20000)
-    print(
-        f"Ten times the trials: {large.cpu / small.cpu:.1f}x the CPU, {large.mib / small.mib:.2f}x the memory"
-    )
+    cpu, memory = large.cpu / small.cpu, large.mib / small.mib
+    print(f"Ten times the trials: {cpu:.1f}x the CPU, {memory:.2f}x the memory")
 
 
 def peers() -> None:
@@ -89,9 +89,8 @@ def peers() -> None:
         )
         assert "2,000 samples" in inspect.said and "1.000" in inspect.said, inspect.said[-2000:]
     for name, theirs in (("promptfoo", promptfoo), ("Inspect AI", inspect)):
-        print(
-            f"{name}: {theirs}: {theirs.cpu / ours.cpu:.0f}x the CPU, {theirs.mib / ours.mib:.1f}x the memory"
-        )
+        cpu, memory = theirs.cpu / ours.cpu, theirs.mib / ours.mib
+        print(f"{name}: {theirs}: {cpu:.0f}x the CPU, {memory:.1f}x the memory")
 
 
 def million_frames() -> None:
@@ -104,8 +103,10 @@ def million_frames() -> None:
     hashed = median_of(3, lambda: measure("openssl", "dgst", "-sha256", log))
     print(f"verify: {verified}; openssl: {hashed}: {verified.wall / hashed.wall:.1f}x the time")
     exported = median_of(3, lambda: measure(PROOFMARK, "export", "latest", "--format", "parquet"))
-    columns = "seq: 'BIGINT', ts: 'TIMESTAMPTZ', kind: 'TEXT', source: 'TEXT', trial: 'TEXT', data: 'JSON', raw: 'JSON'"
-    query = f"COPY (FROM read_ndjson('{log}', columns={{{columns}}})) TO 'duck.parquet' (COMPRESSION zstd)"
+    columns = "seq: 'BIGINT', ts: 'TIMESTAMPTZ', kind: 'TEXT', source: 'TEXT', "
+    columns += "trial: 'TEXT', data: 'JSON', raw: 'JSON'"
+    query = f"COPY (FROM read_ndjson('{log}', columns={{{columns}}})) "
+    query += "TO 'duck.parquet' (COMPRESSION zstd)"
     python = os.environ["PROOFMARK_TEST_PYTHON"]
     copied = median_of(
         3, lambda: measure(python, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", query)
@@ -131,7 +132,8 @@ def bare(runtime: str, url: str) -> Cost:
         ]
     else:
         (home / ".codex").mkdir()
-        provider = f'name = "m"\nwire_api = "responses"\nbase_url = "{url}/v1"\nenv_key = "ANTHROPIC_API_KEY"\n'
+        provider = f'name = "m"\nwire_api = "responses"\nbase_url = "{url}/v1"\n'
+        provider += 'env_key = "ANTHROPIC_API_KEY"\n'
         quiet = "[analytics]\nenabled = false\n[features]\nplugins = false\napps = false\n"
         (home / ".codex/config.toml").write_text(
             f'model = "gpt-5.5"\nmodel_provider = "m"\n{quiet}[model_providers.m]\n{provider}'
@@ -174,9 +176,7 @@ def overhead() -> None:
             # In turns, so that a busy moment falls on both.
             rounds = [(run_suite(suite).wall, bare(runtime, url).wall) for _ in range(21)]
             ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
-            print(
-                f"{runtime}: {ours * 1000:.0f} ms, and bare {theirs * 1000:.0f} ms: {ours / theirs:.2f}x the time"
-            )
+            print(f"{runtime}: {ours:.3f} s, and bare {theirs:.3f} s: {ours / theirs:.2f}x")
 
 
 main(peers, scaling, million_frames, overhead)

@@ -12,6 +12,7 @@ use proofmark_spec::{Plan, Trial};
 use serde_json::Value;
 
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::bound::{Choices, bind};
 use crate::models::Models;
@@ -88,6 +89,8 @@ pub(crate) struct Shared {
     pub cancel: CancellationToken,
     /// Once this is set, no further trial starts.
     pub failed_fast: CancellationToken,
+    /// The removal of finished trials' directories, which only the end of the run waits for.
+    pub tidying: TaskTracker,
     /// By suite, then by cell.
     bound: Vec<Vec<Choices>>,
 }
@@ -140,15 +143,22 @@ pub async fn run(
         helper: options.helper,
         cancel: options.cancel.child_token(),
         failed_fast: CancellationToken::new(),
+        tidying: TaskTracker::new(),
         plan,
         log,
         bound,
     });
-    let totals = schedule(&shared, tickets, finished, jobs, &mut progress).await?;
+    let totals = schedule(&shared, tickets, finished, jobs, &mut progress).await;
     let interrupted = options.cancel.is_cancelled();
-    if !interrupted {
-        shared.log.seal(totals, options.signer.as_ref()).await?;
-    }
+    let ended = match totals {
+        Ok(totals) if !interrupted => {
+            shared.log.seal(totals, options.signer.as_ref()).await.map(drop)
+        }
+        other => other.map(drop),
+    };
+    shared.tidying.close();
+    shared.tidying.wait().await;
+    ended?;
     let absent = shared
         .bound
         .iter()

@@ -76,8 +76,11 @@ impl Spent {
     fn add(&mut self, end: &TrialFinished) {
         self.requests += end.model_requests + u64::from(end.judge_usage.is_some());
         for part in [end.usage].into_iter().chain(end.judge_usage) {
-            *self.usage.input_tokens.get_or_insert(0) += part.input_tokens.unwrap_or(0);
-            *self.usage.output_tokens.get_or_insert(0) += part.output_tokens.unwrap_or(0);
+            let add = |sum: &mut Option<u64>, count: Option<u64>| {
+                *sum = Some(sum.unwrap_or(0).saturating_add(count.unwrap_or(0)));
+            };
+            add(&mut self.usage.input_tokens, part.input_tokens);
+            add(&mut self.usage.output_tokens, part.output_tokens);
             *self.usage.cost_usd.get_or_insert(0.0) += part.cost_usd.unwrap_or(0.0);
         }
     }

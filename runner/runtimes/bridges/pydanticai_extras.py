@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pydantic_ai.capabilities import AbstractCapability
 
 import bridge
 
-Work = Callable[[], Awaitable[bridge.StopReason]]
+Work = Callable[[], Coroutine[Any, Any, bridge.StopReason]]
 
 
 class Engine:
@@ -51,7 +51,7 @@ class Dbos(Engine):
 
         name = f"turn-{uuid.uuid4().hex}"
         with SetWorkflowID(name):
-            reason: bridge.StopReason = await DBOS.workflow(name=name)(work)()  # type: ignore[arg-type]
+            reason: bridge.StopReason = await DBOS.workflow(name=name)(work)()
         steps = await DBOS.list_workflow_steps_async(name)
         print(f"DBOS recorded {len(steps)} steps of {name}", file=sys.stderr, flush=True)
         return reason
@@ -77,7 +77,7 @@ class Prefect(Engine):
     async def run(self, work: Work) -> bridge.StopReason:
         from prefect import flow
 
-        return await flow(work, name="turn")()
+        return await flow(name="turn")(work)()
 
 
 @functools.cache

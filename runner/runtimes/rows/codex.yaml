@@ -1,6 +1,10 @@
 title: Codex
 protocol: codex-app-server
-package: {npm: "@openai/codex", version: "0.177.3"}
+package:
+  npm: "@openai/codex"
+  version: "0.177.3"
+  # The `codex` command starts Node only to find this.
+  executable: node_modules/@openai/codex-*/vendor/*/bin/codex
 program: codex
 wires: [responses]
 scripted_model: gpt-5.5

@@ -46,6 +46,7 @@ fn a_bad_row_is_named_by_file_and_line_and_nothing_runs() {
         ("e.csv", "id,text\na,\"open\nb,2\n", "e.csv:2", "never closed"),
         ("f.jsonl", "{\"id\":\"a\",\"text\":\"1\"}\n\n{\"id\":\"b\"}\n", "f.jsonl:3", "text"),
         ("g.jsonl", "{\"id\":\"a\",\"text\":\"1\"}\n{\"id\":\n", "g.jsonl:2", "not JSON"),
+        ("i.csv", "id, text\na, 1\n", "i.csv:2", "a space follows"),
         ("h.csv", "id,text\n", "h.csv", "no rows"),
     ] {
         project.write(name, text).run(echoing(name)).exits(2).says(place).says(cause);

@@ -25,9 +25,9 @@ fn a_conversations_evidence_grows_with_its_length_and_no_faster() {
 #[test]
 fn a_large_workspace_is_stored_once_and_its_one_change_is_found() {
     let project = Project::new();
-    (0..500).for_each(|n| {
-        drop(project.write(&format!("tree/{}/{n}", n / 50), format!("{n}\n").repeat(200)))
-    });
+    for n in 0..500 {
+        project.write(&format!("tree/{}/{n}", n / 50), format!("{n}\n").repeat(200));
+    }
     let suite = |repeats: u32| {
         json!({"repeats": repeats, "cases": [{
             "id": "a", "prompt": "Go.", "workspace": "tree", "script": [{"shell": "echo more >> 9/499"}, {"say": "Done."}],

@@ -30,6 +30,19 @@ fn cost_comes_from_the_suites_prices_and_is_otherwise_null() {
 }
 
 #[test]
+fn counts_too_large_to_add_do_not_wrap_under_a_ceiling() {
+    let provider = Provider::start(|_| {
+        let choice = json!({"delta": {"content": "Hi."}, "finish_reason": "stop"});
+        let usage = json!({"prompt_tokens": u64::MAX, "completion_tokens": 2});
+        Response::events([json!({"choices": [choice], "usage": usage})])
+    });
+    let mut suite =
+        provider.suite(json!([{"id": "a", "prompt": "Go.", "checks": [{"max_tokens": 10}]}]));
+    suite["repeats"] = 2.into();
+    assert_eq!(Project::new().run(suite).exits(1).column("status"), ["fail", "fail"]);
+}
+
+#[test]
 fn a_trial_that_uses_up_its_budget_is_a_timeout() {
     let script = json!([{"read": "."}, {"read": "."}, {"say": "Done."}]);
     for (budget, status, reason) in [

@@ -50,7 +50,7 @@ impl Judge<'_> {
                 let tokens = usage
                     .input_tokens
                     .zip(usage.output_tokens)
-                    .map(|(input, output)| input + output);
+                    .map(|(input, output)| input.saturating_add(output));
                 ceiling(*most, tokens, |count| format!("{count} tokens"), "no count of them")
             }
             Check::MaxCost(most) => ceiling(

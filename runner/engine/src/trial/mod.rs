@@ -135,7 +135,7 @@ pub(crate) async fn attempt(
     }
     if attempt.scratch.is_made() {
         let scratch = attempt.scratch.clone();
-        let _ = tokio::task::spawn_blocking(move || scratch.remove()).await;
+        shared.tidying.spawn_blocking(move || scratch.remove());
     }
     result.duration_ms = began.elapsed().as_millis() as u64;
     tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");

@@ -213,8 +213,8 @@ fn managed(row: &Row, version: Option<&str>) -> Option<Install> {
 
 pub(super) fn executable_in(row: &Row, root: &Path) -> Option<String> {
     let (package, program) = (row.package.as_ref()?, row.program.as_ref()?);
-    let path = match &package.executable {
-        Some(glob) => glob.split('/').try_fold(root.to_owned(), |directory, part| {
+    let globbed = package.executable.as_ref().and_then(|glob| {
+        glob.split('/').try_fold(root.to_owned(), |directory, part| {
             let matcher = globset::Glob::new(part).ok()?.compile_matcher();
             std::fs::read_dir(directory)
                 .ok()?
@@ -222,7 +222,10 @@ pub(super) fn executable_in(row: &Row, root: &Path) -> Option<String> {
                 .filter(|entry| matcher.is_match(entry.file_name()))
                 .map(|entry| entry.path())
                 .min()
-        })?,
+        })
+    });
+    let path = match globbed {
+        Some(path) => path,
         // The interpreter of a Node bridge is no part of its install.
         None if package.npm.is_some() && row.bridge.is_some() => return Some(program.clone()),
         None if package.npm.is_some() => root.join("node_modules/.bin").join(program),

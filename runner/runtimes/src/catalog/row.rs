@@ -102,7 +102,7 @@ pub struct Package {
     pub version: String,
     /// Further pinned requirements, for the pinned release.
     pub(crate) with: Vec<String>,
-    /// A glob for the executable inside the install, where it is not the package's usual one.
+    /// A glob for an executable inside the install, to prefer to the package's usual one.
     pub(crate) executable: Option<String>,
     /// A `command` and `env` to run once, to finish the install.
     pub(crate) prepare: Value,

@@ -23,6 +23,8 @@ struct Header {
     /// Where it begins.
     offset: usize,
     names: Vec<String>,
+    /// Each separator in it is followed by a space.
+    is_spaced: bool,
 }
 
 pub(super) fn read(
@@ -99,6 +101,7 @@ fn find_header(opening: &[u8], usual_separator: u8, wanted: &Wanted) -> Option<H
             .filter(|record| !record.iter().all(is_blank));
         filled.take(OPENING_ROWS).map(move |record| Header {
             separator,
+            is_spaced: record.len() > 1 && record.iter().skip(1).all(|name| name.starts_with(b" ")),
             offset: record.position().map_or(0, |position| position.byte() as usize),
             names: record
                 .iter()
@@ -130,6 +133,9 @@ impl Header {
             return Err(format!(
                 "this row has {found} columns, and the header has {named}; a value that holds {separator:?} needs double quotes"
             ));
+        }
+        if self.is_spaced && record.iter().skip(1).any(|field| field.starts_with(b" ")) {
+            return Err("a space follows each separator, and may or may not be part of the value; take the spaces out".into());
         }
         let columns = self.names.iter().zip(record).filter(|(name, _)| !name.is_empty());
         columns
