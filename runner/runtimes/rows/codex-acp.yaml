@@ -1,7 +1,7 @@
 like: codex
 title: Codex over ACP
 protocol: acp
-package: {npm: "@agentclientprotocol/codex-acp", version: "2.13.0"}
+package: {npm: "@agentclientprotocol/codex-acp", version: "2.13.0", executable: null}
 program: codex-acp
 node: 22
 capabilities: [resume, fork, interrupt, compact, history, images]

@@ -31,6 +31,7 @@ calls:
   shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
 mcp:
   names: ["mcp__{{ server }}__{{ tool }}"]
+  connects_in_background: true
 reads_before_changing: true
 whole_messages: true
 instruction_files: [AGENTS.md, CLAUDE.md]
@@ -123,6 +124,15 @@ launch:
                 maxTokens: "{{ deepseek.max_tokens }}"
                 temperature: "{{ temperature }}"
                 reasoningEffort: "{{ reasoning }}"
+          # Over ACP, the session names them.
+          - each: "{{ mcp_servers | dictsort if deepseek.profile != 'acp' }}"
+            id: "proofmark-mcp-{{ entry[0] }}"
+            name: "@deepseek-ai/dsh-mcp-client"
+            config:
+              transport: streamable-http
+              serverName: "{{ entry[0] }}"
+              url: "{{ entry[1] }}"
+              toolCallTimeoutMs: 86400000
       # The server waits for the plugin, so nothing runs if that fails to load.
       - when: "{{ deepseek.profile != 'acp' }}"
         id: sdk-jsonrpc-server

@@ -7,11 +7,12 @@
 //! - A list that an expression puts inside a list is spliced in.
 //! - A key that begins with `...` is replaced by the fields of its value.
 //! - A mapping with a `when` key is left out unless that is true.
+//! - A list's item with an `each` key is made for each `entry` of that list.
 
 use std::sync::LazyLock;
 
 use minijinja::value::Serde;
-use minijinja::{Environment, Value as Variables};
+use minijinja::{Environment, Value as Variables, context};
 use serde_json::{Map, Value};
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -48,6 +49,14 @@ impl Renderer {
             Value::Array(templates) => {
                 let mut items = Vec::new();
                 for template in templates {
+                    if let Some(entries) = template.get("each") {
+                        for entry in self.render(entries)?.as_array().into_iter().flatten() {
+                            let own = Self(context! { entry => Serde(entry), ..self.0.clone() });
+                            items
+                                .extend(Some(own.render(template)?).filter(|item| !item.is_null()));
+                        }
+                        continue;
+                    }
                     match self.render(template)? {
                         Value::Null => {}
                         Value::Array(spliced) if template.is_string() => items.extend(spliced),
@@ -68,7 +77,8 @@ impl Renderer {
             return Ok(Value::Null);
         }
         let mut fields = Map::new();
-        for (key, template) in templates.iter().filter(|(key, _)| *key != "when") {
+        for (key, template) in templates.iter().filter(|(key, _)| *key != "when" && *key != "each")
+        {
             match self.render(template)? {
                 Value::Null => {}
                 Value::Object(spliced) if key.starts_with("...") => fields.extend(spliced),
@@ -119,10 +129,10 @@ mod tests {
             "args": ["x", "{{ names }}", "{{ 'y' if off }}", {"when": "{{ off }}", "k": 1}],
             "...": "{{ names | mapped_to('ask') }}",
             "gone": "{{ nothing }}",
+            "items": [{"each": "{{ names }}", "when": "{{ entry != 'a' }}", "k": "{{ entry }}"}],
             "{{ names[0] }}-key": "{{ prompt }}",
         });
-        let expected =
-            json!({"args": ["x", "a", "b"], "a": "ask", "b": "ask", "a-key": "\"{{ off }}\"\n"});
+        let expected = json!({"args": ["x", "a", "b"], "a": "ask", "b": "ask", "items": [{"k": "b"}], "a-key": "\"{{ off }}\"\n"});
         assert_eq!(renderer.render(&template).unwrap(), expected);
     }
 }

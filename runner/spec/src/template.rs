@@ -10,11 +10,12 @@ use serde_json::{Map, Value};
 use crate::nearest_hint;
 
 const MAX_FILLED_BYTES: usize = 64 << 20;
+const MAX_STEPS: u64 = 10_000;
 
 static EXPRESSIONS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_fuel(Some(10_000));
+    environment.set_fuel(Some(MAX_STEPS));
     environment
 });
 
@@ -106,6 +107,9 @@ impl Vars<'_> {
             Ok(value) if !value.is_undefined() => {
                 serde_json::to_string(&value).map_err(|e| e.to_string())
             }
+            Err(error) if error.kind() == minijinja::ErrorKind::OutOfFuel => Err(format!(
+                "cannot fill `{{{{ {expression} }}}}`: it takes more than the limit of {MAX_STEPS} steps"
+            )),
             Err(error) if error.kind() != minijinja::ErrorKind::UndefinedError => {
                 Err(format!("cannot fill `{{{{ {expression} }}}}`: {error}"))
             }

@@ -87,5 +87,10 @@ fn a_reply_or_a_row_or_a_template_past_its_limit_is_refused() {
         .exits(2)
         .says("wide.csv:2")
         .says("limit of 32 MiB");
-    project.run(json!({"cases": [{"id": "a", "vars": {}, "prompt": "{{ 'x' * 40000000 }}".repeat(99)}]})).exits(2).says("limit of 64 MiB");
+    for (prompt, limit) in
+        [("{{ x }}".repeat(65), "limit of 64 MiB"), ("{{ x * 99 }}".into(), "limit of 10000 steps")]
+    {
+        let case = json!({"id": "a", "vars": {"x": "x".repeat(1 << 20)}, "prompt": prompt});
+        project.run(json!({"cases": [case]})).exits(2).says(limit);
+    }
 }
