@@ -78,6 +78,38 @@ fn reckless_agent(project: &Project, command: &str) -> Value {
 }
 
 #[test]
+fn an_agent_cannot_read_the_runners_environment() {
+    let project = project();
+    // Its ancestors are the helper, the runner, and the shell below, which shows that reading works.
+    let climb = "at=$$; for _ in 1 2 3; do at=$(awk '/^PPid/ {print $2}' /proc/$at/status); \
+                 grep -ao 'CANARY=[a-z]*' /proc/$at/environ; done";
+    let checks = json!([{"output_equals": "CANARY=shell"}]);
+    let case = json!({"id": "a", "prompt": "Go.", "checks": checks});
+    project.write(
+        "suite.yaml",
+        json!({"runtimes": [reckless_agent(&project, climb)], "cases": [case]}),
+    );
+    // With its capabilities, root reads any process.
+    let unprivileged = match project.path("").metadata().unwrap().uid() {
+        0 => &["setpriv", "--bounding-set=-all", "--inh-caps=-all"][..],
+        _ => &[],
+    };
+    let output = Command::new("env")
+        .args(["-i", "CANARY=shell", "PATH=/usr/bin:/bin"])
+        .args(unprivileged)
+        .args([
+            "sh",
+            "-c",
+            r#"CANARY=runner "$0" run suite.yaml; exit"#,
+            env!("CARGO_BIN_EXE_proofmark"),
+        ])
+        .current_dir(project.path(""))
+        .output()
+        .unwrap();
+    assert_contains(&String::from_utf8_lossy(&output.stdout), "1 pass (of 1)");
+}
+
+#[test]
 fn an_agent_that_ignores_policy_is_held_by_bubblewrap_and_by_nothing_else() {
     let project = project();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

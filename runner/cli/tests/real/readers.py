@@ -76,7 +76,8 @@ def schemas(checkout):
     }
     specs = [("suite", "misspelt", {"cases": [{"id": "a", "promt": "Go."}]})]
     for kind, globs in places.items():
-        files = [file for pattern in globs for file in root.glob(pattern)]
+        files = {file for pattern in globs for file in root.glob(pattern)}
+        files -= {root / "runner/spec/presets/workflows.yaml"}  # A table, and no harness.
         specs += [(kind, file.name, yaml.safe_load(file.read_text())) for file in files]
     rejected = []
     for kind, name, spec in specs:
