@@ -48,6 +48,9 @@ pub struct RunOptions {
     pub hooks: Arc<Hooks>,
     /// Makes the plan's one trial a session, whose turns come from here.
     pub feed: Option<Feed>,
+    /// Takes the removal of the trials' directories, for a caller that has other work to do before
+    /// it waits for that. Otherwise the run waits.
+    pub tidying: Option<TaskTracker>,
 }
 
 pub enum Progress<'a> {
@@ -143,7 +146,7 @@ pub async fn run(
         helper: options.helper,
         cancel: options.cancel.child_token(),
         failed_fast: CancellationToken::new(),
-        tidying: TaskTracker::new(),
+        tidying: options.tidying.clone().unwrap_or_default(),
         plan,
         log,
         bound,
@@ -157,7 +160,9 @@ pub async fn run(
         other => other.map(drop),
     };
     shared.tidying.close();
-    shared.tidying.wait().await;
+    if options.tidying.is_none() {
+        shared.tidying.wait().await;
+    }
     ended?;
     let absent = shared
         .bound

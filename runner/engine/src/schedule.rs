@@ -139,13 +139,14 @@ pub(crate) async fn schedule(
                 let ticket = queue.take(lane);
                 let (shared, id) = (shared.clone(), shared.plan.trial_id(ticket.trial));
                 progress(Progress::TrialStarted { id: &id });
-                running.spawn(async move {
+                // Boxed, so that spawning does not copy its many kilobytes again and again.
+                running.spawn(Box::pin(async move {
                     let (result, blame) = trial::attempt(&shared, &id, ticket).await;
                     let again = sequel(&shared, ticket, result.status, blame);
                     // The next trial starts while this one's result is being synced.
                     drop(slot);
                     Ended { id, lane, again, result: shared.log.sync().await.map(|()| result) }
-                });
+                }));
             }
         }
     }

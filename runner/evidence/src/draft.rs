@@ -2,6 +2,7 @@
 //! This runs on the producer's thread, so that the one writer only numbers, hashes and syncs.
 
 use std::borrow::Cow;
+use std::io;
 use std::sync::LazyLock;
 
 use chrono::{SecondsFormat, Utc};
@@ -88,16 +89,17 @@ impl Draft {
     }
 
     fn push_data(&mut self, payload: &Payload, redactor: &Redactor) {
-        let start = self.line.len();
-        self.push_json(payload);
-        let written = &self.line[start..];
-        let foreign = !holds_own_references(payload.kind());
-        let plain = written.len() <= INLINE_BYTES && !(foreign && looks_like_reference(written));
-        if plain && !redactor.finds(written) {
-            return;
+        let (start, foreign) = (self.line.len(), !holds_own_references(payload.kind()));
+        if serde_json::to_writer(Inline { line: &mut self.line, room: INLINE_BYTES }, payload)
+            .is_ok()
+        {
+            let written = &self.line[start..];
+            if !((foreign && looks_like_reference(written)) || redactor.finds(written)) {
+                return;
+            }
         }
         self.line.truncate(start);
-        self.line.shrink_to(INLINE_BYTES);
+
         let Ok(Value::Object(mut fields)) = serde_json::to_value(payload) else {
             unreachable!("every payload is a struct")
         };
@@ -137,6 +139,29 @@ impl Draft {
             let reference = self.attach(raw.into_owned());
             self.push_json(&reference);
         }
+    }
+}
+
+/// Refuses what is too large for a line, before it has been copied.
+struct Inline<'a> {
+    line: &'a mut Vec<u8>,
+    room: usize,
+}
+
+impl io::Write for Inline<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        self.line.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

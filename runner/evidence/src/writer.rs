@@ -83,10 +83,10 @@ impl<D: Disk> Writer<D> {
         }
         let start = self.lines.len();
         let Tip { events, head } = self.tip;
-        let now = &draft.time;
-        write!(self.lines, r#"{{"seq":{events},"prev":"{head}","ts":"{now}","#)
-            .expect("writing to memory");
-        self.lines.extend_from_slice(&draft.line);
+        write!(self.lines, r#"{{"seq":{events},"prev":""#).expect("writing to memory");
+        for part in [&head.hex(), &br#"","ts":""#[..], draft.time.as_bytes(), b"\",", &draft.line] {
+            self.lines.extend_from_slice(part);
+        }
         self.tip = Tip { events: events + 1, head: Digest::of(&self.lines[start..]) };
         self.lines.push(b'\n');
         Ok(())

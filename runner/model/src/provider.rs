@@ -289,13 +289,23 @@ impl Endpoint {
             .body(body))
     }
 
+    fn may_use_tls(&self) -> bool {
+        let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].map(variable);
+        let bases = self.bases.iter().map(|(_, base)| base);
+        self.ca_file.is_some()
+            || !bases.chain(proxies.iter().flatten()).all(|url| url.starts_with("http://"))
+    }
+
     /// Proxies and the system's certificates come from the usual variables.
     fn build_client(&self) -> Result<reqwest::Client, String> {
         // A redirect would carry the key to wherever it points.
         let mut builder = reqwest::Client::builder()
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
-        if let Some(path) = &self.ca_file {
+        if !self.may_use_tls() {
+            // Reading the system's certificates would take longer than the rest of start-up.
+            builder = builder.tls_certs_only([]);
+        } else if let Some(path) = &self.ca_file {
             let pem =
                 std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
             let certificates = reqwest::Certificate::from_pem_bundle(&pem);

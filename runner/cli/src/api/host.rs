@@ -102,6 +102,7 @@ impl Host {
             resume: None,
             hooks: Arc::new(self.hooks.clone()),
             feed: None,
+            tidying: None,
         }
     }
 

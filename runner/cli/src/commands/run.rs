@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::evidence::{print_run, read_sealed};
 use crate::Host;
@@ -67,8 +68,18 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     // A baseline holds answers that passed.
     options.private.extend(args.gate.baseline.map(PathBuf::from));
     proofmark_report::clear(&args.common.results.out)?;
-    let outcome = execute(plan, options).await?;
-    conclude(&outcome.run, outcome.interrupted, invocation.allow_unsupported, &args.common.results)
+    let tidying = options.tidying.insert(TaskTracker::new()).clone();
+    let exit = execute(plan, options).await.and_then(|outcome| {
+        conclude(
+            &outcome.run,
+            outcome.interrupted,
+            invocation.allow_unsupported,
+            &args.common.results,
+        )
+    });
+    tidying.close();
+    tidying.wait().await;
+    exit
 }
 
 fn invocation_of(args: &RunArgs) -> Invocation {

@@ -4,15 +4,12 @@ use axum::http::HeaderMap;
 use proofmark_spec::Wire;
 
 use super::Route;
-use super::exchange::{self, is_event_stream};
-use crate::wire::{Decoder, format};
+use super::exchange::{self, Answer};
+use crate::wire::format;
 use crate::{Conversation, Piece, Reply, Request};
 
 /// A reply on its way. Dropping it hangs up.
-pub struct Completion {
-    answer: exchange::Answer,
-    decoder: Decoder,
-}
+pub struct Completion(Answer);
 
 impl Route {
     /// Asks the model for the next reply of a conversation.
@@ -21,20 +18,19 @@ impl Route {
         let request = Request::new(wire, path, HeaderMap::new(), body);
         let answer =
             exchange::begin(self.shared.clone(), request).await.ok_or("the trial has ended")?;
-        Ok(Completion { decoder: Decoder::new(wire, is_event_stream(&answer.headers)), answer })
+        Ok(Completion(answer))
     }
 }
 
 impl Completion {
     /// The text that has arrived since the last call; `None` at the end of the body.
     pub async fn next_pieces(&mut self) -> Option<Vec<Piece>> {
-        self.decoder.feed(&self.answer.body.recv().await?.ok()?);
-        Some(std::mem::take(&mut self.decoder.pieces))
+        Some(self.0.body.recv().await?.ok()?.pieces)
     }
 
     /// The whole reply, or why there is none.
     pub fn finish(mut self) -> Result<Reply, String> {
-        let (reply, status) = (self.decoder.finish(), self.answer.status);
+        let (reply, status) = (self.0.reply.try_recv().unwrap_or_default(), self.0.status);
         match &reply.error {
             error if !status.is_success() => {
                 Err(format!("HTTP {}: {}", status.as_u16(), error.as_deref().unwrap_or_default()))

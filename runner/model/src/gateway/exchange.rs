@@ -13,8 +13,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::route::{Hold, Shared, Upstream};
 use super::{Halt, forward, play};
-use crate::Request;
 use crate::wire::{Decoder, error_message, format};
+use crate::{Piece, Reply, Request};
 
 pub(super) const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -25,7 +25,15 @@ const TRAILING_USAGE: Duration = Duration::from_secs(1);
 pub(super) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: mpsc::Receiver<io::Result<Bytes>>,
+    pub body: mpsc::Receiver<io::Result<Chunk>>,
+    /// Given before the body ends.
+    pub reply: oneshot::Receiver<Reply>,
+}
+
+/// Part of a body, with the text in it, so that a client in this process need not decode it again.
+pub(super) struct Chunk {
+    pub bytes: Bytes,
+    pub pieces: Vec<Piece>,
 }
 
 /// Serves a request in a task of its own, so that it is recorded even if the runtime hangs up.
@@ -33,7 +41,7 @@ pub(super) struct Answer {
 pub(super) async fn begin(route: Arc<Shared>, request: Request) -> Option<Answer> {
     let (head, answer) = oneshot::channel();
     if !route.ended.is_cancelled() {
-        route.exchanges.clone().spawn(run(route, Arc::new(request), head));
+        route.exchanges.clone().spawn(Box::pin(run(route, Arc::new(request), head)));
     } else {
         drop(head);
     }
@@ -67,6 +75,7 @@ async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<An
         began: Instant::now(),
         head: Some((head, body)),
         chunks: chunks.clone(),
+        reply: None,
         status: None,
         decoder: None,
         received: Vec::new(),
@@ -101,8 +110,9 @@ pub(super) struct Exchange {
     pub number: u64,
     pub purpose: Purpose,
     began: Instant,
-    head: Option<(oneshot::Sender<Answer>, mpsc::Receiver<io::Result<Bytes>>)>,
-    chunks: mpsc::Sender<io::Result<Bytes>>,
+    head: Option<(oneshot::Sender<Answer>, mpsc::Receiver<io::Result<Chunk>>)>,
+    chunks: mpsc::Sender<io::Result<Chunk>>,
+    reply: Option<oneshot::Sender<Reply>>,
     status: Option<StatusCode>,
     decoder: Option<Decoder>,
     received: Vec<u8>,
@@ -171,7 +181,9 @@ impl Exchange {
         self.decoder =
             Some(Decoder::new(self.request.wire, status.is_success() && is_event_stream(&headers)));
         let (head, body) = self.head.take().ok_or(Abandoned)?;
-        head.send(Answer { status, headers, body }).map_err(|_| Abandoned)
+        let (sender, reply) = oneshot::channel();
+        self.reply = Some(sender);
+        head.send(Answer { status, headers, body, reply }).map_err(|_| Abandoned)
     }
 
     pub async fn send(&mut self, bytes: Bytes) -> Result<(), Abandoned> {
@@ -179,11 +191,11 @@ impl Exchange {
         let decoder = self.decoder.as_mut().ok_or(Abandoned)?;
         let was_complete = decoder.reply.is_complete();
         decoder.feed(&bytes);
-        decoder.pieces.clear();
+        let pieces = std::mem::take(&mut decoder.pieces);
         if self.purpose == Purpose::Main {
             self.route.ledger().turn.last_heard = Some(Instant::now());
         }
-        match self.chunks.send(Ok(bytes)).await {
+        match self.chunks.send(Ok(Chunk { bytes, pieces })).await {
             Err(_) if !was_complete => {
                 // The runtime never got the ending, so it cannot have acted on it.
                 decoder.reply.finish = None;
@@ -223,7 +235,11 @@ impl Exchange {
 
     async fn record(&mut self, abandoned: bool) {
         let reply = self.decoder.as_mut().map(Decoder::finish).unwrap_or_default();
-        let body = String::from_utf8_lossy(&self.received).into_owned();
+        let body = String::from_utf8(std::mem::take(&mut self.received))
+            .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned());
+        if let Some(client) = self.reply.take().filter(|client| !client.is_closed()) {
+            let _ = client.send(reply.clone());
+        }
         let redactor = self.route.setup.log.redactor();
         let (outcome, error) = match (self.status, &reply.error) {
             (Some(status), _) if !status.is_success() => {
@@ -284,7 +300,7 @@ pub(super) fn content_type(value: &'static str) -> HeaderMap {
     HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(value))])
 }
 
-pub(super) fn is_event_stream(headers: &HeaderMap) -> bool {
+fn is_event_stream(headers: &HeaderMap) -> bool {
     headers
         .get(header::CONTENT_TYPE)
         .is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))

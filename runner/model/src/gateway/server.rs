@@ -8,13 +8,14 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::serve::ListenerExt;
+use futures_util::TryStreamExt;
 use proofmark_spec::Wire;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::Routes;
 use super::attachment::{self, Attachments};
-use super::exchange::{self, MAX_BODY_BYTES};
+use super::exchange::{self, Answer, MAX_BODY_BYTES};
 use super::route::{TAG_LENGTH, TAG_PREFIX};
 use crate::Request;
 use crate::wire::format;
@@ -103,13 +104,13 @@ async fn answer(State(routes): State<Routes>, request: axum::extract::Request) -
             return refuse(StatusCode::BAD_REQUEST, &message);
         }
     };
-    let Some(mut answer) =
+    let Some(Answer { status, headers, mut body, .. }) =
         exchange::begin(route, Request::new(wire, path, parts.headers, body)).await
     else {
         return refuse(StatusCode::UNAUTHORIZED, "the trial has ended");
     };
-    let chunks = futures_util::stream::poll_fn(move |context| answer.body.poll_recv(context));
-    (answer.status, answer.headers, Body::from_stream(chunks)).into_response()
+    let chunks = futures_util::stream::poll_fn(move |context| body.poll_recv(context));
+    (status, headers, Body::from_stream(chunks.map_ok(|chunk| chunk.bytes))).into_response()
 }
 
 fn credentials(parts: &Parts) -> impl Iterator<Item = &str> {

@@ -133,17 +133,17 @@ impl Cases {
         }
         template.line = document.outline.position(at).0;
         let wanted = Wanted::by(&serde_json::json!(template));
-        let rows = Spool::new().map_err(failed)?;
+
         let dataset = Arc::new(Dataset {
             path: path.clone(),
             template,
             document: document.clone(),
             at: at.into(),
-            rows,
+            rows: Spool::default(),
         });
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let stem = name.split('.').next().unwrap_or_default();
-        let (first, mut slot) = (self.len(), Slot::default());
+        let first = self.len();
         let warnings = dataset::read(&path, &wanted, &mut |row| {
             if self.len() >= MAX_CASES {
                 return Err(Problem::on_line(
@@ -152,7 +152,7 @@ impl Cases {
                     format!("the suite has more cases than the limit of {MAX_CASES}"),
                 ));
             }
-            slot = dataset.rows.put_after(slot, &row.values).map_err(failed)?;
+            let slot = dataset.rows.put(&row.values).map_err(failed)?;
             let case = dataset.case(row.values, row.line)?;
             self.private.extend(case.private_paths().map(Path::to_owned));
             let id = if numbered { format!("{stem}-{}", self.len() - first + 1) } else { case.id };
