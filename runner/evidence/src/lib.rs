@@ -19,6 +19,7 @@ mod read;
 mod redact;
 mod seal;
 mod signature;
+mod skim;
 mod store;
 mod trial_log;
 mod verify;
@@ -34,6 +35,8 @@ pub use read::Event;
 pub use redact::Redactor;
 pub use seal::Seal;
 pub use signature::{PublicKey, Signer};
+#[cfg(fuzzing)]
+pub use skim::assert_skimmed_as_parsed;
 pub use store::{Held, RunDir, Store};
 pub use trial_log::TrialLog;
 pub use verify::{Scan, follow, scan};

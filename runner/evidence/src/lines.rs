@@ -73,7 +73,7 @@ fn parse(part: &[u8]) -> Vec<Parsed<'_>> {
     let parse_line = |end: usize| {
         let line = &part[std::mem::replace(&mut start, end + 1)..end];
         let text = str::from_utf8(line).map_err(|error| error.to_string())?;
-        let event = serde_json::from_str(text).map_err(|error| format!("not an event: {error}"))?;
+        let event = Event::parse(text).map_err(|error| format!("not an event: {error}"))?;
         let blobs = if names_blobs {
             BlobRef::find_all(line).collect::<Result<_, _>>()?
         } else {

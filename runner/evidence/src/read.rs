@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::draft::{TEXT_FIELDS, looks_like_reference};
-use crate::{BlobRef, Blobs, Error, Kind, Payload};
+use crate::{BlobRef, Blobs, Error, Kind, Payload, skim};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 pub struct Event<'a> {
     pub seq: u64,
     pub prev: &'a str,
@@ -19,20 +19,35 @@ pub struct Event<'a> {
     pub kind: &'a str,
     pub source: &'a str,
     #[serde(borrow, default)]
-    trial: Option<Name<'a>>,
+    pub(crate) trial: Option<Name<'a>>,
     #[serde(borrow, default)]
-    step: Option<Name<'a>>,
-    #[serde(borrow)]
-    pub data: &'a RawValue,
-    #[serde(borrow, default)]
-    pub raw: Option<&'a RawValue>,
+    pub(crate) step: Option<Name<'a>>,
+    /// JSON text, as is `raw`.
+    #[serde(deserialize_with = "json_text")]
+    pub data: &'a str,
+    #[serde(default, deserialize_with = "json_text_unless_null")]
+    pub raw: Option<&'a str>,
 }
 
 /// Serde borrows a `Cow` only where it is a field's whole type.
-#[derive(Debug, Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+#[derive(Debug, PartialEq, Deserialize)]
+pub(crate) struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-impl Event<'_> {
+fn json_text<'de, D: Deserializer<'de>>(value: D) -> Result<&'de str, D::Error> {
+    <&RawValue>::deserialize(value).map(RawValue::get)
+}
+
+fn json_text_unless_null<'de, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Option<&'de str>, D::Error> {
+    json_text(value).map(|json| Some(json).filter(|json| *json != "null"))
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn parse(line: &'a str) -> serde_json::Result<Self> {
+        skim::event(line).map_or_else(|| serde_json::from_str(line), Ok)
+    }
+
     pub fn trial(&self) -> Option<&str> {
         self.trial.as_ref().map(|trial| &*trial.0)
     }
@@ -51,7 +66,7 @@ impl Event<'_> {
 
     /// The fields of `data` that `T` declares, as they stand in the line.
     pub fn peek<T: DeserializeOwned>(&self) -> Result<T, String> {
-        serde_json::from_str(self.data.get()).map_err(|error| format!("bad {}: {error}", self.kind))
+        serde_json::from_str(self.data).map_err(|error| format!("bad {}: {error}", self.kind))
     }
 
     /// `data`, with each field that went to a blob put back.
@@ -73,11 +88,9 @@ impl Event<'_> {
     /// The runtime's frame, as JSON or else as text.
     pub fn inflated_raw(&self, blobs: &Blobs) -> Result<Option<Value>, Error> {
         let Some(raw) = self.raw else { return Ok(None) };
-        let stored = serde_json::from_str(raw.get())
-            .ok()
-            .map(|reference| blobs.read(reference))
-            .transpose()?;
-        let bytes = stored.as_deref().unwrap_or(raw.get().as_bytes());
+        let stored =
+            serde_json::from_str(raw).ok().map(|reference| blobs.read(reference)).transpose()?;
+        let bytes = stored.as_deref().unwrap_or(raw.as_bytes());
         Ok(Some(
             serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()),
         ))
@@ -86,9 +99,9 @@ impl Event<'_> {
     /// The typed payload; `None` for a kind that this release does not know.
     pub fn payload(&self, blobs: &Blobs) -> Result<Option<Payload>, Error> {
         let Some(kind) = self.known_kind() else { return Ok(None) };
-        let read = match looks_like_reference(self.data.get().as_bytes()) {
+        let read = match looks_like_reference(self.data.as_bytes()) {
             true => Payload::read(kind, self.inflated_data(blobs)?),
-            false => Payload::read(kind, self.data),
+            false => Payload::read(kind, &mut serde_json::Deserializer::from_str(self.data)),
         };
         read.map(Some)
             .map_err(|error| Error::damaged(&blobs.0, format!("event {}: {error}", self.seq)))

@@ -235,8 +235,8 @@ impl Tables {
             Cell::Integer(time),
             text(event.kind),
             text(event.source),
-            text(event.data.get()),
-            Cell::Text(event.raw.map(|raw| raw.get())),
+            text(event.data),
+            Cell::Text(event.raw),
             Cell::Text(event.step()),
         ])?;
         if event.known_kind() != Some(Kind::CheckFinished) {

@@ -1,0 +1,5 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|line: &str| {
+    proofmark_evidence::assert_skimmed_as_parsed(line);
+});
