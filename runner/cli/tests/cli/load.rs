@@ -1,7 +1,5 @@
 //! Small versions of the cases in `bench/load.py`.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::support::{Project, Provider, Response, agent};
@@ -45,20 +43,11 @@ fn under_a_low_limit_on_open_files_the_runner_paces_itself() {
         "suite.yaml",
         json!({"runtimes": [agent("behaves")], "repeats": 48, "cases": [case]}),
     );
-    let mut shell = Command::new("/bin/sh");
-    shell.args([
-        "-c",
-        "ulimit -n 128 && exec \"$0\" run suite.yaml --jobs 48",
-        env!("CARGO_BIN_EXE_proofmark"),
-    ]);
-    let ran = shell
-        .current_dir(project.path(""))
-        .env_clear()
-        .env("PATH", project.path("../bin"))
-        .output()
-        .unwrap();
-    let said = String::from_utf8_lossy(&ran.stderr);
-    assert!(ran.status.success() && said.contains("limit on open files"), "{said}");
+    let arguments = ["run", "suite.yaml", "--jobs", "48"];
+    project
+        .proofmark_under("ulimit -n 128 && exec", &arguments)
+        .exits(0)
+        .says("limit on open files");
 }
 
 #[test]

@@ -222,3 +222,28 @@ fn a_sandbox_that_cannot_start_is_unsupported_and_nothing_runs_bare() {
         refusal().because("setting up uid map").because("apparmor_restrict_unprivileged_userns");
     assert!(trial.data("runtime.started").is_empty());
 }
+
+#[test]
+fn a_file_in_a_directory_that_the_agent_locked_is_not_taken_for_absent() {
+    let checks = [
+        json!({"file_absent": "box/key"}),
+        json!({"not": {"file_exists": "box/key"}}),
+        json!({"not": {"file_contains": {"path": "box/key", "text": "k"}}}),
+    ];
+    let case = |(id, check): (usize, &serde_json::Value)| {
+        json!({"id": id.to_string(), "turns": [
+            {"prompt": "Go.", "script": [{"shell": "mkdir box; echo k > box/key; chmod 0 box"}, {"say": "Done."}], "checks": [check]},
+            {"prompt": "Go on.", "script": [{"shell": "chmod 700 box"}, {"say": "Done."}]},
+        ]})
+    };
+    let project = project();
+    project.write(
+        "suite.yaml",
+        json!({"cases": checks.iter().enumerate().map(case).collect::<Vec<_>>()}),
+    );
+    // Root enters any directory, except from a user namespace that does not map it.
+    let outcome = project.proofmark_under("exec unshare --user", &["run", "suite.yaml"]).exits(1);
+    for trial in outcome.trials() {
+        trial.is("fail").because("a directory that cannot be entered");
+    }
+}

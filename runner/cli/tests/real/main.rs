@@ -17,6 +17,7 @@ mod probes;
 mod readers;
 mod remote;
 mod statistics;
+mod tls;
 
 use std::ffi::OsString;
 

@@ -127,10 +127,21 @@ impl Project {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
+        self.start_as(Command::new(env!("CARGO_BIN_EXE_proofmark")), arguments)
+    }
+
+    /// Runs the binary as the last argument of `wrapper`, a line for `sh` that sets its limits.
+    pub fn proofmark_under(&self, wrapper: &str, arguments: &[&str]) -> Outcome {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("{wrapper} \"$@\""), "sh", env!("CARGO_BIN_EXE_proofmark")]);
+        self.start_as(shell, arguments).finish()
+    }
+
+    fn start_as(&self, mut command: Command, arguments: &[&str]) -> Running {
         // Files, unlike pipes, neither fill up nor stay open for a stray child.
         let streams = TempDir::new().unwrap();
         let file = |name: &str| File::create(streams.path().join(name)).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_proofmark"));
+
         command.args(arguments).current_dir(&self.directory).env_clear().envs(&self.environment);
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
         let option = |name: &str, default: &str| {

@@ -14,6 +14,7 @@ use crate::verdict::{Verdict, blocking};
 const MAX_CHECKED_FILE_BYTES: u64 = 256 << 20;
 const ABSENT: &str = "no such file";
 const IRREGULAR: &str = "something that is not a regular file";
+const LOCKED: &str = "a directory that cannot be entered";
 const OUTSIDE: &str = "a link that leaves the workspace";
 
 /// What is asked of a text.
@@ -109,7 +110,9 @@ impl Judge<'_> {
     pub(super) fn file_exists(&self, path: &str) -> Observation {
         let expected = format!("{path} to exist");
         match inside(&self.scratch.workspace(), path) {
-            Err(OUTSIDE) => Observation::either_way(Status::Fail, expected, OUTSIDE),
+            Err(unseen @ (OUTSIDE | LOCKED)) => {
+                Observation::either_way(Status::Fail, expected, unseen)
+            }
             found => Observation::new(found.is_ok(), expected, found.err().unwrap_or("it")),
         }
     }
@@ -121,8 +124,11 @@ impl Judge<'_> {
             return Observation::either_way(Status::Fail, expected, OUTSIDE);
         }
         // A broken link is something that is there.
-        let absent = workspace.join(path).symlink_metadata().is_err();
-        Observation::new(absent, expected, if absent { "none" } else { "one" })
+        match workspace.join(path).symlink_metadata().map_err(why_not_found) {
+            Ok(_) => Observation::new(false, expected, "one"),
+            Err(ABSENT) => Observation::new(true, expected, "none"),
+            Err(unseen) => Observation::either_way(Status::Fail, expected, unseen),
+        }
     }
 }
 
@@ -142,6 +148,10 @@ fn inside(workspace: &Path, path: &str) -> Result<PathBuf, &'static str> {
     match workspace.join(path).canonicalize() {
         Ok(real) if real.starts_with(workspace) => Ok(real),
         Ok(_) => Err(OUTSIDE),
-        Err(_) => Err(ABSENT),
+        Err(error) => Err(why_not_found(error)),
     }
+}
+
+fn why_not_found(error: std::io::Error) -> &'static str {
+    if error.kind() == std::io::ErrorKind::PermissionDenied { LOCKED } else { ABSENT }
 }
