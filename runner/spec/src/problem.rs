@@ -77,6 +77,10 @@ pub fn nearest_hint<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) ->
         strsim::normalized_damerau_levenshtein(&typed, candidate)
             + strsim::jaro_winkler(&typed, candidate)
     };
+    let longer = valid.iter().filter(|candidate| typed.len() > 2 && candidate.starts_with(&typed));
+    if let several @ [_, _, ..] = &longer.copied().collect::<Vec<_>>()[..] {
+        return format!("did you mean `{}`?", several.join("` or `"));
+    }
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(best) if likeness(best) > 1.2 => format!("did you mean `{best}`?"),
         _ => format!("expected one of: {}", valid.join(", ")),

@@ -54,6 +54,9 @@ pub fn init_with_workflow(path: Option<PathBuf>) -> Outcome {
         .replace("@RUST@", env!("CARGO_PKG_RUST_VERSION"))
         .replace("\"@SUITE@\"", &serde_json::Value::from(name).to_string());
     create(Path::new(WORKFLOW_FILE), &workflow)?;
+    console::note(
+        "note: it installs Proofmark from crates.io; to build from a repository, add `--git URL` to its `cargo install`",
+    );
     if suite.exists() { Ok(Exit::Success) } else { init(Some(suite), None) }
 }
 
@@ -67,6 +70,12 @@ fn file_named(path: Option<PathBuf>, default_name: &str) -> PathBuf {
 
 /// Never writes over a file.
 fn create(path: &Path, text: &str) -> Result<(), Stop> {
+    if path.exists() {
+        return Err(Stop::usage(format!(
+            "{} is already there, and `init` writes over nothing; move it, or name another file",
+            path.display()
+        )));
+    }
     let written = path
         .parent()
         .map_or(Ok(()), std::fs::create_dir_all)

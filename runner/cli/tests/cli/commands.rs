@@ -27,7 +27,12 @@ fn init_writes_a_suite_that_passes_and_overwrites_nothing() {
     assert_contains(&project.proofmark(&["run"]).exits(2).stderr, "proofmark init");
     project.proofmark(&["init"]).exits(0);
     project.proofmark(&["run"]).exits(0).only().is("pass");
-    project.write("proofmark.yaml", "# mine").proofmark(&["init"]).exits(2);
+    project
+        .write("proofmark.yaml", "# mine")
+        .proofmark(&["init"])
+        .exits(2)
+        .says("is already there");
+
     assert_eq!(project.read("proofmark.yaml"), "# mine");
 }
 

@@ -218,3 +218,9 @@ fn every_axis_is_crossed_and_trial_ids_are_unique_and_stable() {
     assert_eq!(first.iter().collect::<std::collections::HashSet<_>>().len(), 12);
     assert_eq!(first, ids());
 }
+
+#[test]
+fn a_name_that_begins_several_is_shown_them_all() {
+    let said = complaint("runtimes: [claude]\ncases: [{id: a, prompt: Go.}]");
+    assert_contains(&said, "`claude-code` or `claude-agent-sdk` or `claude-acp`");
+}
