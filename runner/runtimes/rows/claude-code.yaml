@@ -99,6 +99,8 @@ launch:
       env: *environment
       permissions:
         deny: ["{{ denied }}"]
+        # It would ask about most commands, though the answer could only be yes.
+        allow: ["{{ 'Bash' if 'Bash' in unscreened and not confines }}"]
         ask: ["{{ screened }}", "{{ ['EnterWorktree', 'CronCreate'] if screens.other }}"]
       sandbox:
         when: "{{ own_sandbox }}"
