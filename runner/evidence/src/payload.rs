@@ -394,6 +394,12 @@ words! {
     }
 }
 
+impl std::fmt::Display for PolicyViolated {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.message, self.field)
+    }
+}
+
 fn is_zero(count: &u32) -> bool {
     *count == 0
 }

@@ -21,6 +21,8 @@ pub struct Moment {
 pub struct History<'a> {
     pub trial: &'a TrialRecord,
     pub moments: Vec<Moment>,
+    /// The place of each model request in `moments`, by its number.
+    requests: HashMap<u64, usize>,
 }
 
 /// Visits the wanted trials of a run that has been read, holding only those that overlap in time.
@@ -31,8 +33,11 @@ pub fn each_history<'a, E: From<Error>>(
     mut visit: impl FnMut(History<'a>) -> Result<(), E>,
 ) -> Result<(), E> {
     let trials = run.trials.iter().filter(|trial| wanted(trial));
-    let mut open: HashMap<&str, (History<'a>, bool)> =
-        trials.map(|trial| (&*trial.id, (History { trial, moments: Vec::new() }, false))).collect();
+    let mut open: HashMap<&str, (History<'a>, bool)> = trials
+        .map(|trial| {
+            (&*trial.id, (History { trial, moments: Vec::new(), requests: HashMap::new() }, false))
+        })
+        .collect();
     let blobs = directory.blobs();
     scan(directory, |event| {
         let noise = [
@@ -63,7 +68,7 @@ pub fn each_history<'a, E: From<Error>>(
             Payload::TrialFinished(_) => {
                 return open.remove(id).map_or(Ok(()), |(history, _)| visit(history));
             }
-            payload => history.moments.push(Moment {
+            payload => history.add(Moment {
                 unix_micros: event.unix_micros().unwrap_or_default(),
                 source,
                 step: event.step().map(str::to_owned),
@@ -78,15 +83,22 @@ pub fn each_history<'a, E: From<Error>>(
 }
 
 impl History<'_> {
+    fn add(&mut self, moment: Moment) {
+        if let Payload::ModelRequested(request) = &moment.payload {
+            self.requests.entry(request.request).or_insert(self.moments.len());
+        }
+        self.moments.push(moment);
+    }
+
     pub fn payloads(&self) -> impl Iterator<Item = &Payload> {
         self.moments.iter().map(|moment| &moment.payload)
     }
 
     pub fn request(&self, number: u64) -> Option<&ModelRequested> {
-        self.payloads().find_map(|payload| match payload {
-            Payload::ModelRequested(request) if request.request == number => Some(request),
+        match &self.moments[*self.requests.get(&number)?].payload {
+            Payload::ModelRequested(request) => Some(request),
             _ => None,
-        })
+        }
     }
 
     /// The request of that purpose, if this is the complete reply to one.

@@ -30,7 +30,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// Records an event of a runtime in this process, and holds a finished call against the policy.
+    /// Records an event of the runtime's, and holds a finished call against the policy.
     pub async fn record(&self, payload: Payload, raw: Option<&[u8]>) {
         let end = match &payload {
             Payload::ToolFinished(end) => Some(end.clone()),

@@ -11,7 +11,7 @@ use proofmark_evidence::payload::{
 use proofmark_evidence::{Payload, Source, ToolKind};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -19,14 +19,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::builtin::tools;
 use crate::launch::Launch;
-use crate::process::{Line, Lines, Process};
+use crate::process::{Confinement, Line, Lines, Process};
 use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
-use crate::{
-    Closing, Context, Control, Failure, Operation, Recorder, Runtime, Session, Start, TurnEnd, mcp,
-};
+use crate::{Closing, Context, Control, Failure, Operation, Runtime, Session, Start, TurnEnd, mcp};
 
 const MAX_FRAME_BYTES: usize = 64 << 20;
-const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
+
 const MAX_STDOUT_BYTES: usize = 1 << 30;
 const MAX_FRAMES: usize = 4_000_000;
 const MAX_UNREAD_FRAMES: usize = 10_000;
@@ -45,7 +43,11 @@ impl Runtime for External {
         model: &str,
     ) -> Result<Box<dyn Session>, Failure> {
         let launch = Launch::prepare(&context, &start, model).await?;
-        let mut process = context.surroundings.start(&launch.argv, &launch.env, launch.view)?;
+        let mut process = context.surroundings.start(
+            &launch.argv,
+            &launch.env,
+            Confinement::Sandbox(launch.view),
+        )?;
         let started =
             RuntimeStarted { command: launch.argv, enforcement: context.binding.enforcement() };
         context.recorder.log.emit(Source::Runner, Payload::RuntimeStarted(started)).await;
@@ -60,10 +62,9 @@ impl Runtime for External {
             stdout: Lines::new(stdout, MAX_FRAME_BYTES),
             outbox: Some(outbox),
             _stdin: AbortOnDropHandle::new(tokio::spawn(write_frames(stdin, unsent))),
-            stderr: AbortOnDropHandle::new(tokio::spawn(read_stderr(
-                stderr,
-                context.recorder.clone(),
-            ))),
+            stderr: AbortOnDropHandle::new(tokio::spawn(
+                context.recorder.clone().log_stderr(stderr, String::new()),
+            )),
             lent_tools: JoinSet::new(),
             bytes: 0,
             frames: 0,
@@ -225,17 +226,11 @@ impl Driver {
         for effect in effects.list {
             match effect {
                 Effect::Send(frame) => self.send(frame)?,
-                Effect::Event(Payload::ToolFinished(finished)) => {
-                    if let Some(call) =
-                        recorder.record(Payload::ToolFinished(finished.clone()), raw.take()).await
-                    {
-                        gate.audit(&call, &finished).await;
-                    }
-                }
+
                 Effect::Event(Payload::ToolCalled(call)) => {
                     recorder.record(Payload::ToolCalled(self.completed(call)), raw.take()).await;
                 }
-                Effect::Event(payload) => drop(recorder.record(payload, raw.take()).await),
+                Effect::Event(payload) => context.record(payload, raw.take()).await,
                 Effect::EndMessage => recorder.end_message().await,
                 Effect::RetractMessage => recorder.retract_message(),
                 Effect::Version(version) => recorder.note_version(version),
@@ -353,17 +348,5 @@ async fn write_frames(mut stdin: ChildStdin, mut frames: mpsc::Receiver<Value>) 
         if stdin.write_all(format!("{frame}\n").as_bytes()).await.is_err() {
             break;
         }
-    }
-}
-
-async fn read_stderr(stderr: ChildStderr, recorder: Recorder) {
-    let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
-    while let Some(line) = lines.next().await {
-        let text = match &line {
-            Line::Whole(text) => text,
-            Line::TooLong(start) => recorder.log.redactor().without_partial_secret(start),
-        };
-        recorder.log_line(Stream::Stderr, text).await;
-        tokio::task::coop::consume_budget().await;
     }
 }

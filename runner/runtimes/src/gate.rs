@@ -220,8 +220,8 @@ impl Gate {
     }
 
     pub async fn violate(&self, field: &str, message: String) {
-        self.state().violation.get_or_insert_with(|| format!("{message} ({field})"));
         let violated = PolicyViolated { field: field.into(), message };
+        self.state().violation.get_or_insert_with(|| violated.to_string());
         self.log.emit(Source::Runner, Payload::PolicyViolated(violated)).await;
     }
 

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use proofmark_evidence::ToolKind;
 use proofmark_spec::harness::merge;
+use proofmark_spec::loose::plain;
 use proofmark_spec::{Control, Model, Wire};
 use serde_json::{Map, Value, json};
 
 use crate::builtin::tools;
 use crate::process::View;
 use crate::protocol::Opening;
-use crate::render::{Renderer, plain};
+use crate::render::Renderer;
 use crate::{Context, Failure, Install, ModelAccess, Start};
 
 macro_rules! scripts {

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use proofmark_evidence::payload::{Message, Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, TrialLog};
+use tokio::process::ChildStderr;
 
-use crate::process::LEFT_BEHIND;
+use crate::process::{LEFT_BEHIND, Line, Lines};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_OPEN_CALLS: usize = 10_000;
@@ -14,6 +15,7 @@ const MAX_OPEN_CALLS: usize = 10_000;
 /// Plain output past either of these is dropped, though the end of stderr is still reported.
 const MAX_LOG_LINES: u64 = 20_000;
 const MAX_LOG_BYTES: usize = 64 << 20;
+const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
 const STDERR_TAIL_BYTES: usize = 2000;
 
 #[derive(Clone)]
@@ -75,6 +77,19 @@ impl Recorder {
     pub async fn take_answer(&self) -> String {
         self.end_message().await;
         std::mem::take(&mut self.account().last_message)
+    }
+
+    /// Records each line of a process's stderr, after `prefix`, until the pipe ends.
+    pub(crate) async fn log_stderr(self, stderr: ChildStderr, prefix: String) {
+        let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
+        while let Some(line) = lines.next().await {
+            let text = match &line {
+                Line::Whole(text) => text,
+                Line::TooLong(start) => self.log.redactor().without_partial_secret(start),
+            };
+            self.log_line(Stream::Stderr, &[prefix.as_bytes(), text].concat()).await;
+            tokio::task::coop::consume_budget().await;
+        }
     }
 
     /// Records a line that is not a frame.

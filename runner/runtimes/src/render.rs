@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, Value as Variables, context};
+use proofmark_spec::loose::plain;
 use serde_json::{Map, Value};
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -108,11 +109,6 @@ impl Renderer {
             None => Ok(text.into()),
         }
     }
-}
-
-/// A value as an argument or a variable: text as it is, anything else as JSON.
-pub(crate) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What the engine asks of any runtime.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -111,7 +112,7 @@ impl TurnEnd {
     }
 
     /// The end of [`Operation::History`], from each message's role and text.
-    pub fn history<'a>(messages: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+    pub fn history<'a>(messages: impl IntoIterator<Item = (&'a str, impl Display)>) -> Self {
         let lines: Vec<String> =
             messages.into_iter().map(|(role, text)| format!("{role}: {text}")).collect();
         Self { output: Some(lines.join("\n")), ..Self::completed() }

@@ -74,11 +74,7 @@ impl Document {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        serde_saphyr::from_str_with_options(&self.text, options()).map_err(|error| {
-            let at =
-                error.location().map_or((0, 0), |at| (at.line() as usize, at.column() as usize));
-            Problem::at(&self.path, &self.text, at, describe(&error))
-        })
+        parse(&self.path, &self.text)
     }
 
     /// A problem with the value at a dotted path.
@@ -124,6 +120,13 @@ impl Document {
             *item = self.resolve(&item).to_string_lossy().into_owned();
         }
     }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Problem> {
+    serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
+        let at = error.location().map_or((0, 0), |at| (at.line() as usize, at.column() as usize));
+        Problem::at(path, text, at, describe(&error))
+    })
 }
 
 fn options() -> Options {

@@ -5,6 +5,7 @@ mod document;
 mod forms;
 pub mod harness;
 pub mod json;
+pub mod loose;
 mod model;
 mod outline;
 mod plan;
@@ -31,5 +32,5 @@ pub const PROJECT_FILE: &str = "proofmark.yaml";
 
 /// Reads YAML that the binary embeds.
 pub fn embedded<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
-    document::Document::from_text(name, text)?.parse()
+    document::parse(name.as_ref(), text)
 }

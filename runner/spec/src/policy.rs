@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::forms::spellings;
 use crate::harness::{Rule, tool_names};
+use crate::loose::plain;
 use crate::shell;
 
 spellings! {
@@ -310,10 +311,10 @@ impl Rule {
         let Some(arguments) = call.arguments.as_object() else {
             // Arguments that the runtime hides are taken to be the ones that a strict rule is about.
             let hidden = call.arguments.is_null() && self.action != Action::Allow;
-            return hidden || pattern.matches(&text_of(&call.arguments));
+            return hidden || pattern.matches(&plain(&call.arguments));
         };
         arguments.iter().filter(|(key, _)| wanted(key)).any(|(key, value)| {
-            let text = text_of(value);
+            let text = plain(value);
             if PATH_ARGUMENTS.contains(&key.as_str()) {
                 let full = normalize(&workspace.join(&text));
                 let relative = full.strip_prefix(workspace).unwrap_or(&full);
@@ -335,11 +336,7 @@ fn subject_keys(kind: ToolKind) -> &'static [&'static str] {
 }
 
 fn argument(arguments: &Value, names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| arguments.get(name)).map(text_of)
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    names.iter().find_map(|name| arguments.get(name)).map(plain)
 }
 
 fn normalize(path: &Path) -> PathBuf {

@@ -110,27 +110,27 @@ pub(crate) async fn record_changes(
         )
         .await;
     }
-    let protected = (!protected.is_empty())
-        .then(|| ("protected", format!("protected files changed: {}", listing(&protected))));
-    let frozen = rules.frozen_by.filter(|_| !changed.is_empty()).map(|field| {
-        (
-            field,
-            format!(
-                "the policy allows no change to the workspace, yet the agent {}",
-                listing(&changed)
-            ),
-        )
+    let frozen = rules.frozen_by.filter(|_| !changed.is_empty()).map(|field| PolicyViolated {
+        field: field.into(),
+        message: format!(
+            "the policy allows no change to the workspace, yet the agent {}",
+            listing(&changed)
+        ),
     });
     let mut first = None;
-    for (field, message) in protected.into_iter().chain(frozen) {
-        first.get_or_insert_with(|| format!("{message} ({field})"));
-        log.emit(
-            Source::Runner,
-            Payload::PolicyViolated(PolicyViolated { field: field.into(), message }),
-        )
-        .await;
+    for violated in protection_broken_by(&protected).into_iter().chain(frozen) {
+        first.get_or_insert_with(|| violated.to_string());
+        log.emit(Source::Runner, Payload::PolicyViolated(violated)).await;
     }
     Ok((paths, first))
+}
+
+/// Each of `changes` is of a protected file, as in "deleted test.py".
+pub(crate) fn protection_broken_by(changes: &[String]) -> Option<PolicyViolated> {
+    (!changes.is_empty()).then(|| PolicyViolated {
+        field: "protected".into(),
+        message: format!("protected files changed: {}", listing(changes)),
+    })
 }
 
 impl DiffRules<'_> {

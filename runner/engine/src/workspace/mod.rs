@@ -1,6 +1,7 @@
 //! Starting workspaces: read and stored once a run, and copied fresh for each trial.
 
 mod diff;
+mod rebuild;
 mod revision;
 mod snapshot;
 mod tree;
@@ -12,13 +13,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub(crate) use diff::{DiffRules, record_changes};
+pub(crate) use diff::{DiffRules, protection_broken_by, record_changes};
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_runtimes::{Scratch, place};
 use proofmark_spec::suite::{Files, Workspace};
 use proofmark_spec::{Case, Plan, TextOr};
 use rayon::prelude::*;
+pub(crate) use rebuild::rebuild;
 use snapshot::Snapshot;
 use tokio::sync::OnceCell;
 use tree::{Entry, Tree, at};
@@ -147,10 +149,7 @@ impl Start {
             let Entry::File { mode, .. } = self.written_entry(path, content) else {
                 unreachable!("it is a file")
             };
-            place(workspace, Path::new(path), |file| {
-                fs::write(file, content)
-                    .and_then(|()| fs::set_permissions(file, Permissions::from_mode(mode)))
-            })
+            place(workspace, Path::new(path), |file| write(file, content.as_bytes(), mode))
         })
     }
 
@@ -187,6 +186,10 @@ fn mode_for(content: &str) -> u32 {
     if content.starts_with("#!") { FILE_MODE | 0o111 } else { FILE_MODE }
 }
 
+fn write(file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    fs::write(file, content).and_then(|()| fs::set_permissions(file, Permissions::from_mode(mode)))
+}
+
 fn copy_entry(from: &Path, to: &Path, entry: &Entry) -> io::Result<()> {
     match entry {
         Entry::File { mode, .. } => {
@@ -208,9 +211,6 @@ pub(crate) fn reveal(workspace: &Path, directory: Option<&Path>, files: &Files) 
         }
     }
     files.iter().try_for_each(|(path, content)| {
-        let permissions = Permissions::from_mode(mode_for(content));
-        place(workspace, Path::new(path), |file| {
-            fs::write(file, content).and_then(|()| fs::set_permissions(file, permissions))
-        })
+        place(workspace, Path::new(path), |file| write(file, content.as_bytes(), mode_for(content)))
     })
 }

@@ -77,9 +77,9 @@ impl Format for Anthropic {
             "output_config": conversation.reasoning.as_ref().map(|effort| json!({"effort": effort})),
             "system": conversation.system,
             "tools": tools.collect::<Vec<_>>(),
-            "messages": messages,
+
         });
-        ("/v1/messages".into(), compact(body))
+        ("/v1/messages".into(), with_messages(body, self.layout(), messages))
     }
 
     fn whole(&self, reply: &Reply, id: &str) -> Value {

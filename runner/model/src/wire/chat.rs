@@ -71,9 +71,12 @@ impl Format for Chat {
             "temperature": conversation.temperature,
             "reasoning_effort": conversation.reasoning,
             "tools": tools.collect::<Vec<_>>(),
-            "messages": system.chain(messages).collect::<Vec<_>>(),
+
         });
-        ("/chat/completions".into(), compact(body))
+        (
+            "/chat/completions".into(),
+            with_messages(body, self.layout(), system.chain(messages).collect()),
+        )
     }
 
     fn whole(&self, reply: &Reply, id: &str) -> Value {
@@ -128,7 +131,7 @@ impl Format for Chat {
 
     fn read_whole(&self, body: &Value, reply: &mut Reply) {
         let message = &body["choices"][0]["message"];
-        reply.text = content_text(&message["content"]);
+        reply.text = block_text(&message["content"]);
         reply.reasoning = text(&message["reasoning_content"]).to_owned();
         for entry in items(&message["tool_calls"]) {
             let function = &entry["function"];
@@ -140,7 +143,7 @@ impl Format for Chat {
 
     fn read_event(&self, event: &Value, decoder: &mut Decoder) {
         let delta = &event["choices"][0]["delta"];
-        decoder.text(&content_text(&delta["content"]));
+        decoder.text(&block_text(&delta["content"]));
         decoder.reasoning(text(&delta["reasoning_content"]));
         for part in items(&delta["tool_calls"]) {
             let (index, function) = (&part["index"], &part["function"]);
@@ -157,14 +160,6 @@ impl Format for Chat {
         }
         read_envelope(event, &mut decoder.reply);
     }
-}
-
-/// Some servers send content as a list of parts.
-fn content_text(content: &Value) -> String {
-    content.as_str().map_or_else(
-        || items(content).iter().map(|part| text(&part["text"])).collect(),
-        str::to_owned,
-    )
 }
 
 /// Some servers send arguments as an object.

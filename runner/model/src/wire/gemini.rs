@@ -109,11 +109,11 @@ impl Format for Gemini {
             "generationConfig": compact(json!({"temperature": conversation.temperature, "thinkingConfig": thinking})),
             "systemInstruction": conversation.system.as_ref().map(|text| json!({"parts": [{"text": text}]})),
             "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
-            "contents": contents,
+
         });
         (
             format!("/v1beta/models/{}:streamGenerateContent?alt=sse", conversation.model),
-            compact(body),
+            with_messages(body, self.layout(), contents),
         )
     }
 

@@ -14,6 +14,7 @@ pub(crate) use decode::Decoder;
 pub use decode::Piece;
 use proofmark_evidence::payload::{ModelRequested, ModelToolCall};
 use proofmark_spec::Wire;
+use proofmark_spec::loose::{block_text, items, text};
 use serde_json::{Value, json};
 
 use crate::{Conversation, Reply, Tool};
@@ -151,14 +152,6 @@ pub fn texts_of(value: &Value) -> Vec<&str> {
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// A tool that keeps its schema under `schema_key`. A hosted tool has a type and no name.
 fn tool(definition: &Value, schema_key: &str) -> Tool {
     Tool {
@@ -205,6 +198,12 @@ fn compact(mut body: Value) -> Value {
         });
     }
     body
+}
+
+/// Moves the conversation into a request. `json!` would copy it, once more for every turn.
+fn with_messages(mut body: Value, layout: Layout, messages: Vec<Value>) -> Value {
+    body[layout.messages] = messages.into();
+    compact(body)
 }
 
 /// Text in a few pieces, so that a runtime's streaming is exercised.

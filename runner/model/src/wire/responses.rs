@@ -73,9 +73,9 @@ impl Format for Responses {
             "reasoning": conversation.reasoning.as_ref().map(|effort| json!({"effort": effort})),
             "instructions": conversation.system,
             "tools": tools.collect::<Vec<_>>(),
-            "input": input.collect::<Vec<_>>(),
+
         });
-        ("/responses".into(), compact(body))
+        ("/responses".into(), with_messages(body, self.layout(), input.collect()))
     }
 
     fn whole(&self, reply: &Reply, id: &str) -> Value {

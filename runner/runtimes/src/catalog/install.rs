@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use proofmark_spec::loose::plain;
 use serde_json::json;
 use tokio::process::Command;
 
 use super::locate::{Locator, check_platform, executable_in, versions_directory};
 use super::row::{Package, Row};
-use crate::render::{Renderer, plain};
+use crate::render::Renderer;
 
 /// Installs `version`, or the pinned release, and returns its directory. `progress` is told of
 /// each stage.

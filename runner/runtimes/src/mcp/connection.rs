@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
 use std::time::Duration;
 
-use proofmark_evidence::payload::Stream;
 use proofmark_spec::harness::{McpAddress, McpServer};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
@@ -14,19 +13,17 @@ use rmcp::service::{
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{Peer, RoleClient};
-use tokio::process::ChildStderr;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::Context;
 use crate::builtin::tools::confinement;
-use crate::process::{Line, Lines, Process, View};
-use crate::{Context, Recorder};
+use crate::process::{Process, View};
 
 /// How long a server may take to list its tools, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 const MAX_TOOLS: usize = 1000;
-const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
 
 type Client = RunningService<RoleClient, ClientConfig>;
 
@@ -151,9 +148,9 @@ impl Child {
         variables.extend(env.clone());
 
         let held = confinement(context, View::default().showing_command(argv));
-        let mut process = context.surroundings.start_server(argv, &variables, held)?;
+        let mut process = context.surroundings.start(argv, &variables, held)?;
         let stderr = process.child().stderr.take().expect("it is piped");
-        let reading = read_stderr(stderr, name.to_owned(), context.recorder.clone());
+        let reading = context.recorder.clone().log_stderr(stderr, format!("[mcp {name}] "));
         Ok(Self { process, stderr: AbortOnDropHandle::new(tokio::spawn(reading)) })
     }
 
@@ -165,20 +162,6 @@ impl Child {
         }
         let _ = timeout(EXIT_GRACE, self.stderr).await;
         code.ok().flatten()
-    }
-}
-
-async fn read_stderr(stderr: ChildStderr, server: String, recorder: Recorder) {
-    let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
-    while let Some(line) = lines.next().await {
-        let text = match &line {
-            Line::Whole(text) => text,
-            Line::TooLong(start) => recorder.log.redactor().without_partial_secret(start),
-        };
-        recorder
-            .log_line(Stream::Stderr, &[format!("[mcp {server}] ").as_bytes(), text].concat())
-            .await;
-        tokio::task::coop::consume_budget().await;
     }
 }
 

@@ -3,10 +3,11 @@
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
 use proofmark_spec::harness::plain_tool_name;
+use proofmark_spec::loose::plain;
 use serde_json::json;
 
 use super::tool::lent_name;
-use crate::render::{Renderer, plain};
+use crate::render::Renderer;
 use crate::{Context, Row};
 
 /// The runtime's names for a tool, the likeliest first.

@@ -6,7 +6,6 @@ mod helper;
 mod landlock;
 mod lines;
 mod relay;
-mod server;
 mod surroundings;
 
 use std::process::Stdio;

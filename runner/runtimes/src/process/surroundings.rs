@@ -75,15 +75,14 @@ impl Surroundings {
         Ok(super::run(Process::spawn(command, &self.stopping)?, limit).await)
     }
 
-    /// Starts an agent, with `variables` on top of the trial's own.
+    /// Starts an agent or a server in the workspace, with `variables` on top of the trial's own.
     pub(crate) fn start(
         &self,
         argv: &[String],
         variables: &BTreeMap<String, String>,
-        view: View,
+        confinement: Confinement,
     ) -> Result<Process, String> {
-        let mut command =
-            self.command(argv, &self.scratch.workspace(), Confinement::Sandbox(view))?;
+        let mut command = self.command(argv, &self.scratch.workspace(), confinement)?;
         command.envs(variables).stdin(Stdio::piped());
         Process::spawn(command, &self.stopping)
     }
@@ -94,7 +93,7 @@ impl Surroundings {
         self.stopping.wait().await;
     }
 
-    pub(super) fn command(
+    fn command(
         &self,
         argv: &[String],
         workspace: &Path,

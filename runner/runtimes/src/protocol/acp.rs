@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::acp_calls::Calls;
 use super::rpc::{self, Incoming, Rpc};
-use super::{Effect, Effects, Opening, Protocol, delta, items, merged, text};
+use super::{Effect, Effects, Opening, Protocol, content_blocks, delta, items, merged, text};
 use crate::{Control, Failure, Operation, Prompt, Row, Start, TurnEnd};
 
 enum Purpose {
@@ -120,15 +120,13 @@ impl Acp {
         if !prompt.images.is_empty() && self.capabilities["promptCapabilities"]["image"] != true {
             return out.unsupported("images");
         }
-        let images = prompt.images.iter().map(|(image, _)| json!({"type": "image", "mimeType": image.media_type, "data": image.base64}));
-        let blocks: Vec<Value> =
-            [json!({"type": "text", "text": prompt.text})].into_iter().chain(images).collect();
+
         self.prompted = true;
         self.step_usage.clear();
         self.rpc.request(
             Purpose::Prompt,
             "session/prompt",
-            json!({"sessionId": self.session, "prompt": blocks}),
+            json!({"sessionId": self.session, "prompt": content_blocks(prompt)}),
             out,
         );
     }
@@ -171,9 +169,7 @@ impl Acp {
             Purpose::Plain => out.end(TurnEnd::completed()),
             Purpose::Replay => {
                 let messages = self.replay.take().unwrap_or_default();
-                out.end(TurnEnd::history(
-                    messages.iter().map(|(role, text)| (*role, text.as_str())),
-                ));
+                out.end(TurnEnd::history(messages));
             }
             Purpose::History => {
                 let messages = items(&result["messages"]).iter();

@@ -97,9 +97,7 @@ impl Codex {
                         _ => None,
                     })
                     .collect();
-                out.end(TurnEnd::history(
-                    messages.iter().map(|(role, text)| (*role, text.as_str())),
-                ));
+                out.end(TurnEnd::history(messages));
             }
             Purpose::Turn | Purpose::Interrupt => {}
         }

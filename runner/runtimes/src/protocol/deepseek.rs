@@ -7,7 +7,9 @@ use proofmark_evidence::{Payload, ToolKind, Usage};
 use serde_json::{Value, json};
 
 use super::rpc::{self, Incoming, Rpc};
-use super::{Effects, Opening, Protocol, block_text, exit_code_in, items, merged, text};
+use super::{
+    Effects, Opening, Protocol, block_text, content_blocks, exit_code_in, items, merged, text,
+};
 use crate::{Control, Operation, Row, Start, TurnEnd};
 
 /// The client names the session, and each trial has a store of its own.
@@ -137,15 +139,10 @@ impl Protocol for Deepseek {
                 self.rpc.request(Purpose::Initialize, "initialize", params, out);
             }
             Operation::Prompt(prompt) => {
-                let images = prompt.images.iter().map(|(image, _)| json!({"type": "image", "mimeType": image.media_type, "data": image.base64}));
-                let blocks: Vec<Value> = [json!({"type": "text", "text": prompt.text})]
-                    .into_iter()
-                    .chain(images)
-                    .collect();
                 self.rpc.request(
                     Purpose::Prompt,
                     "session/prompt",
-                    json!({"sessionId": SESSION, "contentBlocks": blocks}),
+                    json!({"sessionId": SESSION, "contentBlocks": content_blocks(&prompt)}),
                     out,
                 );
                 self.awaited_prompt = Some(prompt.text);

@@ -20,11 +20,12 @@ use std::sync::Arc;
 pub(crate) use frame::{name_of, parse_frames};
 use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{Delta, Message, QuestionAsked, ToolCalled, ToolFinished};
-use serde_json::Value;
+use proofmark_spec::loose::{block_text, items, text};
+use serde_json::{Value, json};
 
 use crate::builtin::tools::ToolOutput;
 use crate::catalog::ProtocolName;
-use crate::{Control, Failure, Operation, Row, Start, TurnEnd};
+use crate::{Control, Failure, Operation, Prompt, Row, Start, TurnEnd};
 
 pub(crate) trait Protocol: Send + Sync {
     fn begin(&mut self, operation: Operation, out: &mut Effects);
@@ -151,24 +152,16 @@ impl Effects {
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn delta(id: Option<&str>, content: &Value) -> Delta {
     Delta { id: id.map(str::to_owned), text: text(content).to_owned() }
 }
 
-/// The text of content that is a string, or a list of blocks.
-fn block_text(content: &Value) -> String {
-    content.as_str().map_or_else(
-        || items(content).iter().map(|block| text(&block["text"])).collect(),
-        str::to_owned,
-    )
+/// A prompt as ACP's content blocks.
+fn content_blocks(prompt: &Prompt) -> Vec<Value> {
+    let images = prompt.images.iter().map(
+        |(image, _)| json!({"type": "image", "mimeType": image.media_type, "data": image.base64}),
+    );
+    [json!({"type": "text", "text": prompt.text})].into_iter().chain(images).collect()
 }
 
 /// Some runtimes tell of a failed command only at the end of its output.

@@ -83,9 +83,9 @@ impl Step {
             }
             Self::Mcp { server, tool, arguments } => {
                 [server, tool].into_iter().try_for_each(|text| vars.fill(text))?;
-                arguments.values_mut().try_for_each(|value| fill_value(value, vars))
+                arguments.values_mut().try_for_each(|value| vars.fill_value(value))
             }
-            Self::Call { arguments, .. } => fill_value(arguments, vars),
+            Self::Call { arguments, .. } => vars.fill_value(arguments),
             Self::Parallel(steps) => steps.iter_mut().try_for_each(|step| step.fill(vars)),
             Self::Fault(_) => Ok(()),
         }
@@ -110,14 +110,5 @@ impl Step {
             }
             _ => Ok(()),
         }
-    }
-}
-
-fn fill_value(value: &mut Value, vars: &Vars<'_>) -> Result<(), String> {
-    match value {
-        Value::String(text) => vars.fill(text),
-        Value::Array(items) => items.iter_mut().try_for_each(|item| fill_value(item, vars)),
-        Value::Object(fields) => fields.values_mut().try_for_each(|item| fill_value(item, vars)),
-        _ => Ok(()),
     }
 }
