@@ -5,6 +5,8 @@ import os
 import shutil
 import statistics
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from measure import PROOFMARK, Cost, agent, main, measure, model_server, run_suite, summary
@@ -22,12 +24,18 @@ def ping():
 """
 
 
-def median_of(rounds: int, work: Callable[[], Cost]) -> Cost:
-    costs = [work() for _ in range(rounds)]
-    wall, cpu, mib = (
-        statistics.median(getattr(cost, part) for cost in costs) for part in ("wall", "cpu", "mib")
-    )
-    return Cost(wall, cpu, mib, "")
+def in_turns(rounds: int, *works: Callable[[], Cost]) -> list[Cost]:
+    """The median cost of each. They take turns, so that a busy moment falls on all."""
+
+    def median(costs: tuple[Cost, ...]) -> Cost:
+        wall, cpu, mib = (
+            statistics.median(getattr(cost, part) for cost in costs)
+            for part in ("wall", "cpu", "mib")
+        )
+        return Cost(wall, cpu, mib, "")
+
+    taken = [[work() for work in works] for _ in range(rounds)]
+    return [median(costs) for costs in zip(*taken, strict=True)]
 
 
 def our_trials(url: str, count: int) -> Cost:
@@ -40,57 +48,54 @@ def our_trials(url: str, count: int) -> Cost:
         "checks": [{"output_contains": "{{ answer }}"}],
     }
     suite = {"harness": "no-tool", "models": ["openai/m"], "cases": [case]}
-    cost = median_of(
-        3,
-        lambda: run_suite(
-            suite, "--jobs", 16, OPENAI_BASE_URL=f"{url}/v1", OPENAI_API_KEY="dummy-key"
-        ),
-    )
+    cost = run_suite(suite, "--jobs", 16, OPENAI_BASE_URL=f"{url}/v1", OPENAI_API_KEY="dummy-key")
     assert summary()["totals"]["pass"] == count
-    print(f"Proofmark, {count} trials: {cost}")
     return cost
 
 
-def scaling() -> None:
-    with model_server() as url:
-        small, large = our_trials(url, 2000), our_trials(url, 20000)
-    cpu, memory = large.cpu / small.cpu, large.mib / small.mib
-    print(f"Ten times the trials: {cpu:.1f}x the CPU, {memory:.2f}x the memory")
+def promptfoo(url: str) -> Cost:
+    config = {
+        "prompts": ["{{question}}"],
+        "providers": ["openai:chat:m"],
+        "tests": "file://rows.csv",
+        "defaultTest": {"assert": [{"type": "contains", "value": "{{answer}}"}]},
+    }
+    Path("promptfoo.json").write_text(json.dumps(config))
+    # Each round starts with an empty database.
+    shutil.rmtree(".promptfoo", ignore_errors=True)
+    variables = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ("TELEMETRY", "UPDATE", "SHARING")}
+    variables |= {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy-key"}
+    options = "eval -c promptfoo.json -j 16 --no-cache --no-table --no-progress-bar".split()
+    cost = measure(PEERS / "node_modules/.bin/promptfoo", *options, exits=0, **variables)
+    assert "2,000 passed" in cost.said, cost.said[-2000:]
+    return cost
+
+
+def inspect(url: str) -> Cost:
+    Path("ping.py").write_text(INSPECT_TASK)
+    options = "eval ping.py --model openai-api/local/m --max-connections 16 --display plain".split()
+    variables = {"LOCAL_BASE_URL": f"{url}/v1", "LOCAL_API_KEY": "dummy-key"}
+    cost = measure(PEERS / "inspect/bin/inspect", *options, exits=0, **variables)
+    assert "2,000 samples" in cost.said and "1.000" in cost.said, cost.said[-2000:]
+    return cost
 
 
 def peers() -> None:
     with model_server() as url:
-        ours = our_trials(url, 2000)
-        access = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy-key"}
-        check = {"type": "contains", "value": "{{answer}}"}
-        config = {
-            "prompts": ["{{question}}"],
-            "providers": ["openai:chat:m"],
-            "tests": "file://rows.csv",
-            "defaultTest": {"assert": [check]},
-        }
-        Path("promptfoo.json").write_text(json.dumps(config))
-        quiet = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ("TELEMETRY", "UPDATE", "SHARING")}
-        options = "eval -c promptfoo.json -j 16 --no-cache --no-table --no-progress-bar".split()
-        promptfoo = measure(
-            PEERS / "node_modules/.bin/promptfoo", *options, exits=0, **access, **quiet
+        ours, *others = in_turns(
+            3, lambda: our_trials(url, 2000), lambda: promptfoo(url), lambda: inspect(url)
         )
-        assert "2,000 passed" in promptfoo.said, promptfoo.said[-2000:]
-        Path("ping.py").write_text(INSPECT_TASK)
-        options = (
-            "eval ping.py --model openai-api/local/m --max-connections 16 --display plain".split()
-        )
-        inspect = measure(
-            PEERS / "inspect/bin/inspect",
-            *options,
-            exits=0,
-            LOCAL_BASE_URL=f"{url}/v1",
-            LOCAL_API_KEY="dummy-key",
-        )
-        assert "2,000 samples" in inspect.said and "1.000" in inspect.said, inspect.said[-2000:]
-    for name, theirs in (("promptfoo", promptfoo), ("Inspect AI", inspect)):
+    print(f"Proofmark: {ours}")
+    for name, theirs in zip(("promptfoo", "Inspect AI"), others, strict=True):
         cpu, memory = theirs.cpu / ours.cpu, theirs.mib / ours.mib
         print(f"{name}: {theirs}: {cpu:.0f}x the CPU, {memory:.1f}x the memory")
+
+
+def scaling() -> None:
+    with model_server() as url:
+        small, large = in_turns(5, lambda: our_trials(url, 2000), lambda: our_trials(url, 20000))
+    cpu, memory = large.cpu / small.cpu, large.mib / small.mib
+    print(f"2,000 trials: {small}; 20,000: {large}: {cpu:.1f}x the CPU, {memory:.2f}x the memory")
 
 
 def million_frames() -> None:
@@ -99,17 +104,21 @@ def million_frames() -> None:
     )
     (log,) = Path(".proofmark/runs").glob("*/events.jsonl")
     print(f"run: {ran}; its log has {log.stat().st_size >> 20} MiB")
-    verified = median_of(3, lambda: measure(PROOFMARK, "verify", "latest"))
-    hashed = median_of(3, lambda: measure("openssl", "dgst", "-sha256", log))
+    verified, hashed = in_turns(
+        5,
+        lambda: measure(PROOFMARK, "verify", "latest"),
+        lambda: measure("openssl", "dgst", "-sha256", log),
+    )
     print(f"verify: {verified}; openssl: {hashed}: {verified.wall / hashed.wall:.1f}x the time")
-    exported = median_of(3, lambda: measure(PROOFMARK, "export", "latest", "--format", "parquet"))
     columns = "seq: 'BIGINT', ts: 'TIMESTAMPTZ', kind: 'TEXT', source: 'TEXT', "
     columns += "trial: 'TEXT', data: 'JSON', raw: 'JSON'"
     query = f"COPY (FROM read_ndjson('{log}', columns={{{columns}}})) "
     query += "TO 'duck.parquet' (COMPRESSION zstd)"
     python = os.environ["PROOFMARK_TEST_PYTHON"]
-    copied = median_of(
-        3, lambda: measure(python, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", query)
+    exported, copied = in_turns(
+        5,
+        lambda: measure(PROOFMARK, "export", "latest", "--format", "parquet"),
+        lambda: measure(python, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", query),
     )
     print(f"export: {exported}; DuckDB: {copied}: {exported.wall / copied.wall:.2f}x the time")
 
@@ -156,27 +165,38 @@ def bare(runtime: str, url: str) -> Cost:
     return cost
 
 
+def each_trial(runtime: str, url: str, repeats: int) -> Cost:
+    """The cost of a whole `proofmark run`, shared among its trials. They run one at a time."""
+    wire, base, model = {
+        "claude-code": ("anthropic", url, "claude-sonnet-4-5"),
+        "codex": ("responses", f"{url}/v1", "gpt-5.5"),
+    }[runtime]
+    checks = [{"file_exists": "ran.txt"}, {"output_equals": "pong"}]
+    suite = {
+        "runtimes": [runtime],
+        "models": [f"local/{model}"],
+        "providers": {"local": {"wire": wire, "base_url": base}},
+        "cases": [{"id": "a", "prompt": "Go.", "checks": checks}],
+    }
+    cost = run_suite(suite, "--jobs", 1, "--repeats", repeats)
+    return Cost(cost.wall / repeats, cost.cpu / repeats, cost.mib, "")
+
+
+def each_bare(runtime: str, url: str, repeats: int) -> Cost:
+    costs = [bare(runtime, url) for _ in range(repeats)]
+    wall, cpu = sum(cost.wall for cost in costs), sum(cost.cpu for cost in costs)
+    return Cost(wall / repeats, cpu / repeats, max(cost.mib for cost in costs), "")
+
+
 def overhead() -> None:
     with model_server() as url:
-        for runtime, wire, base, model in (
-            ("claude-code", "anthropic", url, "claude-sonnet-4-5"),
-            ("codex", "responses", f"{url}/v1", "gpt-5.5"),
-        ):
-            case = {
-                "id": "a",
-                "prompt": "Go.",
-                "checks": [{"file_exists": "ran.txt"}, {"output_equals": "pong"}],
-            }
-            suite = {
-                "runtimes": [runtime],
-                "models": [f"local/{model}"],
-                "providers": {"local": {"wire": wire, "base_url": base}},
-                "cases": [case],
-            }
-            # In turns, so that a busy moment falls on both.
-            rounds = [(run_suite(suite).wall, bare(runtime, url).wall) for _ in range(21)]
-            ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
-            print(f"{runtime}: {ours:.3f} s, and bare {theirs:.3f} s: {ours / theirs:.2f}x")
+        for runtime, (repeats, rounds) in product(("claude-code", "codex"), ((5, 31), (1, 61))):
+            sides = (partial(side, runtime, url, repeats) for side in (each_trial, each_bare))
+            ours, theirs = (1000 * cost.wall for cost in in_turns(rounds, *sides))
+            print(
+                f"{runtime}, {repeats} to a run: {ours:.0f} ms a trial, and bare {theirs:.0f} ms:",
+                f"{ours - theirs:+.0f} ms, {ours / theirs:.2f}x",
+            )
 
 
 main(peers, scaling, million_frames, overhead)

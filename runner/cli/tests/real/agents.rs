@@ -178,3 +178,9 @@ fn an_install_refuses_a_node_that_is_too_old() {
     assert_contains(&outcome.stderr, "needs Node 22 or later, and PATH has Node 20.1.0");
     assert!(!project.path("../cache/runtimes/qwen").exists());
 }
+
+#[test]
+fn the_manuals_least_agent_passes_its_suite() {
+    let first = |language| crate::blocks("docs/adding-a-runtime.md", language).remove(0);
+    project().write("agent.py", first("python")).run(first("yaml")).exits(0);
+}

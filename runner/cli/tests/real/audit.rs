@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::readers::read_with_others;
 use crate::support::{Project, Provider, Response, Wire, assert_contains, repository};
-use crate::{clean_path, project};
+use crate::{blocks, clean_path, project};
 
 fn sh(project: &Project, script: &str) -> Result<String, String> {
     let output = Command::new("sh")
@@ -18,14 +18,6 @@ fn sh(project: &Project, script: &str) -> Result<String, String> {
         .unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if output.status.success() { Ok(said) } else { Err(said) }
-}
-
-fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(repository(page)).unwrap();
-    text.split(&format!("```{language}\n"))
-        .skip(1)
-        .map(|rest| rest.split("```").next().unwrap().to_owned())
-        .collect()
 }
 
 /// Writes `prev` anew all down the log, and the seal to match, as a forger would.

@@ -66,3 +66,12 @@ fn project() -> Project {
     assert!(routes.lines().count() <= 1, "real agents run only under .ci/offline");
     Project::new().env("PROOFMARK_HOME", required("PROOFMARK_HOME")).env("PATH", clean_path())
 }
+
+/// The code blocks of a page of the manual.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(support::repository(page)).unwrap();
+    text.split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
