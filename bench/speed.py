@@ -5,7 +5,6 @@ import os
 import shutil
 import statistics
 from collections.abc import Callable
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -165,8 +164,8 @@ def bare(runtime: str, url: str) -> Cost:
     return cost
 
 
-def each_trial(runtime: str, url: str, repeats: int) -> Cost:
-    """The cost of a whole `proofmark run`, shared among its trials. They run one at a time."""
+def excess(runtime: str, url: str, trials: int) -> tuple[float, float]:
+    """In ms: the bare agent's time, and what a trial adds, with its share of the whole command."""
     wire, base, model = {
         "claude-code": ("anthropic", url, "claude-sonnet-4-5"),
         "codex": ("responses", f"{url}/v1", "gpt-5.5"),
@@ -178,24 +177,20 @@ def each_trial(runtime: str, url: str, repeats: int) -> Cost:
         "providers": {"local": {"wire": wire, "base_url": base}},
         "cases": [{"id": "a", "prompt": "Go.", "checks": checks}],
     }
-    cost = run_suite(suite, "--jobs", 1, "--repeats", repeats)
-    return Cost(cost.wall / repeats, cost.cpu / repeats, cost.mib, "")
-
-
-def each_bare(runtime: str, url: str, repeats: int) -> Cost:
-    costs = [bare(runtime, url) for _ in range(repeats)]
-    wall, cpu = sum(cost.wall for cost in costs), sum(cost.cpu for cost in costs)
-    return Cost(wall / repeats, cpu / repeats, max(cost.mib for cost in costs), "")
+    ours = 1000 * run_suite(suite, "--jobs", 1, "--repeats", trials).wall / trials
+    theirs = 1000 * statistics.mean(bare(runtime, url).wall for _ in range(trials))
+    return theirs, ours - theirs
 
 
 def overhead() -> None:
     with model_server() as url:
-        for runtime, (repeats, rounds) in product(("claude-code", "codex"), ((5, 31), (1, 61))):
-            sides = (partial(side, runtime, url, repeats) for side in (each_trial, each_bare))
-            ours, theirs = (1000 * cost.wall for cost in in_turns(rounds, *sides))
+        for runtime, (trials, rounds) in product(("claude-code", "codex"), ((5, 41), (1, 61))):
+            # An agent's time drifts by more than is being measured, so rounds are paired.
+            times, added = zip(*(excess(runtime, url, trials) for _ in range(rounds)), strict=True)
+            low, middle, high = statistics.quantiles(added, n=4)
             print(
-                f"{runtime}, {repeats} to a run: {ours:.0f} ms a trial, and bare {theirs:.0f} ms:",
-                f"{ours - theirs:+.0f} ms, {ours / theirs:.2f}x",
+                f"{runtime}, {trials} to a run: bare {statistics.median(times):.0f} ms;",
+                f"a trial adds {middle:+.0f} ms (quartiles {low:+.0f} and {high:+.0f})",
             )
 
 
