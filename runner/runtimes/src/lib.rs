@@ -2,6 +2,7 @@
 //! This is the only crate that knows a vendor's protocol.
 
 mod assess;
+mod binder;
 mod binding;
 mod builtin;
 mod catalog;
@@ -22,7 +23,8 @@ mod scratch;
 mod session;
 
 pub use assess::{Class, Finding};
-pub use binding::{Binder, Binding, ModelAccess};
+pub use binder::Binder;
+pub use binding::{Binding, ModelAccess};
 pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install, managed_home};
 pub use context::Context;
 pub use dialect::is_argument;

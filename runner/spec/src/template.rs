@@ -82,12 +82,6 @@ impl Vars<'_> {
     }
 
     fn evaluate(&self, expression: &str) -> Result<String, String> {
-        // Most expressions are only a column's name, which needs no compiling.
-        let is_name = expression.starts_with(char::is_alphabetic)
-            && expression.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if let Some(Value::String(text)) = self.0.get(expression).filter(|_| is_name) {
-            return Ok(text.clone());
-        }
         // A plain name needs no parsing, and may then hold spaces or dashes.
         match self.0.get(expression) {
             Some(Value::String(text)) => return Ok(text.clone()),

@@ -1,5 +1,9 @@
 //! Small versions of the cases in `bench/load.py`.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::{Project, Provider, Response, agent};
@@ -81,5 +85,43 @@ fn a_reply_or_a_row_or_a_template_past_its_limit_is_refused() {
     {
         let case = json!({"id": "a", "vars": {"x": "x".repeat(1 << 20)}, "prompt": prompt});
         project.run(json!({"cases": [case]})).exits(2).says(limit);
+    }
+}
+
+#[test]
+fn a_provider_that_drips_without_end_costs_only_its_own_trial() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept()?;
+        stream.read_exact(&mut [0; 4])?;
+        stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")?;
+        let piece = json!({"choices": [{"delta": {"content": "x"}}]});
+        (0..).try_for_each(|_: u64| {
+            std::thread::sleep(Duration::from_millis(50));
+            write!(stream, "data: {piece}\n\n")
+        })
+    });
+    let outcome = Project::new().run(json!({
+        "timeout": "3s",
+        "providers": {"local": {"wire": "chat", "base_url": address}},
+        "models": ["local/m", "scripted"],
+        "cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}]}],
+    }));
+    assert_eq!(outcome.exits(1).column("status"), ["timeout", "pass"]);
+}
+
+#[test]
+fn many_trials_with_large_outputs_keep_each_line_and_report_small() {
+    let project = Project::new();
+    project.write("rows.csv", (0..300).fold("n".to_owned(), |rows, n| format!("{rows}\n{n}")));
+    let script = json!([{"say": "{{ n }}{{ ' word' * (40000 if n|int < 20 else 1) }}."}]);
+    let case = json!({"dataset": "rows.csv", "prompt": "Go.", "script": script, "checks": [{"output_matches": "^{{ n }} .*[.]$"}]});
+    let outcome = project.run_with(json!({"cases": [case]}), &["--jobs", "16"]).exits(0);
+    assert_eq!(outcome.column("status"), ["pass"; 300]);
+    let log = std::fs::read_to_string(outcome.run_directory().join("events.jsonl")).unwrap();
+    assert!(log.lines().all(|line| line.len() < 16 << 10));
+    for report in ["summary.json", "junit.xml", "report.html"] {
+        assert!(outcome.report(report).len() < 1 << 20, "{report}");
     }
 }
