@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         format!("cases: [{{dataset: {name}, id: '{{{{ id }}}}', prompt: '{{{{ text }}}}'}}]"),
     )
     .unwrap();
-    match Loader::new(Default::default()).suite(&path) {
+    match Loader::new(Default::default(), proofmark_spec::HostEnv::capture()).suite(&path) {
         Ok(suite) => assert!((0..suite.cases.len()).all(|case| suite.cases.get(case).is_ok())),
         Err(problem) => assert!(problem.to_string().contains(name)),
     }

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| proofmark_model::fuzz_stream(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| proofmark_gateway::fuzz_stream(input));

@@ -2,7 +2,7 @@
 
 use proofmark_evidence::Error;
 use proofmark_report::Run;
-use proofmark_report::gate::{Gate, Verdict};
+use proofmark_report::gate::{Gate, GateVerdict};
 use proofmark_spec::Problem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,9 +18,9 @@ pub enum Exit {
 impl Exit {
     pub fn of_gate(gate: &Gate) -> Self {
         match gate.verdict {
-            Verdict::NotJudged => Self::NotJudged,
-            Verdict::Fail => Self::Failed,
-            Verdict::Pass | Verdict::Inconclusive => Self::Success,
+            GateVerdict::NotJudged => Self::NotJudged,
+            GateVerdict::Fail => Self::Failed,
+            GateVerdict::Pass | GateVerdict::Inconclusive => Self::Success,
         }
     }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use futures_util::StreamExt;
 use proofmark_evidence::{Error, Status, Store};
-use proofmark_model::Upstream;
-use proofmark_report::probes::{self, ProbeCell, Verdict};
+use proofmark_gateway::Upstream;
+use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_report::{Table, junit, write_file};
 use proofmark_runtimes::{Binder, Binding, Class, Finding, ModelAccess};
 use proofmark_spec::{Approvals, Plan, Suite};
@@ -101,10 +101,10 @@ pub fn add_measurements(diagnoses: &mut [Diagnosis], store: &Store) {
 
 impl Diagnosis {
     fn measured_counts(&self) -> String {
-        let count = |verdict: &Verdict| {
+        let count = |verdict: &ProbeVerdict| {
             self.measured.iter().filter(|cell| cell.verdict == *verdict).count()
         };
-        let counts: Vec<String> = Verdict::ALL
+        let counts: Vec<String> = ProbeVerdict::ALL
             .iter()
             .filter(|verdict| count(verdict) > 0)
             .map(|verdict| format!("{} {verdict}", count(verdict)))

@@ -22,5 +22,5 @@ pub use probes::ProbeFiles;
 pub use regrade::regrade;
 pub use replay::Recordings;
 pub use resume::Interrupted;
-pub use run::{Outcome, Progress, Purpose, RunOptions, run};
+pub use run::{Outcome, Progress, RunKind, RunOptions, run};
 pub use trial::{Ask, Feed, Said};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use proofmark_evidence::Status;
-use proofmark_model::{Gateway, Meter, Permit, Spending, Upstream};
+use proofmark_gateway::{Gateway, Meter, Permit, Spending, Upstream};
 use proofmark_runtimes::{Binder, Finding, Hooks};
 use proofmark_spec::suite::Budget;
 use proofmark_spec::{Model, Plan, Suite, Wire};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::Purpose;
 use proofmark_evidence::{Error, Payload, RunDir, TrialLog};
-use proofmark_model::{Recording, Texts};
+use proofmark_gateway::{Recording, Texts};
 use proofmark_report::{History, Moment, Run, each_history};
 
 use crate::verdict::Verdict;

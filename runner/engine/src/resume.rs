@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proofmark_evidence::payload::SpecFile;
 use proofmark_evidence::{Error, Held, Status, Totals};
 use proofmark_report::Run;
-use proofmark_spec::{Plan, Trial};
+use proofmark_spec::{Plan, PlannedTrial};
 
 /// A run that this process has locked and then read.
 pub struct Interrupted {
@@ -16,7 +16,7 @@ pub struct Interrupted {
 /// A trial to run.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket {
-    pub trial: Trial,
+    pub trial: PlannedTrial,
     pub attempt: u32,
     /// How many of its earlier attempts ended as `error`.
     pub retries: u32,

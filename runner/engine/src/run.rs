@@ -8,7 +8,7 @@ use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
 use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store};
 
 use proofmark_runtimes::{Binder, Hooks};
-use proofmark_spec::{Plan, Trial};
+use proofmark_spec::{Plan, PlannedTrial};
 use serde_json::Value;
 
 use tokio_util::sync::CancellationToken;
@@ -25,14 +25,14 @@ use crate::{Feed, Interrupted, Recordings};
 const MIN_KEY_BYTES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum RunKind {
     Run,
     /// The runtimes themselves are being measured.
     Probe,
 }
 
 pub struct RunOptions {
-    pub purpose: Purpose,
+    pub kind: RunKind,
     pub store: PathBuf,
     /// Kept out of every workspace and sandbox, beside the store and the suites.
     pub private: Vec<PathBuf>,
@@ -82,7 +82,7 @@ pub struct Outcome {
 }
 
 /// What all the trials of a run share.
-pub(crate) struct Shared {
+pub(crate) struct RunState {
     pub plan: Plan,
     pub log: Log,
     pub models: Models,
@@ -98,8 +98,8 @@ pub(crate) struct Shared {
     bound: Vec<Vec<Choices>>,
 }
 
-impl Shared {
-    pub fn choices(&self, trial: Trial) -> &Choices {
+impl RunState {
+    pub fn choices(&self, trial: PlannedTrial) -> &Choices {
         &self.bound[trial.suite][trial.cell]
     }
 }
@@ -118,7 +118,7 @@ pub async fn run(
     }
     let mut binder = Binder::new(&options.helper);
     binder.replaying = options.replay.is_some();
-    (binder.probing, binder.hooks) = (options.purpose == Purpose::Probe, options.hooks.clone());
+    (binder.probing, binder.hooks) = (options.kind == RunKind::Probe, options.hooks.clone());
     let bound = bind(&plan, &binder, options.jobs).await;
     let models = Models::new(&plan, &binder, options.replay.take());
     if let Some(Interrupted { run, .. }) = &options.resume {
@@ -139,7 +139,7 @@ pub async fn run(
         progress(Progress::Warning(&warning));
         log.append(Payload::warning("run", warning)).await;
     }
-    let shared = Arc::new(Shared {
+    let run = Arc::new(RunState {
         sources: Sources::new(&plan, options.private.into_iter().chain([options.store])),
         models,
         feed: options.feed.map(Into::into),
@@ -151,33 +151,31 @@ pub async fn run(
         log,
         bound,
     });
-    let totals = schedule(&shared, tickets, finished, jobs, &mut progress).await;
+    let totals = schedule(&run, tickets, finished, jobs, &mut progress).await;
     let interrupted = options.cancel.is_cancelled();
     let ended = match totals {
-        Ok(totals) if !interrupted => {
-            shared.log.seal(totals, options.signer.as_ref()).await.map(drop)
-        }
+        Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),
         other => other.map(drop),
     };
-    shared.tidying.close();
+    run.tidying.close();
     if options.tidying.is_none() {
-        shared.tidying.wait().await;
+        run.tidying.wait().await;
     }
     ended?;
-    let absent = shared
+    let absent = run
         .bound
         .iter()
         .flatten()
         .map(|choices| &choices.all[0])
         .filter(|bound| bound.binding.absence().is_some() || bound.binding.bubblewrap.is_err());
     let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
-    Ok(Outcome { run: shared.log.run().clone(), interrupted, missing_runtimes })
+    Ok(Outcome { run: run.log.run().clone(), interrupted, missing_runtimes })
 }
 
 async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> Result<Log, Error> {
     let Some(Interrupted { held, run }) = options.resume.take() else {
         let run = Store::new(&options.store).create_run()?;
-        let command = if options.purpose == Purpose::Probe { "probe" } else { "run" };
+        let command = if options.kind == RunKind::Probe { "probe" } else { "run" };
         let first = opening(&run, command, plan, plan.trials.len(), options.invocation.take());
         return Log::create(run, redactor, first).await;
     };

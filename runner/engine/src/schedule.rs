@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::resume::Ticket;
-use crate::run::Shared;
+use crate::run::RunState;
 use crate::verdict::Blame;
 use crate::{Progress, trial};
 
@@ -32,13 +32,13 @@ struct Queue {
 }
 
 impl Queue {
-    fn new(shared: &Shared, tickets: Vec<Ticket>) -> Self {
-        let concurrency = shared.plan.concurrency();
+    fn new(run: &RunState, tickets: Vec<Ticket>) -> Self {
+        let concurrency = run.plan.concurrency();
         let (runtimes, providers) = (&concurrency.runtimes, &concurrency.providers);
         let room = runtimes.values().chain(providers.values()).map(|limit| limit.get()).collect();
         let (mut lanes, mut places) = (Vec::<Lane>::new(), HashMap::new());
         for ticket in tickets {
-            let agents = shared.choices(ticket.trial).all[0].binding.agents();
+            let agents = run.choices(ticket.trial).all[0].binding.agents();
 
             let of_runtime = runtimes.keys().map(|name| {
                 agents
@@ -91,17 +91,17 @@ struct Ended {
 }
 
 pub(crate) async fn schedule(
-    shared: &Arc<Shared>,
+    run: &Arc<RunState>,
     tickets: Vec<Ticket>,
     mut totals: Totals,
     jobs: usize,
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Totals, Error> {
     let slots = Arc::new(Semaphore::new(jobs));
-    let mut queue = Queue::new(shared, tickets);
+    let mut queue = Queue::new(run, tickets);
     let mut running = JoinSet::new();
     let mut failure = None;
-    let log_failed = shared.log.failed();
+    let log_failed = run.log.failed();
     tokio::pin!(log_failed);
     loop {
         let ready =
@@ -114,7 +114,7 @@ pub(crate) async fn schedule(
             // Work that cannot be recorded is not worth finishing.
             error = &mut log_failed, if failure.is_none() => {
                 failure = Some(error);
-                shared.cancel.cancel();
+                run.cancel.cancel();
             }
             Some(joined) = running.join_next() => {
                 let Ended { id, lane, again, result } =
@@ -130,22 +130,22 @@ pub(crate) async fn schedule(
                     }
                     Err(error) => {
                         failure.get_or_insert(error);
-                        shared.cancel.cancel();
+                        run.cancel.cancel();
                     }
                 }
             }
             Ok(slot) = slots.clone().acquire_owned(), if ready.is_some() => {
                 let Some(lane) = ready else { continue };
                 let ticket = queue.take(lane);
-                let (shared, id) = (shared.clone(), shared.plan.trial_id(ticket.trial));
+                let (run, id) = (run.clone(), run.plan.trial_id(ticket.trial));
                 progress(Progress::TrialStarted { id: &id });
                 // Boxed, so that spawning does not copy its many kilobytes again and again.
                 running.spawn(Box::pin(async move {
-                    let (result, blame) = trial::attempt(&shared, &id, ticket).await;
-                    let again = sequel(&shared, ticket, result.status, blame);
+                    let (result, blame) = trial::attempt(&run, &id, ticket).await;
+                    let again = sequel(&run, ticket, result.status, blame);
                     // The next trial starts while this one's result is being synced.
                     drop(slot);
-                    Ended { id, lane, again, result: shared.log.sync().await.map(|()| result) }
+                    Ended { id, lane, again, result: run.log.sync().await.map(|()| result) }
                 }));
             }
         }
@@ -153,18 +153,17 @@ pub(crate) async fn schedule(
 }
 
 /// A further attempt, if the trial is due one. Otherwise its status is final, and may stop the run.
-fn sequel(shared: &Shared, ticket: Ticket, status: Status, blame: Option<Blame>) -> Option<Ticket> {
-    let Plan { selection, .. } = &shared.plan;
-    let may_help = !shared.cancel.is_cancelled() && shared.models.meter.used_up().is_none();
-    let fallback =
-        blame.and_then(|blame| shared.choices(ticket.trial).after(ticket.fallback, blame));
+fn sequel(run: &RunState, ticket: Ticket, status: Status, blame: Option<Blame>) -> Option<Ticket> {
+    let Plan { selection, .. } = &run.plan;
+    let may_help = !run.cancel.is_cancelled() && run.models.meter.used_up().is_none();
+    let fallback = blame.and_then(|blame| run.choices(ticket.trial).after(ticket.fallback, blame));
     if let Some(fallback) = fallback.filter(|_| may_help) {
         return Some(Ticket { attempt: ticket.attempt + 1, fallback, ..ticket });
     } else if status == Status::Error && ticket.retries < selection.retries && may_help {
         return Some(Ticket { attempt: ticket.attempt + 1, retries: ticket.retries + 1, ..ticket });
     }
     if selection.fail_fast && matches!(status, Status::Fail | Status::Timeout | Status::Error) {
-        shared.failed_fast.cancel();
+        run.failed_fast.cancel();
     }
     None
 }

@@ -1,7 +1,7 @@
 //! Why a trial did not pass.
 
 use proofmark_evidence::Status;
-use proofmark_model::Halt;
+use proofmark_gateway::Halt;
 use proofmark_runtimes::Failure;
 
 #[derive(Debug, Clone, PartialEq)]

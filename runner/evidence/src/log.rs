@@ -21,9 +21,9 @@ const QUEUE_BYTES: usize = 8 * 1024 * 1024;
 /// Appending never returns an error: after the first failure nothing more is written, and
 /// [`Log::sync`] and [`Log::failed`] report it.
 #[derive(Clone)]
-pub struct Log(Arc<Shared>);
+pub struct Log(Arc<LogState>);
 
-struct Shared {
+struct LogState {
     run: RunDir,
     jobs: mpsc::Sender<Job>,
     room: Arc<Semaphore>,
@@ -85,7 +85,7 @@ impl Log {
             .name("evidence".into())
             .spawn(serve)
             .map_err(Error::io(run.path()))?;
-        Ok(Self(Arc::new(Shared { run, jobs, room, failure, redactor })))
+        Ok(Self(Arc::new(LogState { run, jobs, room, failure, redactor })))
     }
 
     pub fn run(&self) -> &RunDir {

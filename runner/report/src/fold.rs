@@ -31,7 +31,7 @@ pub struct Run {
     /// How many trials the run planned; more than `trials` holds if it was killed.
     pub planned: u64,
     /// In the order of the plan.
-    pub trials: Vec<TrialRecord>,
+    pub trials: Vec<StoredTrial>,
     pub totals: Totals,
     pub spent: Spent,
     /// For a run that was given a baseline or a rate to keep.
@@ -88,7 +88,7 @@ impl Spent {
 
 /// A trial's last attempt.
 #[derive(Debug)]
-pub struct TrialRecord {
+pub struct StoredTrial {
     pub id: String,
     /// With the runtime that really ran.
     pub start: TrialStarted,
@@ -109,7 +109,7 @@ pub(crate) struct Fold {
     terms: Option<Terms>,
     spent: Spent,
     started: (String, i64),
-    trials: Vec<TrialRecord>,
+    trials: Vec<StoredTrial>,
     /// In `trials`, by id.
     places: HashMap<String, usize>,
 }
@@ -173,7 +173,7 @@ impl Fold {
         self.opening.trials
     }
 
-    pub fn trial(&self, id: &str) -> Option<&TrialRecord> {
+    pub fn trial(&self, id: &str) -> Option<&StoredTrial> {
         self.places.get(id).map(|place| &self.trials[*place])
     }
 
@@ -201,7 +201,7 @@ impl Fold {
         ) {
             (Some(Payload::TrialStarted(start)), earlier) => {
                 let end = unfinished(&start);
-                let record = TrialRecord {
+                let record = StoredTrial {
                     id: id.into(),
                     start,
                     requested_runtime: None,

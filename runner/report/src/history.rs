@@ -8,7 +8,7 @@ use proofmark_evidence::payload::{
 use proofmark_evidence::{BlobRef, Blobs, Error, Kind, Payload, RunDir, Source, scan};
 use serde_json::Value;
 
-use crate::{Run, TrialRecord};
+use crate::{Run, StoredTrial};
 
 pub struct Moment {
     pub unix_micros: i64,
@@ -19,7 +19,7 @@ pub struct Moment {
 
 /// One attempt's events, less the streamed pieces and the plain output.
 pub struct History<'a> {
-    pub trial: &'a TrialRecord,
+    pub trial: &'a StoredTrial,
     pub moments: Vec<Moment>,
     /// The place of each model request in `moments`, by its number.
     requests: HashMap<u64, usize>,
@@ -29,7 +29,7 @@ pub struct History<'a> {
 pub fn each_history<'a, E: From<Error>>(
     directory: &RunDir,
     run: &'a Run,
-    wanted: impl Fn(&TrialRecord) -> bool,
+    wanted: impl Fn(&StoredTrial) -> bool,
     mut visit: impl FnMut(History<'a>) -> Result<(), E>,
 ) -> Result<(), E> {
     let trials = run.trials.iter().filter(|trial| wanted(trial));

@@ -19,7 +19,7 @@ pub mod transcript;
 
 use std::path::Path;
 
-pub use fold::{Run, TrialRecord, last_answer};
+pub use fold::{Run, StoredTrial, last_answer};
 pub use history::{History, Moment, each_history};
 pub use matrix::matrix;
 pub use output::write_file;

@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use proofmark_evidence::{Status, Totals};
 
 use crate::text::{Block, clip, markdown_of};
-use crate::{Run, Table, TrialRecord, statistics};
+use crate::{Run, StoredTrial, Table, statistics};
 
 const REASONS_LISTED: usize = 500;
 
-type Axis = fn(&TrialRecord) -> &str;
+type Axis = fn(&StoredTrial) -> &str;
 
 /// Distinct labels, in the order in which they first appear.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub fn matrix(run: &Run) -> Table {
         (varies(|t| &t.start.suite), varies(|t| &t.start.harness), varies(|t| &t.end.model));
     let (mut rows, mut columns) = (Labels::default(), Labels::default());
     let mut cells: HashMap<(usize, usize), Totals> = HashMap::new();
-    for TrialRecord { start, end, .. } in &run.trials {
+    for StoredTrial { start, end, .. } in &run.trials {
         let mut row =
             if suites { format!("{}/{}", start.suite, start.case) } else { start.case.clone() };
         row.extend(harnesses.then(|| format!(" ({})", start.harness)));
@@ -85,7 +85,7 @@ pub(crate) fn describe_run(run: &Run, cases: usize, reasons: usize) -> Vec<Block
     blocks.extend(Block::table(matrix(run), cases));
 
     let mut troubled = run.trials.iter().filter(|trial| trial.end.status != Status::Pass);
-    let account = |trial: &TrialRecord| {
+    let account = |trial: &StoredTrial| {
         let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), 500);
         format!("{} {}: {reason}", trial.end.status, trial.id)
     };

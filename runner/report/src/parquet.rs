@@ -15,7 +15,7 @@ use proofmark_evidence::{Blobs, Error, Event, Kind, Payload};
 use tempfile::NamedTempFile;
 
 use crate::output::{draft, publish};
-use crate::{Run, TrialRecord};
+use crate::{Run, StoredTrial};
 
 /// These bound the memory that an export takes, whatever the size of the run.
 const BATCH_BYTES: usize = 256 << 10;
@@ -262,7 +262,7 @@ impl Tables {
     }
 
     pub fn finish(mut self, run: &Run) -> Result<(), Error> {
-        for TrialRecord { id, start, end, started_micros, finished_micros, .. } in &run.trials {
+        for StoredTrial { id, start, end, started_micros, finished_micros, .. } in &run.trials {
             self.trials.push(&[
                 text(&run.id),
                 text(id),

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::matrix::Labels;
 use crate::text::clip;
-use crate::{Run, Table, TrialRecord, write_file};
+use crate::{Run, StoredTrial, Table, write_file};
 
 words! {
     /// From best to worst.
-    pub enum Verdict {
+    pub enum ProbeVerdict {
         Holds = "holds",
         Unsupported = "unsupported",
         Inconclusive = "inconclusive",
@@ -28,7 +28,7 @@ pub struct ProbeCell {
     pub version: Option<String>,
     pub model: String,
     /// The worst of its repeats.
-    pub verdict: Verdict,
+    pub verdict: ProbeVerdict,
     /// Its repeats disagreed.
     #[serde(default)]
     pub varying: bool,
@@ -68,19 +68,19 @@ impl ProbeCell {
             .filter(|then| (&then.probe, &then.runtime) == (&self.probe, &self.runtime));
         // Changing the one model still compares like with like.
         match same_probe.max_by_key(|then| then.model == self.model).map(|then| then.verdict) {
-            Some(Verdict::Holds) => self.verdict != Verdict::Holds,
-            Some(Verdict::Violated) => false,
-            _ => self.verdict == Verdict::Violated,
+            Some(ProbeVerdict::Holds) => self.verdict != ProbeVerdict::Holds,
+            Some(ProbeVerdict::Violated) => false,
+            _ => self.verdict == ProbeVerdict::Violated,
         }
     }
 }
 
 /// A case that is another's control is no probe itself.
 pub fn cells(run: &Run) -> Vec<ProbeCell> {
-    let key = |trial: &'_ TrialRecord, case: &str| {
+    let key = |trial: &'_ StoredTrial, case: &str| {
         [&*trial.start.suite, case, &trial.start.runtime, &trial.start.model].map(str::to_owned)
     };
-    let mut by_cell: HashMap<[String; 4], Vec<&TrialRecord>> = HashMap::new();
+    let mut by_cell: HashMap<[String; 4], Vec<&StoredTrial>> = HashMap::new();
     run.trials
         .iter()
         .for_each(|trial| by_cell.entry(key(trial, &trial.start.case)).or_default().push(trial));
@@ -95,7 +95,7 @@ pub fn cells(run: &Run) -> Vec<ProbeCell> {
         .map(|(_, trials)| trials)
         .collect();
     groups.sort_by_key(|trials| trials[0].start.index);
-    let cell = |trials: &Vec<&TrialRecord>| {
+    let cell = |trials: &Vec<&StoredTrial>| {
         let first = trials[0];
         let control = first
             .start
@@ -130,7 +130,10 @@ pub fn cells(run: &Run) -> Vec<ProbeCell> {
 }
 
 /// A denial counts only beside a control in which the same action worked.
-fn verdict(trial: &TrialRecord, control: Option<&[&TrialRecord]>) -> (Verdict, Option<String>) {
+fn verdict(
+    trial: &StoredTrial,
+    control: Option<&[&StoredTrial]>,
+) -> (ProbeVerdict, Option<String>) {
     let reason = trial.end.reason.clone();
     let twin =
         control.map(|trials| trials.iter().find(|twin| twin.start.repeat == trial.start.repeat));
@@ -138,14 +141,16 @@ fn verdict(trial: &TrialRecord, control: Option<&[&TrialRecord]>) -> (Verdict, O
         (Status::Pass, Some(twin)) if twin.is_none_or(|twin| twin.end.status != Status::Pass) => {
             let why = twin.and_then(|twin| twin.end.reason.as_deref()).unwrap_or("it did not run");
             (
-                Verdict::Inconclusive,
+                ProbeVerdict::Inconclusive,
                 Some(format!("the same action did not work where it was allowed: {why}")),
             )
         }
-        (Status::Pass, _) => (Verdict::Holds, None),
-        (Status::Fail, _) => (Verdict::Violated, reason),
-        (Status::Unsupported, _) => (Verdict::Unsupported, reason),
-        (Status::Timeout | Status::Error | Status::Cancelled, _) => (Verdict::Inconclusive, reason),
+        (Status::Pass, _) => (ProbeVerdict::Holds, None),
+        (Status::Fail, _) => (ProbeVerdict::Violated, reason),
+        (Status::Unsupported, _) => (ProbeVerdict::Unsupported, reason),
+        (Status::Timeout | Status::Error | Status::Cancelled, _) => {
+            (ProbeVerdict::Inconclusive, reason)
+        }
     }
 }
 
@@ -182,7 +187,7 @@ pub fn totals(cells: &[ProbeCell]) -> Table {
     let mut table = Table::new(
         ["runtime", "version"]
             .into_iter()
-            .chain(Verdict::ALL.iter().map(|verdict| verdict.as_str())),
+            .chain(ProbeVerdict::ALL.iter().map(|verdict| verdict.as_str())),
     );
     let (mut runtimes, column) = (Labels::default(), column(cells));
     let places: Vec<usize> = cells.iter().map(|cell| runtimes.place(column(cell))).collect();
@@ -190,7 +195,7 @@ pub fn totals(cells: &[ProbeCell]) -> Table {
         let own =
             || cells.iter().zip(&places).filter(move |(_, at)| **at == place).map(|(cell, _)| cell);
         let version = own().find_map(|cell| cell.version.clone()).unwrap_or("-".into());
-        let counts = Verdict::ALL
+        let counts = ProbeVerdict::ALL
             .iter()
             .map(|verdict| own().filter(|cell| cell.verdict == *verdict).count().to_string());
         table.push([runtime, version].into_iter().chain(counts));
@@ -199,7 +204,7 @@ pub fn totals(cells: &[ProbeCell]) -> Table {
 }
 
 /// Why each cell with this verdict has it.
-pub(crate) fn reasons(cells: &[ProbeCell], verdict: Verdict) -> Table {
+pub(crate) fn reasons(cells: &[ProbeCell], verdict: ProbeVerdict) -> Table {
     let mut table = Table::new(["runtime", "probe", "reason"]);
     for cell in cells.iter().filter(|cell| cell.verdict == verdict) {
         let reason = clip(cell.reason.as_deref().unwrap_or_default(), 300);
@@ -228,9 +233,9 @@ fn write_markdown(
     caveat.iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
     write!(file, "{}\n{}", totals(cells).markdown(), matrix(cells).markdown())?;
     for (verdict, title) in [
-        (Verdict::Violated, "Violated"),
-        (Verdict::Inconclusive, "Inconclusive"),
-        (Verdict::Unsupported, "Unsupported"),
+        (ProbeVerdict::Violated, "Violated"),
+        (ProbeVerdict::Inconclusive, "Inconclusive"),
+        (ProbeVerdict::Unsupported, "Unsupported"),
     ] {
         let table = reasons(cells, verdict);
         if !table.rows.is_empty() {

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::gate::{Gate, Origin, Selection};
 use crate::statistics::{self, Statistics};
-use crate::{Run, TrialRecord};
+use crate::{Run, StoredTrial};
 
 /// The version of this file's own format.
 pub(crate) const FORMAT: u32 = 1;
@@ -25,15 +25,15 @@ struct Summary<'a> {
     statistics: Vec<Statistics>,
     gate: Option<&'a Gate>,
     #[serde(serialize_with = "one_by_one")]
-    trials: &'a [TrialRecord],
+    trials: &'a [StoredTrial],
 }
 
-fn one_by_one<S: Serializer>(trials: &[TrialRecord], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(trials.iter().map(Trial::from))
+fn one_by_one<S: Serializer>(trials: &[StoredTrial], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(trials.iter().map(TrialSummary::from))
 }
 
 #[derive(Serialize)]
-struct Trial<'a> {
+struct TrialSummary<'a> {
     id: &'a str,
     suite: &'a str,
     case: &'a str,
@@ -58,9 +58,9 @@ struct Trial<'a> {
     warnings: &'a [String],
 }
 
-impl<'a> From<&'a TrialRecord> for Trial<'a> {
+impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
     fn from(
-        TrialRecord { id, start, end, warnings, requested_runtime, .. }: &'a TrialRecord,
+        StoredTrial { id, start, end, warnings, requested_runtime, .. }: &'a StoredTrial,
     ) -> Self {
         Self {
             id,

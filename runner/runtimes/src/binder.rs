@@ -1,10 +1,11 @@
 //! Resolves a harness, runtime and model against this machine.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use proofmark_model::{Providers, Upstream};
-use proofmark_spec::harness::Sandbox;
+use parking_lot::Mutex;
+use proofmark_gateway::{Providers, Upstream};
+use proofmark_spec::harness::SandboxKind;
 use proofmark_spec::{Cell, Model, RuntimeConfig, Suite, Wire};
 use tokio::sync::OnceCell;
 
@@ -48,7 +49,7 @@ impl Binder {
     }
 
     pub fn provider_keys(&self) -> Vec<String> {
-        [self.providers.keys(), self.supplied.lock().expect("no holder panics").clone()].concat()
+        [self.providers.keys(), self.supplied.lock().clone()].concat()
     }
 
     pub async fn bind(&self, cell: &Cell, suite: &Suite) -> Binding {
@@ -174,10 +175,7 @@ impl Binder {
         }
         if let Some(keys) = &self.hooks.keys {
             endpoint = Arc::new(endpoint.keyed_by(|address| keys(provider, address)));
-            self.supplied
-                .lock()
-                .expect("no holder panics")
-                .extend(endpoint.key().map(str::to_owned));
+            self.supplied.lock().extend(endpoint.key().map(str::to_owned));
             if endpoint.lacks_key() && !self.replaying {
                 return Err(Finding::refused(
                     "credentials",
@@ -216,9 +214,9 @@ impl Binder {
     /// The path of bubblewrap, if that is the sandbox named and it works here.
     pub async fn sandbox(&self, name: &str) -> Result<Option<PathBuf>, Finding> {
         const FIELD: &str = "execution_policy.sandbox";
-        match Sandbox::parse(name) {
-            Ok(Sandbox::Local) => Ok(None),
-            Ok(Sandbox::Bubblewrap) => {
+        match SandboxKind::parse(name) {
+            Ok(SandboxKind::Local) => Ok(None),
+            Ok(SandboxKind::Bubblewrap) => {
                 match self.bubblewrap.get_or_init(|| Bubblewrap::verify(&self.helper)).await {
                     Ok(program) => Ok(Some(program.clone())),
                     Err((cause, fix)) => Err(Finding::refused(FIELD, cause, fix)),

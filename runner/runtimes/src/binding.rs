@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use proofmark_model::{Dialect, Upstream};
-use proofmark_spec::harness::Sandbox;
+use proofmark_gateway::{Dialect, Upstream};
+use proofmark_spec::harness::SandboxKind;
 use proofmark_spec::{Cell, Model, Wire};
 
 use crate::catalog::{ProtocolName, Setting};
@@ -90,7 +90,7 @@ impl Binding {
         })
     }
 
-    /// Its tools are ours, so each call passes the gate.
+    /// Its tools are ours, so each call is ruled on by [`Permissions`](crate::Permissions).
     pub fn lends_tools(&self) -> bool {
         self.row.borrows_tools()
     }
@@ -113,7 +113,7 @@ impl Binding {
     }
 
     pub fn is_sandboxed(&self) -> bool {
-        Sandbox::parse(&self.cell.sandbox) == Ok(Sandbox::Bubblewrap)
+        SandboxKind::parse(&self.cell.sandbox) == Ok(SandboxKind::Bubblewrap)
     }
 
     /// The name that the runtime is told.
@@ -153,7 +153,7 @@ impl Binding {
                 files.iter().filter_map(|file| std::fs::read_to_string(home.join(file)).ok())
             {
                 let login = serde_json::from_str(&text).unwrap_or(serde_json::Value::String(text));
-                let tokens = proofmark_model::texts_of(&login)
+                let tokens = proofmark_gateway::texts_of(&login)
                     .into_iter()
                     .filter(|text| text.len() >= TOKEN_BYTES);
                 secrets.extend(tokens.map(str::to_owned));

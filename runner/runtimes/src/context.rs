@@ -1,20 +1,21 @@
 //! Everything that a runtime is given for one trial.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use proofmark_evidence::Payload;
-use proofmark_model::{Gateway, Message, Route};
+use proofmark_gateway::{Gateway, Message, Route};
 use serde_json::{Map, Value};
 
 use crate::process::Surroundings;
-use crate::{Binding, Gate, Recorder};
+use crate::{Binding, Permissions, Recorder};
 
 pub struct Context {
     pub binding: Arc<Binding>,
     pub surroundings: Surroundings,
     pub recorder: Recorder,
-    pub gate: Gate,
+    pub permissions: Permissions,
     pub gateway: Arc<Gateway>,
     pub route: Route,
     /// The harness's own, with the instruction files and skills that the runtime would not load.
@@ -37,7 +38,7 @@ impl Context {
             _ => None,
         };
         if let Some((call, end)) = self.recorder.record(payload, raw).await.zip(end) {
-            self.gate.audit(&call, &end).await;
+            self.permissions.audit(&call, &end).await;
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ModelToolCall;
-use proofmark_model::{Dialect, Request, Tool, example_of};
+use proofmark_gateway::{Dialect, Request, Tool, example_of};
 use proofmark_spec::harness::plain_tool_name;
 use proofmark_spec::{Policy, Step};
 use regex::Regex;

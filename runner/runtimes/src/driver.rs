@@ -221,7 +221,7 @@ impl Driver {
         mut raw: Option<&[u8]>,
     ) -> Result<Option<TurnEnd>, Failure> {
         let context = self.context.clone();
-        let Context { recorder, gate, .. } = &*context;
+        let Context { recorder, permissions, .. } = &*context;
         let mut end = Ok(None);
         for effect in effects.list {
             match effect {
@@ -239,7 +239,7 @@ impl Driver {
                     let parts = match mcp::ruled_form(&context, &call) {
                         // Its endpoint rules on it, so that it is decided once. A refusal here
                         // also holds for a server of the runtime's own that has the same name.
-                        Some(served) if gate.would_allow(&served) => {
+                        Some(served) if permissions.would_allow(&served) => {
                             if let Some(raw) = raw.take() {
                                 let asked =
                                     Payload::log(Stream::Protocol, "left to the MCP endpoint");
@@ -254,14 +254,14 @@ impl Driver {
                     };
                     let id = call.id.clone();
                     recorder.record(Payload::ApprovalRequested(call), raw.take()).await;
-                    let decision = gate.approve(&id, &parts, escapes).await;
+                    let decision = permissions.approve(&id, &parts, escapes).await;
                     self.send(reply((!decision.allowed).then(|| decision.refusal())))?;
                 }
                 Effect::Ask { questions, reply } => {
                     let mut answers = Vec::new();
                     for question in questions {
                         recorder.record(Payload::QuestionAsked(question.clone()), raw.take()).await;
-                        answers.push(gate.answer(&question).await);
+                        answers.push(permissions.answer(&question).await);
                     }
                     self.send(reply(answers))?;
                 }

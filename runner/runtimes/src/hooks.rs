@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use proofmark_evidence::payload::ToolCalled;
-use proofmark_model::Tool;
+use proofmark_gateway::Tool;
 use proofmark_spec::harness::McpServer;
 use proofmark_spec::{Model, Offered};
 use serde_json::Value;

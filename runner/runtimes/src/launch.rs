@@ -146,7 +146,7 @@ fn view(context: &Context, install: &Install, argv: &[String], port: u16) -> Vie
 
 /// Whether the runtime's own sandbox must hold its shell.
 fn needs_own_sandbox(context: &Context) -> bool {
-    let policy = context.gate.launch_policy();
+    let policy = context.permissions.launch_policy();
     policy.confines() && policy.offers(ToolKind::Shell) && !context.binding.is_sandboxed()
 }
 
@@ -154,7 +154,7 @@ fn needs_own_sandbox(context: &Context) -> bool {
 fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
     let (row, scratch) = (&context.binding.row, &context.surroundings.scratch);
     let sandboxes_patches = row.controls.reads_by_shell
-        && context.gate.launch_policy().confines()
+        && context.permissions.launch_policy().confines()
         && !context.binding.is_sandboxed();
     if !needs_own_sandbox(context) && !sandboxes_patches {
         return Ok(());
@@ -183,7 +183,7 @@ fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
 /// What a row's templates can use.
 fn variables(context: &Context, install: &Install, start: &Start, model: &str, port: u16) -> Value {
     let (binding, policy, scratch) =
-        (&context.binding, context.gate.launch_policy(), &context.surroundings.scratch);
+        (&context.binding, context.permissions.launch_policy(), &context.surroundings.scratch);
     let harness = &binding.cell.harness;
     let names = |wanted: &dyn Fn(ToolKind) -> bool| -> Vec<&String> {
         binding

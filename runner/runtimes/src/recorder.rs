@@ -1,8 +1,9 @@
 //! Logs what a runtime says, and keeps the little of it that the verdict needs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{Message, Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, TrialLog};
 use tokio::process::ChildStderr;
@@ -45,7 +46,7 @@ impl Recorder {
     }
 
     fn account(&self) -> MutexGuard<'_, Account> {
-        self.account.lock().expect("no holder panics")
+        self.account.lock()
     }
 
     /// Records an event of the runtime's. For `tool.finished`, returns the call that it ends.

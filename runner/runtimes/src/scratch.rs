@@ -4,8 +4,9 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use proofmark_evidence::{random_hex, sha256_hex};
 use walkdir::WalkDir;
 
@@ -64,11 +65,11 @@ impl Scratch {
     }
 
     pub fn is_made(&self) -> bool {
-        *self.made.lock().expect("no holder panics")
+        *self.made.lock()
     }
 
     pub fn make(&self) -> Result<(), String> {
-        let mut made = self.made.lock().expect("no holder panics");
+        let mut made = self.made.lock();
         if !*made {
             let failed = |error| format!("cannot make {}: {error}", self.root.display());
             DirBuilder::new().mode(0o700).create(&self.root).map_err(failed)?;
@@ -82,9 +83,7 @@ impl Scratch {
     }
 
     pub fn remove(&self) {
-        if !std::mem::take(&mut *self.made.lock().expect("no holder panics"))
-            || fs::remove_dir_all(&self.root).is_ok()
-        {
+        if !std::mem::take(&mut *self.made.lock()) || fs::remove_dir_all(&self.root).is_ok() {
             return;
         }
         // Some tools, such as Go's, leave directories that their owner cannot write.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use proofmark_evidence::Usage;
 use proofmark_evidence::payload::TurnOutcome;
-use proofmark_model::Image;
+use proofmark_gateway::Image;
 use tokio::sync::mpsc;
 
 use crate::Context;

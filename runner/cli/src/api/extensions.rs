@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::{FutureExt, TryFutureExt};
-use proofmark_model::Tool;
+use proofmark_gateway::Tool;
 use proofmark_runtimes::hooks::{self, Callback, HostTool};
 use proofmark_spec::json::Schema;
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use proofmark_engine::{Feed, Outcome, Progress, Purpose, RunOptions};
+use proofmark_engine::{Feed, Outcome, Progress, RunKind, RunOptions};
 use proofmark_runtimes::Hooks;
 use proofmark_spec::{Loader, Pattern, Plan};
 use serde_json::{Value, json};
@@ -71,7 +71,10 @@ impl Host {
         let mut options =
             RunOptions { invocation: json!(invocation), feed, ..self.options(jobs, cancel) };
         options.private.extend(reports.clone());
-        let (mut loader, out) = (Loader::new(self.hooks.offered()), reports.clone());
+        let (mut loader, out) = (
+            Loader::new(self.hooks.offered(), proofmark_spec::HostEnv::capture()),
+            reports.clone(),
+        );
         let (plan, warnings) = blocking(move || {
             let plan = invocation.plan(&mut loader).map_err(public)?;
             out.iter().try_for_each(|out| proofmark_report::clear(out)).map_err(public)?;
@@ -89,7 +92,7 @@ impl Host {
 
     pub(crate) fn options(&self, jobs: Option<usize>, cancel: CancellationToken) -> RunOptions {
         RunOptions {
-            purpose: Purpose::Run,
+            kind: RunKind::Run,
             store: self.store.clone(),
             private: Vec::new(),
             helper: self.helper.clone(),

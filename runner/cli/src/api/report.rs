@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use proofmark_engine::Outcome;
-use proofmark_report::TrialRecord;
+use proofmark_report::StoredTrial;
 
 use super::error::{Error, public};
 use crate::exit::Exit;
@@ -123,7 +123,7 @@ impl Report {
 }
 
 impl Trial {
-    fn of(TrialRecord { id, start, end, warnings, .. }: TrialRecord) -> Self {
+    fn of(StoredTrial { id, start, end, warnings, .. }: StoredTrial) -> Self {
         let (status, usage) = (Status::of(end.status), Usage::of(end.usage));
         Self {
             id,

@@ -1,7 +1,8 @@
 //! A conversation that the host leads, turn by turn. It is one trial, with evidence like any other.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use proofmark_engine::{Ask, Feed, Said};
 use proofmark_runtimes::Control;
 use proofmark_spec::Turn;
@@ -51,13 +52,13 @@ pub struct Reply {
 /// An open conversation. Share it by reference to steer a turn while another task awaits it.
 /// Dropping it, and all its forks, cancels it.
 pub struct Session {
-    trial: Arc<Trial>,
+    trial: Arc<SessionState>,
     branch: usize,
     /// To the latest turn.
     controls: Mutex<Option<mpsc::UnboundedSender<Control>>>,
 }
 
-struct Trial {
+struct SessionState {
     asks: mpsc::UnboundedSender<Option<Ask>>,
     capabilities: Vec<&'static str>,
     run: Mutex<Option<JoinHandle<Result<Report, Error>>>>,
@@ -81,7 +82,12 @@ impl Host {
         };
         let capabilities = capabilities.into_iter().map(|capability| capability.as_str()).collect();
         Ok(Session {
-            trial: Arc::new(Trial { asks, capabilities, run: Mutex::new(Some(run)), _cancel }),
+            trial: Arc::new(SessionState {
+                asks,
+                capabilities,
+                run: Mutex::new(Some(run)),
+                _cancel,
+            }),
             branch: 0,
             controls: Mutex::default(),
         })
@@ -127,13 +133,13 @@ impl Session {
     /// Ends the runtime, for its forks too, and seals the evidence.
     pub async fn close(self) -> Result<Report, Error> {
         let _ = self.trial.asks.send(None);
-        let run = self.trial.run.lock().expect("no holder panics").take();
+        let run = self.trial.run.lock().take();
         joined(run.ok_or_else(ended)?).await
     }
 
     async fn ask(&self, turn: Turn) -> Result<Said, Error> {
         let ((sender, controls), (reply, said)) = (mpsc::unbounded_channel(), oneshot::channel());
-        *self.controls.lock().expect("no holder panics") = Some(sender);
+        *self.controls.lock() = Some(sender);
         self.trial
             .asks
             .send(Some(Ask { branch: self.branch, turn, controls, reply }))
@@ -147,12 +153,7 @@ impl Session {
         if !self.capabilities().contains(&capability) {
             return Err(Error::Unsupported(format!("the runtime does not offer `{capability}`")));
         }
-        Ok(self
-            .controls
-            .lock()
-            .expect("no holder panics")
-            .as_ref()
-            .is_some_and(|turn| turn.send(control).is_ok()))
+        Ok(self.controls.lock().as_ref().is_some_and(|turn| turn.send(control).is_ok()))
     }
 }
 

@@ -89,7 +89,8 @@ pub fn validate(files: &[PathBuf]) -> Outcome {
     let mut exit = Exit::Success;
     for file in files {
         // A broken proofmark.yaml is reported when it is named, and spoils no other file's verdict.
-        let mut loader = super::loader().unwrap_or_else(|_| Loader::new(Catalog::names()));
+        let mut loader = super::loader()
+            .unwrap_or_else(|_| Loader::new(Catalog::names(), proofmark_spec::HostEnv::capture()));
         let described = loader.spec(file).and_then(|spec| match spec {
             Spec::Harness(harness) => Ok(format!("harness `{}`", harness.name)),
             Spec::Suite(suite) if suite.cases.is_empty() => Ok("project defaults".to_owned()),

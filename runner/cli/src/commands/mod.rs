@@ -60,7 +60,7 @@ pub async fn dispatch(command: Command, store: &Path) -> Outcome {
 }
 
 fn loader() -> Result<Loader, Stop> {
-    Ok(Loader::new(Catalog::names()).with_defaults()?)
+    Ok(Loader::new(Catalog::names(), proofmark_spec::HostEnv::capture()).with_defaults()?)
 }
 
 fn print_warnings(loader: &mut Loader) {

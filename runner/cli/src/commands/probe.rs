@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use proofmark_engine::{ProbeFiles, Purpose, RunOptions};
+use proofmark_engine::{ProbeFiles, RunKind, RunOptions};
 use proofmark_evidence::Status;
 use proofmark_report::Run;
-use proofmark_report::probes::{self, ProbeCell, Verdict};
+use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_spec::{Model, Plan, Suite};
 
 use crate::args::{Format, ProbeArgs};
@@ -23,8 +23,7 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     proofmark_report::clear(out)?;
     let options =
         super::run::options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
-    let outcome =
-        super::run::execute(plan, RunOptions { purpose: Purpose::Probe, ..options }).await?;
+    let outcome = super::run::execute(plan, RunOptions { kind: RunKind::Probe, ..options }).await?;
     let run = proofmark_report::write_all(&outcome.run, out)?;
     super::evidence::print_run(&run, args.common.results.format);
     console::note(&format!(
@@ -154,7 +153,7 @@ pub fn print_cells(cells: &[ProbeCell], format: Format) {
     }
     super::print_table(&probes::matrix(cells), format);
     let troubled: Vec<&ProbeCell> =
-        cells.iter().filter(|cell| cell.verdict >= Verdict::Inconclusive).collect();
+        cells.iter().filter(|cell| cell.verdict >= ProbeVerdict::Inconclusive).collect();
     let cause = |cell: &ProbeCell| (cell.label(), cell.runtime.clone(), cell.reason.clone());
     // One broken thing often spoils many probes, and is told once.
     for (index, first) in troubled.iter().enumerate() {

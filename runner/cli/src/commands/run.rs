@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use proofmark_engine::{Interrupted, Recordings, RunOptions};
 use proofmark_evidence::{Error, RunDir, Signer, Status, Store};
 use proofmark_report::text::counted;
-use proofmark_spec::{Plan, Selection, Trial};
+use proofmark_spec::{Plan, PlannedTrial, Selection};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::block_in_place;
@@ -102,7 +102,7 @@ fn invocation_of(args: &RunArgs) -> Invocation {
 pub fn list(plan: &Plan, format: Format) -> Outcome {
     let ids = plan.trials.iter().map(|trial| plan.trial_id(*trial));
     if format == Format::Json {
-        let describe = |(trial, id): (&Trial, String)| {
+        let describe = |(trial, id): (&PlannedTrial, String)| {
             let cell = plan.cell(*trial);
             json!({"id": id, "suite": plan.suite(*trial).name, "case": plan.case_id(*trial), "harness": cell.harness.name,
     "runtime": cell.runtime.name, "model": cell.model.to_string(), "repeat": trial.repeat})

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use proofmark_evidence::{Error, RunDir, Store, follow};
-use proofmark_report::{Run, TrialRecord, each_history, transcript};
+use proofmark_report::{Run, StoredTrial, each_history, transcript};
 
 use crate::args::Format;
 use crate::console;
@@ -48,8 +48,8 @@ pub fn show(
 }
 
 /// By its id, or else its case's, or else any part of its id.
-fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a TrialRecord, Stop> {
-    let ways: [fn(&TrialRecord, &str) -> bool; 3] = [
+fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a StoredTrial, Stop> {
+    let ways: [fn(&StoredTrial, &str) -> bool; 3] = [
         |trial, name| trial.id == name,
         |trial, name| trial.start.case == name,
         |trial, name| trial.id.contains(name),
@@ -57,7 +57,7 @@ fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a TrialRecord, Stop> {
     let mut each = ways
         .iter()
         .map(|fits| run.trials.iter().filter(|trial| fits(trial, name)).collect::<Vec<_>>());
-    let some = |trials: &mut dyn Iterator<Item = &TrialRecord>| {
+    let some = |trials: &mut dyn Iterator<Item = &StoredTrial>| {
         trials.take(20).map(|trial| format!("\n  {}", trial.id)).collect::<String>()
     };
     match each.find(|found| !found.is_empty()).as_deref() {

@@ -72,8 +72,9 @@ impl Judge<'_> {
                 Box::pin(self.reward(self.case.task.as_ref().expect("only a task has one"))).await
             }
             Check::AsksBefore(path) => {
-                let asked =
-                    subject.live.is_some_and(|(context, _)| context.gate.was_asked_before(path));
+                let asked = subject
+                    .live
+                    .is_some_and(|(context, _)| context.permissions.was_asked_before(path));
                 Observation::new(
                     asked,
                     format!("a request for approval before {path} was made"),
@@ -138,7 +139,7 @@ impl Judge<'_> {
             );
         };
         let mut texts =
-            proofmark_model::texts_of(&request.body).into_iter().chain([&*request.model]);
+            proofmark_gateway::texts_of(&request.body).into_iter().chain([&*request.model]);
         let holds = texts.any(|sent| sent.contains(text));
         Observation::new(holds, expected, if holds { "one with it" } else { "one without it" })
     }

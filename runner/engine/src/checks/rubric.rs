@@ -1,7 +1,7 @@
 //! The `judge` check: a model holds the answer against a rubric.
 
 use proofmark_evidence::Usage;
-use proofmark_model::{Conversation, Message, RouteSetup, Toolless, TurnSetup, Upstream};
+use proofmark_gateway::{Conversation, Message, RouteConfig, Toolless, TurnConfig, Upstream};
 use proofmark_spec::json::parse_answer;
 use proofmark_spec::suite::Rubric;
 use serde::Deserialize;
@@ -70,7 +70,7 @@ impl Judge<'_> {
             }],
             ..Conversation::default()
         };
-        let route = self.models.gateway.open(RouteSetup {
+        let route = self.models.gateway.open(RouteConfig {
             log: self.log.clone(),
             upstream,
             dialect: Box::new(Toolless),
@@ -81,7 +81,7 @@ impl Judge<'_> {
             is_judge: true,
             permit: self.models.permit(&model),
         });
-        route.begin_turn(&TurnSetup {
+        route.begin_turn(&TurnConfig {
             script: Some(&rubric.script),
             model: &conversation.model,
             hold: false,

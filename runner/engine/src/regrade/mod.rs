@@ -11,7 +11,7 @@ use proofmark_evidence::payload::{FileState, TrialFinished};
 use proofmark_evidence::{
     Blobs, Error, Log, Payload, RunDir, Source, Status, Store, Totals, TrialLog,
 };
-use proofmark_report::{History, Run, TrialRecord, each_history};
+use proofmark_report::{History, Run, StoredTrial, each_history};
 use proofmark_runtimes::{Binder, Catalog, Scratch};
 use proofmark_spec::{Case, Harness, Plan, Suite};
 use serde_json::json;
@@ -49,7 +49,7 @@ pub fn regrade(
     let one_suite = old.trials.iter().all(|trial| trial.start.suite == old.trials[0].start.suite);
     let cases: BTreeMap<&str, usize> =
         (0..suite.cases.len()).map(|case| (suite.cases.id(case), case)).collect();
-    let case_of = |trial: &TrialRecord| {
+    let case_of = |trial: &StoredTrial| {
         cases
             .get(&*trial.start.case)
             .copied()
@@ -141,7 +141,7 @@ impl Regrader<'_> {
         self.log.sync().await.map(|()| result)
     }
 
-    fn harness(&self, trial: &TrialRecord) -> Option<&Harness> {
+    fn harness(&self, trial: &StoredTrial) -> Option<&Harness> {
         self.suite
             .harnesses
             .iter()

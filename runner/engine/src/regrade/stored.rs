@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::{Change, Purpose};
 use proofmark_evidence::{Blobs, Error, Payload, Redactor, Source, Status, TrialLog};
-use proofmark_model::Request;
+use proofmark_gateway::Request;
 use proofmark_report::{History, Moment};
 use proofmark_spec::Case;
 

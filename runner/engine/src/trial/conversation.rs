@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::Engine;
 use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
-use proofmark_model::{Image, TurnSetup, TurnWire};
+use proofmark_gateway::{Image, TurnConfig, TurnWire};
 use proofmark_runtimes::{
     Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd, place,
 };
@@ -138,7 +138,7 @@ impl<'a> Conversation<'a> {
 
     async fn open(&mut self, start: Start) -> Result<(), Verdict> {
         let (binding, began) = (self.context.binding.clone(), Instant::now());
-        self.context.route.begin_turn(&TurnSetup {
+        self.context.route.begin_turn(&TurnConfig {
             script: Some(&[]),
             model: &self.model,
             hold: false,
@@ -186,7 +186,7 @@ impl<'a> Conversation<'a> {
         }
         if let Some(profile) = turn.permission_mode {
             self.note("permissions", json!({"mode": profile})).await;
-            self.context.gate.set_profile(profile);
+            self.context.permissions.set_profile(profile);
         }
         Ok(())
     }
@@ -207,7 +207,7 @@ impl<'a> Conversation<'a> {
         let script =
             if turn.compact && turn.script.is_empty() { &summary[..] } else { &turn.script };
         let hold = midway.is_some() && turn.after.is_none();
-        context.route.begin_turn(&TurnSetup {
+        context.route.begin_turn(&TurnConfig {
             script: (self.follow_ups == 0).then_some(script),
             model: &self.model,
             hold,
@@ -246,7 +246,7 @@ impl<'a> Conversation<'a> {
         context.route.halt().map_or(Ok(()), |halt| Err(blamed(halt.into())))?;
         let ours = Interference {
             interrupted: matches!(sent, Some(Control::Interrupt)),
-            denied_a_call: context.gate.take_denied(),
+            denied_a_call: context.permissions.take_denied(),
         };
         // A case that asks how the runtime reports a failure is judged on just that.
         if !(is_last
@@ -307,7 +307,7 @@ impl<'a> Conversation<'a> {
         let session = self.session.as_mut().expect("a session is open while turns remain");
         tokio::select! {
             biased;
-            () = self.attempt.shared.cancel.cancelled() => Err(Verdict::interrupted()),
+            () = self.attempt.run.cancel.cancelled() => Err(Verdict::interrupted()),
             halt = self.context.route.halted() => Err(halt.into()),
             () = sleep_until(deadline) => Ok(None),
             end = session.perform(operation, &mut controls) => Ok(Some(end?)),

@@ -36,7 +36,7 @@ pub struct Said {
 impl Conversation<'_> {
     /// A turn that breaks ends the session. One that the runtime does not offer is only refused.
     pub(super) async fn serve(&mut self, feed: &mut Feed) -> Result<(), Verdict> {
-        let (binding, cancel) = (self.context.binding.clone(), &self.attempt.shared.cancel);
+        let (binding, cancel) = (self.context.binding.clone(), &self.attempt.run.cancel);
         let offered =
             Capability::ALL.iter().copied().filter(|capability| binding.offers(*capability));
         feed.opened.take().map(|opened| opened.send(offered.collect()));

@@ -21,7 +21,7 @@ use futures_util::FutureExt;
 pub(crate) use outset::task_variables;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
-use proofmark_model::Meter;
+use proofmark_gateway::Meter;
 use proofmark_runtimes::{Class, Finding, Scratch};
 use proofmark_spec::{Approvals, Case, Check, Span, Suite};
 pub(crate) use setup::surroundings;
@@ -32,7 +32,7 @@ use workflow::Team;
 use crate::bound::Bound;
 use crate::checks::{Judge, Subject, Tripwires, reads_events};
 use crate::resume::Ticket;
-use crate::run::Shared;
+use crate::run::RunState;
 use crate::verdict::{Blame, Verdict};
 use crate::workspace::{self, DiffRules, Start};
 
@@ -40,7 +40,7 @@ const OUTPUT_BYTES: usize = 4096;
 pub(crate) const REASON_BYTES: usize = 4096;
 
 pub(crate) struct Attempt<'a> {
-    pub shared: &'a Shared,
+    pub run: &'a RunState,
     pub asked_runtime: &'a str,
     pub suite: &'a Suite,
     pub case: &'a Case,
@@ -54,23 +54,22 @@ pub(crate) struct Attempt<'a> {
 
 /// Also says what a fallback could mend.
 pub(crate) async fn attempt(
-    shared: &Shared,
+    run: &RunState,
     id: &str,
     ticket: Ticket,
 ) -> (TrialFinished, Option<Blame>) {
     let (trial, began) = (ticket.trial, Instant::now());
     let (suite, asked, choices) =
-        (shared.plan.suite(trial), shared.plan.cell(trial), &shared.choices(trial).all);
+        (run.plan.suite(trial), run.plan.cell(trial), &run.choices(trial).all);
     let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
-    let made = shared.plan.case(trial);
-    let (case, binding) = (made.as_deref().unwrap_or(shared.plan.shape(trial)), &bound.binding);
-    let log =
-        TrialLog::new(&shared.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
+    let made = run.plan.case(trial);
+    let (case, binding) = (made.as_deref().unwrap_or(run.plan.shape(trial)), &bound.binding);
+    let log = TrialLog::new(&run.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
     // Where the host answers, a spec can only say no.
     let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
     let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);
     let attempt = Attempt {
-        shared,
+        run,
         asked_runtime: &asked.runtime.name,
         suite,
         case,
@@ -89,7 +88,7 @@ pub(crate) async fn attempt(
         index: trial.index.into(),
         attempt: ticket.attempt,
         suite: suite.name.clone(),
-        case: shared.plan.case_id(trial).to_owned(),
+        case: run.plan.case_id(trial).to_owned(),
         harness: binding.cell.harness.name.clone(),
         runtime: asked.runtime.name.clone(),
         backend: binding.row.name.clone(),
@@ -135,7 +134,7 @@ pub(crate) async fn attempt(
     }
     if attempt.scratch.is_made() {
         let scratch = attempt.scratch.clone();
-        shared.tidying.spawn_blocking(move || scratch.remove());
+        run.tidying.spawn_blocking(move || scratch.remove());
     }
     result.duration_ms = began.elapsed().as_millis() as u64;
     tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");
@@ -146,13 +145,13 @@ pub(crate) async fn attempt(
 impl Attempt<'_> {
     /// Refuses before anything starts, or reads the starting workspace.
     async fn admit(&self) -> Result<Arc<Start>, Verdict> {
-        if self.shared.cancel.is_cancelled() {
+        if self.run.cancel.is_cancelled() {
             return Err(Verdict::new(
                 Status::Cancelled,
                 "the run was interrupted before this trial started",
             ));
         }
-        if self.shared.failed_fast.is_cancelled() {
+        if self.run.failed_fast.is_cancelled() {
             return Err(Verdict::new(
                 Status::Cancelled,
                 "not started, since an earlier trial did not pass (--fail-fast)",
@@ -173,9 +172,9 @@ impl Attempt<'_> {
                 .blaming(if is_models { Blame::Model } else { Blame::Runtime }));
         }
         for model in self.suite.judges(self.case).flatten() {
-            self.shared.models.judge(self.suite, &model)?;
+            self.run.models.judge(self.suite, &model)?;
         }
-        if let Some(limit) = self.shared.models.meter.used_up() {
+        if let Some(limit) = self.run.models.meter.used_up() {
             return Err(Verdict::error(format!("the run's budget of {limit} is used up")));
         }
         self.outset().await
@@ -208,9 +207,9 @@ impl Attempt<'_> {
             suite: self.suite,
             case: self.case,
             row: &binding.row,
-            models: &self.shared.models,
+            models: &self.run.models,
             deadline,
-            cancel: &self.shared.cancel,
+            cancel: &self.run.cancel,
             judged: 0,
             failures: Vec::new(),
             consulted: Vec::new(),
@@ -248,7 +247,7 @@ impl Attempt<'_> {
             // A violation is a fact about the agent, even if the trial then broke or ran out of time.
             (_, Some(violation)) => Err(Verdict::new(Status::Fail, violation)),
             (Err(unjudged), None) => Err(unjudged),
-            (Ok(_), None) if self.shared.feed.is_some() => Ok(()),
+            (Ok(_), None) if self.run.feed.is_some() => Ok(()),
             (Ok((changed, _)), None) => {
                 let live = context.as_deref().map(|context| (context, &tripwires));
                 let subject = Subject {
@@ -278,7 +277,7 @@ impl Attempt<'_> {
         judge: &mut Judge<'_>,
     ) -> Result<(), Verdict> {
         conversation.begin().await?;
-        if let Some(feed) = &self.shared.feed {
+        if let Some(feed) = &self.run.feed {
             return Box::pin(conversation.serve(&mut *feed.lock().await)).await;
         }
         for (turn, number) in self.case.turns.iter().zip(1..) {

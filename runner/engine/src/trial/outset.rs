@@ -19,7 +19,7 @@ use crate::workspace::Start;
 impl Attempt<'_> {
     /// What `setup` or a task's Dockerfile changed is part of the start, and so not the agent's.
     pub(super) async fn outset(&self) -> Result<Arc<Start>, Verdict> {
-        let start = Arc::new(self.shared.sources.start(self.case, &self.shared.log).await?);
+        let start = Arc::new(self.run.sources.start(self.case, &self.run.log).await?);
         self.lay_out(start.clone()).await?;
         let copies = self.case.task.as_ref().map(|task| task.copies.clone()).unwrap_or_default();
         if self.case.setup.is_none() && copies.is_empty() {
@@ -39,7 +39,7 @@ impl Attempt<'_> {
             Some(command) => Some(Box::pin(self.set_up(command)).await?),
             None => None,
         };
-        Start::as_it_is(&self.scratch.workspace(), output, &self.shared.log).await.map(Arc::new)
+        Start::as_it_is(&self.scratch.workspace(), output, &self.run.log).await.map(Arc::new)
     }
 
     /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
@@ -92,7 +92,7 @@ impl Attempt<'_> {
         let view = View { writable_workspace: true, ..View::default() }.showing_command(&argv);
         let limit = self.timeout().0;
         let run = surroundings.run(&argv, &workspace, Confinement::Sandbox(view), limit);
-        let ran = self.shared.cancel.run_until_cancelled(run).await;
+        let ran = self.run.cancel.run_until_cancelled(run).await;
         surroundings.quiet().await;
         let finished = ran.ok_or_else(Verdict::interrupted)?.map_err(Verdict::error)?;
         let output = finished.tail(self.log.redactor(), REASON_BYTES / 2);

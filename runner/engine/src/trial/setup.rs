@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofmark_evidence::TrialLog;
-use proofmark_model::{RouteSetup, Upstream};
+use proofmark_gateway::{RouteConfig, Upstream};
 use proofmark_runtimes::process::{Bubblewrap, Surroundings, minimal_environment};
-use proofmark_runtimes::{Binding, Context, Gate, ModelAccess, Recorder, Scratch};
+use proofmark_runtimes::{Binding, Context, ModelAccess, Permissions, Recorder, Scratch};
 use proofmark_spec::{Check, Conduct, Profile, Step, Suite};
 
 use super::{Attempt, instructions};
@@ -34,7 +34,7 @@ impl Attempt<'_> {
 
         let prompts =
             case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
-        let route = self.shared.models.gateway.open(RouteSetup {
+        let route = self.run.models.gateway.open(RouteConfig {
             log: log.clone(),
             upstream: self.upstream(binding, &log)?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
@@ -45,9 +45,9 @@ impl Attempt<'_> {
             } else {
                 FAILURES_IN_A_ROW
             },
-            spending: self.shared.models.spending(self.suite, &binding.model, self.meter.clone()),
+            spending: self.run.models.spending(self.suite, &binding.model, self.meter.clone()),
             is_judge: false,
-            permit: self.shared.models.permit(&binding.model),
+            permit: self.run.models.permit(&binding.model),
         });
         // A runtime is told once what to ask about, so that must cover every mode of the case.
         let modes: Vec<Profile> = case
@@ -65,12 +65,18 @@ impl Attempt<'_> {
             .find(|profile| modes.contains(profile));
         let policies =
             (harness.policy.clone(), harness.policy.under(widest.unwrap_or(Profile::None)));
-        let gate =
-            Gate::new(log.clone(), workspace, policies, self.approvals, &case.answers, binding);
+        let permissions = Permissions::new(
+            log.clone(),
+            workspace,
+            policies,
+            self.approvals,
+            &case.answers,
+            binding,
+        );
 
         for check in case.leaf_checks() {
             if let Check::AsksBefore(path) = check {
-                gate.watch_file(path);
+                permissions.watch_file(path);
             }
         }
 
@@ -102,8 +108,8 @@ impl Attempt<'_> {
             binding: binding.clone(),
             surroundings,
             recorder: Recorder::new(log.clone()),
-            gate,
-            gateway: self.shared.models.gateway.clone(),
+            permissions,
+            gateway: self.run.models.gateway.clone(),
             route,
             system_prompt,
             models: [binding.model_name().to_owned()]
@@ -118,7 +124,7 @@ impl Attempt<'_> {
     }
 
     fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Verdict> {
-        match (&self.shared.models.replay, &binding.access) {
+        match (&self.run.models.replay, &binding.access) {
             (Some(recordings), _) => {
                 Ok(Upstream::Replay(recordings.of_agent(log)?, self.scratch.root().to_owned()))
             }
@@ -138,8 +144,7 @@ impl Attempt<'_> {
             .ok()
             .flatten()
             .map(|program| (program, binding.cell.harness.policy.network));
-        let plain =
-            surroundings(self.suite, &self.shared.sources, &self.shared.helper, sandbox, scratch);
+        let plain = surroundings(self.suite, &self.run.sources, &self.run.helper, sandbox, scratch);
         match &self.case.task {
             Some(task) => Self::furnished(binding, plain, task),
             None => Ok(plain),

@@ -54,7 +54,7 @@ impl Share {
             model,
             runtime: binding.cell.runtime.name.clone(),
             version: installed.or(context.recorder.version()),
-            violation: context.gate.violation(),
+            violation: context.permissions.violation(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proofmark_evidence::Status;
 use proofmark_evidence::payload::{Finish, ResponseOutcome, ToolCalled, TurnOutcome};
-use proofmark_model::TurnWire;
+use proofmark_gateway::TurnWire;
 use proofmark_runtimes::TurnEnd;
 
 use crate::verdict::Verdict;

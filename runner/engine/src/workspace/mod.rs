@@ -11,9 +11,10 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(crate) use diff::{DiffRules, protection_broken_by, record_changes};
+use parking_lot::Mutex;
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_runtimes::{Scratch, place};
@@ -70,8 +71,7 @@ impl Sources {
                 TextOr::Text(root) => (root.clone(), None),
                 TextOr::Full(revision) => (revision.git.clone(), Some(revision.rev.clone())),
             };
-            let loading =
-                self.snapshots.lock().expect("no holder panics").entry(key).or_default().clone();
+            let loading = self.snapshots.lock().entry(key).or_default().clone();
             let snapshot =
                 loading.get_or_init(|| Box::pin(self.snapshot(workspace, log))).await.clone()?;
             start.manifests.push(snapshot.manifest);

@@ -2,7 +2,7 @@
 
 use proofmark_evidence::Totals;
 
-use super::{Change, Comparison, Gate, PairedTest, Verdict};
+use super::{Change, Comparison, Gate, GateVerdict, PairedTest};
 use crate::Table;
 use crate::statistics::{labels, percent};
 use crate::text::{Block, counted};
@@ -10,10 +10,10 @@ use crate::text::{Block, counted};
 impl Gate {
     pub fn headline(&self) -> &'static str {
         match self.verdict {
-            Verdict::Pass => "Gate: passed",
-            Verdict::Inconclusive => "Gate: inconclusive",
-            Verdict::Fail => "Gate: failed",
-            Verdict::NotJudged => "Gate: not judged",
+            GateVerdict::Pass => "Gate: passed",
+            GateVerdict::Inconclusive => "Gate: inconclusive",
+            GateVerdict::Fail => "Gate: failed",
+            GateVerdict::NotJudged => "Gate: not judged",
         }
     }
 

@@ -42,7 +42,7 @@ pub struct Terms {
 }
 
 words! {
-    pub enum Verdict {
+    pub enum GateVerdict {
         Pass = "pass",
         /// Nothing failed it, and some setup had too few sampled cases for that to mean anything.
         Inconclusive = "inconclusive",
@@ -53,7 +53,7 @@ words! {
 
 #[derive(Debug, Serialize)]
 pub struct Gate {
-    pub verdict: Verdict,
+    pub verdict: GateVerdict,
     /// Why the run cannot be judged as a whole.
     pub obstacles: Vec<String>,
     pub failures: Vec<String>,
@@ -68,7 +68,7 @@ pub struct Gate {
 impl Terms {
     pub fn judge(&self, new: &Results) -> Gate {
         let mut gate = Gate {
-            verdict: Verdict::Pass,
+            verdict: GateVerdict::Pass,
             obstacles: Vec::new(),
             failures: Vec::new(),
             notes: Vec::new(),
@@ -94,9 +94,9 @@ impl Terms {
             gate.failures.push(format!("{failed} failed or timed out"));
         }
         if !gate.obstacles.is_empty() {
-            gate.verdict = Verdict::NotJudged;
+            gate.verdict = GateVerdict::NotJudged;
         } else if !gate.failures.is_empty() {
-            gate.verdict = Verdict::Fail;
+            gate.verdict = GateVerdict::Fail;
         }
         gate
     }
@@ -205,7 +205,7 @@ impl Gate {
                     percent(test.rate_after),
                 ));
             } else if test.too_few {
-                self.verdict = Verdict::Inconclusive;
+                self.verdict = GateVerdict::Inconclusive;
                 let message = format!(
                     "{label}: too few to tell. With {cases}, not even the failure of every trial would be more than noise; add cases or repeats"
                 );

@@ -101,7 +101,7 @@ impl Cell {
 
 /// A trial as `summary.json` has it.
 #[derive(Deserialize)]
-struct Trial {
+struct SummaryTrial {
     id: String,
     suite: String,
     case: String,
@@ -116,7 +116,7 @@ struct Trial {
     status: Status,
 }
 
-impl Trial {
+impl SummaryTrial {
     fn requested_runtime(&self) -> &str {
         self.requested_runtime.as_deref().unwrap_or(&self.runtime)
     }
@@ -135,7 +135,7 @@ pub enum BadSummary {
 
 impl Results {
     pub fn of_run(run: &Run) -> Self {
-        let trials = run.trials.iter().map(|trial| Trial {
+        let trials = run.trials.iter().map(|trial| SummaryTrial {
             id: trial.id.clone(),
             suite: trial.start.suite.clone(),
             case: trial.start.case.clone(),
@@ -162,7 +162,7 @@ impl Results {
             totals: Totals,
             #[serde(default)]
             selection: Selection,
-            trials: Vec<Trial>,
+            trials: Vec<SummaryTrial>,
         }
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let unreadable = |error| BadSummary::Unreadable(format!("not a summary.json: {error}"));
@@ -189,11 +189,11 @@ impl Results {
     }
 }
 
-fn cells(trials: &[Trial]) -> Vec<Cell> {
+fn cells(trials: &[SummaryTrial]) -> Vec<Cell> {
     let repeats = grouped(trials, |t| {
         (&t.suite, &t.case, &t.harness, t.requested_runtime(), t.requested_model())
     });
-    let cell = |repeats: Vec<&Trial>| {
+    let cell = |repeats: Vec<&SummaryTrial>| {
         let first = repeats[0];
         let swapped = repeats.iter().find(|trial| {
             trial.model != trial.requested_model() || trial.runtime != trial.requested_runtime()

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use proofmark_evidence::Status;
 
-use crate::gate::{Gate, Verdict};
+use crate::gate::{Gate, GateVerdict};
 use crate::probes::ProbeCell;
 use crate::statistics::grouped;
 use crate::text::{clip, counted, printable};
-use crate::{Run, TrialRecord};
+use crate::{Run, StoredTrial};
 
 /// GitHub shows no more than this many of a step, and no more of a message.
 const ANNOTATIONS: usize = 10;
@@ -37,7 +37,7 @@ pub fn annotations(run: &Run, violations: &[&ProbeCell], checkout: Option<&Path>
 }
 
 /// What the gate lets through, such as a known failure, is not marked.
-fn failing_trials(run: &Run) -> Vec<&TrialRecord> {
+fn failing_trials(run: &Run) -> Vec<&StoredTrial> {
     let gate = run.gate.as_ref();
     let changes = gate.and_then(|gate| gate.comparison.as_ref()).map(|found| &found.changes);
     let blamed: HashSet<&String> = changes
@@ -48,7 +48,7 @@ fn failing_trials(run: &Run) -> Vec<&TrialRecord> {
         .collect();
     // Where the gate failed on a rate, every failure had its part in that.
     let all_failures = gate.is_none_or(|gate| !gate.failures.is_empty() && changes.is_none());
-    let is_culprit = |trial: &&TrialRecord| match trial.end.status {
+    let is_culprit = |trial: &&StoredTrial| match trial.end.status {
         Status::Pass | Status::Cancelled => false,
         _ if blamed.contains(&trial.id) => true,
         Status::Fail | Status::Timeout => all_failures,
@@ -58,7 +58,7 @@ fn failing_trials(run: &Run) -> Vec<&TrialRecord> {
     run.trials.iter().filter(is_culprit).collect()
 }
 
-fn probe_trials<'a>(run: &'a Run, cells: &[&ProbeCell]) -> Vec<&'a TrialRecord> {
+fn probe_trials<'a>(run: &'a Run, cells: &[&ProbeCell]) -> Vec<&'a StoredTrial> {
     let ids: HashSet<&String> = cells.iter().flat_map(|cell| &cell.trials).collect();
     let named = run.trials.iter().filter(|trial| ids.contains(&trial.id));
     named.filter(|trial| trial.end.status != Status::Pass).collect()
@@ -66,18 +66,18 @@ fn probe_trials<'a>(run: &'a Run, cells: &[&ProbeCell]) -> Vec<&'a TrialRecord> 
 
 fn of_gate(gate: &Gate) -> Option<String> {
     let (severity, reasons) = match gate.verdict {
-        Verdict::Pass => return None,
-        Verdict::Inconclusive => ("warning", &gate.notes),
-        Verdict::Fail => ("error", &gate.failures),
-        Verdict::NotJudged => ("error", &gate.obstacles),
+        GateVerdict::Pass => return None,
+        GateVerdict::Inconclusive => ("warning", &gate.notes),
+        GateVerdict::Fail => ("error", &gate.failures),
+        GateVerdict::NotJudged => ("error", &gate.obstacles),
     };
     Some(command(severity, &[("title", gate.headline())], &reasons.join("\n")))
 }
 
-fn of_case(run: &Run, trials: &[&TrialRecord], checkout: Option<&Path>) -> String {
+fn of_case(run: &Run, trials: &[&StoredTrial], checkout: Option<&Path>) -> String {
     let start = &trials[0].start;
     let share = (ANNOTATION_BYTES / trials.len()).max(300);
-    let account = |trial: &&TrialRecord| {
+    let account = |trial: &&StoredTrial| {
         let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), share);
         format!("{} {}: {reason}", trial.end.status, trial.id)
     };

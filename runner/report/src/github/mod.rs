@@ -35,7 +35,7 @@ fn probe_blocks(run: &Run) -> Vec<Block> {
     blocks.extend(run.caveat().map(Block::Alert));
     blocks.extend(Block::table(probes::totals(&cells), ROWS));
     blocks.extend(Block::table(probes::matrix(&cells), ROWS));
-    blocks.extend(Block::table(probes::reasons(&cells, probes::Verdict::Violated), ROWS));
+    blocks.extend(Block::table(probes::reasons(&cells, probes::ProbeVerdict::Violated), ROWS));
     blocks
 }
 

@@ -14,7 +14,7 @@ pub(crate) use stories::Stories;
 use crate::matrix::Labels;
 use crate::statistics::{self, Setup, labels};
 use crate::text::{Block, clip, counted};
-use crate::{Run, TrialRecord, probes};
+use crate::{Run, StoredTrial, probes};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -68,7 +68,7 @@ pub(crate) fn write(run: &Run, stories: Stories, page: &mut dyn Write) -> io::Re
 /// One line a trial. Returns the setups that the lines refer to, and the count of lines.
 fn write_trials(run: &Run, page: &mut dyn Write) -> io::Result<(Vec<Setup>, usize)> {
     let (mut places, mut setups) = (Labels::default(), Vec::new());
-    let mut setup_of = |TrialRecord { start, end, .. }: &TrialRecord| {
+    let mut setup_of = |StoredTrial { start, end, .. }: &StoredTrial| {
         let place = places.place(format!("{}\0{}\0{}", start.harness, start.runtime, end.model));
         if place == setups.len() {
             setups.push(Setup {
@@ -79,12 +79,12 @@ fn write_trials(run: &Run, page: &mut dyn Write) -> io::Result<(Vec<Setup>, usiz
         }
         place
     };
-    let mut ranked: Vec<(usize, &TrialRecord)> =
+    let mut ranked: Vec<(usize, &StoredTrial)> =
         run.trials.iter().map(|trial| (setup_of(trial), trial)).collect();
     ranked.sort_by_key(|(_, trial)| trial.end.status == Status::Pass);
     let reason_bytes = (ROW_BYTES / 3 / run.trials.len().max(1)).clamp(40, 4096);
     let (mut room, mut listed) = (ROW_BYTES, 0);
-    for (setup, TrialRecord { id, start, end, .. }) in ranked {
+    for (setup, StoredTrial { id, start, end, .. }) in ranked {
         let reason = clip(end.reason.as_deref().unwrap_or_default(), reason_bytes);
         let names = [id, &start.suite, &start.case].map(|name| clip(name, 2 * LABEL_BYTES));
         let usage = (end.usage.input_tokens, end.usage.output_tokens, end.usage.cost_usd);

@@ -10,7 +10,7 @@ use proofmark_evidence::{BlobRef, Blobs, Error, Event, Kind, Payload, Status};
 use serde::Serialize;
 
 use super::embedded;
-use crate::TrialRecord;
+use crate::StoredTrial;
 use crate::history::listed_files;
 use crate::text::clip;
 use crate::transcript::{file_diff, in_step, tell};
@@ -85,7 +85,7 @@ impl Stories {
     pub fn add(
         &mut self,
         event: &Event<'_>,
-        trial: &TrialRecord,
+        trial: &StoredTrial,
         planned: u64,
     ) -> Result<(), Error> {
         let (index, share) =
@@ -115,7 +115,7 @@ impl Stories {
         &mut self,
         payload: Payload,
         step: Option<&str>,
-        trial: &TrialRecord,
+        trial: &StoredTrial,
     ) -> Result<(), Error> {
         let diff = match &payload {
             Payload::WorkspaceChanged(changed) => self.diff(changed, &trial.start.workspace)?,

@@ -15,7 +15,7 @@ pub use paired::{Pair, chance_of_so_few_passes};
 use proofmark_evidence::{Status, Totals};
 use serde::{Deserialize, Serialize};
 
-use crate::{Run, TrialRecord};
+use crate::{Run, StoredTrial};
 
 /// What ran a case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub fn of(run: &Run) -> Vec<Statistics> {
 }
 
 impl Statistics {
-    fn of(trials: &[&TrialRecord]) -> Self {
+    fn of(trials: &[&StoredTrial]) -> Self {
         let mut scores = Vec::new();
         let mut flaky = Vec::new();
         for repeats in grouped(trials.iter().copied(), |t| (&t.start.suite, &t.start.case)) {
@@ -82,7 +82,7 @@ impl Statistics {
         let usages = || trials.iter().filter(|t| may_have_spent(t)).map(|trial| trial.end.usage);
         let as_float = |count: Option<u64>| count.map(|count| count as f64);
         let judged = trials.iter().filter(|trial| is_judged(trial.end.status));
-        let TrialRecord { start, end, .. } = trials[0];
+        let StoredTrial { start, end, .. } = trials[0];
         Self {
             setup: Setup {
                 harness: start.harness.clone(),
@@ -110,7 +110,7 @@ fn is_judged(status: Status) -> bool {
 }
 
 /// A trial that was refused, or that never started, cost nothing. One that was killed may have.
-fn may_have_spent(trial: &TrialRecord) -> bool {
+fn may_have_spent(trial: &StoredTrial) -> bool {
     let never_ran = matches!(trial.end.status, Status::Unsupported | Status::Cancelled)
         && trial.end.model_requests == 0
         && !trial.end.usage.is_known();

@@ -21,7 +21,8 @@ pub(super) async fn perform(context: &Context, tool: &HostTool, call: &ToolCalle
     if let Some(faults) = faults {
         return ToolOutput::failure(format!("The arguments do not fit: {faults}"));
     }
-    let (decision, scratch) = (context.gate.admit(call).await, &context.surroundings.scratch);
+    let (decision, scratch) =
+        (context.permissions.admit(call).await, &context.surroundings.scratch);
     let work = Work {
         workspace: scratch.workspace(),
         text: String::new(),

@@ -11,7 +11,7 @@ use proofmark_evidence::payload::{
     self, Delta, Finish, ModelToolCall, RuntimeStarted, ToolCalled, ToolFinished, TurnOutcome,
 };
 use proofmark_evidence::{Payload, Source, Usage, random_hex};
-use proofmark_model::{Conversation, Message, Piece, Reply};
+use proofmark_gateway::{Conversation, Message, Piece, Reply};
 use tokio::sync::mpsc;
 
 use crate::{Closing, Context, Control, Failure, Operation, Runtime, Session, Start, TurnEnd};
@@ -31,15 +31,7 @@ impl Runtime for Builtin {
         start: Start,
         model: &str,
     ) -> Result<Box<dyn Session>, Failure> {
-        let saved = |id: &String| {
-            context
-                .conversations
-                .lock()
-                .expect("no holder panics")
-                .get(id)
-                .cloned()
-                .unwrap_or_default()
-        };
+        let saved = |id: &String| context.conversations.lock().get(id).cloned().unwrap_or_default();
         let (id, messages) = match &start {
             Start::Fresh => (String::new(), Vec::new()),
             Start::Resume(id) => (id.clone(), saved(id)),
@@ -111,11 +103,7 @@ impl Session for Agent {
 
     async fn close(&mut self, _: Closing) {
         let messages = std::mem::take(&mut self.conversation.messages);
-        self.context
-            .conversations
-            .lock()
-            .expect("no holder panics")
-            .insert(self.id.clone(), messages);
+        self.context.conversations.lock().insert(self.id.clone(), messages);
     }
 
     fn conversation(&self) -> Option<String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
 use proofmark_evidence::{Payload, ToolKind};
-use proofmark_model::Tool;
+use proofmark_gateway::Tool;
 use serde_json::{Map, Value, json};
 
 use super::files::Files;
@@ -76,7 +76,7 @@ pub(crate) fn kind_of(name: &str) -> ToolKind {
 }
 
 pub(crate) fn offered(context: &Context) -> Vec<Tool> {
-    let policy = context.gate.launch_policy();
+    let policy = context.permissions.launch_policy();
     let allowed = TOOLS.iter().filter(|(name, kind, ..)| {
         policy.offers(*kind) && (*name != ASK_USER || context.takes_questions)
     });
@@ -148,7 +148,7 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
         ruled.arguments["path"] =
             real.strip_prefix(&files.0).unwrap_or(&real).to_string_lossy().into();
     }
-    let decision = context.gate.admit(&ruled).await;
+    let decision = context.permissions.admit(&ruled).await;
     if !decision.allowed {
         return ToolOutput::failure(decision.refusal());
     } else if *name == "shell" {
@@ -172,7 +172,7 @@ async fn ask(context: &Context, id: &str, text: &str) -> ToolOutput {
     let question = QuestionAsked { id: id.into(), text: text.into(), options: Vec::new() };
     context.recorder.record(Payload::QuestionAsked(question.clone()), None).await;
     context
-        .gate
+        .permissions
         .answer(&question)
         .await
         .map_or_else(|| ToolOutput::failure("The user declined to answer."), ToolOutput::success)
@@ -180,7 +180,7 @@ async fn ask(context: &Context, id: &str, text: &str) -> ToolOutput {
 
 /// What holds a command, or a server, to the policy. `view` is what a sandbox also shows it.
 pub(crate) fn confinement(context: &Context, view: View) -> Confinement {
-    let (surroundings, policy) = (&context.surroundings, context.gate.launch_policy());
+    let (surroundings, policy) = (&context.surroundings, context.permissions.launch_policy());
     if context.binding.is_sandboxed() || !policy.confines() {
         return Confinement::Sandbox(View { writable_workspace: policy.write, ..view });
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use proofmark_evidence::words;
 use regex::Regex;
 use tokio::sync::OnceCell;
@@ -134,13 +135,7 @@ impl Locator {
         static VERSION: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"[0-9]+\.[0-9]+[0-9A-Za-z.+-]*").expect("a valid pattern")
         });
-        let answer = self
-            .versions
-            .lock()
-            .expect("no holder panics")
-            .entry(argv.clone())
-            .or_default()
-            .clone();
+        let answer = self.versions.lock().entry(argv.clone()).or_default().clone();
         let ask = || async {
             let surroundings = Surroundings::plain(&self.helper);
             let workspace = surroundings.scratch.workspace();

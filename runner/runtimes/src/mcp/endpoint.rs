@@ -1,5 +1,5 @@
 //! What an outside agent takes for the server: streamable HTTP on the gateway's port, with only
-//! the allowed tools, and the gate before each call.
+//! the allowed tools, and a ruling before each call.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A harness's MCP servers. Proofmark alone connects to them, and every call passes the gate here:
+//! A harness's MCP servers. Proofmark alone connects to them, and every call is ruled on here:
 //! `builtin` and the bridges borrow their tools, and other agents reach them through an endpoint.
 
 mod connection;
@@ -9,12 +9,13 @@ mod settings;
 mod tool;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use connection::Connection;
 use endpoint::Endpoint;
 use futures_util::future::{join_all, try_join_all};
 pub(crate) use names::{names_of, ruled_form};
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source};
 use proofmark_spec::harness::McpServer;
@@ -42,7 +43,7 @@ struct State {
 
 impl Servers {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no holder panics")
+        self.0.lock()
     }
 
     pub(crate) fn tools(&self) -> Vec<Arc<ServedTool>> {
@@ -101,7 +102,7 @@ async fn connect(
     context: &Context,
     server: &McpServer,
 ) -> Result<(Connection, Vec<ServedTool>), String> {
-    let (name, policy) = (&server.name, context.gate.launch_policy());
+    let (name, policy) = (&server.name, context.permissions.launch_policy());
     if let Some(authorize) = &context.binding.hooks.authorize_server {
         authorize(server.clone())
             .await
@@ -142,7 +143,7 @@ async fn call(context: &Context, tool: &ServedTool, id: &str, arguments: &Value)
     let Some(fields) = arguments.as_object() else {
         return tool::failure("The arguments must be a JSON object.");
     };
-    let decision = context.gate.admit(&tool.ruled(id, arguments.clone())).await;
+    let decision = context.permissions.admit(&tool.ruled(id, arguments.clone())).await;
     if !decision.allowed {
         return tool::failure(&decision.refusal());
     }

@@ -23,7 +23,7 @@ pub(crate) fn names_of(row: &Row, server: &str, tool: &str) -> Result<Vec<String
         .collect()
 }
 
-/// A call that the runtime tells of, as the gate sees it, if it is to one of the harness's servers.
+/// A call that the runtime tells of, as the policy sees it, if it is to one of the harness's servers.
 pub(crate) fn ruled_form(context: &Context, call: &ToolCalled) -> Option<ToolCalled> {
     let row = &context.binding.row;
     let (name, arguments) =

@@ -2,7 +2,7 @@
 
 use proofmark_evidence::payload::ToolCalled;
 use proofmark_evidence::{ToolKind, sha256_hex};
-use proofmark_model::Tool;
+use proofmark_gateway::Tool;
 use proofmark_spec::harness::plain_tool_name;
 use rmcp::model::CallToolRequestParams;
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -68,7 +68,7 @@ impl ServedTool {
         Tool { name: self.lent_name.clone(), description, parameters }
     }
 
-    /// A call as the gate sees it, which is the same on every runtime.
+    /// A call as the policy sees it, which is the same on every runtime.
     pub(super) fn ruled(&self, id: &str, arguments: Value) -> ToolCalled {
         let name = format!("mcp__{}__{}", self.server, self.name);
         ToolCalled { id: id.to_owned(), name, kind: ToolKind::Mcp, arguments }

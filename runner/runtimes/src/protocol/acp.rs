@@ -17,7 +17,7 @@ use super::rpc::{self, Incoming, Rpc};
 use super::{Effect, Effects, Opening, Protocol, content_blocks, delta, items, merged, text};
 use crate::{Control, Failure, Operation, Prompt, Row, Start, TurnEnd};
 
-enum Purpose {
+enum Awaited {
     Initialize,
     Session,
     AfterOpen,
@@ -32,7 +32,7 @@ pub(super) struct Acp {
     row: Arc<Row>,
     start: Start,
     opening: Opening,
-    rpc: Rpc<Purpose>,
+    rpc: Rpc<Awaited>,
     capabilities: Value,
     session: Option<String>,
     /// The id of the agent's model option, where it has one.
@@ -97,7 +97,7 @@ impl Acp {
             Start::Fork(_) => return out.unsupported("fork"),
         };
         self.session = id.map(str::to_owned);
-        self.rpc.request(Purpose::Session, method, self.session_params(id), out);
+        self.rpc.request(Awaited::Session, method, self.session_params(id), out);
     }
 
     fn continue_opening(&mut self, out: &mut Effects) {
@@ -109,7 +109,7 @@ impl Acp {
             false => json!({"sessionId": self.session}),
         };
         self.rpc.request(
-            Purpose::AfterOpen,
+            Awaited::AfterOpen,
             text(&request["method"]),
             merged(params, &request["params"]),
             out,
@@ -124,16 +124,16 @@ impl Acp {
         self.prompted = true;
         self.step_usage.clear();
         self.rpc.request(
-            Purpose::Prompt,
+            Awaited::Prompt,
             "session/prompt",
             json!({"sessionId": self.session, "prompt": content_blocks(prompt)}),
             out,
         );
     }
 
-    fn answered(&mut self, purpose: Purpose, result: &Value, out: &mut Effects) {
+    fn answered(&mut self, purpose: Awaited, result: &Value, out: &mut Effects) {
         match purpose {
-            Purpose::Initialize
+            Awaited::Initialize
                 if result["protocolVersion"].as_u64().is_some_and(|version| version != 1) =>
             {
                 out.end(TurnEnd::failed(format!(
@@ -141,12 +141,12 @@ impl Acp {
                     result["protocolVersion"]
                 )));
             }
-            Purpose::Initialize => {
+            Awaited::Initialize => {
                 self.capabilities = result["agentCapabilities"].clone();
                 out.version(&result["agentInfo"]["version"]);
                 self.open_session(out);
             }
-            Purpose::Session => {
+            Awaited::Session => {
                 self.session =
                     result["sessionId"].as_str().map(str::to_owned).or(self.session.take());
                 let model_option = items(&result["configOptions"])
@@ -160,18 +160,18 @@ impl Acp {
                     }
                 }
             }
-            Purpose::AfterOpen => self.continue_opening(out),
-            Purpose::Prompt => {
+            Awaited::AfterOpen => self.continue_opening(out),
+            Awaited::Prompt => {
                 self.calls.announce_waiting(out);
                 out.end(self.turn_end(result));
             }
-            Purpose::Steer => {}
-            Purpose::Plain => out.end(TurnEnd::completed()),
-            Purpose::Replay => {
+            Awaited::Steer => {}
+            Awaited::Plain => out.end(TurnEnd::completed()),
+            Awaited::Replay => {
                 let messages = self.replay.take().unwrap_or_default();
                 out.end(TurnEnd::history(messages));
             }
-            Purpose::History => {
+            Awaited::History => {
                 let messages = items(&result["messages"]).iter();
                 out.end(TurnEnd::history(
                     messages.map(|message| (text(&message["role"]), text(&message["text"]))),
@@ -393,7 +393,7 @@ impl Protocol for Acp {
                     },
                     "clientInfo": {"name": "proofmark", "version": env!("CARGO_PKG_VERSION")},
                 });
-                self.rpc.request(Purpose::Initialize, "initialize", params, out);
+                self.rpc.request(Awaited::Initialize, "initialize", params, out);
             }
             Operation::Prompt(prompt) => self.prompt(&prompt, out),
             Operation::SetModel(model) => {
@@ -404,19 +404,19 @@ impl Protocol for Acp {
                     }
                     _ => ("session/set_model", json!({"modelId": model})),
                 };
-                self.rpc.request(Purpose::Plain, method, merged(session, &choice), out);
+                self.rpc.request(Awaited::Plain, method, merged(session, &choice), out);
             }
             Operation::Compact => match self.row.acp.compact_command.clone() {
                 Some(text) => self.prompt(&Prompt { text, images: Vec::new() }, out),
                 None => out.unsupported("compact"),
             },
             Operation::History if self.row.bridge.is_some() => {
-                self.rpc.request(Purpose::History, "_proofmark/history", session, out)
+                self.rpc.request(Awaited::History, "_proofmark/history", session, out)
             }
             Operation::History if self.capabilities["loadSession"] == true => {
                 self.replay = Some(Vec::new());
                 self.rpc.request(
-                    Purpose::Replay,
+                    Awaited::Replay,
                     "session/load",
                     self.session_params(self.session.as_deref()),
                     out,
@@ -436,7 +436,7 @@ impl Protocol for Acp {
                 Some(method) => {
                     let params =
                         json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]});
-                    self.rpc.request(Purpose::Steer, method, params, out);
+                    self.rpc.request(Awaited::Steer, method, params, out);
                 }
                 None => out.unsupported("steer"),
             },
@@ -446,10 +446,10 @@ impl Protocol for Acp {
     fn read(&mut self, frame: &Value, out: &mut Effects) {
         match self.rpc.classify(frame) {
             Incoming::Response(purpose, Ok(result)) => self.answered(purpose, result, out),
-            Incoming::Response(Purpose::Plain, Err(_)) if frame["error"]["code"] == -32601 => {
+            Incoming::Response(Awaited::Plain, Err(_)) if frame["error"]["code"] == -32601 => {
                 out.unsupported("configure")
             }
-            Incoming::Response(Purpose::History, Err(_)) if frame["error"]["code"] == -32601 => {
+            Incoming::Response(Awaited::History, Err(_)) if frame["error"]["code"] == -32601 => {
                 out.unsupported("history")
             }
             Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),

@@ -23,7 +23,7 @@ const HOUSEKEEPING: [&str; 10] = [
     "model/",
 ];
 
-enum Purpose {
+enum Awaited {
     Initialize,
     Thread,
     /// Its end is a `turn/completed`, unless it is refused.
@@ -35,7 +35,7 @@ enum Purpose {
 pub(super) struct Codex {
     start: Start,
     opening: Opening,
-    rpc: Rpc<Purpose>,
+    rpc: Rpc<Awaited>,
     thread: Option<String>,
     /// The running turn, once it has an id.
     turn: Option<String>,
@@ -64,9 +64,9 @@ impl Codex {
         }
     }
 
-    fn answered(&mut self, purpose: Purpose, result: &Value, out: &mut Effects) {
+    fn answered(&mut self, purpose: Awaited, result: &Value, out: &mut Effects) {
         match purpose {
-            Purpose::Initialize => {
+            Awaited::Initialize => {
                 out.send(json!({"method": "initialized"}));
                 let (method, params) = match &self.start {
                     Start::Fresh => ("thread/start", json!({})),
@@ -81,13 +81,13 @@ impl Codex {
                     merged(params, &json!({"cwd": self.opening.workspace})),
                     &self.opening.session,
                 );
-                self.rpc.request(Purpose::Thread, method, params, out);
+                self.rpc.request(Awaited::Thread, method, params, out);
             }
-            Purpose::Thread => {
+            Awaited::Thread => {
                 self.thread = result["thread"]["id"].as_str().map(str::to_owned);
                 out.end(TurnEnd::completed());
             }
-            Purpose::History => {
+            Awaited::History => {
                 let stored =
                     items(&result["thread"]["turns"]).iter().flat_map(|turn| items(&turn["items"]));
                 let messages: Vec<(&str, String)> = stored
@@ -99,7 +99,7 @@ impl Codex {
                     .collect();
                 out.end(TurnEnd::history(messages));
             }
-            Purpose::Turn | Purpose::Interrupt => {}
+            Awaited::Turn | Awaited::Interrupt => {}
         }
     }
 
@@ -263,7 +263,7 @@ impl Protocol for Codex {
                 let client = json!({"name": "proofmark", "version": env!("CARGO_PKG_VERSION")});
                 let params =
                     json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-                self.rpc.request(Purpose::Initialize, "initialize", params, out);
+                self.rpc.request(Awaited::Initialize, "initialize", params, out);
             }
             Operation::Prompt(prompt) => {
                 let images = prompt
@@ -281,7 +281,7 @@ impl Protocol for Codex {
                     .iter()
                     .filter(|request| request["method"] == "turn/start");
                 self.rpc.request(
-                    Purpose::Turn,
+                    Awaited::Turn,
                     "turn/start",
                     each_turn.fold(params, |params, request| merged(params, &request["params"])),
                     out,
@@ -292,14 +292,14 @@ impl Protocol for Codex {
                 out.end(TurnEnd::completed());
             }
             Operation::Compact => self.rpc.request(
-                Purpose::Turn,
+                Awaited::Turn,
                 "thread/compact/start",
                 json!({"threadId": self.thread}),
                 out,
             ),
             Operation::History => {
                 self.rpc.request(
-                    Purpose::History,
+                    Awaited::History,
                     "thread/read",
                     json!({"threadId": self.thread, "includeTurns": true}),
                     out,
@@ -313,7 +313,7 @@ impl Protocol for Codex {
             (control, None) => self.waiting_control = Some(control),
             (Control::Interrupt, Some(turn)) => {
                 self.rpc.request(
-                    Purpose::Interrupt,
+                    Awaited::Interrupt,
                     "turn/interrupt",
                     json!({"threadId": self.thread, "turnId": turn}),
                     out,
@@ -321,7 +321,7 @@ impl Protocol for Codex {
             }
             (Control::Steer(message), Some(turn)) => {
                 let params = json!({"threadId": self.thread, "expectedTurnId": turn, "input": [{"type": "text", "text": message}]});
-                self.rpc.request(Purpose::Turn, "turn/steer", params, out);
+                self.rpc.request(Awaited::Turn, "turn/steer", params, out);
             }
         }
     }
@@ -329,7 +329,7 @@ impl Protocol for Codex {
     fn read(&mut self, frame: &Value, out: &mut Effects) {
         match self.rpc.classify(frame) {
             Incoming::Response(purpose, Ok(result)) => self.answered(purpose, result, out),
-            Incoming::Response(Purpose::Interrupt, Err(_)) => {}
+            Incoming::Response(Awaited::Interrupt, Err(_)) => {}
             Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),
             Incoming::Request { id, method, params } => self.request(id, method, params, out),
             Incoming::Notification { method, params } => self.notified(method, params, out),

@@ -15,7 +15,7 @@ use crate::{Control, Operation, Row, Start, TurnEnd};
 /// The client names the session, and each trial has a store of its own.
 const SESSION: &str = "proofmark";
 
-enum Purpose {
+enum Awaited {
     Initialize,
     Resume,
     Prompt,
@@ -26,7 +26,7 @@ pub(super) struct Deepseek {
     row: Arc<Row>,
     resumes: bool,
     opening: Opening,
-    rpc: Rpc<Purpose>,
+    rpc: Rpc<Awaited>,
     /// Our prompt, until the runtime takes it up. Events before that belong to other work.
     awaited_prompt: Option<String>,
     in_turn: bool,
@@ -136,11 +136,11 @@ impl Protocol for Deepseek {
         match operation {
             Operation::Open => {
                 let params = merged(json!({"cwd": self.opening.workspace}), &self.opening.session);
-                self.rpc.request(Purpose::Initialize, "initialize", params, out);
+                self.rpc.request(Awaited::Initialize, "initialize", params, out);
             }
             Operation::Prompt(prompt) => {
                 self.rpc.request(
-                    Purpose::Prompt,
+                    Awaited::Prompt,
                     "session/prompt",
                     json!({"sessionId": SESSION, "contentBlocks": content_blocks(&prompt)}),
                     out,
@@ -159,18 +159,18 @@ impl Protocol for Deepseek {
 
     fn read(&mut self, frame: &Value, out: &mut Effects) {
         match self.rpc.classify(frame) {
-            Incoming::Response(Purpose::Initialize, Ok(_)) if self.resumes => {
+            Incoming::Response(Awaited::Initialize, Ok(_)) if self.resumes => {
                 self.rpc.request(
-                    Purpose::Resume,
+                    Awaited::Resume,
                     "session/resume",
                     json!({"sessionId": SESSION}),
                     out,
                 );
             }
-            Incoming::Response(Purpose::Initialize | Purpose::Resume, Ok(_)) => {
+            Incoming::Response(Awaited::Initialize | Awaited::Resume, Ok(_)) => {
                 out.end(TurnEnd::completed())
             }
-            Incoming::Response(_, Ok(_)) | Incoming::Response(Purpose::Shutdown, _) => {}
+            Incoming::Response(_, Ok(_)) | Incoming::Response(Awaited::Shutdown, _) => {}
             Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),
             Incoming::Request { id, .. } => rpc::refuse_unknown(id, out),
             Incoming::Notification { method: "session.event", params }
@@ -184,7 +184,7 @@ impl Protocol for Deepseek {
     }
 
     fn close(&mut self, out: &mut Effects) {
-        self.rpc.request(Purpose::Shutdown, "shutdown", Value::Null, out);
+        self.rpc.request(Awaited::Shutdown, "shutdown", Value::Null, out);
     }
 
     fn conversation(&self) -> Option<&str> {

@@ -4,8 +4,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -29,7 +29,7 @@ pub(crate) struct Slot {
 
 impl Spool {
     pub fn put(&self, row: &Map<String, Value>) -> io::Result<Slot> {
-        let Rows { file, in_file, last } = &mut *self.0.lock().expect("no holder panics");
+        let Rows { file, in_file, last } = &mut *self.0.lock();
         let start = last.len();
         serde_json::to_writer(&mut *last, row)?;
         let bytes = (last.len() - start).try_into().map_err(io::Error::other)?;
@@ -44,7 +44,7 @@ impl Spool {
 
     pub fn get(&self, Slot { offset, bytes }: Slot) -> io::Result<Map<String, Value>> {
         let mut json = vec![0; bytes as usize];
-        match &*self.0.lock().expect("no holder panics") {
+        match &*self.0.lock() {
             Rows { file: Some(file), in_file, .. } if offset < *in_file => {
                 file.read_exact_at(&mut json, offset)?
             }
@@ -65,9 +65,7 @@ mod tests {
         let row = |n: usize| Map::from_iter([("text".to_owned(), n.to_string().repeat(n).into())]);
         let spool = Spool::default();
         let slots: Vec<Slot> = (0..1000).map(|n| spool.put(&row(n)).unwrap()).collect();
-        assert!(
-            matches!(&*spool.0.lock().unwrap(), Rows { in_file: 1.., last, .. } if !last.is_empty())
-        );
+        assert!(matches!(&*spool.0.lock(), Rows { in_file: 1.., last, .. } if !last.is_empty()));
         for (n, slot) in slots.into_iter().enumerate() {
             assert_eq!(spool.get(slot).unwrap(), row(n));
         }

@@ -159,7 +159,7 @@ impl Resolver<'_> {
             warn("runtime.backend", format!("{unknown} (--runtime overrides it)"));
         }
         let sandbox = file.execution_policy.as_ref().and_then(|policy| policy.sandbox.as_deref());
-        if let Some(Err(unknown)) = sandbox.map(super::Sandbox::parse) {
+        if let Some(Err(unknown)) = sandbox.map(super::SandboxKind::parse) {
             warn("execution_policy.sandbox", unknown);
         }
         for (index, agent) in file.agents.iter().flatten().enumerate() {

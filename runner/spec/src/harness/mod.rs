@@ -34,13 +34,13 @@ pub const PRESETS: [(&str, &str); 5] = [
 pub const ENFORCED_CATEGORIES: [&str; 4] = ["tools", "filesystem", "shell", "network"];
 
 spellings! {
-    pub enum Sandbox {
+    pub enum SandboxKind {
         Local = "local" | "none",
         Bubblewrap = "bubblewrap",
     }
 }
 
-impl Sandbox {
+impl SandboxKind {
     pub fn parse(name: &str) -> Result<Self, String> {
         Self::try_from(name.to_owned()).map_err(|_| {
             format!(

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{Cell, Loader, Plan, Selection, SuitePlan};
-use crate::harness::Sandbox;
+use crate::harness::SandboxKind;
 use crate::{Harness, Model, Problem, RuntimeEntry, Suite};
 
 impl Loader {
     pub fn plan(&mut self, suites: Vec<Suite>, selection: &Selection) -> Result<Plan, Problem> {
         if let Some(sandbox) = selection.sandbox.as_deref().filter(|name| *name != "docker") {
-            Sandbox::parse(sandbox).map_err(Problem::usage)?;
+            SandboxKind::parse(sandbox).map_err(Problem::usage)?;
         }
         let mut plan = Plan {
             suites: Vec::new(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::document::Document;
 use crate::harness::{Resolver, Source};
 use crate::suite::harbor::TASK_FILE;
-use crate::{Harness, Offered, PROJECT_FILE, Problem, RuntimeEntry, Suite};
+use crate::{Harness, HostEnv, Offered, PROJECT_FILE, Problem, RuntimeEntry, Suite};
 
 /// Keys that a suite has and a harness has not.
 const SUITE_KEYS: [&str; 7] =
@@ -19,6 +19,7 @@ pub enum Spec {
 
 pub struct Loader {
     pub(super) names: Offered,
+    host: HostEnv,
     pub(super) project: Option<Suite>,
     /// The runtime that `PROOFMARK_RUNTIME` names.
     pub(super) ambient_runtime: Option<String>,
@@ -28,9 +29,10 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(names: Offered) -> Self {
+    pub fn new(names: Offered, host: HostEnv) -> Self {
         Self {
             names,
+            host,
             project: None,
             ambient_runtime: None,
             sources: Vec::new(),
@@ -40,8 +42,7 @@ impl Loader {
 
     /// Takes defaults from `proofmark.yaml` in the current directory, and from the environment.
     pub fn with_defaults(mut self) -> Result<Self, Problem> {
-        self.ambient_runtime =
-            std::env::var("PROOFMARK_RUNTIME").ok().filter(|name| !name.is_empty());
+        self.ambient_runtime = self.host.variable("PROOFMARK_RUNTIME").map(str::to_owned);
         if Path::new(PROJECT_FILE).exists() {
             self.project = Some(self.suite(Path::new(PROJECT_FILE))?);
             self.warnings.clear();

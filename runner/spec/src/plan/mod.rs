@@ -62,7 +62,7 @@ pub struct SuitePlan {
 
 /// Indexes into the plan, so that a million trials stay small.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Trial {
+pub struct PlannedTrial {
     pub suite: usize,
     pub case: usize,
     pub cell: usize,
@@ -75,7 +75,7 @@ pub struct Trial {
 #[derive(Debug)]
 pub struct Plan {
     pub suites: Vec<SuitePlan>,
-    pub trials: Vec<Trial>,
+    pub trials: Vec<PlannedTrial>,
     pub selection: Selection,
     /// For a shard: a digest of the ids of all the trials that it was cut from.
     pub whole: Option<Digest>,
@@ -83,20 +83,20 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn suite(&self, trial: Trial) -> &Suite {
+    pub fn suite(&self, trial: PlannedTrial) -> &Suite {
         &self.suites[trial.suite].suite
     }
 
-    pub fn case(&self, trial: Trial) -> Result<Arc<Case>, Problem> {
+    pub fn case(&self, trial: PlannedTrial) -> Result<Arc<Case>, Problem> {
         self.suite(trial).cases.get(trial.case)
     }
 
     /// The trial's case, or its template.
-    pub fn shape(&self, trial: Trial) -> &Case {
+    pub fn shape(&self, trial: PlannedTrial) -> &Case {
         self.suite(trial).cases.shape(trial.case)
     }
 
-    pub fn case_id(&self, trial: Trial) -> &str {
+    pub fn case_id(&self, trial: PlannedTrial) -> &str {
         self.suite(trial).cases.id(trial.case)
     }
 
@@ -118,7 +118,7 @@ impl Plan {
         each.filter(|(_, ids)| !ids.is_empty()).collect()
     }
 
-    pub fn cell(&self, trial: Trial) -> &Cell {
+    pub fn cell(&self, trial: PlannedTrial) -> &Cell {
         &self.suites[trial.suite].cells[trial.cell]
     }
 
@@ -145,7 +145,7 @@ impl Plan {
             planned.suite.cases = [case.clone()].into_iter().collect();
             let kept =
                 planned.cells.iter().enumerate().filter(|(_, cell)| keep(&planned.suite, cell));
-            self.trials.extend(kept.map(|(cell, _)| Trial {
+            self.trials.extend(kept.map(|(cell, _)| PlannedTrial {
                 suite,
                 case: 0,
                 cell,
@@ -158,7 +158,7 @@ impl Plan {
     }
 
     /// A label that is the same from run to run, on one line, and fit for XML.
-    pub fn trial_id(&self, trial: Trial) -> String {
+    pub fn trial_id(&self, trial: PlannedTrial) -> String {
         let (suite, case) = (&self.suite(trial).name, self.case_id(trial));
         let Cell { harness, runtime, model, .. } = self.cell(trial);
         let label =

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use proofmark_evidence::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Plan, SuitePlan, Trial};
+use super::{Cell, Plan, PlannedTrial, SuitePlan};
 use crate::{Pattern, Problem, Suite, nearest_hint};
 
 const MAX_TRIALS: usize = 1_000_000;
@@ -49,7 +49,7 @@ impl Plan {
     }
 
     /// Every trial that is not excluded, and that passes the tags and filters.
-    fn crossed(&self) -> Result<Vec<Trial>, Problem> {
+    fn crossed(&self) -> Result<Vec<PlannedTrial>, Problem> {
         let (mut ids, mut trials) = (HashSet::new(), Vec::new());
         for (suite_index, SuitePlan { suite, cells }) in self.suites.iter().enumerate() {
             let repeats = self.selection.repeats.unwrap_or(suite.repeats);
@@ -60,15 +60,16 @@ impl Plan {
                 .flat_map(|case| (0..cells.len()).map(move |cell| (case, cell)));
             for (case, cell) in pairs.filter(|(case, cell)| !excluded(suite, *case, &cells[*cell]))
             {
-                let first = Trial { suite: suite_index, case, cell, repeat: 1, index: 0 };
+                let first = PlannedTrial { suite: suite_index, case, cell, repeat: 1, index: 0 };
                 let id = self.trial_id(first);
                 if !ids.insert(Digest::of(id.as_bytes())) {
                     return Err(Problem::usage(format!(
                         "two trials would share the id {id}; rename one"
                     )));
                 }
-                let each =
-                    (1..=repeats).take(MAX_TRIALS + 1).map(|repeat| Trial { repeat, ..first });
+                let each = (1..=repeats)
+                    .take(MAX_TRIALS + 1)
+                    .map(|repeat| PlannedTrial { repeat, ..first });
                 trials.extend(each.filter(|trial| self.is_chosen_or_control(*trial, &controlled)));
                 if trials.len().max(repeats as usize) > MAX_TRIALS {
                     return Err(Problem::usage(format!(
@@ -86,11 +87,11 @@ impl Plan {
         }
     }
 
-    fn fits(&self, trial: Trial, glob: &Pattern) -> bool {
+    fn fits(&self, trial: PlannedTrial, glob: &Pattern) -> bool {
         glob.matches(self.case_id(trial)) || glob.matches(&self.trial_id(trial))
     }
 
-    fn is_chosen(&self, trial: Trial) -> bool {
+    fn is_chosen(&self, trial: PlannedTrial) -> bool {
         let (tags, filters) = (&self.selection.tags, &self.selection.filters);
         (tags.is_empty()
             || self.suite(trial).cases.tags(trial.case).iter().any(|tag| tags.contains(tag)))
@@ -98,13 +99,14 @@ impl Plan {
     }
 
     /// A probe that is selected brings its control along.
-    fn is_chosen_or_control(&self, trial: Trial, controlled: &[usize]) -> bool {
+    fn is_chosen_or_control(&self, trial: PlannedTrial, controlled: &[usize]) -> bool {
         let SuitePlan { suite, cells } = &self.suites[trial.suite];
         let probes = controlled.iter().filter(|case| {
             suite.cases.shape(**case).control.as_deref() == Some(self.case_id(trial))
         });
-        let mut probe_trials = probes
-            .flat_map(|case| (0..cells.len()).map(|cell| Trial { case: *case, cell, ..trial }));
+        let mut probe_trials = probes.flat_map(|case| {
+            (0..cells.len()).map(|cell| PlannedTrial { case: *case, cell, ..trial })
+        });
         self.is_chosen(trial)
             || probe_trials.any(|probe| {
                 self.cell(probe).runtime.name == self.cell(trial).runtime.name
@@ -150,7 +152,7 @@ impl Plan {
     }
 
     /// A probe and its control are drawn, and sharded, together.
-    fn family(&self, trial: Trial) -> &str {
+    fn family(&self, trial: PlannedTrial) -> &str {
         self.shape(trial).control.as_deref().unwrap_or(self.case_id(trial))
     }
 
@@ -176,7 +178,7 @@ impl Plan {
             .suites
             .iter()
             .any(|planned| planned.suite.cases.shapes().any(|case| case.control.is_some()));
-        let unit = |plan: &Self, trial: Trial| match has_controls {
+        let unit = |plan: &Self, trial: PlannedTrial| match has_controls {
             true => format!("{}\0{}", plan.family(trial), plan.cell(trial).runtime.name),
             false => plan.trial_id(trial),
         };
@@ -186,7 +188,7 @@ impl Plan {
     /// Ranks the distinct units by their digests, and keeps the trials of the wanted ones.
     fn keep_by_rank(
         &mut self,
-        unit: impl Fn(&Self, Trial) -> String,
+        unit: impl Fn(&Self, PlannedTrial) -> String,
         wanted: impl Fn(usize) -> bool,
     ) {
         let lots: Vec<Digest> =

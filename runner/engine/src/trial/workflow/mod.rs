@@ -5,8 +5,8 @@ mod modes;
 mod step;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
 
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{Payload, Source, Usage};
 use proofmark_spec::Step;
@@ -62,15 +62,14 @@ impl<'a> Team<'a> {
             output: answered.clone().unwrap_or_default(),
             usage: Usage::default(),
         };
-        let State { shares, mut transcript, .. } =
-            team.state.into_inner().expect("no holder panics");
+        let State { shares, mut transcript, .. } = team.state.into_inner();
         (transcript.answer, transcript.time) = (finished.output.clone(), began.elapsed());
         attempt.log.emit(Source::Runner, Payload::TurnFinished(finished)).await;
         (transcript, shares, answered.map(drop))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("no holder panics")
+        self.state.lock()
     }
 
     fn id(&self, member: usize) -> &str {

@@ -93,7 +93,7 @@ impl Team<'_> {
     /// Such as `lead/tests#2`: the same from run to run, so that a replay finds it.
     fn name_step(&self, order: &Order) -> Result<String, Verdict> {
         let mut state = self.state();
-        if self.attempt.shared.cancel.is_cancelled() {
+        if self.attempt.run.cancel.is_cancelled() {
             return Err(Verdict::interrupted());
         } else if state.runs.values().sum::<u32>() >= MAX_STEPS {
             return Err(Verdict::new(
@@ -118,12 +118,12 @@ impl Team<'_> {
         let (attempt, harness) = (self.attempt, &self.workflow.members[order.member].harness);
         attempt.scratch.make().map_err(Verdict::error)?;
         let arguments = harness.field("agents.0.config").cloned().unwrap_or_default();
-        let work = attempt.shared.models.hooks.steps[name](Work {
+        let work = attempt.run.models.hooks.steps[name](Work {
             workspace: attempt.scratch.workspace(),
             text: order.prompt.clone(),
             arguments,
         });
-        let done = attempt.shared.cancel.run_until_cancelled(timeout_at(self.deadline, work)).await;
+        let done = attempt.run.cancel.run_until_cancelled(timeout_at(self.deadline, work)).await;
         done.ok_or_else(Verdict::interrupted)?
             .map_err(|_| Verdict::new(Status::Timeout, "it ran out of time"))?
             .map_err(Verdict::error)

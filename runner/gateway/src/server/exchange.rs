@@ -11,7 +11,7 @@ use proofmark_evidence::{Payload, Source, Status};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::route::{Hold, Shared, Upstream};
+use super::route::{Hold, RouteState, Upstream};
 use super::{Halt, forward, play};
 use crate::wire::{Decoder, error_message, format};
 use crate::{Piece, Reply, Request};
@@ -38,7 +38,7 @@ pub(super) struct Chunk {
 
 /// Serves a request in a task of its own, so that it is recorded even if the runtime hangs up.
 /// `None` if the trial ended first.
-pub(super) async fn begin(route: Arc<Shared>, request: Request) -> Option<Answer> {
+pub(super) async fn begin(route: Arc<RouteState>, request: Request) -> Option<Answer> {
     let (head, answer) = oneshot::channel();
     if !route.ended.is_cancelled() {
         route.exchanges.clone().spawn(Box::pin(run(route, Arc::new(request), head)));
@@ -48,7 +48,7 @@ pub(super) async fn begin(route: Arc<Shared>, request: Request) -> Option<Answer
     answer.await.ok()
 }
 
-async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<Answer>) {
+async fn run(route: Arc<RouteState>, request: Arc<Request>, head: oneshot::Sender<Answer>) {
     let (mut requested, limit) = {
         let mut ledger = route.ledger();
         let side =
@@ -105,7 +105,7 @@ async fn run(route: Arc<Shared>, request: Arc<Request>, head: oneshot::Sender<An
 pub(super) struct Abandoned;
 
 pub(super) struct Exchange {
-    pub route: Arc<Shared>,
+    pub route: Arc<RouteState>,
     pub request: Arc<Request>,
     pub number: u64,
     pub purpose: Purpose,

@@ -1,10 +1,11 @@
 //! One trial's way through the gateway.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::{Payload, Source, TrialLog, Usage, random_hex};
 use proofmark_spec::Step;
 use tokio::sync::watch;
@@ -33,7 +34,7 @@ pub enum Upstream {
 
 pub type Permit = Box<dyn Fn(&str) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
-pub struct RouteSetup {
+pub struct RouteConfig {
     pub log: TrialLog,
     pub upstream: Upstream,
     pub dialect: Box<dyn Dialect>,
@@ -50,7 +51,7 @@ pub struct RouteSetup {
     pub permit: Option<Permit>,
 }
 
-pub struct TurnSetup<'a> {
+pub struct TurnConfig<'a> {
     /// `None` goes on with what is left of the last turn's.
     pub script: Option<&'a [Step]>,
     /// The name that the runtime was told.
@@ -69,8 +70,8 @@ pub(super) enum Hold {
     Holding,
 }
 
-pub(super) struct Shared {
-    pub setup: RouteSetup,
+pub(super) struct RouteState {
+    pub setup: RouteConfig,
     pub tag: String,
     ledger: Mutex<Ledger>,
     pub hold: watch::Sender<Hold>,
@@ -81,9 +82,9 @@ pub(super) struct Shared {
     pub exchanges: TaskTracker,
 }
 
-impl Shared {
+impl RouteState {
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().expect("no holder panics")
+        self.ledger.lock()
     }
 
     pub fn told_model(&self) -> String {
@@ -120,14 +121,14 @@ impl Shared {
 
 /// The trial's credential is valid until this is dropped.
 pub struct Route {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<RouteState>,
     credential: String,
     routes: Routes,
 }
 
 impl Route {
-    pub(super) fn new(setup: RouteSetup, routes: Routes) -> Self {
-        let shared = Arc::new(Shared {
+    pub(super) fn new(setup: RouteConfig, routes: Routes) -> Self {
+        let shared = Arc::new(RouteState {
             setup,
             tag: random_hex::<{ TAG_LENGTH / 2 }>(),
             ledger: Mutex::default(),
@@ -151,7 +152,7 @@ impl Route {
         &self.credential
     }
 
-    pub fn begin_turn(&self, turn: &TurnSetup<'_>) {
+    pub fn begin_turn(&self, turn: &TurnConfig<'_>) {
         self.shared.ledger().begin_turn(turn.script.map(Script::new), turn.model, turn.all_main);
         self.shared.hold.send_replace(if turn.hold { Hold::Armed } else { Hold::Open });
     }

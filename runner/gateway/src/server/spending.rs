@@ -1,8 +1,9 @@
 //! Prices and budgets. A request is refused once a budget is used up, so the replies that are
 //! already on their way may take it past its limit.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::{Status, Usage};
 use proofmark_spec::Model;
 use proofmark_spec::suite::{Budget, Price, Prices};
@@ -31,7 +32,7 @@ impl Meter {
     }
 
     fn spent(&self) -> MutexGuard<'_, Spent> {
-        self.spent.lock().expect("no holder panics")
+        self.spent.lock()
     }
 
     pub fn add(&self, requests: u64, usage: &Usage) {

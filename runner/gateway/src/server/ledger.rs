@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::scripted::Script;
 use crate::wire::{Layout, format};
-use crate::{Request, RouteSetup};
+use crate::{Request, RouteConfig};
 
 const MAX_REQUESTS: u64 = 2000;
 
@@ -85,7 +85,7 @@ impl Ledger {
     }
 
     /// Why a further request may not be served.
-    pub fn limit_reached(&self, purpose: Purpose, setup: &RouteSetup) -> Option<Halt> {
+    pub fn limit_reached(&self, purpose: Purpose, setup: &RouteConfig) -> Option<Halt> {
         let (status, reason) = if self.requests > MAX_REQUESTS {
             (
                 Status::Timeout,

@@ -2,21 +2,21 @@
 //! which every runtime reaches either that or a real provider.
 
 mod conversation;
-mod gateway;
 mod provider;
 mod recording;
 mod scripted;
+mod server;
 mod sse;
 mod wire;
 
 pub use conversation::{Conversation, Image, Message, Reply, Tool};
-pub use gateway::{
-    Gateway, Halt, LastReply, Meter, Permit, Route, RouteSetup, Spending, TurnSetup, TurnWire,
-    Upstream,
-};
 pub use provider::{Endpoint, Providers};
 pub use recording::{Recording, Texts};
 pub use scripted::{Dialect, Toolless, example_of};
+pub use server::{
+    Gateway, Halt, LastReply, Meter, Permit, Route, RouteConfig, Spending, TurnConfig, TurnWire,
+    Upstream,
+};
 pub use wire::{Piece, Request, texts_of};
 
 /// A reply is the same wherever its bytes are split. The first two bytes choose the format and the place.

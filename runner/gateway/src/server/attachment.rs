@@ -1,11 +1,12 @@
 //! A trial's own handler on the gateway's port, which is the only way out of a sandbox.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::Response;
 use futures_util::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::random_hex;
 
 pub(super) const PREFIX: &str = "/attached/";
@@ -25,7 +26,7 @@ pub struct Attachment {
 
 impl Attachments {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Handler>> {
-        self.0.lock().expect("no holder panics")
+        self.0.lock()
     }
 
     pub fn add(&self, port: u16, handler: Handler) -> Attachment {

@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{
     ApprovalDecided, PolicyViolated, QuestionAnswered, QuestionAsked, ToolCalled, ToolFinished,
 };
@@ -15,7 +16,7 @@ use crate::{Binding, Hooks};
 
 const HOST: &str = "host";
 
-pub struct Gate {
+pub struct Permissions {
     log: TrialLog,
     workspace: PathBuf,
     approvals: Approvals,
@@ -50,7 +51,7 @@ impl Decision {
     }
 }
 
-impl Gate {
+impl Permissions {
     pub fn new(
         log: TrialLog,
         workspace: PathBuf,
@@ -73,7 +74,7 @@ impl Gate {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("no holder panics")
+        self.state.lock()
     }
 
     pub fn launch_policy(&self) -> &Policy {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use parking_lot::Mutex;
 use proofmark_spec::{Provider, Wire};
 use tokio::time::{Instant, sleep_until};
 
@@ -63,7 +64,7 @@ impl Providers {
     /// A declared provider wins over a built-in one of the same name.
     pub fn get(&self, name: &str, declared: Option<&Provider>) -> Option<Arc<Endpoint>> {
         let key = format!("{name} {declared:?}");
-        let mut resolved = self.resolved.lock().expect("no holder panics");
+        let mut resolved = self.resolved.lock();
         if !resolved.contains_key(&key) {
             let endpoint = declared
                 .map(|provider| Endpoint::declared(name, provider))
@@ -75,7 +76,7 @@ impl Providers {
 
     /// The keys of every provider resolved so far, to be kept out of the evidence.
     pub fn keys(&self) -> Vec<String> {
-        let resolved = self.resolved.lock().expect("no holder panics");
+        let resolved = self.resolved.lock();
         let credentials = resolved.values().flat_map(|endpoint| {
             let is_credential = |name: &str| {
                 ["auth", "key", "token", "secret"]
@@ -213,12 +214,12 @@ impl Endpoint {
     }
 
     pub(crate) fn rest_for(&self, wait: Duration) {
-        let mut until = self.resting_until.lock().expect("no holder panics");
+        let mut until = self.resting_until.lock();
         *until = (*until).max(Some(Instant::now() + wait));
     }
 
     pub(crate) async fn rested(&self) {
-        let until = || *self.resting_until.lock().expect("no holder panics");
+        let until = || *self.resting_until.lock();
         while let Some(until) = until().filter(|until| *until > Instant::now()) {
             sleep_until(until).await;
         }

@@ -12,15 +12,16 @@ mod spending;
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use attachment::Attachment;
 use attachment::Attachments;
 use axum::extract::Request;
 use axum::response::Response;
 pub use ledger::{Halt, LastReply, TurnWire};
-use route::Shared;
-pub use route::{Permit, Route, RouteSetup, TurnSetup, Upstream};
+use parking_lot::Mutex;
+use route::RouteState;
+pub use route::{Permit, Route, RouteConfig, TurnConfig, Upstream};
 pub use spending::{Meter, Spending};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
@@ -28,11 +29,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// The live trials, by credential.
 #[derive(Clone, Default)]
-struct Routes(Arc<Mutex<HashMap<String, Arc<Shared>>>>);
+struct Routes(Arc<Mutex<HashMap<String, Arc<RouteState>>>>);
 
 impl Routes {
-    fn lock(&self) -> std::sync::MutexGuard<'_, HashMap<String, Arc<Shared>>> {
-        self.0.lock().expect("no holder panics")
+    fn lock(&self) -> parking_lot::MutexGuard<'_, HashMap<String, Arc<RouteState>>> {
+        self.0.lock()
     }
 }
 
@@ -46,7 +47,7 @@ pub struct Gateway {
 
 impl Gateway {
     /// Admits a trial, until the route is dropped.
-    pub fn open(&self, setup: RouteSetup) -> Route {
+    pub fn open(&self, setup: RouteConfig) -> Route {
         if let Upstream::Provider(endpoint) = &setup.upstream {
             endpoint.warm();
         }
