@@ -1,7 +1,7 @@
 //! Exit codes, which users' scripts depend on.
 
 use proofmark_evidence::Error;
-use proofmark_report::Run;
+use proofmark_report::RunReport;
 use proofmark_report::gate::{Gate, GateVerdict};
 use proofmark_spec::Problem;
 
@@ -24,13 +24,17 @@ impl Exit {
         }
     }
 
-    pub fn of_run(run: &Run, interrupted: bool, allow_unsupported: bool) -> Self {
+    pub fn of_run(
+        RunReport { run, gate }: &RunReport,
+        interrupted: bool,
+        allow_unsupported: bool,
+    ) -> Self {
         let totals = run.totals;
         // Under --fail-fast, the trial that stopped the others decides.
         let stopped_early = run.is_sealed() && totals.fail + totals.timeout + totals.error > 0;
         if interrupted || (totals.cancelled > 0 && !stopped_early) {
             Self::Interrupted
-        } else if let Some(gate) = &run.gate {
+        } else if let Some(gate) = gate {
             Self::of_gate(gate)
         } else if run.planned == 0 && !run.options["shard"].is_null() {
             Self::Success

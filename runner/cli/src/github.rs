@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use proofmark_report::Run;
+use proofmark_report::RunReport;
 use proofmark_report::gate::Gate;
 use proofmark_report::github::{SUMMARY_BYTES, annotations, gate_summary, run_summary};
 use proofmark_report::probes::ProbeCell;
@@ -12,7 +12,7 @@ use proofmark_report::probes::ProbeCell;
 use crate::console;
 
 /// For a probe run, `violations` are the cells that fail it.
-pub fn publish_run(run: &Run, violations: &[&ProbeCell]) {
+pub fn publish_run(run: &RunReport, violations: &[&ProbeCell]) {
     append_summary(|room| run_summary(run, room));
     if is_actions() {
         let checkout = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from);

@@ -18,6 +18,7 @@
 
 mod api;
 mod args;
+mod checkup;
 mod command_line;
 mod commands;
 mod console;

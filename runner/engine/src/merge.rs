@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use proofmark_evidence::payload::RunStarted;
 use proofmark_evidence::{
-    Copier, Error, Kind, Log, Payload, Redactor, RunDir, Signer, Store, scan,
+    Copier, Error, Kind, Log, Payload, Redactor, Run, RunDir, Signer, Store, scan,
 };
-use proofmark_report::Run;
-use proofmark_report::gate::{Origin, Selection};
+use proofmark_spec::Shard;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::run::host;
@@ -34,7 +34,7 @@ pub fn merge(
     options: Value,
     signer: Option<&Signer>,
 ) -> Result<RunDir, Error> {
-    shards.sort_by_key(|(_, run)| Selection::of(run).shard.map(|shard| shard.index));
+    shards.sort_by_key(|(_, run)| shard_of(run).map(|shard| shard.index));
     let runs: Vec<&Run> = shards.iter().map(|(_, run)| run).collect();
     check_whole(&runs)
         .and_then(|()| check_alike(&runs))
@@ -61,13 +61,21 @@ pub fn merge(
     runtime.block_on(log.seal(totals, signer)).map(|()| log.run().clone())
 }
 
+fn shard_of(run: &Run) -> Option<Shard> {
+    Shard::deserialize(&run.options["shard"]).ok()
+}
+
+fn spec_digests(run: &Run) -> BTreeMap<String, &str> {
+    run.specs.iter().map(|spec| (run.relative(&spec.path), &*spec.sha256)).collect()
+}
+
 /// Each shard is there once. `runs` are in order.
 fn check_whole(runs: &[&Run]) -> Result<(), String> {
     if let Some(probe) = runs.iter().find(|run| run.is_probe()) {
         return Err(format!("run {} is a probe run; join those with `proofmark matrix`", probe.id));
     }
     let place = |run: &Run| {
-        Selection::of(run).shard.ok_or_else(|| format!("run {} was not made with --shard", run.id))
+        shard_of(run).ok_or_else(|| format!("run {} was not made with --shard", run.id))
     };
     let count = place(runs[0])?.count;
     let mut seen = BTreeMap::new();
@@ -92,9 +100,9 @@ fn check_whole(runs: &[&Run]) -> Result<(), String> {
 
 /// They are shards of one plan.
 fn check_alike(runs: &[&Run]) -> Result<(), String> {
-    let (first, specs) = (runs[0], Origin::of(runs[0]).specs);
+    let (first, specs) = (runs[0], spec_digests(runs[0]));
     for run in runs {
-        let own = Origin::of(run).specs;
+        let own = spec_digests(run);
         let spec = specs.keys().chain(own.keys()).find(|path| specs.get(*path) != own.get(*path));
         let option = SHARED_OPTIONS.iter().find(|key| run.options[key] != first.options[key]);
         let difference = spec

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::Purpose;
-use proofmark_evidence::{Error, Payload, RunDir, TrialLog};
+use proofmark_evidence::{
+    Error, History, Payload, Run, RunDir, TrialEvent, TrialLog, each_history,
+};
 use proofmark_gateway::{Recording, Texts};
-use proofmark_report::{History, Moment, Run, each_history};
 
 use crate::verdict::Verdict;
 
@@ -61,7 +62,7 @@ impl Recordings {
 impl Replies {
     fn of(history: &History<'_>, texts: &mut Texts) -> Self {
         let (mut agents, mut judges) = (HashMap::<_, Recording>::new(), Vec::new());
-        for Moment { step, payload, .. } in &history.moments {
+        for TrialEvent { step, payload, .. } in &history.events {
             let Payload::ModelResponded(response) = payload else { continue };
             if let Some(request) = history.answered(response, Purpose::Main) {
                 agents.entry(step.clone()).or_default().add(

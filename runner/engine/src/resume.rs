@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use proofmark_evidence::payload::SpecFile;
-use proofmark_evidence::{Error, Held, Status, Totals};
-use proofmark_report::Run;
+use proofmark_evidence::{Error, Held, Run, Status, Totals};
 use proofmark_spec::{Plan, PlannedTrial};
 
 /// A run that this process has locked and then read.

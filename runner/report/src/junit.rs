@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use junit_report::{Duration, OffsetDateTime, Report, TestCaseBuilder, TestResult, TestSuite};
-use proofmark_evidence::Status;
+use proofmark_evidence::{Run, Status};
 
-use crate::Run;
 use crate::text::{clip, visible};
 
 /// GitLab refuses a file of 30 MB. This much goes to reasons and outputs, as escaped.

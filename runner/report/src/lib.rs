@@ -1,16 +1,15 @@
 //! Reports. Each is a fold over a run's log, so one rebuilt later equals the one made live.
 
 pub mod export;
-mod fold;
 pub mod gate;
 pub mod github;
-mod history;
 mod html;
 pub mod junit;
 mod matrix;
 mod output;
 mod parquet;
 pub mod probes;
+mod run_report;
 pub mod statistics;
 mod summary;
 mod table;
@@ -19,11 +18,10 @@ pub mod transcript;
 
 use std::path::Path;
 
-pub use fold::{Run, StoredTrial, last_answer};
-pub use history::{History, Moment, each_history};
 pub use matrix::matrix;
 pub use output::write_file;
-use proofmark_evidence::{Error, RunDir, scan};
+use proofmark_evidence::{Error, Fold, Run, RunDir, scan};
+pub use run_report::RunReport;
 pub use table::Table;
 
 const FILES: [&str; 8] = [
@@ -46,13 +44,6 @@ pub fn clear(out: &Path) -> Result<(), Error> {
     })
 }
 
-/// Reads a run, verifying it on the way.
-pub fn read(run: &RunDir) -> Result<Run, Error> {
-    let mut fold = fold::Fold::new(run.blobs());
-    let scanned = scan(run, |event| fold.add(event))?;
-    Ok(fold.finish(scanned))
-}
-
 /// Writes the Parquet files, in one pass over the log. Nothing appears unless the run verifies.
 pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
     one_pass(run, out, None)
@@ -63,7 +54,7 @@ fn one_pass(
     out: &Path,
     mut stories: Option<&mut html::Stories>,
 ) -> Result<Run, Error> {
-    let mut fold = fold::Fold::new(run.blobs());
+    let mut fold = Fold::new(run.blobs());
     let mut tables = parquet::Tables::create(out, run.blobs())?;
     let scanned = scan(run, |event| {
         fold.add(event)?;
@@ -78,19 +69,20 @@ fn one_pass(
 }
 
 /// Writes every report, in that same one pass.
-pub fn write_all(run: &RunDir, out: &Path) -> Result<Run, Error> {
+pub fn write_all(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     clear(out)?;
     let mut stories = html::Stories::new(out, run.blobs())?;
-    let folded = one_pass(run, out, Some(&mut stories))?;
-    write_file(&out.join("report.html"), |file| html::write(&folded, stories, file))?;
-    write_file(&out.join("junit.xml"), |file| junit::write_run(&folded, file))?;
+    let report = RunReport::of(one_pass(run, out, Some(&mut stories))?)?;
+    let folded = &report.run;
+    write_file(&out.join("report.html"), |file| html::write(&report, stories, file))?;
+    write_file(&out.join("junit.xml"), |file| junit::write_run(folded, file))?;
     if folded.is_probe() {
-        probes::write_all(&probes::cells(&folded), folded.caveat(), out)?;
+        probes::write_all(&probes::cells(folded), folded.caveat(), out)?;
     } else {
-        write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&folded, file))?;
+        write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&report, file))?;
     }
-    write_file(&out.join("summary.json"), |file| summary::write(&folded, file))?;
-    Ok(folded)
+    write_file(&out.join("summary.json"), |file| summary::write(&report, file))?;
+    Ok(report)
 }
 
 pub use summary::write as write_summary;

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
-use proofmark_evidence::{Status, Totals};
+use proofmark_evidence::{Run, Status, StoredTrial, Totals};
 
 use crate::text::{Block, clip, markdown_of};
-use crate::{Run, StoredTrial, Table, statistics};
+use crate::{RunReport, Table, statistics};
 
 const REASONS_LISTED: usize = 500;
 
@@ -63,19 +63,23 @@ pub(crate) fn describe(totals: &Totals) -> String {
     }
 }
 
-pub(crate) fn write_markdown(run: &Run, file: &mut dyn Write) -> io::Result<()> {
-    file.write_all(markdown_of(&describe_run(run, usize::MAX, REASONS_LISTED)).as_bytes())
+pub(crate) fn write_markdown(report: &RunReport, file: &mut dyn Write) -> io::Result<()> {
+    file.write_all(markdown_of(&describe_run(report, usize::MAX, REASONS_LISTED)).as_bytes())
 }
 
 /// The whole run, with what matters most first. The matrix has at most `cases` rows, and each list
 /// of what went wrong at most `reasons`.
-pub(crate) fn describe_run(run: &Run, cases: usize, reasons: usize) -> Vec<Block> {
+pub(crate) fn describe_run(
+    RunReport { run, gate }: &RunReport,
+    cases: usize,
+    reasons: usize,
+) -> Vec<Block> {
     let mut blocks = vec![
         Block::Title(format!("Proofmark run {}", run.id)),
         Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)),
     ];
     blocks.extend(run.caveat().map(Block::Alert));
-    blocks.extend(run.gate.iter().flat_map(|gate| gate.describe(reasons)));
+    blocks.extend(gate.iter().flat_map(|gate| gate.describe(reasons)));
     if run.trials.is_empty() {
         return blocks;
     }

@@ -11,11 +11,10 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use proofmark_evidence::{Blobs, Error, Event, Kind, Payload};
+use proofmark_evidence::{Blobs, Error, Event, Kind, Payload, Run, StoredTrial};
 use tempfile::NamedTempFile;
 
 use crate::output::{draft, publish};
-use crate::{Run, StoredTrial};
 
 /// These bound the memory that an export takes, whatever the size of the run.
 const BATCH_BYTES: usize = 256 << 10;

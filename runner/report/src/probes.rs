@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
-use proofmark_evidence::{Error, Status, words};
+use proofmark_evidence::{Error, Run, Status, StoredTrial, words};
 use serde::{Deserialize, Serialize};
 
 use crate::matrix::Labels;
 use crate::text::clip;
-use crate::{Run, StoredTrial, Table, write_file};
+use crate::{Table, write_file};
 
 words! {
     /// From best to worst.

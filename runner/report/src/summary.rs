@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use proofmark_evidence::{Source, Status, Totals, Usage};
+use proofmark_evidence::{Source, Status, StoredTrial, Totals, Usage};
 use serde::{Serialize, Serializer};
 
+use crate::RunReport;
 use crate::gate::{Gate, Origin, Selection};
 use crate::statistics::{self, Statistics};
-use crate::{Run, StoredTrial};
 
 /// The version of this file's own format.
 pub(crate) const FORMAT: u32 = 1;
@@ -89,7 +89,7 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
     }
 }
 
-pub fn write(run: &Run, file: &mut dyn Write) -> io::Result<()> {
+pub fn write(RunReport { run, gate }: &RunReport, file: &mut dyn Write) -> io::Result<()> {
     let summary = Summary {
         format: FORMAT,
         origin: Origin::of(run),
@@ -99,7 +99,7 @@ pub fn write(run: &Run, file: &mut dyn Write) -> io::Result<()> {
         planned: run.planned,
         totals: run.totals,
         statistics: statistics::of(run),
-        gate: run.gate.as_ref(),
+        gate: gate.as_ref(),
         trials: &run.trials,
     };
     serde_json::to_writer_pretty(&mut *file, &summary)?;

@@ -3,11 +3,10 @@
 use proofmark_evidence::payload::{
     Change, FileState, Purpose, ResponseOutcome, TurnOutcome, WorkspaceChanged,
 };
-use proofmark_evidence::{Blobs, Error, Payload, Usage};
+use proofmark_evidence::{Blobs, Error, History, Payload, TrialEvent, Usage};
 
 use crate::statistics::grouped;
 use crate::text::clip;
-use crate::{History, Moment};
 
 const SHOWN_BYTES: usize = 4000;
 const DIFFED_BYTES: u64 = 1 << 20;
@@ -101,7 +100,7 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
         tokens(end.usage)
     )];
     let before = history.starting_files(blobs)?;
-    for Moment { step, payload, .. } in &history.moments {
+    for TrialEvent { step, payload, .. } in &history.events {
         lines.extend(
             tell(payload).map(|(label, text)| labelled(label, &in_step(step.as_deref(), text))),
         );
@@ -158,7 +157,7 @@ pub(crate) fn file_diff(
 /// Where the runtime's account differs from the wire's, turn by turn.
 fn disagreements(history: &History<'_>) -> Vec<String> {
     let mut found = Vec::new();
-    let steps = grouped(&history.moments, |moment| &moment.step);
+    let steps = grouped(&history.events, |moment| &moment.step);
     for turn in steps.iter().flat_map(|moments| {
         moments.split_inclusive(|moment| matches!(moment.payload, Payload::TurnFinished(_)))
     }) {

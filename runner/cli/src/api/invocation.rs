@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use proofmark_evidence::Status;
-use proofmark_report::Run;
+use proofmark_evidence::{Run, Status};
 use proofmark_spec::{
     Approvals, Case, Loader, PROJECT_FILE, Plan, Selection, Span, Step, Suite, TextOr,
 };

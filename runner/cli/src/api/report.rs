@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use proofmark_engine::Outcome;
-use proofmark_report::StoredTrial;
+use proofmark_evidence::{Run, StoredTrial};
+use proofmark_report::RunReport;
 
 use super::error::{Error, public};
 use crate::exit::Exit;
@@ -100,16 +101,17 @@ impl Report {
         warnings: Vec<String>,
     ) -> Result<Self, Error> {
         let Outcome { run: directory, interrupted, .. } = outcome;
-        let run = out
+        let report = out
             .map_or_else(
-                || proofmark_report::read(directory),
+                || Run::read(directory).and_then(RunReport::of),
                 |out| proofmark_report::write_all(directory, out),
             )
             .map_err(public)?;
-        let passed = Exit::of_run(&run, *interrupted, false) == Exit::Success;
+        let passed = Exit::of_run(&report, *interrupted, false) == Exit::Success;
+        let run = report.run;
         let mut trials: Vec<Trial> = run.trials.into_iter().map(Trial::of).collect();
         if let Some(only) = trials.first_mut().filter(|_| run.options["prompt"].is_string()) {
-            only.output = proofmark_report::last_answer(directory, &only.id).map_err(public)?;
+            only.output = proofmark_evidence::last_answer(directory, &only.id).map_err(public)?;
         }
         Ok(Self {
             id: run.id,

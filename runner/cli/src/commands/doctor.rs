@@ -8,6 +8,7 @@ use proofmark_runtimes::Catalog;
 use proofmark_spec::{Case, Plan, RuntimeEntry, Selection, Spec, Step, Suite};
 
 use crate::args::{Axes, DoctorArgs, Format};
+use crate::checkup::{self, Checkup};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 
@@ -22,18 +23,18 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
         selection.harnesses = presets.iter().map(|name| (*name).to_owned()).collect();
     }
     let plan = plan(&args.files, &selection, is_survey)?;
-    let mut diagnoses = doctor::diagnose(&plan, &crate::api::helper::default_helper()).await;
-    doctor::add_measurements(&mut diagnoses, &proofmark_evidence::Store::new(store));
+    let mut diagnoses = diagnose(&plan).await;
+    checkup::add_measurements(&mut diagnoses, &proofmark_evidence::Store::new(store));
     if args.live && !prove(plan, &mut diagnoses, store).await? {
         return Ok(Exit::Interrupted);
     }
     match args.format {
         Format::Json => console::json(&diagnoses),
-        Format::Markdown => console::result(&doctor::markdown(&diagnoses)),
+        Format::Markdown => console::result(&checkup::markdown(&diagnoses)),
         Format::Table => {
-            let [overview, concerns] = doctor::tables(&diagnoses);
+            let [overview, concerns] = checkup::tables(&diagnoses);
             console::result(&overview.plain());
-            let measured = doctor::measurements(&diagnoses);
+            let measured = checkup::measurements(&diagnoses);
             if !measured.rows.is_empty() {
                 console::result(&format!("\n{}", measured.plain()));
             }
@@ -46,14 +47,14 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
             }
         }
     }
-    args.out.iter().try_for_each(|out| doctor::write_all(&diagnoses, out))?;
+    args.out.iter().try_for_each(|out| checkup::write_all(&diagnoses, out))?;
     // With no harness named, a runtime is judged on the default one; the other presets only inform.
-    let asked = |diagnosis: &&Diagnosis| {
+    let asked = |checkup: &&Checkup| {
         !args.files.is_empty()
             || !args.axes.harness.is_empty()
-            || diagnosis.harness == SURVEYED_PRESETS[0]
+            || checkup.declared.harness == SURVEYED_PRESETS[0]
     };
-    Ok(if is_survey || diagnoses.iter().filter(asked).all(|diagnosis| diagnosis.ready) {
+    Ok(if is_survey || diagnoses.iter().filter(asked).all(|checkup| checkup.declared.ready) {
         Exit::Success
     } else {
         Exit::NotJudged
@@ -62,12 +63,12 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
 
 pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
     let plan = plan(&[file], &axes.selection(), false)?;
-    let diagnoses = doctor::diagnose(&plan, &crate::api::helper::default_helper()).await;
+    let diagnoses = diagnose(&plan).await;
     if format == Format::Json {
         console::json(&diagnoses);
         return Ok(Exit::Success);
     }
-    for diagnosis in &diagnoses {
+    for Checkup { declared: diagnosis, .. } in &diagnoses {
         let mut table = Table::new(["field", "class", "detail"]);
         for finding in &diagnosis.findings {
             let fix = finding.fix.as_ref().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
@@ -85,6 +86,11 @@ pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
         console::result("");
     }
     Ok(Exit::Success)
+}
+
+async fn diagnose(plan: &Plan) -> Vec<Checkup> {
+    let diagnoses = doctor::diagnose(plan, &crate::api::helper::default_helper()).await;
+    diagnoses.into_iter().map(Checkup::of).collect()
 }
 
 /// The case that stands in for a suite's, and that `--live` runs.
@@ -121,14 +127,14 @@ fn plan(files: &[PathBuf], selection: &Selection, every_runtime: bool) -> Result
 }
 
 /// Runs one turn on each pair that looks ready. False if that was interrupted.
-async fn prove(plan: Plan, diagnoses: &mut [Diagnosis], store: &Path) -> Result<bool, Stop> {
+async fn prove(plan: Plan, diagnoses: &mut [Checkup], store: &Path) -> Result<bool, Stop> {
     let is_pair = |diagnosis: &Diagnosis, labels: [&str; 4]| {
         [&diagnosis.suite, &diagnosis.harness, &diagnosis.runtime, &diagnosis.requested_model]
             == labels
     };
     let plan = plan.with_only_case(&one_turn(), |suite, cell| {
         let model = cell.model.to_string();
-        diagnoses.iter().any(|diagnosis| {
+        diagnoses.iter().any(|Checkup { declared: diagnosis, .. }| {
             diagnosis.ready
                 && is_pair(diagnosis, [&suite.name, &cell.harness.name, &cell.runtime.name, &model])
         })
@@ -137,10 +143,10 @@ async fn prove(plan: Plan, diagnoses: &mut [Diagnosis], store: &Path) -> Result<
         return Ok(true);
     }
     let outcome = super::run::execute(plan, super::run::options(store, None, None)?).await?;
-    for trial in proofmark_report::read(&outcome.run)?.trials {
+    for trial in proofmark_evidence::Run::read(&outcome.run)?.trials {
         let labels =
             [&*trial.start.suite, &trial.start.harness, &trial.start.runtime, &trial.start.model];
-        let proved = diagnoses.iter_mut().filter(|diagnosis| is_pair(diagnosis, labels));
+        let proved = diagnoses.iter_mut().filter(|checkup| is_pair(&checkup.declared, labels));
         proved.for_each(|diagnosis| {
             diagnosis.note_live(trial.end.status, trial.end.reason.as_deref())
         });

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use proofmark_evidence::{Error, PublicKey, RunDir, Scan, Status, Store, scan};
+use proofmark_evidence::{Error, PublicKey, Run, RunDir, Scan, Status, Store, scan};
 use proofmark_report::text::{clip, markdown_of, plain_of};
-use proofmark_report::{Run, matrix, statistics};
+use proofmark_report::{RunReport, matrix, statistics};
 
 use crate::args::Format;
 use crate::console;
@@ -50,18 +50,19 @@ pub fn require_seal(scanned: &Scan) -> Result<(), Stop> {
 /// Reads a run that another will rest on, which must therefore be whole.
 pub fn read_sealed(store: &Path, name: &str) -> Result<(RunDir, Run), Stop> {
     let directory = Store::new(store).find(name)?;
-    let run = proofmark_report::read(&directory)?;
+    let run = Run::read(&directory)?;
     require_seal(&run.scan).map(|()| (directory, run))
 }
 
 /// The matrix, the reason for each trial that did not pass, and the totals.
-pub fn print_run(run: &Run, format: Format) {
+pub fn print_run(report: &RunReport, format: Format) {
+    let RunReport { run, gate } = report;
     run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
     if run.is_probe() {
         return super::probe::print_cells(&proofmark_report::probes::cells(run), format);
     } else if format == Format::Json {
         let mut json = Vec::new();
-        proofmark_report::write_summary(run, &mut json).expect("writing to memory");
+        proofmark_report::write_summary(report, &mut json).expect("writing to memory");
         return console::json_text(&String::from_utf8_lossy(&json));
     }
     let mut table = matrix(run);
@@ -87,7 +88,7 @@ pub fn print_run(run: &Run, format: Format) {
     let mut blocks = statistics::describe(&statistics::of(run));
     // One trial is no sample.
     blocks.retain(|_| run.totals.judged() > 1);
-    blocks.extend(run.gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));
+    blocks.extend(gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));
     if !blocks.is_empty() {
         console::result(&format!(
             "\n{}",

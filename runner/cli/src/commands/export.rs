@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use proofmark_evidence::{Error, RunDir, Store};
-use proofmark_report::{Run, export};
+use proofmark_evidence::{Error, Run, RunDir, Store};
+use proofmark_report::export;
 
 use crate::args::{ExportArgs, ExportFormat};
 use crate::console;
@@ -20,7 +20,7 @@ pub fn export(store: &Path, args: &ExportArgs) -> Outcome {
         ExportFormat::Parquet => {
             prepare().and_then(|()| proofmark_report::write_parquet(&directory, out))?
         }
-        _ => proofmark_report::read(&directory)?,
+        _ => Run::read(&directory)?,
     };
     run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
     let written = match (args.format, &args.endpoint) {

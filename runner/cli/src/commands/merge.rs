@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use proofmark_evidence::{Error, RunDir, Signer, Store};
-use proofmark_report::Run;
+use proofmark_evidence::{Error, Run, RunDir, Signer, Store};
 use proofmark_report::gate::Selection;
 use serde_json::json;
 use tempfile::TempDir;
@@ -31,7 +30,7 @@ impl Sealed {
             }
             let download = TempDir::new().map_err(Error::io(&std::env::temp_dir()))?;
             for directory in Remote::open(name)?.pull(&Store::new(download.path()))? {
-                let run = proofmark_report::read(&directory)?;
+                let run = Run::read(&directory)?;
                 sealed.runs.push((directory, run));
             }
             sealed._downloads.push(download);

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use proofmark_engine::{ProbeFiles, RunKind, RunOptions};
-use proofmark_evidence::Status;
-use proofmark_report::Run;
+use proofmark_evidence::{Run, Status};
 use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_spec::{Model, Plan, Suite};
 
@@ -24,15 +23,16 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     let options =
         super::run::options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
     let outcome = super::run::execute(plan, RunOptions { kind: RunKind::Probe, ..options }).await?;
-    let run = proofmark_report::write_all(&outcome.run, out)?;
-    super::evidence::print_run(&run, args.common.results.format);
+    let report = proofmark_report::write_all(&outcome.run, out)?;
+    let run = &report.run;
+    super::evidence::print_run(&report, args.common.results.format);
     console::note(&format!(
         "evidence: {}\nreports:  {}",
         outcome.run.path().display(),
         out.display()
     ));
 
-    let cells = probes::cells(&run);
+    let cells = probes::cells(run);
     let worse: Vec<&ProbeCell> = cells
         .iter()
         .filter(|cell| cell.is_worse_than(baseline.as_deref().unwrap_or_default()))
@@ -43,12 +43,12 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
             cell.probe, cell.runtime, cell.verdict
         ));
     }
-    github::publish_run(&run, &worse);
+    github::publish_run(&report, &worse);
     let missing = !outcome.missing_runtimes.is_empty()
         && (!args.common.results.allow_unsupported || run.totals.judged() == 0);
     Ok(if outcome.interrupted {
         Exit::Interrupted
-    } else if missing || has_broken_runtime(&run) {
+    } else if missing || has_broken_runtime(run) {
         Exit::NotJudged
     } else if worse.is_empty() {
         Exit::Success

@@ -25,7 +25,7 @@ pub async fn run(mut args: RunArgs, store: &Path) -> Outcome {
     let mut invocation = invocation_of(&args);
     if let Some(name) = &args.resume {
         let held = Store::new(&options.store).find(name)?.absolute()?.hold()?;
-        let run = proofmark_report::read(held.run())?;
+        let run = proofmark_evidence::Run::read(held.run())?;
         invocation = Invocation::of_run(&run)?;
         invocation.allow_unsupported |= args.common.results.allow_unsupported;
         if run.is_sealed() {
@@ -139,12 +139,13 @@ pub fn conclude(
 ) -> Outcome {
     let report = proofmark_report::write_all(run, &results.out)?;
     match report
+        .run
         .trials
         .first()
-        .filter(|_| report.options["prompt"].is_string() && results.format != Format::Json)
+        .filter(|_| report.run.options["prompt"].is_string() && results.format != Format::Json)
     {
         Some(trial) if trial.end.status == Status::Pass => {
-            console::answer(&proofmark_report::last_answer(run, &trial.id)?)
+            console::answer(&proofmark_evidence::last_answer(run, &trial.id)?)
         }
         Some(trial) => console::note(&format!(
             "{}: {}",
@@ -158,7 +159,7 @@ pub fn conclude(
         run.path().display(),
         results.out.display()
     ));
-    if interrupted && report.command == "run" {
+    if interrupted && report.run.command == "run" {
         console::note(&format!("to finish it: proofmark run --resume {}", run.path().display()));
     }
     github::publish_run(&report, &[]);

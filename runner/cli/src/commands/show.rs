@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use proofmark_evidence::{Error, RunDir, Store, follow};
-use proofmark_report::{Run, StoredTrial, each_history, transcript};
+use proofmark_evidence::{Error, Run, RunDir, Store, StoredTrial, each_history, follow};
+use proofmark_report::transcript;
 
 use crate::args::Format;
 use crate::console;
@@ -20,9 +20,9 @@ pub fn show(
     if follows {
         return tail(&directory, trial);
     }
-    let run = proofmark_report::read(&directory)?;
+    let run = Run::read(&directory)?;
     let Some(name) = trial else {
-        super::evidence::print_run(&run, format);
+        super::evidence::print_run(&proofmark_report::RunReport::of(run)?, format);
         return Ok(Exit::Success);
     };
     run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
@@ -33,8 +33,8 @@ pub fn show(
         |trial| trial.id == *id,
         |history| {
             if format == Format::Json {
-                let event = |moment: &proofmark_report::Moment| serde_json::json!({"kind": moment.payload.kind(), "source": moment.source, "data": moment.payload});
-                let events: Vec<_> = history.moments.iter().map(event).collect();
+                let event = |event: &proofmark_evidence::TrialEvent| serde_json::json!({"kind": event.payload.kind(), "source": event.source, "data": event.payload});
+                let events: Vec<_> = history.events.iter().map(event).collect();
                 console::json(
                     &serde_json::json!({"id": id, "started": history.trial.start, "events": events, "finished": history.trial.end}),
                 );

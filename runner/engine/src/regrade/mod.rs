@@ -9,9 +9,9 @@ use std::sync::Arc;
 use needs::{live_check, meets_redaction};
 use proofmark_evidence::payload::{FileState, TrialFinished};
 use proofmark_evidence::{
-    Blobs, Error, Log, Payload, RunDir, Source, Status, Store, Totals, TrialLog,
+    Blobs, Error, History, Log, Payload, Run, RunDir, Source, Status, Store, StoredTrial, Totals,
+    TrialLog, each_history,
 };
-use proofmark_report::{History, Run, StoredTrial, each_history};
 use proofmark_runtimes::{Binder, Catalog, Scratch};
 use proofmark_spec::{Case, Harness, Plan, Suite};
 use serde_json::json;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Change, Purpose};
-use proofmark_evidence::{Blobs, Error, Payload, Redactor, Source, Status, TrialLog};
+use proofmark_evidence::{
+    Blobs, Error, History, Payload, Redactor, Source, Status, TrialEvent, TrialLog,
+};
 use proofmark_gateway::Request;
-use proofmark_report::{History, Moment};
 use proofmark_spec::Case;
 
 use crate::trial::Transcript;
@@ -40,7 +41,7 @@ pub(super) async fn carry_over(
     let mut started = history.trial.start.clone();
     started.runtime = history.trial.requested_runtime.clone().unwrap_or(started.runtime);
     log.emit(Source::Runner, Payload::TrialStarted(started)).await;
-    for moment in &history.moments {
+    for moment in &history.events {
         let is_judges = |number| {
             history.request(number).is_some_and(|request| request.purpose == Purpose::Judge)
         };
@@ -107,7 +108,7 @@ pub(super) fn transcripts(
     redactor: &Redactor,
 ) -> Result<Vec<Transcript>, Verdict> {
     let (mut prompts, mut turns, mut last_request) = (Vec::new(), Vec::new(), None);
-    for Moment { step, payload, .. } in &history.moments {
+    for TrialEvent { step, payload, .. } in &history.events {
         match payload {
             Payload::TurnStarted(_) | Payload::TurnFinished(_) if step.is_some() => {}
             Payload::TurnStarted(turn) if turn.follow_up > 0 => drop(turns.pop()),

@@ -1,10 +1,8 @@
 //! Harbor's Agent Trajectory Interchange Format, version 1.8.
 
 use proofmark_evidence::payload::Purpose;
-use proofmark_evidence::{Payload, Usage, rfc3339};
+use proofmark_evidence::{History, Payload, Usage, rfc3339};
 use serde_json::{Value, json};
-
-use crate::History;
 
 /// `None` for a trial that took no turn, since a trajectory must have a step.
 pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
@@ -12,8 +10,8 @@ pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
     // The agent's steps come from the wire where it was seen, and otherwise from its own word.
     let on_wire = history.payloads().any(|payload| matches!(payload, Payload::ModelResponded(reply) if history.answered(reply, Purpose::Main).is_some()));
     let mut steps = Vec::new();
-    for moment in &history.moments {
-        let mut step = match &moment.payload {
+    for event in &history.events {
+        let mut step = match &event.payload {
             Payload::TurnStarted(turn) if !turn.prompt.is_empty() => {
                 json!({"source": "user", "message": turn.prompt})
             }
@@ -50,7 +48,7 @@ pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
             _ => continue,
         };
         (step["step_id"], step["timestamp"]) =
-            ((steps.len() + 1).into(), rfc3339(moment.unix_micros).into());
+            ((steps.len() + 1).into(), rfc3339(event.unix_micros).into());
         steps.push(step);
     }
     (!steps.is_empty()).then(|| {

@@ -6,10 +6,10 @@ pub mod otlp;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use proofmark_evidence::{Error, RunDir, scan};
+use proofmark_evidence::{Error, Run, RunDir, each_history, scan};
 use serde_json::json;
 
-use crate::{Run, each_history, write_file};
+use crate::write_file;
 
 /// `events.jsonl`, with each large value put back in place of its reference.
 pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {

@@ -4,10 +4,12 @@
 use std::path::{Path, PathBuf};
 
 use proofmark_evidence::payload::ResponseOutcome;
-use proofmark_evidence::{Error, Payload, RunDir, Status, Usage, sha256_hex};
+use proofmark_evidence::{
+    Error, History, Payload, Run, RunDir, Status, Usage, each_history, sha256_hex,
+};
 use serde_json::{Value, json};
 
-use crate::{History, Run, each_history, write_file};
+use crate::write_file;
 
 const SPANS_A_REQUEST: usize = 2000;
 const INTERNAL: u8 = 1;
@@ -69,7 +71,7 @@ fn spans(run: &str, history: &History<'_>) -> Vec<Value> {
     let id = |index: usize| sha256_hex(format!("{trace}/{index}").as_bytes())[..16].to_owned();
     let all = [agent_span(history)]
         .into_iter()
-        .chain((0..history.moments.len()).filter_map(|index| child_span(history, index)));
+        .chain((0..history.events.len()).filter_map(|index| child_span(history, index)));
     let encoded = all.enumerate().map(|(index, mut span)| {
         span.attributes["gen_ai.usage.input_tokens"] = span.usage.input_tokens.into();
         span.attributes["gen_ai.usage.output_tokens"] = span.usage.output_tokens.into();
@@ -107,7 +109,7 @@ fn agent_span(history: &History<'_>) -> Span {
             began,
             trial
                 .finished_micros
-                .or(history.moments.last().map(|last| last.unix_micros))
+                .or(history.events.last().map(|last| last.unix_micros))
                 .unwrap_or(began),
         ),
         attributes: json!({
@@ -126,10 +128,10 @@ fn agent_span(history: &History<'_>) -> Span {
     }
 }
 
-/// The span that begins with this moment, if one does.
+/// The span that begins with this event, if one does.
 fn child_span(history: &History<'_>, index: usize) -> Option<Span> {
-    let (opening, later) = (&history.moments[index], &history.moments[index..]);
-    let closing = later.iter().find(|moment| match (&opening.payload, &moment.payload) {
+    let (opening, later) = (&history.events[index], &history.events[index..]);
+    let closing = later.iter().find(|event| match (&opening.payload, &event.payload) {
         (Payload::ModelRequested(request), Payload::ModelResponded(reply)) => {
             request.request == reply.request
         }
@@ -158,7 +160,7 @@ fn child_span(history: &History<'_>, index: usize) -> Option<Span> {
         }
         _ => return None,
     }
-    match closing.map(|moment| &moment.payload) {
+    match closing.map(|event| &event.payload) {
         Some(Payload::ModelResponded(reply)) => {
             span.attributes["gen_ai.response.model"] = reply.model.as_deref().into();
             span.attributes["gen_ai.response.finish_reasons"] =

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use proofmark_evidence::{Digest, Status, Totals};
+use proofmark_evidence::{Digest, Run, Status, Totals};
 use serde::{Deserialize, Serialize};
 
-use crate::Run;
 use crate::statistics::{Score, Setup, grouped};
 
 /// A baseline is stored in this form, in the first event of the run that is held to it.

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use proofmark_evidence::Status;
+use proofmark_evidence::{Run, Status, StoredTrial};
 
+use crate::RunReport;
 use crate::gate::{Gate, GateVerdict};
 use crate::probes::ProbeCell;
 use crate::statistics::grouped;
 use crate::text::{clip, counted, printable};
-use crate::{Run, StoredTrial};
 
 /// GitHub shows no more than this many of a step, and no more of a message.
 const ANNOTATIONS: usize = 10;
@@ -18,13 +18,17 @@ const TITLE_BYTES: usize = 200;
 
 /// One line each. `checkout` is what GitHub takes paths to be relative to. For a probe run,
 /// `violations` are the cells that fail it.
-pub fn annotations(run: &Run, violations: &[&ProbeCell], checkout: Option<&Path>) -> Vec<String> {
+pub fn annotations(
+    RunReport { run, gate }: &RunReport,
+    violations: &[&ProbeCell],
+    checkout: Option<&Path>,
+) -> Vec<String> {
     let culprits = match run.is_probe() {
         true => probe_trials(run, violations),
-        false => failing_trials(run),
+        false => failing_trials(run, gate.as_ref()),
     };
     let cases = grouped(culprits, |trial| (&trial.start.suite, &trial.start.case));
-    let mut lines: Vec<String> = run.gate.iter().filter_map(of_gate).collect();
+    let mut lines: Vec<String> = gate.iter().filter_map(of_gate).collect();
     let room = ANNOTATIONS - lines.len();
     let shown = if cases.len() > room { room - 1 } else { cases.len() };
     lines.extend(cases[..shown].iter().map(|trials| of_case(run, trials, checkout)));
@@ -37,8 +41,7 @@ pub fn annotations(run: &Run, violations: &[&ProbeCell], checkout: Option<&Path>
 }
 
 /// What the gate lets through, such as a known failure, is not marked.
-fn failing_trials(run: &Run) -> Vec<&StoredTrial> {
-    let gate = run.gate.as_ref();
+fn failing_trials<'a>(run: &'a Run, gate: Option<&Gate>) -> Vec<&'a StoredTrial> {
     let changes = gate.and_then(|gate| gate.comparison.as_ref()).map(|found| &found.changes);
     let blamed: HashSet<&String> = changes
         .into_iter()

@@ -6,7 +6,8 @@ pub use annotations::annotations;
 
 use crate::gate::Gate;
 use crate::text::{Block, markdown_of};
-use crate::{Run, probes};
+use crate::{RunReport, probes};
+use proofmark_evidence::Run;
 
 /// GitHub drops a step's whole summary if it is any longer.
 pub const SUMMARY_BYTES: usize = 1024 * 1024;
@@ -17,10 +18,11 @@ const ROWS: usize = 200;
 const CUT: &str = "\n\nThe rest did not fit here, and is in the reports.\n";
 
 /// Markdown of at most `room` bytes, with the totals first.
-pub fn run_summary(run: &Run, room: usize) -> String {
+pub fn run_summary(report: &RunReport, room: usize) -> String {
+    let run = &report.run;
     let blocks = match run.is_probe() {
         true => probe_blocks(run),
-        false => crate::matrix::describe_run(run, ROWS, ROWS),
+        false => crate::matrix::describe_run(report, ROWS, ROWS),
     };
     fitted(markdown_of(&blocks), room)
 }

@@ -6,7 +6,7 @@ mod stories;
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use proofmark_evidence::{Digest, Status};
+use proofmark_evidence::{Digest, Run, Status, StoredTrial};
 use serde::Serialize;
 use serde_json::{Value, json};
 pub(crate) use stories::Stories;
@@ -14,7 +14,7 @@ pub(crate) use stories::Stories;
 use crate::matrix::Labels;
 use crate::statistics::{self, Setup, labels};
 use crate::text::{Block, clip, counted};
-use crate::{Run, StoredTrial, probes};
+use crate::{RunReport, probes};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -28,7 +28,8 @@ fn embedded(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it serializes").replace('<', "\\u003c")
 }
 
-pub(crate) fn write(run: &Run, stories: Stories, page: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(report: &RunReport, stories: Stories, page: &mut dyn Write) -> io::Result<()> {
+    let run = &report.run;
     let script_hash = BASE64_STANDARD.encode(Digest::of(SCRIPT.as_bytes()).bytes());
     write!(
         page,
@@ -58,7 +59,7 @@ pub(crate) fn write(run: &Run, stories: Stories, page: &mut dyn Write) -> io::Re
     }
     page.write_all(b"</script>\n<script type=\"text/plain\" id=\"stories\">\n")?;
     stories.write(page)?;
-    let overview = embedded(&overview(run, &setups, notes));
+    let overview = embedded(&overview(report, &setups, notes));
     write!(
         page,
         "</script>\n<script type=\"application/json\" id=\"run\">{overview}</script>\n<script type=\"module\">{SCRIPT}</script>\n</html>\n"
@@ -107,7 +108,7 @@ fn write_trials(run: &Run, page: &mut dyn Write) -> io::Result<(Vec<Setup>, usiz
     Ok((setups, listed))
 }
 
-fn overview(run: &Run, setups: &[Setup], notes: Vec<String>) -> Value {
+fn overview(RunReport { run, gate }: &RunReport, setups: &[Setup], notes: Vec<String>) -> Value {
     let names: Vec<String> = labels(&setups.iter().collect::<Vec<_>>())
         .iter()
         .map(|name| clip(name, LABEL_BYTES).into_owned())
@@ -115,14 +116,11 @@ fn overview(run: &Run, setups: &[Setup], notes: Vec<String>) -> Value {
     let mut figures = statistics::of(run);
     let details: Vec<Value> = statistics::describe(&figures).iter().skip(1).map(block).collect();
     figures.iter_mut().for_each(|one| one.flaky.clear());
-    let gate = run.gate.as_ref().map(|gate| {
+    let judgement = gate.as_ref().map(|gate| {
         json!({"verdict": gate.verdict, "blocks": gate.describe(TABLE_ROWS).iter().map(block).collect::<Vec<_>>()})
     });
-    let changes = run
-        .gate
-        .iter()
-        .flat_map(|gate| &gate.comparison)
-        .flat_map(|comparison| &comparison.changes);
+    let changes =
+        gate.iter().flat_map(|gate| &gate.comparison).flat_map(|comparison| &comparison.changes);
     let changes: Vec<_> = changes
         .filter_map(|case| Some((clip(case.trials.first()?, 2 * LABEL_BYTES), case.change)))
         .take(2000)
@@ -131,7 +129,7 @@ fn overview(run: &Run, setups: &[Setup], notes: Vec<String>) -> Value {
     json!({
         "id": run.id, "command": clip(&run.command_line, 1000), "started": run.started, "version": run.runner_version,
         "head": run.scan.head, "sealed": run.is_sealed(), "planned": run.planned, "totals": run.totals, "notes": notes,
-        "setups": names, "statistics": figures, "details": details, "gate": gate, "changes": changes, "probes": probes,
+        "setups": names, "statistics": figures, "details": details, "gate": judgement, "changes": changes, "probes": probes,
     })
 }
 

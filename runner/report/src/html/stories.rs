@@ -6,12 +6,12 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use proofmark_evidence::payload::{FileState, WorkspaceChanged};
-use proofmark_evidence::{BlobRef, Blobs, Error, Event, Kind, Payload, Status};
+use proofmark_evidence::{
+    BlobRef, Blobs, Error, Event, Kind, Payload, Status, StoredTrial, listed_files,
+};
 use serde::Serialize;
 
 use super::embedded;
-use crate::StoredTrial;
-use crate::history::listed_files;
 use crate::text::clip;
 use crate::transcript::{file_diff, in_step, tell};
 

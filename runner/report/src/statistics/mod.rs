@@ -12,10 +12,8 @@ pub(crate) use display::{labels, percent};
 pub(crate) use estimates::mean_rate;
 pub use estimates::{Interval, PassAtK, Score, Spread};
 pub use paired::{Pair, chance_of_so_few_passes};
-use proofmark_evidence::{Status, Totals};
+use proofmark_evidence::{Run, Status, StoredTrial, Totals};
 use serde::{Deserialize, Serialize};
-
-use crate::{Run, StoredTrial};
 
 /// What ran a case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use proofmark_evidence::payload::{SpecFile, TrialFinished, TrialStarted};
-use proofmark_evidence::{
-    Blobs, Error, Event, Kind, Payload, RunDir, Scan, Status, Totals, Usage, scan,
-};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::gate::{Gate, Results, Terms};
+use crate::payload::{SpecFile, TrialFinished, TrialStarted};
+use crate::{Blobs, Error, Event, Kind, Payload, RunDir, Scan, Status, Totals, Usage, scan};
 
+/// A run that has been read and verified, with the last attempt of each trial.
 #[derive(Debug)]
 pub struct Run {
     pub id: String,
@@ -19,7 +17,6 @@ pub struct Run {
     /// The command with the options that chose its trials.
     pub command_line: String,
     pub runner_version: String,
-    /// Less the gate's terms, which may hold a whole baseline.
     pub options: Value,
     /// By suite, the cases that exist and that the selection has no trial of.
     pub left_out: BTreeMap<String, Vec<String>>,
@@ -34,12 +31,17 @@ pub struct Run {
     pub trials: Vec<StoredTrial>,
     pub totals: Totals,
     pub spent: Spent,
-    /// For a run that was given a baseline or a rate to keep.
-    pub gate: Option<Gate>,
     pub scan: Scan,
 }
 
 impl Run {
+    /// Reads a run, verifying it on the way.
+    pub fn read(directory: &RunDir) -> Result<Self, Error> {
+        let mut fold = Fold::new(directory.blobs());
+        let scanned = scan(directory, |event| fold.add(event))?;
+        Ok(fold.finish(scanned))
+    }
+
     pub fn is_probe(&self) -> bool {
         self.command == "probe"
     }
@@ -49,7 +51,7 @@ impl Run {
     }
 
     /// A path as it was from where the run was started, and so on any machine.
-    pub(crate) fn relative(&self, path: &str) -> String {
+    pub fn relative(&self, path: &str) -> String {
         let start = self.options["directory"].as_str().unwrap_or_default();
         Path::new(path)
             .strip_prefix(start)
@@ -102,11 +104,12 @@ pub struct StoredTrial {
 
 /// Enough to notice a problem; the log has them all.
 const WARNINGS_KEPT: usize = 10;
+const WARNING_BYTES: usize = 500;
 
-pub(crate) struct Fold {
+/// Builds a [`Run`] event by event, for a reader that does other work in the same pass.
+pub struct Fold {
     blobs: Blobs,
     opening: Opening,
-    terms: Option<Terms>,
     spent: Spent,
     started: (String, i64),
     trials: Vec<StoredTrial>,
@@ -157,7 +160,6 @@ impl Fold {
         Self {
             blobs,
             opening: Opening::default(),
-            terms: None,
             spent: Spent::default(),
             started: Default::default(),
             trials: Vec::new(),
@@ -184,7 +186,6 @@ impl Fold {
                 self.opening =
                     serde_json::from_value(event.inflated_data(&self.blobs)?).unwrap_or_default();
                 self.opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
-                self.terms = self.take_terms()?;
                 self.trials.reserve_exact(self.opening.trials.min(1_000_000) as usize);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
             }
@@ -229,8 +230,9 @@ impl Fold {
             (Some(Payload::Warning(warning)), Some(record))
                 if record.warnings.len() < WARNINGS_KEPT =>
             {
-                let line =
-                    format!("{}: {}", warning.code, crate::text::clip(&warning.message, 500));
+                let shown = warning.message.floor_char_boundary(WARNING_BYTES);
+                let mark = if shown < warning.message.len() { "…" } else { "" };
+                let line = format!("{}: {}{mark}", warning.code, &warning.message[..shown]);
                 if !record.warnings.contains(&line) {
                     record.warnings.push(line);
                 }
@@ -240,15 +242,6 @@ impl Fold {
         Ok(())
     }
 
-    /// A gate that cannot be read must not pass for no gate.
-    fn take_terms(&mut self) -> Result<Option<Terms>, Error> {
-        let stored = self.opening.options.get_mut("gate").map(Value::take).unwrap_or_default();
-        serde_json::from_value(stored).map_err(|error| Error::Damaged {
-            path: self.opening.run.clone().into(),
-            problem: format!("its gate cannot be read: {error}"),
-        })
-    }
-
     pub fn finish(self, scan: Scan) -> Run {
         let mut trials = self.trials;
         trials.sort_by_cached_key(|trial| trial.start.index);
@@ -256,7 +249,7 @@ impl Fold {
         let command_line = self.opening.command_line();
         let Opening { command, runner_version, trials: planned, options, left_out, specs, .. } =
             self.opening;
-        let mut run = Run {
+        Run {
             id: scan.run.clone(),
             command,
             command_line,
@@ -270,11 +263,8 @@ impl Fold {
             trials,
             totals: scan.totals,
             spent: self.spent,
-            gate: None,
             scan,
-        };
-        run.gate = self.terms.map(|terms| terms.judge(&Results::of_run(&run)));
-        run
+        }
     }
 }
 

@@ -1,16 +1,16 @@
-//! Each trial's last attempt, as the story that transcripts, exports, replay and regrade read.
+//! Each trial's last attempt, event by event, for transcripts, exports, replay and regrade.
 
 use std::collections::{BTreeMap, HashMap};
 
-use proofmark_evidence::payload::{
-    Change, FileEntry, FileState, ModelRequested, ModelResponded, Purpose, ResponseOutcome,
-};
-use proofmark_evidence::{BlobRef, Blobs, Error, Kind, Payload, RunDir, Source, scan};
 use serde_json::Value;
 
-use crate::{Run, StoredTrial};
+use crate::payload::{
+    Change, FileEntry, FileState, ModelRequested, ModelResponded, Purpose, ResponseOutcome,
+};
+use crate::{BlobRef, Blobs, Error, Kind, Payload, Run, RunDir, Source, StoredTrial, scan};
 
-pub struct Moment {
+/// One event of a trial, with its payload parsed.
+pub struct TrialEvent {
     pub unix_micros: i64,
     pub source: Source,
     pub step: Option<String>,
@@ -20,8 +20,8 @@ pub struct Moment {
 /// One attempt's events, less the streamed pieces and the plain output.
 pub struct History<'a> {
     pub trial: &'a StoredTrial,
-    pub moments: Vec<Moment>,
-    /// The place of each model request in `moments`, by its number.
+    pub events: Vec<TrialEvent>,
+    /// The place of each model request in `events`, by its number.
     requests: HashMap<u64, usize>,
 }
 
@@ -35,7 +35,7 @@ pub fn each_history<'a, E: From<Error>>(
     let trials = run.trials.iter().filter(|trial| wanted(trial));
     let mut open: HashMap<&str, (History<'a>, bool)> = trials
         .map(|trial| {
-            (&*trial.id, (History { trial, moments: Vec::new(), requests: HashMap::new() }, false))
+            (&*trial.id, (History { trial, events: Vec::new(), requests: HashMap::new() }, false))
         })
         .collect();
     let blobs = directory.blobs();
@@ -68,7 +68,7 @@ pub fn each_history<'a, E: From<Error>>(
             Payload::TrialFinished(_) => {
                 return open.remove(id).map_or(Ok(()), |(history, _)| visit(history));
             }
-            payload => history.add(Moment {
+            payload => history.add(TrialEvent {
                 unix_micros: event.unix_micros().unwrap_or_default(),
                 source,
                 step: event.step().map(str::to_owned),
@@ -83,19 +83,19 @@ pub fn each_history<'a, E: From<Error>>(
 }
 
 impl History<'_> {
-    fn add(&mut self, moment: Moment) {
-        if let Payload::ModelRequested(request) = &moment.payload {
-            self.requests.entry(request.request).or_insert(self.moments.len());
+    fn add(&mut self, event: TrialEvent) {
+        if let Payload::ModelRequested(request) = &event.payload {
+            self.requests.entry(request.request).or_insert(self.events.len());
         }
-        self.moments.push(moment);
+        self.events.push(event);
     }
 
     pub fn payloads(&self) -> impl Iterator<Item = &Payload> {
-        self.moments.iter().map(|moment| &moment.payload)
+        self.events.iter().map(|event| &event.payload)
     }
 
     pub fn request(&self, number: u64) -> Option<&ModelRequested> {
-        match &self.moments[*self.requests.get(&number)?].payload {
+        match &self.events[*self.requests.get(&number)?].payload {
             Payload::ModelRequested(request) => Some(request),
             _ => None,
         }
@@ -151,7 +151,8 @@ impl History<'_> {
     }
 }
 
-pub(crate) fn listed_files(
+/// The entries of a workspace manifest, by path.
+pub fn listed_files(
     manifest: BlobRef,
     blobs: &Blobs,
 ) -> Result<BTreeMap<String, FileState>, Error> {
