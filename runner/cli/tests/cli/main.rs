@@ -28,8 +28,10 @@ mod workflows;
 
 mod policy;
 mod reading;
+mod released_stores;
 mod reports;
 mod resuming;
 mod sessions;
+mod snapshots;
 mod specs;
 mod workspaces;

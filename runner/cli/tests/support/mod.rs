@@ -9,7 +9,7 @@ mod process;
 mod project;
 mod provider;
 
-pub use outcome::{Outcome, Trial, assert_contains, assert_lacks};
+pub use outcome::{Outcome, Trial, assert_contains, assert_has_all_of, assert_lacks};
 pub use process::{Server, free_port, http, is_alive, wait_until};
 pub use project::{Project, Running, agent, repository};
 pub use provider::{Provider, Request, Response, Wire};

@@ -191,3 +191,28 @@ pub fn assert_contains(text: &str, part: &str) {
 pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "{part:?} is in:\n{text:.4000}");
 }
+
+/// Asserts that two values are equal, apart from fields that only `actual` has. `place` names them.
+#[track_caller]
+pub fn assert_has_all_of(actual: &Value, expected: &Value, place: &str) {
+    match (actual, expected) {
+        (Value::Object(actual), Value::Object(expected)) => {
+            for (key, expected) in expected {
+                let Some(actual) = actual.get(key) else { panic!("{place}.{key} is missing") };
+                assert_has_all_of(actual, expected, &format!("{place}.{key}"));
+            }
+        }
+        (Value::Array(actual), Value::Array(expected)) => {
+            assert_eq!(actual.len(), expected.len(), "the length of {place}");
+            for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+                assert_has_all_of(actual, expected, &format!("{place}[{index}]"));
+            }
+        }
+        // The last digits of a statistic depend on the machine's mathematics library.
+        (Value::Number(actual), Value::Number(expected)) if expected.is_f64() => {
+            let gap = actual.as_f64().unwrap() - expected.as_f64().unwrap();
+            assert!(gap.abs() < 1e-9, "{place} is {actual}, and not {expected}");
+        }
+        _ => assert_eq!(actual, expected, "{place}"),
+    }
+}

@@ -58,6 +58,7 @@ fn agent_tool() -> &'static Path {
 pub struct Project {
     root: Arc<TempDir>,
     directory: PathBuf,
+    binary: PathBuf,
     environment: BTreeMap<String, OsString>,
 }
 
@@ -73,7 +74,9 @@ impl Project {
         let folders =
             [("HOME", "home"), ("TMPDIR", "tmp"), ("PROOFMARK_HOME", "cache"), ("PATH", "bin")];
         let environment = folders.map(|(name, place)| (name.into(), folder(place).into())).into();
-        let project = Self { directory: folder("project"), environment, root: Arc::new(root) };
+        let binary = env!("CARGO_BIN_EXE_proofmark").into();
+        let project =
+            Self { directory: folder("project"), binary, environment, root: Arc::new(root) };
         UTILITIES.split(' ').fold(project, Self::with_program)
     }
 
@@ -86,6 +89,11 @@ impl Project {
         symlink(places.find(|place| place.is_file()).expect(name), self.path("../bin").join(name))
             .unwrap();
         self
+    }
+
+    /// Runs another build of `proofmark` in place of this checkout's.
+    pub fn with_binary(self, binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), ..self }
     }
 
     /// Sets a variable of the caller's.
@@ -108,6 +116,13 @@ impl Project {
         self
     }
 
+    /// Copies the contents of a directory to `path`, beside whatever is there.
+    pub fn copy(&self, directory: &str, path: &str) {
+        let mut copy = Command::new("cp");
+        copy.arg("-R").arg(format!("{directory}/.")).arg(self.path(path));
+        assert!(copy.status().unwrap().success(), "{copy:?}");
+    }
+
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
@@ -127,13 +142,13 @@ impl Project {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
-        self.start_as(Command::new(env!("CARGO_BIN_EXE_proofmark")), arguments)
+        self.start_as(Command::new(&self.binary), arguments)
     }
 
     /// Runs the binary as the last argument of `wrapper`, a line for `sh` that sets its limits.
     pub fn proofmark_under(&self, wrapper: &str, arguments: &[&str]) -> Outcome {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", &format!("{wrapper} \"$@\""), "sh", env!("CARGO_BIN_EXE_proofmark")]);
+        shell.args(["-c", &format!("{wrapper} \"$@\""), "sh"]).arg(&self.binary);
         self.start_as(shell, arguments).finish()
     }
 
