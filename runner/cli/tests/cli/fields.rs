@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, repository};
+use crate::support::{Project, assert_contains, assert_lacks, repository};
 
 /// A field, its class on `builtin`, a value, and what else the harness has with and without it.
 const FIELDS: &str = r#"
@@ -88,47 +88,99 @@ remote_harness | refused | {"enabled": true}
 systemone | refused | {"enabled": true}
 "#;
 
-fn rows() -> impl Iterator<Item = Vec<&'static str>> {
-    FIELDS.trim().lines().map(|line| line.split(" | ").collect())
+/// Each honoured field, the status of a trial with it, and a sign of its effect: text that
+/// [`effects`] gives more often with the field than without it, or less often if `-` is before it.
+const SIGNS: &str = r#"
+flavor | pass | model.requested tools=[]
+runtime.backend | pass | trial.finished output=One.
+runtime.fallback_backends | pass | trial.finished output=One.
+runtime.config.env | pass | tool.finished output=set
+runtime.config.mcp_servers | pass | "mcp_birds_ring"]
+model_policy.primary | pass | model.requested model=other
+model_policy.fallbacks | pass | model.requested model=other
+model_policy.temperature | pass | "temperature":0.3
+model_policy.reasoning | pass | "reasoning_effort":"high"
+model_policy.config.provider | pass | trial.finished output=Hi.
+model_policy.config.max_iterations | timeout | used up max_iterations (1
+execution_policy.approval_profile | pass | Denied by the harness (approvals)
+execution_policy.allow_read | pass | tools=["write","edit"]
+execution_policy.allow_write | pass | -workspace.changed path=made
+execution_policy.allow_shell | pass | tools=["read","write","edit","search"]
+execution_policy.allow_network | pass | "landlock"
+execution_policy.allowed_commands | pass | Denied by the harness (execution_policy.allowed_commands)
+execution_policy.blocked_categories | pass | tools=["read","write","edit","search"]
+execution_policy.permission_rules | pass | Denied by the harness (execution_policy.permission_rules)
+agents.model | pass | model.requested model=other
+agents.system_prompt | pass | Be brief.
+agents.tools | pass | tools=["read"]
+agents.skills | pass | A skill.
+agents.delegates_to | pass | You may hand parts of this to other agents
+agents.max_iterations | timeout | used up max_iterations (1
+agents.output_schema | error | That reply does not fit the schema
+agents.config.runtime | pass | trial.finished output=One.
+agents.config.provider | pass | trial.finished output=Hi.
+workflow.mode | pass | ## Answer of a
+workflow.preset | pass | ## Answer of fix
+workflow.max_task_depth | pass | -You may hand parts of this to other agents
+workflow.parallelism | pass | 2 agents at once
+workflow.config.max_retries | error | code=step_retried
+workflow.config.continue_on_error | error | code=continue_on_error
+workflow.config.fallback_prompt | error | Again.
+workflow.config.fallback_step_id | pass | trial.finished output=Two.
+workflow.config.route_to | pass | trial.finished output=One.
+workflow.config.synthesis_prompt | pass | prompt=Join.
+checks.enabled | pass | check.finished status=fail
+checks.fail_on_error | fail | reason=harness:step: expected `exit 1`
+checks.timeout_seconds | pass | check.finished status=timeout
+checks.custom_steps | pass | check=harness:n
+context.instruction_files | pass | Notes.
+context.skills_dir | pass | code=skill_missing
+"#;
+
+fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
+    table.trim().lines().map(|line| line.split(" | ").collect())
 }
 
-/// What the model was sent, and what became of the tools, the checks and the trial.
-fn effects(project: &Project, harness: &Value) -> Value {
+/// A trial's status, and its effects, one a line: what the model was sent, and what became of the
+/// tools, the checks and the trial.
+fn effects(project: &Project, harness: &Value) -> (Value, String) {
+    const KEPT: &str =
+        "model settings tools status reason check ok output prompt path enforcement code";
     let files = json!({"NOTES.md": "Notes.", ".agents/skills/birds/SKILL.md": "A skill."});
     let script = json!([{"shell": "echo $WORD > made; cat made; sleep 0.1"}, {"say": "One."}, {"say": "Two."}]);
     let trial = project.run(json!({"harness": harness, "cases": [{"id": "a", "prompt": "Go.", "files": files, "script": script}]})).only();
-    let kept = [
-        "model",
-        "settings",
-        "tools",
-        "status",
-        "check",
-        "ok",
-        "output",
-        "prompt",
-        "path",
-        "enforcement",
-        "code",
-    ];
-    let mut seen: Vec<Value> = trial
-        .events
-        .iter()
-        .map(|event| json!([event["kind"], kept.map(|key| &event["data"][key])]))
-        .collect();
-    seen.extend(
-        trial
-            .values("model.requested", "messages")
-            .iter()
-            .map(|messages| messages[0]["content"].clone()),
-    );
-    seen.into()
+    let (mut lines, mut agents) = (Vec::new(), 0);
+    // The gateway's events race with the runtime's, so they are put last.
+    let mut events: Vec<&Value> = trial.events.iter().collect();
+    events.sort_by_key(|event| event["source"] == "gateway");
+    for event in events {
+        let (kind, data) = (event["kind"].as_str().unwrap(), &event["data"]);
+        lines.push(kind.to_owned());
+        for key in KEPT.split(' ') {
+            match &data[key] {
+                Value::Null => {}
+                Value::String(text) => lines.push(format!("{kind} {key}={text}")),
+                value => lines.push(format!("{kind} {key}={value}")),
+            }
+        }
+        match kind {
+            "model.requested" => lines.push(data["messages"][0]["content"].to_string()),
+            "subagent.started" => {
+                agents += 1;
+                lines.push(format!("{agents} agents at once"));
+            }
+            "subagent.finished" => agents -= 1,
+            _ => {}
+        }
+    }
+    (trial.summary["status"].clone(), lines.join("\n"))
 }
 
 #[test]
 fn each_field_is_honoured_advisory_or_refused_as_explain_says() {
     let project =
         Project::new().env("OLLAMA_BASE_URL", crate::support::Provider::saying("Hi.").url);
-    for row in rows() {
+    for row in rows(FIELDS) {
         let (field, class) = (row[0], row[1]);
         let mut without: Value = serde_json::from_str(row.get(3).unwrap_or(&"{}")).unwrap();
         without["inherits"] = json!("permissive");
@@ -155,11 +207,32 @@ fn each_field_is_honoured_advisory_or_refused_as_explain_says() {
             class,
             "{field}"
         );
-        let (before, after) = (effects(&project, &without), effects(&project, &with));
-        assert_eq!(before == after, ["advisory", "label"].contains(&class), "{field}");
-        let last =
-            after.as_array().unwrap().iter().rfind(|event| event[0] == "trial.finished").unwrap();
-        assert_eq!(last[1][3] == "unsupported", class == "refused", "{field}");
+        let ((_, before), (status, after)) =
+            (effects(&project, &without), effects(&project, &with));
+        match class {
+            "honoured" => {
+                let row = rows(SIGNS).find(|row| row[0] == field).expect(field);
+                assert_eq!(status, row[1], "{field}:\n{after}");
+                let (sign, more, fewer) = match row[2].strip_prefix('-') {
+                    Some(sign) => (sign, &before, &after),
+                    None => (row[2], &after, &before),
+                };
+                assert!(
+                    more.matches(sign).count() > fewer.matches(sign).count(),
+                    "{field} shows no {}:\n{after}",
+                    row[2]
+                );
+            }
+            "refused" => {
+                assert_eq!(status, "unsupported", "{field}:\n{after}");
+                assert_contains(&after, field);
+                assert_lacks(&after, "model.requested");
+            }
+            _ => {
+                assert_eq!(status, "pass", "{field}:\n{after}");
+                assert_eq!(before, after, "{field}");
+            }
+        }
     }
 }
 
@@ -185,7 +258,7 @@ fn that_walk_leaves_out_no_field_of_the_schema() {
         fields.extend(keys(&schema["$defs"][name]).iter().map(|key| format!("{section}.{key}")));
     }
     fields.retain(|field| {
-        rows().all(|row| row[0] != field && !row[0].starts_with(&format!("{field}.")))
+        rows(FIELDS).all(|row| row[0] != field && !row[0].starts_with(&format!("{field}.")))
     });
     // Other spellings, and the two that make a harness what it is.
     assert_eq!(

@@ -11,9 +11,13 @@ fn expect(mut suite: Value, script: Value, checks: &[(Value, &str)]) {
     suite["cases"] = checks.iter().enumerate().map(case).collect();
     let outcome = Project::new().run(suite);
     assert!(outcome.summary.is_object(), "{}", outcome.stderr);
-    for ((check, status), trial) in checks.iter().zip(outcome.summary["trials"].as_array().unwrap())
-    {
-        assert_eq!(trial["status"], *status, "{check}: {}", trial["reason"]);
+    let trials = outcome.trials();
+    assert_eq!(trials.len(), checks.len(), "{}", outcome.stderr);
+    for ((check, status), trial) in checks.iter().zip(trials) {
+        assert_eq!(trial.summary["status"], *status, "{check}: {}", trial.summary["reason"]);
+        // A trial that broke before its check would be `error` too.
+        let judged = trial.values("check.finished", "status");
+        assert_eq!(judged.last(), Some(&json!(status)), "{check}: {}", trial.summary["reason"]);
     }
 }
 
@@ -144,7 +148,7 @@ fn a_command_reads_the_whole_answer_and_the_events() {
 #[test]
 fn a_failure_shows_expected_beside_actual() {
     let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "one\nfive"}], "checks": [{"output_equals": "one\nfour"}]}]});
-    Project::new().run(suite).exits(1).only().because(
+    Project::new().run(suite).exits(1).only().is("fail").because(
         r#"expected the answer to be "one\nfour"; got "one\nfive", which first differs on line 2"#,
     );
 }
@@ -197,6 +201,7 @@ fn a_judge_gets_the_answer_as_data_and_its_exchange_is_replayed_and_regraded() {
     project.proofmark(&["run", "--replay", "latest"]).exits(1).only().because("It gives orders.");
     assert_eq!(provider.requests().len(), 1);
     let regraded = project.proofmark(&["regrade", "latest", "suite.yaml"]).exits(1).only();
+    let regraded = regraded.is("fail").because("It gives orders.");
     assert_eq!(
         (regraded.values("model.requested", "purpose"), provider.requests().len()),
         (vec![json!("main"), json!("judge")], 2)
