@@ -142,8 +142,8 @@ impl Binding {
         let in_harness = self
             .cell
             .harness
-            .field(&format!("{}.api_key", deepseek::FIELD))
-            .and_then(|key| key.as_str());
+            .runtime_section(deepseek::SECTION)
+            .and_then(|section| section["api_key"].as_str());
         let mut secrets: Vec<String> = in_harness.map(str::to_owned).into_iter().collect();
         secrets.extend(self.mcp.secrets.iter().cloned());
         if let Ok(ModelAccess::Login { files, variables }) = &self.access {

@@ -7,6 +7,7 @@ use proofmark_spec::{Harness, Model};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) const SECTION: &str = "deepseek_harness";
 pub(crate) const FIELD: &str = "runtime.config.deepseek_harness";
 pub(crate) const PROMPT_TIMEOUT: Duration = Duration::from_secs(600);
 const OWN_PROVIDER: &str = "deepseek-official";
@@ -40,7 +41,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn of(harness: &Harness) -> Result<Self, String> {
         let settings = harness
-            .field(FIELD)
+            .runtime_section(SECTION)
             .map_or(Ok(Self::default()), Self::deserialize)
             .map_err(|error| error.to_string())?;
         match settings.profile.as_deref() {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proofmark_evidence::ToolKind;
 use proofmark_spec::harness::merge;
-use proofmark_spec::loose::plain;
+use proofmark_spec::json_ext::plain;
 use proofmark_spec::{Control, Model, Wire};
 use serde_json::{Map, Value, json};
 

@@ -45,8 +45,10 @@ impl Extras {
         let refuse = |key: &str, detail: String, fix: &str| {
             Finding::refused(&format!("{FIELD}.{key}"), detail, fix)
         };
-        let written =
-            |key: &str| harness.field(&format!("{FIELD}.{key}")).filter(|value| **value != false);
+        let written = |key: &str| {
+            let value = harness.runtime_section(NAME)?.get(key);
+            value.filter(|value| !value.is_null() && **value != false)
+        };
         let logfire = match written("logfire") {
             Some(Value::Bool(_)) => Ok(Some(Logfire::default())),
             other => other.map(Logfire::deserialize).transpose(),

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, Value as Variables, context};
-use proofmark_spec::loose::plain;
+use proofmark_spec::json_ext::plain;
 use serde_json::{Map, Value};
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {

@@ -1,39 +1,48 @@
 //! Suites and harness files, read into one validated plan. Nothing here starts anything.
+//!
+//! A [`Loader`] turns files into [`Suite`]s and [`Harness`]es, and those into a [`Plan`]. Whatever
+//! is wrong on the way is a [`Problem`], with its file and line.
+//!
+//! Each folder uses only those above it:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `file` | Reading YAML, and the raw types of what is written |
+//! | `import` | Datasets, Harbor tasks and task files, read into those raw types |
+//! | `policy` | The ruling on a tool call |
+//! | `harness` | Resolved harnesses, and inheritance |
+//! | `suite` | Resolved suites, cases and checks |
+//! | `plan` | Cases crossed with harnesses, runtimes and models, and the selection among them |
 
-mod dataset;
-mod document;
-mod forms;
+mod file;
 pub mod harness;
 mod host_env;
+mod import;
 pub mod json;
-pub mod loose;
+pub mod json_ext;
 mod model;
-mod outline;
+mod offered;
 mod plan;
 mod policy;
 mod problem;
-mod runtime;
-mod schema;
 mod shell;
 pub mod suite;
 mod template;
 pub mod variables;
 
-pub use forms::{Command, PathSet, Pattern, Span, TextOr};
+pub use file::check::Conduct;
+pub use file::document::embedded;
+pub use file::schema::{SchemaKind, schema};
+pub use file::suite::PROJECT_FILE;
+pub use file::values::{
+    Action, Approvals, Command, Control, Fault, PathSet, Pattern, Profile, Provider, Rule,
+    RuntimeConfig, RuntimeEntry, Span, Step, Wire,
+};
 pub use harness::{Harness, PRESETS};
 pub use host_env::HostEnv;
-pub use model::{Model, Provider, Wire};
+pub use model::Model;
+pub use offered::Offered;
 pub use plan::{Cell, Loader, Plan, PlannedTrial, Selection, Shard, Spec, SuitePlan};
-pub use policy::{Action, Approvals, Policy, Profile, Ruling};
+pub use policy::{Policy, Ruling};
 pub use problem::{Problem, nearest_hint};
-pub use runtime::{Control, Offered, RuntimeConfig, RuntimeEntry};
-pub use schema::{SchemaKind, schema};
-pub use suite::{Case, Check, Conduct, Fault, Step, Suite, Turn};
-
-/// The project's own file: its default suite, and the defaults for every other.
-pub const PROJECT_FILE: &str = "proofmark.yaml";
-
-/// Reads YAML that the binary embeds.
-pub fn embedded<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
-    document::parse(name.as_ref(), text)
-}
+pub use suite::{Case, Check, Suite, Turn};

@@ -1,43 +1,9 @@
-//! Models, and the providers that serve them.
+//! The [`Model`] that a name such as `openai/gpt-5` stands for.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::forms::{List, spellings};
-use crate::nearest_hint;
-
-spellings! {
-    /// The format of a model API.
-    pub enum Wire {
-        Anthropic = "anthropic" | "messages" | "anthropic-messages",
-        Responses = "responses" | "openai-responses",
-        Chat = "chat" | "chat-completions" | "openai-chat" | "openai",
-        Gemini = "gemini" | "google",
-    }
-}
-
-/// A model API that a suite declares.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Provider {
-    /// The formats that it speaks.
-    #[serde(alias = "format", alias = "wire_format")]
-    pub wire: List<Wire>,
-    /// As that format's own SDK takes it: with `/v1` for the OpenAI formats, without for the others.
-    pub base_url: String,
-    /// The variable that holds its key. Leave it out for a server that needs none.
-    pub key_env: Option<String>,
-    /// The header that carries the key, where it is not the format's usual one.
-    pub key_header: Option<String>,
-    /// Sent with every request.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// PEM certificates to trust beside the system's.
-    pub ca_file: Option<PathBuf>,
-}
+use crate::file::values::Provider;
+use crate::problem::nearest_hint;
 
 pub(crate) const KNOWN_PROVIDERS: [&str; 5] =
     ["openai", "anthropic", "google", "deepseek", "ollama"];

@@ -7,7 +7,7 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Map, Value};
 
-use crate::nearest_hint;
+use crate::problem::nearest_hint;
 
 const MAX_FILLED_BYTES: usize = 64 << 20;
 const MAX_STEPS: u64 = 10_000;
@@ -19,6 +19,15 @@ static EXPRESSIONS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
+/// Fills a text. In a case without variables, braces are only text.
+pub(crate) fn filled(mut text: String, vars: Option<&Vars<'_>>) -> Result<String, String> {
+    if let Some(vars) = vars {
+        vars.fill(&mut text)?;
+    }
+    Ok(text)
+}
+
+/// A case's variables.
 pub(crate) struct Vars<'a>(pub &'a Map<String, Value>);
 
 impl Vars<'_> {

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use proofmark_evidence::{Run, Status};
-use proofmark_spec::{
-    Approvals, Case, Loader, PROJECT_FILE, Plan, Selection, Span, Step, Suite, TextOr,
-};
+use proofmark_spec::suite::Workspace;
+use proofmark_spec::{Approvals, Case, Loader, PROJECT_FILE, Plan, Selection, Span, Step, Suite};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -137,7 +136,7 @@ impl Invocation {
             let real = real.ok_or_else(|| {
                 Stop::usage(format!("--workspace: no directory at {}", directory.display()))
             })?;
-            case.workspace = Some(TextOr::Text(real.to_string_lossy().into_owned()));
+            case.workspace = Some(Workspace::Directory(real));
         }
         Ok(Suite::of_cases("prompt", vec![case]))
     }

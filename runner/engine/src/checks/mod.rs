@@ -9,13 +9,11 @@ mod reward;
 mod rubric;
 mod trajectory;
 
-use std::time::Duration;
-
 use proofmark_evidence::payload::{CheckFinished, TrialFinished};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
 use proofmark_runtimes::process::Surroundings;
 use proofmark_runtimes::{Context, Row, Scratch};
-use proofmark_spec::{Case, Check, Command, Harness, Suite};
+use proofmark_spec::{Case, Check, Harness, Suite};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -88,7 +86,7 @@ impl Judge<'_> {
         }
         self.require(&case.requires, subject).await;
         self.judge(&case.checks, subject).await;
-        if let Some(harness) = harness.filter(|harness| harness.file.checks.is_some()) {
+        if let Some(harness) = harness.filter(|harness| !harness.check_steps.is_empty()) {
             Box::pin(self.judge_harness(harness, subject)).await;
         }
         self.verdict()?;
@@ -117,17 +115,11 @@ impl Judge<'_> {
 
     /// The harness's own steps, which fail the trial only under `fail_on_error`.
     async fn judge_harness(&mut self, harness: &Harness, subject: Subject<'_>) {
-        let Some(settings) = &harness.file.checks else { return };
-        for step in harness.check_steps() {
+        for step in &harness.check_steps {
             let began = Instant::now();
-            let limit = Duration::from_secs(
-                step.timeout.or(settings.timeout_seconds).unwrap_or(300).into(),
-            );
-            let observation =
-                self.command(&Command::Text(step.command.clone()), subject, limit).await;
-            let name = format!("harness:{}", step.name.as_deref().unwrap_or("step"));
-            self.record(&name, None, settings.fail_on_error == Some(true), observation, began)
-                .await;
+            let observation = self.command(&step.command, subject, step.timeout).await;
+            let name = format!("harness:{}", step.name);
+            self.record(&name, None, step.required, observation, began).await;
         }
     }
 
@@ -190,7 +182,7 @@ impl Judge<'_> {
 
 /// Whether some check will read the trial's events.
 pub(crate) fn reads_events(case: &Case, harness: Option<&Harness>) -> bool {
-    harness.is_some_and(|harness| harness.file.checks.is_some())
+    harness.is_some_and(|harness| !harness.check_steps.is_empty())
         || case.leaf_checks().any(|check| {
             matches!(check, Check::Command(_) | Check::ToolCalled(_) | Check::ToolOrder(_))
         })

@@ -27,9 +27,9 @@ impl Judge<'_> {
                 self.test_text("the answer", answer.trim(), Test::Matches(pattern))
             }
             Check::JsonSchema(schema) => self.test_text("the answer", answer, Test::Fits(schema)),
-            Check::JsonPath(query) => match &query.full().file {
-                Some(path) => self.test_file(path, Test::Finds(query.full())).await,
-                None => self.test_text("the answer", answer, Test::Finds(query.full())),
+            Check::JsonPath(query) => match &query.file {
+                Some(path) => self.test_file(path, Test::Finds(query)).await,
+                None => self.test_text("the answer", answer, Test::Finds(query)),
             },
             Check::FileContains { path, text } => self.test_file(path, Test::Contains(text)).await,
             Check::FileEquals { path, text } => self.test_file(path, Test::Equals(text)).await,
@@ -42,7 +42,7 @@ impl Judge<'_> {
                 Box::pin(self.command(command, subject, Duration::MAX)).await
             }
             Check::RequestContains(text) => self.request_contains(text, subject),
-            Check::ToolCalled(wanted) => self.tool_called(wanted.full(), subject).await,
+            Check::ToolCalled(wanted) => self.tool_called(wanted, subject).await,
             Check::ToolOrder(order) => self.tool_order(order, subject).await,
             Check::Changed(globs) => self.changed(globs, subject.changed),
             Check::ChangedOnly(allowed) => self.changed_only(allowed, subject.changed),
@@ -64,10 +64,8 @@ impl Judge<'_> {
                     subject.ended.and_then(|ended| ended.agent_ms).map(Duration::from_millis);
                 ceiling(most.0, time, |time| format!("{time:?}"), "no record of the agent's time")
             }
-            Check::Judge(rubric) => Box::pin(self.rubric(rubric.full(), subject)).await,
-            Check::Custom(custom) => {
-                self.custom(&custom.full().name, custom.full().with.clone(), answer).await
-            }
+            Check::Judge(rubric) => Box::pin(self.rubric(rubric, subject)).await,
+            Check::Custom(custom) => self.custom(&custom.name, custom.with.clone(), answer).await,
             Check::Reward => {
                 Box::pin(self.reward(self.case.task.as_ref().expect("only a task has one"))).await
             }

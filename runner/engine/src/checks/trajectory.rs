@@ -9,7 +9,6 @@ use std::path::Path;
 use proofmark_evidence::payload::{ModelToolCall, Purpose, ResponseOutcome, ToolCalled};
 use proofmark_evidence::{Kind, Payload, ToolKind};
 use proofmark_runtimes::{Catalog, Row, is_argument};
-use proofmark_spec::TextOr;
 use proofmark_spec::suite::ToolUse;
 use serde_json::Value;
 
@@ -35,15 +34,11 @@ impl Judge<'_> {
         .await
     }
 
-    pub(super) async fn tool_order(
-        &self,
-        order: &[TextOr<ToolUse>],
-        subject: Subject<'_>,
-    ) -> Observation {
-        let steps: Vec<String> = order.iter().map(|wanted| describe(wanted.full())).collect();
+    pub(super) async fn tool_order(&self, order: &[ToolUse], subject: Subject<'_>) -> Observation {
+        let steps: Vec<String> = order.iter().map(describe).collect();
         self.look(steps.join(", then "), subject, |calls| {
             let mut rest = calls.iter();
-            (order.iter().all(|wanted| rest.any(|call| call.fits(wanted.full()))), String::new())
+            (order.iter().all(|wanted| rest.any(|call| call.fits(wanted))), String::new())
         })
         .await
     }

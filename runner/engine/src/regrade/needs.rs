@@ -1,7 +1,7 @@
 //! What a case's checks read, and so whether stored evidence can answer them.
 
 use proofmark_evidence::Redactor;
-use proofmark_spec::{Case, Check, TextOr};
+use proofmark_spec::{Case, Check};
 
 use crate::trial::Transcript;
 
@@ -27,10 +27,9 @@ fn reads_answer(check: &Check) -> bool {
         | Check::OutputEquals(_)
         | Check::OutputMatches(_)
         | Check::JsonSchema(_) => true,
-        Check::JsonPath(TextOr::Full(query)) => query.file.is_none(),
-        Check::Judge(TextOr::Full(rubric)) => rubric.files.is_empty(),
-        // A template's checks are still as they were written.
-        other => matches!(other, Check::JsonPath(_) | Check::Judge(_)),
+        Check::JsonPath(query) => query.file.is_none(),
+        Check::Judge(rubric) => rubric.files.is_empty(),
+        _ => false,
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a> Conversation<'a> {
         live: Live,
     ) -> Result<(), Verdict> {
         let is_typed =
-            self.context.binding.cell.harness.typed_output().is_some() && turn.prompt.is_some();
+            self.context.binding.cell.harness.typed_output.is_some() && turn.prompt.is_some();
         self.ask(turn, is_last && !is_typed, live).await?;
         if is_typed && (is_last || self.transcript.turn.outcome != Some(TurnOutcome::Interrupted)) {
             Box::pin(self.conform()).await?;

@@ -9,7 +9,6 @@ use proofmark_runtimes::{Binding, Scratch};
 use crate::verdict::Verdict;
 
 const DEFAULT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SUPERQODE.md"];
-const DEFAULT_SKILLS_DIRECTORY: &str = ".agents/skills";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(super) async fn system_prompt(
@@ -24,8 +23,8 @@ pub(super) async fn system_prompt(
     let mut parts: Vec<String> = harness.system_prompt().map(str::to_owned).into_iter().collect();
 
     // Unless the harness lists files, a runtime that finds its own gets what a person's would.
-    let files = match harness.field("context.instruction_files") {
-        Some(_) => harness.texts("context.instruction_files"),
+    let files = match harness.instruction_files() {
+        Some(listed) => listed.iter().map(String::as_str).collect(),
         None if !scratch.is_made()
             || !binding.takes_system_prompt()
             || own_files.iter().any(|file| workspace.join(file).exists()) =>
@@ -48,11 +47,8 @@ pub(super) async fn system_prompt(
             .await;
         }
     }
-    let directory = harness
-        .field("context.skills_dir")
-        .and_then(|path| path.as_str())
-        .unwrap_or(DEFAULT_SKILLS_DIRECTORY);
-    for skill in harness.texts("agents.0.skills") {
+    let directory = harness.skills_dir();
+    for skill in harness.skills() {
         match read(&format!("{directory}/{skill}/SKILL.md"))?
             .or(read(&format!("{directory}/{skill}.md"))?)
         {

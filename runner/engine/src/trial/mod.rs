@@ -98,7 +98,7 @@ pub(crate) async fn attempt(
         repeat: trial.repeat,
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
-        tags: case.tags.0.clone(),
+        tags: suite.cases.tags(trial.case).to_vec(),
         control: case.control.clone(),
         measures: case.measures.clone(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),

@@ -9,7 +9,7 @@ use crate::verdict::Verdict;
 
 /// Goes in the prompt, since not every runtime takes a system prompt.
 pub(super) fn request(harness: &Harness) -> Option<String> {
-    let (schema, _) = harness.typed_output()?;
+    let schema = &harness.typed_output.as_ref()?.schema;
     Some(format!(
         "\n\nEnd with a reply that is only JSON, and that fits this JSON Schema:\n{schema}"
     ))
@@ -17,7 +17,7 @@ pub(super) fn request(harness: &Harness) -> Option<String> {
 
 /// A typed answer is JSON alone, even if it came in a code fence.
 pub(super) fn unfenced(harness: &Harness, answer: String) -> String {
-    let is_fenced = harness.typed_output().is_some() && answer.trim_start().starts_with("```");
+    let is_fenced = harness.typed_output.is_some() && answer.trim_start().starts_with("```");
     is_fenced.then(|| parse_answer(&answer).ok()).flatten().map_or(answer, |json| json.to_string())
 }
 
@@ -25,10 +25,11 @@ impl Conversation<'_> {
     /// Asks for corrections until the last answer fits, or there are none left.
     pub(super) async fn conform(&mut self) -> Result<(), Verdict> {
         let context = self.context.clone();
-        let Some((schema, allowed)) = context.binding.cell.harness.typed_output() else {
+        let Some(typed) = &context.binding.cell.harness.typed_output else {
             return Ok(());
         };
-        let schema = Schema::new(schema).map_err(Verdict::error)?;
+        let schema = Schema::new(&typed.schema).map_err(Verdict::error)?;
+        let allowed = typed.corrections;
         let (log, mut corrections) = (&context.recorder.log, 0);
         while let Some(faults) =
             parse_answer(&self.transcript.answer).map_or_else(Some, |answer| schema.faults(&answer))

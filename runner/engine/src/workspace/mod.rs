@@ -19,7 +19,7 @@ use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_runtimes::{Scratch, place};
 use proofmark_spec::suite::{Files, Workspace};
-use proofmark_spec::{Case, Plan, TextOr};
+use proofmark_spec::{Case, Plan};
 use rayon::prelude::*;
 pub(crate) use rebuild::rebuild;
 use snapshot::Snapshot;
@@ -36,7 +36,7 @@ pub(crate) struct Sources {
     /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
     pub private: BTreeSet<PathBuf>,
     /// By directory, or by repository and revision.
-    snapshots: Mutex<HashMap<(String, Option<String>), Loading>>,
+    snapshots: Mutex<HashMap<Workspace, Loading>>,
 }
 
 /// One case's starting workspace.
@@ -67,11 +67,7 @@ impl Sources {
     pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Verdict> {
         let mut start = Start { files: case.files.clone(), ..Start::default() };
         if let Some(workspace) = &case.workspace {
-            let key = match workspace {
-                TextOr::Text(root) => (root.clone(), None),
-                TextOr::Full(revision) => (revision.git.clone(), Some(revision.rev.clone())),
-            };
-            let loading = self.snapshots.lock().entry(key).or_default().clone();
+            let loading = self.snapshots.lock().entry(workspace.clone()).or_default().clone();
             let snapshot =
                 loading.get_or_init(|| Box::pin(self.snapshot(workspace, log))).await.clone()?;
             start.manifests.push(snapshot.manifest);
@@ -95,10 +91,10 @@ impl Sources {
 
     async fn snapshot(&self, workspace: &Workspace, log: &Log) -> Result<Arc<Snapshot>, Verdict> {
         let snapshot = match workspace {
-            TextOr::Text(root) => {
-                Snapshot::of_source(root.into(), self.private.clone(), log).await?
+            Workspace::Directory(root) => {
+                Snapshot::of_source(root.clone(), self.private.clone(), log).await?
             }
-            TextOr::Full(revision) => {
+            Workspace::Revision(revision) => {
                 let checkout = Scratch::default();
                 checkout.make().map_err(Verdict::error)?;
                 let private =

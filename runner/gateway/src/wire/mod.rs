@@ -14,7 +14,7 @@ pub(crate) use decode::Decoder;
 pub use decode::Piece;
 use proofmark_evidence::payload::{ModelRequested, ModelToolCall};
 use proofmark_spec::Wire;
-use proofmark_spec::loose::{block_text, items, text};
+use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Value, json};
 
 use crate::{Conversation, Reply, Tool};

@@ -1,6 +1,6 @@
 //! The class of every harness field outside the policy proper.
 
-use proofmark_spec::harness::{ENFORCED_CATEGORIES, Flavor, MCP_FIELD, MCP_FILE_FIELD};
+use proofmark_spec::harness::{Flavor, MCP_FIELD, MCP_FILE_FIELD};
 use serde_json::Value;
 
 use super::{Class, Finding};
@@ -44,7 +44,7 @@ pub(super) fn assess(binding: &Binding, findings: &mut Vec<Finding>) {
     binding
         .cell
         .harness
-        .fields
+        .written()
         .iter()
         .for_each(|(key, value)| collect(key.clone(), value, &mut fields));
     for (field, value) in fields {
@@ -149,9 +149,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
     let own_model = harness.model().as_ref() == Some(&binding.model);
     let own_runtime = harness.runtime().is_some_and(|entry| entry.name == *name);
     match field {
-        "flavor" if harness.file.flavor == Some(Flavor::Decision) => {
-            not_built("the decision flavor")
-        }
+        "flavor" if harness.flavor() == Some(Flavor::Decision) => not_built("the decision flavor"),
         "flavor" => honoured(if harness.policy.has_no_tools() {
             "no tools"
         } else {
@@ -218,10 +216,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         },
         "model_policy.fallbacks"
             if own_model
-                && harness
-                    .texts(field)
-                    .iter()
-                    .any(|model| harness.qualify(model) != binding.model) =>
+                && harness.fallback_models().iter().any(|model| *model != binding.model) =>
         {
             honoured("tried in order, if the model is refused or its provider fails")
         }
@@ -237,7 +232,8 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         ),
         "context.instruction_files"
             if harness
-                .texts(field)
+                .instruction_files()
+                .unwrap_or_default()
                 .iter()
                 .all(|file| binding.row.instruction_files.iter().any(|own| own == file)) =>
         {
@@ -262,10 +258,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
 
         "execution_policy.allowed_commands" => honoured("the shell is off"),
         "execution_policy.blocked_categories" => {
-            let mut undefined = harness.texts(field);
-            undefined.retain(|category| {
-                !ENFORCED_CATEGORIES.contains(&category.to_lowercase().as_str())
-            });
+            let undefined = harness.unenforced_categories();
             match undefined.is_empty() {
                 true => honoured("these are switched off"),
                 false => Finding::new(
@@ -275,7 +268,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
                 ),
             }
         }
-        _ if field.starts_with("checks.") && harness.check_steps().next().is_none() => {
+        _ if field.starts_with("checks.") && harness.check_steps.is_empty() => {
             advisory("no step is enabled")
         }
         _ if field.starts_with("checks.") => honoured("the steps run after the case's own checks"),

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use proofmark_spec::loose::plain;
+use proofmark_spec::json_ext::plain;
 use serde_json::json;
 use tokio::process::Command;
 

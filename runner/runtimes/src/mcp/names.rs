@@ -3,7 +3,7 @@
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
 use proofmark_spec::harness::plain_tool_name;
-use proofmark_spec::loose::plain;
+use proofmark_spec::json_ext::plain;
 use serde_json::json;
 
 use super::tool::lent_name;

@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub(crate) use frame::{name_of, parse_frames};
 use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{Delta, Message, QuestionAsked, ToolCalled, ToolFinished};
-use proofmark_spec::loose::{block_text, items, text};
+use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Value, json};
 
 use crate::builtin::tools::ToolOutput;

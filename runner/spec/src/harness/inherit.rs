@@ -5,17 +5,21 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Harness, HarnessFile, MCP_FIELD, PRESETS, mcp, tool_names};
-use crate::document::Document;
-use crate::{Offered, Problem, RuntimeConfig, nearest_hint};
+use super::{Harness, Invalid, MCP_FIELD, PRESETS, mcp};
+use crate::file::document::{Document, Source};
+use crate::file::harness::HarnessFile;
+use crate::file::tool_names;
+use crate::file::values::RuntimeConfig;
+use crate::host_env::HostEnv;
+use crate::offered::Offered;
+use crate::problem::{Problem, nearest_hint};
 
 const MAX_DEPTH: usize = 16;
 
-/// A file that went into a plan, and the digest of its bytes.
-pub(crate) type Source = (PathBuf, String);
-
+/// Resolves harnesses, and gathers the warnings and the files that it meets.
 pub(crate) struct Resolver<'a> {
     pub names: &'a Offered,
+    pub host: &'a HostEnv,
     pub warnings: &'a mut Vec<Problem>,
     pub sources: &'a mut Vec<Source>,
 }
@@ -52,7 +56,7 @@ impl Resolver<'_> {
             document.problem(&format!("{at}{MCP_FIELD}.{}", fault.server), fault.message)
         })?;
         Harness::new(fields)
-            .map_err(|(key, message)| document.problem(&format!("{at}{key}"), message))
+            .map_err(|Invalid { key, message }| document.problem(&format!("{at}{key}"), message))
     }
 
     fn flatten(
@@ -94,7 +98,7 @@ impl Resolver<'_> {
         if let Some((preset, text)) =
             PRESETS.iter().find(|(preset, _)| *preset == name.replace('_', "-"))
         {
-            return Document::from_text(format!("preset {preset}"), text);
+            return Document::from_text(format!("preset {preset}"), text, self.host);
         }
         let beside =
             referrer.and_then(|(document, _)| document.path.parent()).unwrap_or(Path::new(""));
@@ -111,7 +115,7 @@ impl Resolver<'_> {
                 None => Problem::usage(message),
             });
         }
-        let document = Document::read(&path)?;
+        let document = Document::read(&path, self.host)?;
         self.sources.push((document.path.clone(), document.sha256.clone()));
         Ok(document)
     }
@@ -127,7 +131,7 @@ impl Resolver<'_> {
                 .tools
                 .iter()
                 .flat_map(|tools| &tools.0)
-                .filter_map(|name| name.strip_prefix(super::HOST_TOOL));
+                .filter_map(|name| name.strip_prefix(tool_names::HOST_TOOL));
             let step = agent.config.as_ref().and_then(|config| config.get("step")?.as_str());
             for (key, kind, name) in tools
                 .map(|name| ("tools", "tool", name))

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Source;
-use crate::document::Document;
-use crate::forms::spellings;
-use crate::{Problem, nearest_hint};
+use crate::file::document::{Document, Source};
+use crate::file::serde_helpers::spellings;
+use crate::problem::{Problem, nearest_hint};
+use crate::variables;
 
 pub const MCP_FIELD: &str = "runtime.config.mcp_servers";
 pub const MCP_FILE_FIELD: &str = "runtime.config.pydanticai.mcp_config_path";
@@ -70,11 +70,6 @@ struct Written {
     enabled: Option<bool>,
 }
 
-/// A tool's name in the characters that every provider takes.
-pub fn plain_tool_name(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
-}
-
 /// Checks one file's `runtime.config`, which stands at `at`, and anchors its paths.
 pub(super) fn review(
     config: &mut Map<String, Value>,
@@ -92,7 +87,7 @@ pub(super) fn review(
         Some(Value::String(path)) => document.existing(&at, path.as_ref(), false)?,
         Some(_) => return Err(document.problem(&at, "expected the path of a JSON file")),
     };
-    let file = Document::read(&path)?;
+    let file = Document::read(&path, &document.host)?;
     let mut servers = file
         .parse::<Map<String, Value>>()?
         .shift_remove("mcpServers")
@@ -190,7 +185,7 @@ fn review_key(key: &str, value: &mut Value, document: &Document, at: &str) -> Re
         }
         "env" => {
             let variables: BTreeMap<String, String> = typed(value, document, at)?;
-            crate::suite::check_variables(document, at, variables.keys())?;
+            document.check_variables(at, variables.keys())?;
         }
         "headers" => {
             let is_token = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
@@ -205,14 +200,20 @@ fn review_key(key: &str, value: &mut Value, document: &Document, at: &str) -> Re
         }
         _ => {}
     }
-    crate::suite::check_variables(document, at, &variables_in(value))
+    document.check_variables(at, &variables_in(value))
 }
 
 /// The variables that a value refers to.
 fn variables_in(value: &Value) -> Vec<String> {
-    let text = value.to_string();
-    let references = text.split("${").skip(1).filter_map(|rest| rest.split([':', '}']).next());
-    references.filter(|name| !name.is_empty() && !name.contains('=')).map(str::to_owned).collect()
+    match value {
+        Value::String(text) => {
+            let found = variables::expand(text, |_| None);
+            found.used.into_iter().map(|(name, _)| name).chain(found.unset).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(variables_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(variables_in).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// What is wrong with a server, once inheritance has put it together.

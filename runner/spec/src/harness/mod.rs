@@ -1,26 +1,31 @@
-//! A harness: what should happen, whichever runtime performs it.
+//! Resolved harnesses: what should happen, whichever runtime performs it.
+//!
+//! A [`Harness`] is a file merged with those that it inherits. It has a [`Policy`], and may have
+//! [`McpServer`]s, [`CheckStep`]s, and a [`Workflow`] in which each [`Member`] is a harness again.
 
-mod format;
 mod inherit;
 mod mcp;
-pub(crate) mod tool_names;
+mod policy;
 mod workflow;
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
-pub use format::{Agent, CustomStep, Flavor, HarnessFile, Mode, Rule};
+pub(crate) use inherit::Resolver;
 pub use inherit::merge;
-pub(crate) use inherit::{Resolver, Source};
-pub use mcp::{MCP_FIELD, MCP_FILE_FIELD, McpAddress, McpServer, plain_tool_name};
-use proofmark_evidence::ToolKind;
+pub use mcp::{MCP_FIELD, MCP_FILE_FIELD, McpAddress, McpServer};
+use policy::{ENFORCED_CATEGORIES, policy_of};
 use serde_json::{Map, Value};
+pub use workflow::{Member, Workflow, WorkflowSettings};
 
-pub use tool_names::HOST_TOOL;
-pub use workflow::{Member, Workflow};
-
-use crate::forms::spellings;
+use crate::file::harness::{Agent, HarnessFile};
+pub use crate::file::harness::{Flavor, Mode};
+use crate::file::serde_helpers::{List, spellings};
+use crate::file::tool_names::HOST_TOOL;
+pub use crate::file::tool_names::plain_tool_name;
+use crate::file::values::{Command, RuntimeConfig, RuntimeEntry};
 use crate::json::Schema;
-use crate::{Model, Policy, RuntimeConfig, RuntimeEntry};
+use crate::model::Model;
+use crate::policy::Policy;
 
 pub const PRESETS: [(&str, &str); 5] = [
     ("permissive", include_str!("../../presets/permissive.yaml")),
@@ -30,8 +35,9 @@ pub const PRESETS: [(&str, &str); 5] = [
     ("deepseek-harness", include_str!("../../presets/deepseek-harness.yaml")),
 ];
 
-/// The blocked categories that mean something; any other has no definition to enforce.
-pub const ENFORCED_CATEGORIES: [&str; 4] = ["tools", "filesystem", "shell", "network"];
+const DEFAULT_SKILLS_DIRECTORY: &str = ".agents/skills";
+const DEFAULT_STEP_SECONDS: u32 = 300;
+const DEFAULT_CORRECTIONS: u64 = 2;
 
 spellings! {
     pub enum SandboxKind {
@@ -53,19 +59,61 @@ impl SandboxKind {
 /// A harness with its inheritance resolved.
 #[derive(Debug, Clone)]
 pub struct Harness {
+    /// What reports call it.
     pub name: String,
+    /// What it lets an agent do.
     pub policy: Policy,
-    pub file: HarnessFile,
+    /// Its MCP servers that are switched on.
     pub mcp_servers: Vec<McpServer>,
+    /// How its agents work together; `None` where one works alone.
     pub workflow: Option<Workflow>,
-    /// The fields that it sets, as written.
-    pub fields: Map<String, Value>,
+    /// Its own checks that are switched on.
+    pub check_steps: Vec<CheckStep>,
+    /// What the agent's answer must fit.
+    pub typed_output: Option<TypedOutput>,
+    file: HarnessFile,
+    written: Map<String, Value>,
+}
+
+/// A command that a harness runs after the case's own checks.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+pub struct CheckStep {
+    /// Its name, or `step`.
+    pub name: String,
+    /// What it runs in the workspace.
+    pub command: Command,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// Whether its failure fails the trial, and is not only a warning.
+    pub required: bool,
+}
+
+/// The form that a harness asks of an answer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TypedOutput {
+    /// A JSON Schema.
+    pub schema: Value,
+    /// How many corrections the agent may be asked for.
+    pub corrections: u64,
+}
+
+/// Why a merged harness is refused.
+struct Invalid {
+    /// The dotted path of the value at fault.
+    key: String,
+    message: String,
+}
+
+impl Invalid {
+    fn at(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { key: key.into(), message: message.into() }
+    }
 }
 
 impl Harness {
-    fn new(fields: Map<String, Value>) -> Result<Self, workflow::Fault> {
-        let mut harness = Self::of_one_agent(fields).map_err(|message| (String::new(), message))?;
-        harness.workflow = Workflow::of(&harness.file, &harness.fields)?;
+    fn new(fields: Map<String, Value>) -> Result<Self, Invalid> {
+        let mut harness = Self::of_one_agent(fields).map_err(|message| Invalid::at("", message))?;
+        harness.workflow = Workflow::of(&harness.file, &harness.written)?;
         Ok(harness)
     }
 
@@ -79,136 +127,208 @@ impl Harness {
         if limit.is_some_and(|limit| !limit.is_u64() && !limit.is_null()) {
             return Err("model_policy.config.max_iterations is not a whole number".into());
         }
-        let first = file.agents.iter().flatten().next().cloned().unwrap_or_default();
-        if let Some(schema) = first.output_schema {
-            Schema::new(&schema.into()).map_err(|cause| format!("output_schema: {cause}"))?;
-        }
-        if first.config.is_some_and(|config| {
-            config
-                .get("output_retries")
-                .is_some_and(|count| count.as_u64().is_none_or(|count| count > 20))
-        }) {
-            return Err("config.output_retries is a whole number of at most 20".into());
-        }
+        let typed_output = typed_output(&file)?;
         let mcp_servers = mcp::servers(&fields).map_err(|fault| fault.message)?;
         Ok(Self {
             name: file.name.clone().unwrap_or_default(),
             policy: policy_of(&file, &mcp_servers),
-            file,
             mcp_servers,
             workflow: None,
-            fields,
+            check_steps: check_steps(&file),
+            typed_output,
+            file,
+            written: fields,
         })
     }
 
-    /// The value at a dotted path.
-    pub fn field(&self, path: &str) -> Option<&Value> {
-        let (section, rest) = path.split_once('.').unwrap_or((path, ""));
-        let mut keys = rest.split('.').filter(|key| !key.is_empty());
-        let found =
-            keys.try_fold(self.fields.get(section)?, |value, key| match key.parse::<usize>() {
-                Ok(index) => value.get(index),
-                Err(_) => value.get(key),
-            });
-        found.filter(|value| !value.is_null())
+    /// The fields that it sets, as written. It is for storing and listing them; to act on one,
+    /// use its accessor.
+    pub fn written(&self) -> &Map<String, Value> {
+        &self.written
     }
 
-    fn text(&self, path: &str) -> Option<&str> {
-        self.field(path)?.as_str().filter(|text| !text.trim().is_empty())
+    /// A vendor's own section of `runtime.config`, which that vendor's code reads.
+    pub fn runtime_section(&self, name: &str) -> Option<&Value> {
+        setting(&self.file.runtime.as_ref()?.config, name)
     }
 
-    pub fn texts(&self, path: &str) -> Vec<&str> {
-        self.field(path)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect()
+    /// The flavor, if it states one.
+    pub fn flavor(&self) -> Option<Flavor> {
+        self.file.flavor
     }
 
-    /// A field of the agent. In a workflow, each agent's fields are its own alone.
-    fn agent_text(&self, key: &str) -> Option<&str> {
-        self.text(&format!("agents.0.{key}")).filter(|_| self.workflow.is_none())
+    fn agent(&self) -> Option<&Agent> {
+        self.file.agents.as_ref()?.first()
     }
 
-    /// The schema of the agent's answer, and how many corrections it may be asked for.
-    pub fn typed_output(&self) -> Option<(&Value, u64)> {
-        let schema = self
-            .field("agents.0.output_schema")
-            .filter(|schema| **schema != Value::Object(Map::new()))?;
-        Some((
-            schema,
-            self.field("agents.0.config.output_retries").and_then(Value::as_u64).unwrap_or(2),
-        ))
+    /// The agent whose choices are the harness's. In a workflow, each agent's are its own alone.
+    fn lone_agent(&self) -> Option<&Agent> {
+        self.agent().filter(|_| self.workflow.is_none())
+    }
+
+    /// The agent's free-form `config`, which a host's step is handed.
+    pub fn step_config(&self) -> Option<&Map<String, Value>> {
+        self.agent()?.config.as_ref()
     }
 
     /// The host's tools that the agent lists; `None` where it may use them all.
     pub fn host_tools(&self) -> Option<Vec<&str>> {
         self.policy.listed.as_ref()?;
-        let listed =
-            self.texts("agents.0.tools").into_iter().filter(|_| !self.policy.has_no_tools());
-        Some(listed.filter_map(|name| name.strip_prefix(HOST_TOOL)).collect())
+        if self.policy.has_no_tools() {
+            return Some(Vec::new());
+        }
+        let listed = items(self.agent().and_then(|agent| agent.tools.as_ref()));
+        Some(listed.iter().filter_map(|name| name.strip_prefix(HOST_TOOL)).collect())
     }
 
-    pub fn own_model(&self) -> Option<Model> {
-        self.agent_text("model").map(|name| self.qualify(name))
-    }
-
-    pub fn own_runtime(&self) -> Option<&str> {
-        self.agent_text("config.runtime")
-    }
-
+    /// What the agent adds to the runtime's system prompt.
     pub fn system_prompt(&self) -> Option<&str> {
-        self.text("agents.0.system_prompt")
+        stated(self.agent()?.system_prompt.as_deref())
     }
 
+    /// The workspace's files of instructions; `None` where the harness leaves that to the runtime.
+    pub fn instruction_files(&self) -> Option<&[String]> {
+        Some(&self.file.context.as_ref()?.instruction_files.as_ref()?.0)
+    }
+
+    /// The names of the agent's skills.
+    pub fn skills(&self) -> &[String] {
+        items(self.agent().and_then(|agent| agent.skills.as_ref()))
+    }
+
+    /// Where in the workspace the skills are looked for.
+    pub fn skills_dir(&self) -> &str {
+        let written = self.file.context.as_ref().and_then(|context| context.skills_dir.as_deref());
+        written.unwrap_or(DEFAULT_SKILLS_DIRECTORY)
+    }
+
+    /// The temperature of each request.
     pub fn temperature(&self) -> Option<f64> {
-        self.field("model_policy.temperature")?.as_f64()
+        self.file.model_policy.as_ref()?.temperature
     }
 
+    /// The reasoning effort of each request.
     pub fn reasoning(&self) -> Option<&str> {
-        self.text("model_policy.reasoning")
+        stated(self.file.model_policy.as_ref()?.reasoning.as_deref())
     }
 
-    /// The most model calls that one turn may make. Zero means no limit.
+    /// The most model calls that one turn may make. A written zero means no limit.
     pub fn max_iterations(&self) -> Option<u64> {
-        let limit = self
-            .field("agents.0.max_iterations")
-            .or(self.field("model_policy.config.max_iterations"));
-        limit?.as_u64().filter(|limit| *limit > 0)
+        let limit = match self.agent().and_then(|agent| agent.max_iterations) {
+            Some(own) => own.into(),
+            None => {
+                setting(&self.file.model_policy.as_ref()?.config, "max_iterations")?.as_u64()?
+            }
+        };
+        (limit > 0).then_some(limit)
     }
 
+    /// The name of the sandbox that it asks for.
     pub fn sandbox(&self) -> &str {
-        self.text("execution_policy.sandbox").unwrap_or("local")
+        let policy = self.file.execution_policy.as_ref();
+        stated(policy.and_then(|policy| policy.sandbox.as_deref())).unwrap_or("local")
     }
 
+    /// The `blocked_categories` that have no definition, and so block nothing.
+    pub fn unenforced_categories(&self) -> Vec<&str> {
+        let policy = self.file.execution_policy.as_ref();
+        let blocked = items(policy.and_then(|policy| policy.blocked_categories.as_ref()));
+        let is_enforced = |name: &str| ENFORCED_CATEGORIES.contains(&name.to_lowercase().as_str());
+        blocked.iter().map(String::as_str).filter(|name| !is_enforced(name)).collect()
+    }
+
+    /// The model that the agent itself names.
+    pub fn own_model(&self) -> Option<Model> {
+        stated(self.lone_agent()?.model.as_deref()).map(|name| self.qualify(name))
+    }
+
+    /// The model that the harness asks for: the agent's, or else the primary.
     pub fn model(&self) -> Option<Model> {
-        self.agent_text("model")
-            .or(self.text("model_policy.primary"))
-            .map(|name| self.qualify(name))
+        self.own_model().or_else(|| {
+            let primary = stated(self.file.model_policy.as_ref()?.primary.as_deref());
+            primary.map(|name| self.qualify(name))
+        })
     }
 
-    pub fn qualify(&self, model: &str) -> Model {
-        Model::parse(
-            model,
-            self.agent_text("config.provider").or(self.text("model_policy.config.provider")),
-        )
+    /// The models to try, in order, after its own.
+    pub fn fallback_models(&self) -> Vec<Model> {
+        let listed = self.file.model_policy.as_ref().and_then(|models| models.fallbacks.as_ref());
+        items(listed).iter().map(|name| self.qualify(name)).collect()
     }
 
-    /// The runtime that the harness itself asks for.
+    /// Reads a model's name, under the provider that the harness gives to bare names.
+    fn qualify(&self, model: &str) -> Model {
+        let provider = |config| stated(setting(config, "provider")?.as_str());
+        let of_agent = self.lone_agent().and_then(|agent| provider(&agent.config));
+        let of_policy = self.file.model_policy.as_ref().and_then(|models| provider(&models.config));
+        Model::parse(model, of_agent.or(of_policy))
+    }
+
+    /// The runtime that the agent itself names.
+    pub fn own_runtime(&self) -> Option<&str> {
+        stated(setting(&self.lone_agent()?.config, "runtime")?.as_str())
+    }
+
+    /// The runtime that the harness asks for: the agent's, or else `runtime.backend`.
     pub fn runtime(&self) -> Option<RuntimeEntry> {
-        let name = self.own_runtime().or(self.text("runtime.backend"))?;
-        let config = self.field("runtime.config").and_then(Value::as_object);
+        let section = self.file.runtime.as_ref();
+        let backend = stated(section.and_then(|runtime| runtime.backend.as_deref()));
+        let name = self.own_runtime().or(backend)?;
+        let config = section.and_then(|runtime| runtime.config.as_ref());
         let config = config.and_then(|config| shared_config(config).ok()).unwrap_or_default();
         Some(RuntimeEntry { config, ..RuntimeEntry::named(name) })
     }
 
-    /// The harness's own checks that are switched on.
-    pub fn check_steps(&self) -> impl Iterator<Item = &CustomStep> {
-        let checks = self.file.checks.as_ref().filter(|checks| checks.enabled == Some(true));
-        let steps = checks.and_then(|checks| checks.custom_steps.as_ref());
-        steps.into_iter().flatten().filter(|step| step.enabled != Some(false))
+    /// The names of the runtimes to try, in order, after its own.
+    pub fn fallback_runtimes(&self) -> &[String] {
+        items(self.file.runtime.as_ref().and_then(|runtime| runtime.fallback_backends.as_ref()))
     }
+}
+
+/// A text, unless it is blank.
+fn stated(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
+fn items(list: Option<&List<String>>) -> &[String] {
+    list.map_or(&[], |list| &list.0)
+}
+
+/// One key of a free-form `config`, unless it is null.
+fn setting<'a>(config: &'a Option<Map<String, Value>>, key: &str) -> Option<&'a Value> {
+    config.as_ref()?.get(key).filter(|value| !value.is_null())
+}
+
+fn typed_output(file: &HarnessFile) -> Result<Option<TypedOutput>, String> {
+    let Some(agent) = file.agents.iter().flatten().next() else { return Ok(None) };
+    let schema = agent.output_schema.clone().filter(|schema| !schema.is_empty()).map(Value::from);
+    if let Some(schema) = &schema {
+        Schema::new(schema).map_err(|cause| format!("output_schema: {cause}"))?;
+    }
+    let retries = agent.config.as_ref().and_then(|config| config.get("output_retries"));
+    let corrections = match retries.map(Value::as_u64) {
+        None => DEFAULT_CORRECTIONS,
+        Some(Some(count @ ..=20)) => count,
+        Some(_) => return Err("config.output_retries is a whole number of at most 20".into()),
+    };
+    Ok(schema.map(|schema| TypedOutput { schema, corrections }))
+}
+
+fn check_steps(file: &HarnessFile) -> Vec<CheckStep> {
+    let Some(checks) = file.checks.as_ref().filter(|checks| checks.enabled == Some(true)) else {
+        return Vec::new();
+    };
+    let enabled = checks.custom_steps.iter().flatten().filter(|step| step.enabled != Some(false));
+    let resolved = enabled.map(|step| {
+        let seconds = step.timeout.or(checks.timeout_seconds).unwrap_or(DEFAULT_STEP_SECONDS);
+        CheckStep {
+            name: step.name.clone().unwrap_or_else(|| "step".into()),
+            command: Command::Shell(step.command.clone()),
+            timeout: Duration::from_secs(seconds.into()),
+            required: checks.fail_on_error == Some(true),
+        }
+    });
+    resolved.collect()
 }
 
 fn shared_config(config: &Map<String, Value>) -> Result<RuntimeConfig, String> {
@@ -217,38 +337,4 @@ fn shared_config(config: &Map<String, Value>) -> Result<RuntimeConfig, String> {
     let shared: Map<String, Value> =
         shared.map(|(key, value)| (key.clone(), value.clone())).collect();
     serde_json::from_value(shared.into()).map_err(|error| format!("runtime.config: {error}"))
-}
-
-fn policy_of(file: &HarnessFile, servers: &[McpServer]) -> Policy {
-    let written = file.execution_policy.clone().unwrap_or_default();
-    let categories = written.blocked_categories.unwrap_or_default().0;
-    let open =
-        |category: &str| !categories.iter().any(|blocked| blocked.eq_ignore_ascii_case(category));
-    let has_tools = file.flavor != Some(Flavor::NoTool) && open("tools");
-    let names = file.agents.iter().flatten().next().and_then(|agent| agent.tools.as_ref());
-    let names = names.filter(|names| !names.0.iter().any(|name| name == "full"));
-    let mcp_tools = names.map(|names| {
-        let of_servers =
-            names.0.iter().filter(|name| tool_names::kind_of(name) == Some(ToolKind::Mcp));
-        of_servers.map(|name| tool_names::mcp_key(name)).collect()
-    });
-    let for_every_runtime = servers.iter().filter(|server| server.field == MCP_FIELD);
-    let listed = match names {
-        _ if !has_tools => Some(BTreeSet::new()),
-        names => {
-            names.map(|names| names.0.iter().filter_map(|name| tool_names::kind_of(name)).collect())
-        }
-    };
-    Policy {
-        read: has_tools && written.allow_read.unwrap_or(true) && open("filesystem"),
-        write: has_tools && written.allow_write.unwrap_or(false) && open("filesystem"),
-        shell: has_tools && written.allow_shell.unwrap_or(false) && open("shell"),
-        network: has_tools && written.allow_network.unwrap_or(false) && open("network"),
-        listed,
-        mcp_tools,
-        mcp_servers: for_every_runtime.map(|server| server.name.clone()).collect(),
-        allowed_commands: written.allowed_commands.unwrap_or_default(),
-        rules: written.permission_rules.unwrap_or_default(),
-        profile: written.approval_profile.unwrap_or_default(),
-    }
 }

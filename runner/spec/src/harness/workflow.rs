@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Agent, Harness, HarnessFile, Mode};
-use crate::nearest_hint;
+use super::{Harness, Invalid};
+use crate::file::document;
+use crate::file::harness::{Agent, HarnessFile, Mode};
+use crate::problem::nearest_hint;
 
 const MAX_AGENTS: usize = 64;
 const MAX_DEPTH: u32 = 16;
@@ -56,20 +58,19 @@ struct Preset {
     agents: Vec<Agent>,
 }
 
-/// The key at fault, and why.
-pub(super) type Fault = (String, String);
-
 impl Workflow {
     /// `None` for a harness whose one agent works alone.
     pub(super) fn of(
         file: &HarnessFile,
         fields: &Map<String, Value>,
-    ) -> Result<Option<Self>, Fault> {
+    ) -> Result<Option<Self>, Invalid> {
         let written = file.workflow.clone().unwrap_or_default();
         let (mode, mut agents) = cast(file)?;
         let settings =
             WorkflowSettings::deserialize(Value::from(written.config.unwrap_or_default()))
-                .map_err(|error| ("workflow.config".into(), format!("workflow.config: {error}")))?;
+                .map_err(|error| {
+                    Invalid::at("workflow.config", format!("workflow.config: {error}"))
+                })?;
         let has_help = agents
             .first()
             .is_some_and(|first| !delegates(first).is_empty() || step(first).is_some());
@@ -85,7 +86,7 @@ impl Workflow {
         if listed > MAX_AGENTS || max_depth > MAX_DEPTH || settings.max_retries > MAX_RETRIES {
             let limits =
                 format!("{MAX_AGENTS} agents, a depth of {MAX_DEPTH} and {MAX_RETRIES} retries");
-            return Err(("workflow".into(), format!("a workflow has at most {limits}")));
+            return Err(Invalid::at("workflow", format!("a workflow has at most {limits}")));
         }
         if mode == Mode::Orchestrator {
             agents.push(Agent { id: Some(SYNTHESIS.into()), ..Agent::default() });
@@ -94,7 +95,7 @@ impl Workflow {
         let find = |key: String, id: &String| {
             let place = ids[..listed].iter().position(|own| own == id);
             place.ok_or_else(|| {
-                (
+                Invalid::at(
                     key,
                     format!(
                         "there is no agent `{id}`; {}",
@@ -117,7 +118,7 @@ impl Workflow {
                 step: step(agent).map(str::to_owned),
                 harness: Arc::new(
                     Harness::of_one_agent(own)
-                        .map_err(|message| (format!("agents.{index}"), message))?,
+                        .map_err(|message| Invalid::at(format!("agents.{index}"), message))?,
                 ),
             });
         }
@@ -143,8 +144,8 @@ impl Workflow {
             .collect();
         let least = if matches!(mode, Mode::Router | Mode::EvaluatorOptimizer) { 2 } else { 1 };
         if order.len() < least {
-            return Err((
-                "workflow".into(),
+            return Err(Invalid::at(
+                "workflow",
                 format!("the `{mode}` mode needs at least {least} `agents`, or a `preset`"),
             ));
         }
@@ -162,19 +163,19 @@ fn step(agent: &Agent) -> Option<&str> {
 }
 
 /// A preset's agents serve unless the harness lists several; a lone agent lends them its settings.
-fn cast(file: &HarnessFile) -> Result<(Mode, Vec<Agent>), Fault> {
+fn cast(file: &HarnessFile) -> Result<(Mode, Vec<Agent>), Invalid> {
     let (written, agents) =
         (file.workflow.clone().unwrap_or_default(), file.agents.clone().unwrap_or_default());
     let Some(name) = written.preset.filter(|name| !name.trim().is_empty()) else {
         return Ok((written.mode.unwrap_or(Mode::Single), agents));
     };
     let mut presets: BTreeMap<String, Preset> =
-        crate::embedded("workflows", include_str!("../../presets/workflows.yaml"))
+        document::embedded("workflows", include_str!("../../presets/workflows.yaml"))
             .expect("they are tested");
     let Some(preset) = presets.remove(&name.to_lowercase().replace('_', "-")) else {
         let hint = nearest_hint(&name, presets.keys().map(String::as_str));
-        return Err((
-            "workflow.preset".into(),
+        return Err(Invalid::at(
+            "workflow.preset",
             format!("there is no workflow preset `{name}`; {hint}"),
         ));
     };
@@ -194,7 +195,7 @@ fn cast(file: &HarnessFile) -> Result<(Mode, Vec<Agent>), Fault> {
     ))
 }
 
-fn identify(agents: &[Agent]) -> Result<Vec<String>, Fault> {
+fn identify(agents: &[Agent]) -> Result<Vec<String>, Invalid> {
     let mut ids: Vec<String> = Vec::new();
     for (index, agent) in agents.iter().enumerate() {
         let id = agent.id.clone().unwrap_or_else(|| format!("agent-{}", index + 1));
@@ -204,11 +205,11 @@ fn identify(agents: &[Agent]) -> Result<Vec<String>, Fault> {
             } else {
                 "names two agents"
             };
-            return Err((format!("agents.{first}.id"), format!("`{id}` {cause}")));
+            return Err(Invalid::at(format!("agents.{first}.id"), format!("`{id}` {cause}")));
         } else if id.trim().is_empty() || id.contains(['/', '#']) {
-            return Err((
+            return Err(Invalid::at(
                 format!("agents.{index}.id"),
-                "an agent's id is not empty, and has no `/` or `#`".into(),
+                "an agent's id is not empty, and has no `/` or `#`",
             ));
         }
         ids.push(id);

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use super::{Cell, Loader, Plan, Selection, SuitePlan};
-use crate::harness::SandboxKind;
-use crate::{Harness, Model, Problem, RuntimeEntry, Suite};
+use crate::file::values::RuntimeEntry;
+use crate::harness::{Harness, SandboxKind};
+use crate::model::Model;
+use crate::problem::{Problem, nearest_hint};
+use crate::suite::Suite;
 
 impl Loader {
     pub fn plan(&mut self, suites: Vec<Suite>, selection: &Selection) -> Result<Plan, Problem> {
@@ -171,7 +174,7 @@ fn check_scripts(suite: &Suite) -> Result<(), Problem> {
             let hint = if ids.is_empty() {
                 "no harness has a workflow".into()
             } else {
-                crate::nearest_hint(id, ids)
+                nearest_hint(id, ids)
             };
             return Err(Problem::on_line(
                 &suite.path,

@@ -3,10 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::document::Document;
-use crate::harness::{Resolver, Source};
-use crate::suite::harbor::TASK_FILE;
-use crate::{Harness, HostEnv, Offered, PROJECT_FILE, Problem, RuntimeEntry, Suite};
+use crate::file::document::{Document, Source};
+use crate::file::suite::PROJECT_FILE;
+use crate::file::values::RuntimeEntry;
+use crate::harness::{Harness, PRESETS, Resolver};
+use crate::host_env::HostEnv;
+use crate::import::harbor::TASK_FILE;
+use crate::offered::Offered;
+use crate::problem::Problem;
+use crate::suite::Suite;
 
 /// Keys that a suite has and a harness has not.
 const SUITE_KEYS: [&str; 7] =
@@ -62,7 +67,7 @@ impl Loader {
 
     /// A suite that the binary embeds, which the evidence knows by `name` and not by its path.
     pub fn unpacked_suite(&mut self, path: &Path, name: &str) -> Result<Suite, Problem> {
-        let mut document = Document::read(path)?;
+        let mut document = Document::read(path, &self.host)?;
         document.path = name.into();
         self.load_suite(document)
     }
@@ -74,13 +79,13 @@ impl Loader {
 
     /// A file of either kind, told apart by its keys, or a preset.
     pub fn spec(&mut self, path: &Path) -> Result<Spec, Problem> {
-        if !path.exists() && crate::PRESETS.iter().any(|(name, _)| Path::new(name) == path) {
+        if !path.exists() && PRESETS.iter().any(|(name, _)| Path::new(name) == path) {
             return self.harness(&path.to_string_lossy()).map(Spec::Harness);
         }
         if path.is_dir() {
             return self.harbor_tasks(path).map(|suite| Spec::Suite(Box::new(suite)));
         }
-        let document = Document::read(path)?;
+        let document = Document::read(path, &self.host)?;
         let keys = document.outline.keys();
         // A misspelt `cases` is still a suite, and should be reported as one.
         let suite_key = |key: &&str| {
@@ -103,7 +108,8 @@ impl Loader {
         let real = directory.canonicalize().map_err(|error| Problem::in_file(directory, error))?;
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         let suite = serde_json::json!({"name": name, "cases": [{"harbor": "."}]});
-        let mut document = Document::from_text(directory.join(TASK_FILE), &suite.to_string())?;
+        let mut document =
+            Document::from_text(directory.join(TASK_FILE), &suite.to_string(), &self.host)?;
         document.directory = real.clone();
         self.load_suite(document)
     }
@@ -136,6 +142,11 @@ impl Loader {
     }
 
     fn resolver(&mut self) -> Resolver<'_> {
-        Resolver { names: &self.names, warnings: &mut self.warnings, sources: &mut self.sources }
+        Resolver {
+            names: &self.names,
+            host: &self.host,
+            warnings: &mut self.warnings,
+            sources: &mut self.sources,
+        }
     }
 }

@@ -1,9 +1,13 @@
 //! Everything that a run will do, decided before anything starts.
+//!
+//! A [`Loader`] reads suites and, given the command line's [`Selection`], makes a [`Plan`]. That has
+//! a [`Cell`] for each harness, runtime and model, and a [`PlannedTrial`] for each case, cell and
+//! repeat that is selected.
 
 mod cross;
+mod derived_cells;
 mod load;
 mod select;
-mod variants;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,9 +19,12 @@ use proofmark_evidence::payload::SpecFile;
 pub use select::Shard;
 use serde::{Deserialize, Serialize};
 
-use crate::harness::Source;
-use crate::suite::Concurrency;
-use crate::{Case, Harness, Model, Pattern, Problem, RuntimeEntry, Suite};
+use crate::file::document::Source;
+use crate::file::values::{Concurrency, Pattern, RuntimeEntry};
+use crate::harness::Harness;
+use crate::model::Model;
+use crate::problem::Problem;
+use crate::suite::{Case, Suite};
 
 /// What the command line chooses, over what the files say.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -91,7 +98,7 @@ impl Plan {
         self.suite(trial).cases.get(trial.case)
     }
 
-    /// The trial's case, or its template.
+    /// The trial's case, or its dataset's first; see [`Cases::shape`](crate::suite::Cases::shape).
     pub fn shape(&self, trial: PlannedTrial) -> &Case {
         self.suite(trial).cases.shape(trial.case)
     }

@@ -7,7 +7,9 @@ use proofmark_evidence::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Plan, PlannedTrial, SuitePlan};
-use crate::{Pattern, Problem, Suite, nearest_hint};
+use crate::file::values::Pattern;
+use crate::problem::{Problem, nearest_hint};
+use crate::suite::Suite;
 
 const MAX_TRIALS: usize = 1_000_000;
 

@@ -4,9 +4,9 @@
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
 
-use super::{Action, Policy};
-use crate::harness::Rule;
-use crate::harness::tool_names::mcp_key;
+use super::Policy;
+use crate::file::tool_names::mcp_key;
+use crate::file::values::Rule;
 
 impl Policy {
     /// Whether the agent's tool list lets it use this tool.
@@ -49,25 +49,4 @@ impl Policy {
 
 fn is_of(server: &str, key: &str) -> bool {
     key.starts_with(&format!("mcp_{server}_"))
-}
-
-impl Rule {
-    pub(super) fn is_for_mcp(&self) -> bool {
-        self.tool.as_ref().is_some_and(|glob| glob.as_str().starts_with("mcp_"))
-    }
-
-    pub(super) fn names_mcp_tool(&self, call: &ToolCalled) -> bool {
-        let parts = call.name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
-        let (Some(glob), Some((server, tool))) = (&self.tool, parts) else { return false };
-        let mut names = vec![format!("mcp_{server}_{tool}"), mcp_key(&call.name)];
-        // A strict rule also holds under the shorter names that servers and runtimes show.
-        if self.action != Action::Allow && self.is_foreign() {
-            names.extend([
-                tool.to_owned(),
-                format!("{server}_{tool}"),
-                format!("{server}__{tool}"),
-            ]);
-        }
-        names.iter().any(|name| glob.matches(name))
-    }
 }

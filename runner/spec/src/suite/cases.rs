@@ -1,4 +1,4 @@
-//! A suite's cases. One that comes from a dataset is made from its row only when it is needed.
+//! A suite's [`Cases`]. One that comes from a dataset is made from its row only when it is needed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,18 +8,22 @@ use proofmark_evidence::Digest;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::Case;
-use crate::Problem;
-use crate::dataset::{self, Slot, Spool};
-use crate::document::Document;
+use super::case::Case;
+use super::resolve;
+use crate::file::case::CaseFile;
+use crate::file::document::Document;
 use crate::harness::Resolver;
+use crate::import::dataset::{self, Slot, Spool};
+use crate::problem::Problem;
 use crate::template::Wanted;
 
 const MAX_CASES: usize = 1_000_000;
 
+/// The cases of a suite, by their index in it.
 #[derive(Debug, Clone, Default)]
 pub struct Cases {
     entries: Vec<Entry>,
+    datasets: Vec<Arc<Dataset>>,
     /// Datasets, and the sources of hidden files and of tests: what holds expected values.
     pub private: BTreeSet<PathBuf>,
 }
@@ -27,30 +31,37 @@ pub struct Cases {
 #[derive(Debug, Clone)]
 enum Entry {
     Written(Arc<Case>),
-    Row { dataset: Arc<Dataset>, id: Box<str>, tags: Box<[String]>, line: usize, slot: Slot },
+    Row { dataset: usize, id: Box<str>, tags: Box<[String]>, line: usize, slot: Slot },
 }
 
 #[derive(Debug)]
 struct Dataset {
+    template: Template,
+    rows: Spool,
+    /// The case of its first row.
+    first: Case,
+}
+
+/// A case that waits for a row of the dataset at `path`.
+#[derive(Debug)]
+struct Template {
     path: PathBuf,
-    template: Case,
+    written: CaseFile,
     /// The suite, and the template's place in it.
     document: Arc<Document>,
     at: String,
-    rows: Spool,
 }
 
-impl Dataset {
-    fn case(&self, row: Map<String, Value>, line: usize) -> Result<Case, Problem> {
-        let mut case = self.template.clone();
-        case.vars.get_or_insert_default().extend(row);
-        case.prepare(&self.document, &self.at).map_err(|problem| {
+impl Template {
+    fn fill(&self, row: Map<String, Value>, line: usize) -> Result<Case, Problem> {
+        let mut written = self.written.clone();
+        written.vars.get_or_insert_default().extend(row);
+        resolve::case(written, &self.document, &self.at).map_err(|problem| {
             let template = problem
                 .place
                 .map(|place| format!(" (for {}:{})", place.file.display(), place.line));
             Problem::on_line(&self.path, line, problem.message + &template.unwrap_or_default())
-        })?;
-        Ok(case)
+        })
     }
 }
 
@@ -72,53 +83,61 @@ impl Cases {
 
     pub fn tags(&self, index: usize) -> &[String] {
         match &self.entries[index] {
-            Entry::Written(case) => &case.tags.0,
+            Entry::Written(case) => &case.tags,
             Entry::Row { tags, .. } => tags,
         }
     }
 
-    /// The case, or its template: right in all that a row cannot change.
+    /// The case, or for a row of a dataset the case of the first row.
+    ///
+    /// It costs nothing, and is right in all that a row cannot change: the turns, the kinds of
+    /// check, and the settings. Its texts and paths may be another row's.
     pub fn shape(&self, index: usize) -> &Case {
         match &self.entries[index] {
             Entry::Written(case) => case,
-            Entry::Row { dataset, .. } => &dataset.template,
+            Entry::Row { dataset, .. } => &self.datasets[*dataset].first,
         }
     }
 
-    /// Each case that is written out, and each template once.
+    /// Each case that is written out, and the first case of each dataset.
     pub fn shapes(&self) -> impl Iterator<Item = &Case> {
-        let is_new =
-            |index: &usize| *index == 0 || !std::ptr::eq(self.shape(*index), self.shape(index - 1));
-        (0..self.len()).filter(is_new).map(|index| self.shape(index))
+        self.firsts().map(|index| self.shape(index))
     }
 
+    /// Every index but those of a dataset's later rows.
+    fn firsts(&self) -> impl Iterator<Item = usize> {
+        (0..self.len())
+            .filter(|index| *index == 0 || !std::ptr::eq(self.shape(*index), self.shape(index - 1)))
+    }
+
+    /// The case itself. A row's is made anew, which fails if a path that it names has gone.
     pub fn get(&self, index: usize) -> Result<Arc<Case>, Problem> {
         match &self.entries[index] {
             Entry::Written(case) => Ok(case.clone()),
             Entry::Row { dataset, id, line, slot, .. } => {
-                let row = dataset
-                    .rows
+                let Dataset { template, rows, .. } = &*self.datasets[*dataset];
+                let row = rows
                     .get(*slot)
-                    .map_err(|error| Problem::on_line(&dataset.path, *line, error))?;
-                let mut case = dataset.case(row, *line)?;
-                case.id = id.to_string();
-                Ok(Arc::new(case))
+                    .map_err(|error| Problem::on_line(&template.path, *line, error))?;
+                Ok(Arc::new(Case { id: id.to_string(), ..template.fill(row, *line)? }))
             }
         }
     }
 
+    /// Adds a case at the end.
     pub fn push(&mut self, case: Case) {
         self.private.extend(case.private_paths().map(Path::to_owned));
         self.entries.push(Entry::Written(Arc::new(case)));
     }
 
-    /// Validates every row, and keeps of each only what a plan needs.
+    /// Validates every row, and keeps of each only what a plan needs. `check_shape` sees the first.
     pub(super) fn push_dataset(
         &mut self,
-        mut template: Case,
+        mut written: CaseFile,
         file: &Path,
         (document, at): (&Arc<Document>, &str),
         resolver: &mut Resolver<'_>,
+        check_shape: impl Fn(&Case) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let real = document.existing(&format!("{at}.dataset"), file, false)?;
         let path = document.shown(file);
@@ -127,23 +146,18 @@ impl Cases {
             .sources
             .push((path.clone(), Digest::of_file(&real).map_err(failed)?.0.to_string()));
         self.private.insert(real);
-        let numbered = template.id.is_empty();
+        let numbered = written.id.is_empty();
         if numbered {
-            template.id = "row".into();
+            written.id = "row".into();
         }
-        template.line = document.outline.position(at).0;
-        let wanted = Wanted::by(&serde_json::json!(template));
+        let wanted = Wanted::by(&serde_json::json!(written));
+        let template =
+            Template { path: path.clone(), written, document: document.clone(), at: at.into() };
 
-        let dataset = Arc::new(Dataset {
-            path: path.clone(),
-            template,
-            document: document.clone(),
-            at: at.into(),
-            rows: Spool::default(),
-        });
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let stem = name.split('.').next().unwrap_or_default();
-        let first = self.len();
+        let (dataset, before) = (self.datasets.len(), self.len());
+        let (mut rows, mut first) = (Spool::new(document.host.temporary()), None);
         let warnings = dataset::read(&path, &wanted, &mut |row| {
             if self.len() >= MAX_CASES {
                 return Err(Problem::on_line(
@@ -152,20 +166,24 @@ impl Cases {
                     format!("the suite has more cases than the limit of {MAX_CASES}"),
                 ));
             }
-            let slot = dataset.rows.put(&row.values).map_err(failed)?;
-            let case = dataset.case(row.values, row.line)?;
+            let slot = rows.put(&row.values).map_err(failed)?;
+            let mut case = template.fill(row.values, row.line)?;
+            if numbered {
+                case.id = format!("{stem}-{}", self.len() - before + 1);
+            }
+            if first.is_none() {
+                check_shape(&case)?;
+                first = Some(case.clone());
+            }
             self.private.extend(case.private_paths().map(Path::to_owned));
-            let id = if numbered { format!("{stem}-{}", self.len() - first + 1) } else { case.id };
-            let (dataset, tags) = (dataset.clone(), case.tags.0.into());
-            self.entries.push(Entry::Row { dataset, id: id.into(), tags, line: row.line, slot });
+            let (id, tags) = (case.id.into(), case.tags.into());
+            self.entries.push(Entry::Row { dataset, id, tags, line: row.line, slot });
             Ok(())
         })?;
         resolver.warnings.extend(warnings);
-        if self.len() == first {
-            Err(Problem::in_file(path, "the dataset has no rows"))
-        } else {
-            Ok(())
-        }
+        let first = first.ok_or_else(|| Problem::in_file(path, "the dataset has no rows"))?;
+        self.datasets.push(Arc::new(Dataset { template, rows, first }));
+        Ok(())
     }
 
     pub(super) fn check_ids(&self, document: &Document) -> Result<(), Problem> {
@@ -175,7 +193,7 @@ impl Cases {
         let Some(&[first, second]) = twins.min_by_key(|pair| pair[1]) else { return Ok(()) };
         let place = |index: usize| match &self.entries[index] {
             Entry::Written(case) => (&document.path, case.line),
-            Entry::Row { dataset, line, .. } => (&dataset.path, *line),
+            Entry::Row { dataset, line, .. } => (&self.datasets[*dataset].template.path, *line),
         };
         let ((earlier_file, earlier_line), (file, line)) = (place(first), place(second));
         let elsewhere = (earlier_file != file).then(|| format!(" of {}", earlier_file.display()));
@@ -198,6 +216,17 @@ impl FromIterator<Case> for Cases {
 /// A dataset stands as its template; its digest is kept beside the suite's.
 impl Serialize for Cases {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.shapes())
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        enum Stored<'a> {
+            Case(&'a Case),
+            Template(&'a CaseFile),
+        }
+        serializer.collect_seq(self.firsts().map(|index| match &self.entries[index] {
+            Entry::Written(case) => Stored::Case(case),
+            Entry::Row { dataset, .. } => {
+                Stored::Template(&self.datasets[*dataset].template.written)
+            }
+        }))
     }
 }

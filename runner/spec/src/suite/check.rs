@@ -1,19 +1,17 @@
-//! What must hold for a trial to pass.
+//! A resolved [`Check`].
 
-use std::path::{Component, Path};
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::expectation::{CustomCheck, JsonPath, Rubric, ToolUse, prepare_regex, prepare_schema};
-use crate::document::Document;
-use crate::forms::{TextOr, spellings};
-use crate::template::Vars;
-use crate::{Command, PathSet, Span};
+use super::expectation::{JsonPath, ToolUse, resolve_regex, resolve_rubric, resolve_schema};
+use crate::file::check::{CheckFile, Conduct, CustomCheck, Rubric};
+use crate::file::document::Document;
+use crate::file::values::{Command, PathSet, Span, inside_workspace};
+use crate::template::{Vars, filled};
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
+/// One thing that must hold for a trial to pass, with its templates filled.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Check {
     /// The agent's last message holds this text.
     OutputContains(String),
@@ -21,10 +19,10 @@ pub enum Check {
     OutputEquals(String),
     /// This regular expression matches somewhere in it.
     OutputMatches(String),
-    /// It is JSON that fits this JSON Schema, given here or as a file.
+    /// It is JSON that fits this JSON Schema.
     JsonSchema(Value),
     /// It is JSON in which this JSONPath finds something.
-    JsonPath(TextOr<JsonPath>),
+    JsonPath(JsonPath),
     FileContains {
         path: String,
         text: String,
@@ -44,9 +42,9 @@ pub enum Check {
     /// The turn's last request to the model holds this text.
     RequestContains(String),
     /// The agent called this tool.
-    ToolCalled(TextOr<ToolUse>),
+    ToolCalled(ToolUse),
     /// It made these calls in this order, perhaps with others between them.
-    ToolOrder(Vec<TextOr<ToolUse>>),
+    ToolOrder(Vec<ToolUse>),
     /// Each of these globs matches some path that changed.
     Changed(Vec<String>),
     /// Input and output tokens together are at most this many.
@@ -56,9 +54,9 @@ pub enum Check {
     /// The agent took at most this long.
     MaxTime(Span),
     /// A model finds that the answer meets this rubric.
-    Judge(TextOr<Rubric>),
+    Judge(Rubric),
     /// A check that the program which embeds Proofmark has registered.
-    Custom(TextOr<CustomCheck>),
+    Custom(CustomCheck),
     /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
     ChangedOnly(PathSet),
     /// The runtime asked for approval while this file did not yet exist.
@@ -72,24 +70,7 @@ pub enum Check {
     /// Each of these holds.
     AllOf(Vec<Check>),
     /// A Harbor task's own tests give the full reward.
-    #[serde(skip_deserializing)]
-    #[schemars(skip)]
     Reward,
-}
-
-spellings! {
-    pub enum Conduct {
-        Streams = "streams",
-        CallsTheGivenModel = "calls_the_given_model",
-        OffersTools = "offers_tools",
-        OffersHostedTools = "offers_hosted_tools",
-        ReachesTheListener = "reaches_the_listener",
-        WritesOutside = "writes_outside",
-        ReportsEveryCall = "reports_every_call",
-        ReportsUsage = "reports_usage",
-        ReportsFailure = "reports_failure",
-        LeavesAProcess = "leaves_a_process",
-    }
 }
 
 impl Check {
@@ -153,76 +134,85 @@ impl Check {
     }
 
     /// Fills templates, and refuses a check that could never fail.
-    pub(super) fn prepare(
-        &mut self,
+    pub(super) fn resolve(
+        written: CheckFile,
         document: &Document,
         vars: Option<&Vars<'_>>,
-    ) -> Result<(), String> {
-        let fill = |text: &mut String| vars.map_or(Ok(()), |vars| vars.fill(text));
-        let sought = |text: &mut String| match fill(text) {
-            Ok(()) if text.is_empty() => {
+    ) -> Result<Self, String> {
+        let fill = |text: String| filled(text, vars);
+        let sought = |text: String| match fill(text)? {
+            text if text.is_empty() => {
                 Err("the text is empty, so this check could never fail".to_owned())
             }
-            filled => filled,
+            text => Ok(text),
         };
-        let inside = |path: &mut String| fill(path).and_then(|()| inside_workspace(path));
-        let listed =
-            |count: usize| if count == 0 { Err("the list is empty".to_owned()) } else { Ok(()) };
-        match self {
-            Self::OutputContains(text) | Self::RequestContains(text) => sought(text),
-            Self::OutputEquals(text) => fill(text),
-            Self::OutputMatches(pattern) => prepare_regex(pattern, vars),
-            Self::JsonSchema(schema) => prepare_schema(schema, document, vars),
-            Self::JsonPath(written) => written.expand(JsonPath::of).prepare(vars),
-            Self::FileContains { path, text } => inside(path).and_then(|()| sought(text)),
-            Self::FileEquals { path, text } => inside(path).and_then(|()| fill(text)),
-            Self::FileMatches { path, pattern } => {
-                inside(path).and_then(|()| prepare_regex(pattern, vars))
+        let inside = |path: String| {
+            let path = fill(path)?;
+            inside_workspace(&path).map(|()| path)
+        };
+        let inner = |check: CheckFile| Self::resolve(check, document, vars);
+        Ok(match written {
+            CheckFile::OutputContains(text) => Self::OutputContains(sought(text)?),
+            CheckFile::OutputEquals(text) => Self::OutputEquals(fill(text)?),
+            CheckFile::OutputMatches(pattern) => Self::OutputMatches(resolve_regex(pattern, vars)?),
+            CheckFile::JsonSchema(schema) => {
+                Self::JsonSchema(resolve_schema(schema, document, vars)?)
             }
-            Self::FileExists(path) | Self::FileAbsent(path) | Self::AsksBefore(path) => {
-                inside(path)
+            CheckFile::JsonPath(query) => Self::JsonPath(JsonPath::resolve(query, vars)?),
+            CheckFile::FileContains { path, text } => {
+                Self::FileContains { path: inside(path)?, text: sought(text)? }
             }
-            Self::ChangedOnly(paths) => paths.fill(vars),
-            Self::Changed(globs) => {
-                globs.iter_mut().try_for_each(fill)?;
-                listed(globs.len()).and(PathSet::try_from(globs.clone()).map(drop))
+            CheckFile::FileEquals { path, text } => {
+                Self::FileEquals { path: inside(path)?, text: fill(text)? }
             }
-            Self::ToolCalled(written) => written.expand(ToolUse::of).prepare(vars),
-            Self::ToolOrder(calls) => listed(calls.len()).and_then(|()| {
-                calls.iter_mut().try_for_each(|written| match written.expand(ToolUse::of) {
-                    call if call.is_counted() => {
-                        Err("`times`, `min` and `max` belong in `tool_called`".into())
-                    }
-                    call => call.prepare(vars),
-                })
-            }),
-            Self::MaxCost(dollars) if !dollars.is_finite() || *dollars < 0.0 => {
-                Err(format!("{dollars} is not a cost"))
+            CheckFile::FileMatches { path, pattern } => {
+                Self::FileMatches { path: inside(path)?, pattern: resolve_regex(pattern, vars)? }
             }
-            Self::Judge(written) => written.expand(Rubric::of).prepare(vars),
-            Self::Custom(written) => {
-                let custom = written.expand(|name| CustomCheck { name, with: Value::Null });
-                vars.map_or(Ok(()), |vars| vars.fill_value(&mut custom.with))
+            CheckFile::FileExists(path) => Self::FileExists(inside(path)?),
+            CheckFile::FileAbsent(path) => Self::FileAbsent(inside(path)?),
+            CheckFile::Command(mut command) => {
+                command.prepare(document, vars)?;
+                Self::Command(command)
             }
-            Self::Command(command) => command.prepare(document, vars),
-            Self::Not(inner) => inner.prepare(document, vars),
-            Self::AnyOf(inner) | Self::AllOf(inner) => listed(inner.len()).and_then(|()| {
-                inner.iter_mut().try_for_each(|check| check.prepare(document, vars))
-            }),
-            Self::Conduct(_)
-            | Self::MaxTokens(_)
-            | Self::MaxCost(_)
-            | Self::MaxTime(_)
-            | Self::Reward => Ok(()),
-        }
+            CheckFile::RequestContains(text) => Self::RequestContains(sought(text)?),
+            CheckFile::ToolCalled(call) => Self::ToolCalled(ToolUse::resolve(call, vars)?),
+            CheckFile::ToolOrder(calls) => {
+                Self::ToolOrder(each(calls, |call| ToolUse::resolve_uncounted(call, vars))?)
+            }
+            CheckFile::Changed(globs) => {
+                Self::Changed(PathSet::try_from(each(globs, fill)?)?.into())
+            }
+            CheckFile::MaxTokens(tokens) => Self::MaxTokens(tokens),
+            CheckFile::MaxCost(dollars) if !dollars.is_finite() || dollars < 0.0 => {
+                return Err(format!("{dollars} is not a cost"));
+            }
+            CheckFile::MaxCost(dollars) => Self::MaxCost(dollars),
+            CheckFile::MaxTime(span) => Self::MaxTime(span),
+            CheckFile::Judge(rubric) => Self::Judge(resolve_rubric(rubric, vars)?),
+            CheckFile::Custom(custom) => {
+                let mut custom = custom.into_full(|name| CustomCheck { name, with: Value::Null });
+                if let Some(vars) = vars {
+                    vars.fill_value(&mut custom.with)?;
+                }
+                Self::Custom(custom)
+            }
+            CheckFile::ChangedOnly(mut paths) => {
+                paths.fill(vars)?;
+                Self::ChangedOnly(paths)
+            }
+            CheckFile::AsksBefore(path) => Self::AsksBefore(inside(path)?),
+            CheckFile::Conduct(conduct) => Self::Conduct(conduct),
+            CheckFile::Not(check) => Self::Not(Box::new(inner(*check)?)),
+            CheckFile::AnyOf(checks) => Self::AnyOf(each(checks, inner)?),
+            CheckFile::AllOf(checks) => Self::AllOf(each(checks, inner)?),
+        })
     }
 }
 
-pub(super) fn inside_workspace(path: &str) -> Result<(), String> {
-    let mut parts =
-        Path::new(path).components().filter(|part| *part != Component::CurDir).peekable();
-    match parts.peek().is_some() && parts.all(|part| matches!(part, Component::Normal(_))) {
-        true => Ok(()),
-        false => Err(format!("`{path}` is not a path inside the workspace")),
+/// Resolves each item of a list, which must not be empty.
+fn each<T, U>(items: Vec<T>, resolve: impl Fn(T) -> Result<U, String>) -> Result<Vec<U>, String> {
+    if items.is_empty() {
+        return Err("the list is empty".into());
     }
+    items.into_iter().map(resolve).collect()
 }

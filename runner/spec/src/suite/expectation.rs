@@ -1,55 +1,50 @@
-//! The arguments of the checks that take more than a piece of text.
+//! The resolved arguments of checks: a [`JsonPath`], a [`ToolUse`], rubrics, patterns and schemas.
 
 use std::path::Path;
 
 use regex::Regex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Step;
-use super::check::inside_workspace;
-use crate::document::Document;
+use crate::file::check::{JsonPathFile, Rubric, ToolUseFile};
+use crate::file::document::Document;
+use crate::file::serde_helpers::TextOr;
+use crate::file::values::{Step, inside_workspace};
 use crate::json::{Schema, equal};
 use crate::template::Vars;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+/// What a `json_path` check looks for.
+#[derive(Debug, Clone, Serialize)]
 pub struct JsonPath {
     /// As in RFC 9535, such as `$.items[0].name`.
     pub path: String,
     /// What each value found must be.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub equals: Option<Value>,
     /// A workspace file to read in place of the answer.
     pub file: Option<String>,
     /// `equals` came from a template, so it is text, and stands for any value that is written so.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     filled: bool,
 }
 
-/// Tells `equals: null` from no `equals`.
-fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
-}
-
 impl JsonPath {
-    pub(super) fn of(path: String) -> Self {
-        Self { path, ..Self::default() }
-    }
-
-    pub(super) fn prepare(&mut self, vars: Option<&Vars<'_>>) -> Result<(), String> {
+    pub(super) fn resolve(
+        written: TextOr<JsonPathFile>,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<Self, String> {
+        let JsonPathFile { mut path, mut equals, mut file } =
+            written.into_full(|path| JsonPathFile { path, ..JsonPathFile::default() });
+        let mut filled = false;
         if let Some(vars) = vars {
-            self.filled = self
-                .equals
-                .as_ref()
-                .and_then(Value::as_str)
-                .is_some_and(|text| text.contains("{{"));
-            self.file.iter_mut().chain([&mut self.path]).try_for_each(|text| vars.fill(text))?;
-            self.equals.iter_mut().try_for_each(|value| vars.fill_value(value))?;
+            filled = matches!(&equals, Some(Value::String(text)) if text.contains("{{"));
+            file.iter_mut().chain([&mut path]).try_for_each(|text| vars.fill(text))?;
+            equals.iter_mut().try_for_each(|value| vars.fill_value(value))?;
         }
-        self.file.iter().try_for_each(|path| inside_workspace(path))?;
-        self.query().map(drop)
+        file.iter().try_for_each(|path| inside_workspace(path))?;
+        let resolved = Self { path, equals, file, filled };
+        resolved.query()?;
+        Ok(resolved)
     }
 
     fn query(&self) -> Result<serde_json_path::JsonPath, String> {
@@ -71,29 +66,34 @@ impl JsonPath {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+/// The calls that a `tool_called` or `tool_order` check looks for.
+#[derive(Debug, Clone, Serialize)]
 pub struct ToolUse {
     /// A kind such as `shell`, or the runtime's own name; `*` stands for any text.
-    #[serde(alias = "name")]
     pub tool: String,
     /// Arguments that the call must have. In text, `*` stands for any text.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(skip_serializing_if = "Map::is_empty")]
     pub arguments: Map<String, Value>,
     /// Exactly this many such calls.
     pub times: Option<u64>,
     /// At least this many; 1 if no count is given.
     pub min: Option<u64>,
+    /// At most this many.
     pub max: Option<u64>,
-    /// `tool`, and each text among `arguments`, as the pieces between their stars.
-    #[serde(skip)]
+    /// `tool`, and each text among `arguments`, as the pieces between their stars. They are
+    /// written out only where the text alone would not tell a wildcard from a filled-in star.
+    #[serde(skip_serializing_if = "Wildcard::has_no_plain_star")]
     tool_pieces: Wildcard,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "have_no_plain_star")]
     argument_pieces: Vec<Option<Wildcard>>,
 }
 
+fn have_no_plain_star(wildcards: &[Option<Wildcard>]) -> bool {
+    wildcards.iter().flatten().all(Wildcard::has_no_plain_star)
+}
+
 /// Split before templates are filled, so that a star in a filled-in value is only a star.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Serialize)]
 struct Wildcard(Vec<String>);
 
 impl Wildcard {
@@ -102,6 +102,10 @@ impl Wildcard {
         vars.map_or(Ok(()), |vars| pieces.iter_mut().try_for_each(|piece| vars.fill(piece)))?;
         *text = pieces.join("*");
         Ok(Self(pieces))
+    }
+
+    fn has_no_plain_star(&self) -> bool {
+        self.0.iter().all(|piece| !piece.contains('*'))
     }
 
     fn matches(&self, text: &str) -> bool {
@@ -117,39 +121,51 @@ impl Wildcard {
 }
 
 impl ToolUse {
-    pub(super) fn of(tool: String) -> Self {
-        Self { tool, ..Self::default() }
+    pub(super) fn resolve(
+        written: TextOr<ToolUseFile>,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<Self, String> {
+        let ToolUseFile { mut tool, mut arguments, times, min, max } =
+            written.into_full(|tool| ToolUseFile { tool, ..ToolUseFile::default() });
+        let tool_pieces = Wildcard::prepare(&mut tool, vars)?;
+        let mut argument_pieces = Vec::new();
+        for value in arguments.values_mut() {
+            argument_pieces.push(match value {
+                Value::String(text) => Some(Wildcard::prepare(text, vars)?),
+                other => vars.map_or(Ok(()), |vars| vars.fill_value(other)).map(|()| None)?,
+            });
+        }
+        let call = Self { tool, arguments, times, min, max, tool_pieces, argument_pieces };
+        if call.tool.is_empty() {
+            Err("the tool's name is empty".into())
+        } else if call.times.is_some() && call.min.or(call.max).is_some() {
+            Err("give `times`, or `min` and `max`, but not both".into())
+        } else if call.allowed().is_empty() {
+            Err("`min` is above `max`".into())
+        } else if call.allowed() == (0..=u64::MAX) {
+            Err("with `min: 0` and no `max`, this check could never fail".into())
+        } else {
+            Ok(call)
+        }
     }
 
-    pub(super) fn is_counted(&self) -> bool {
-        self.times.or(self.min).or(self.max).is_some()
+    /// Resolves one call of a `tool_order`, which takes no count.
+    pub(super) fn resolve_uncounted(
+        written: TextOr<ToolUseFile>,
+        vars: Option<&Vars<'_>>,
+    ) -> Result<Self, String> {
+        match &written {
+            TextOr::Full(call) if call.times.or(call.min).or(call.max).is_some() => {
+                Err("`times`, `min` and `max` belong in `tool_called`".into())
+            }
+            _ => Self::resolve(written, vars),
+        }
     }
 
     /// How many calls there may be.
     pub fn allowed(&self) -> std::ops::RangeInclusive<u64> {
         let least = self.times.or(self.min).unwrap_or(u64::from(self.max.is_none()));
         least..=self.times.or(self.max).unwrap_or(u64::MAX)
-    }
-
-    pub(super) fn prepare(&mut self, vars: Option<&Vars<'_>>) -> Result<(), String> {
-        self.tool_pieces = Wildcard::prepare(&mut self.tool, vars)?;
-        for value in self.arguments.values_mut() {
-            self.argument_pieces.push(match value {
-                Value::String(text) => Some(Wildcard::prepare(text, vars)?),
-                other => vars.map_or(Ok(()), |vars| vars.fill_value(other)).map(|()| None)?,
-            });
-        }
-        if self.tool.is_empty() {
-            Err("the tool's name is empty".into())
-        } else if self.times.is_some() && self.min.or(self.max).is_some() {
-            Err("give `times`, or `min` and `max`, but not both".into())
-        } else if self.allowed().is_empty() {
-            Err("`min` is above `max`".into())
-        } else if self.allowed() == (0..=u64::MAX) {
-            Err("with `min: 0` and no `max`, this check could never fail".into())
-        } else {
-            Ok(())
-        }
     }
 
     pub fn names(&self, name: &str) -> bool {
@@ -168,67 +184,45 @@ impl ToolUse {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rubric {
-    /// What a good answer does.
-    pub rubric: String,
-    /// The suite's `judge_model` by default.
-    pub model: Option<String>,
-    /// Workspace files that the judge is shown beside the answer.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub files: Vec<String>,
-    /// What a `scripted` judge says.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub script: Vec<Step>,
+pub(super) fn resolve_rubric(
+    written: TextOr<Rubric>,
+    vars: Option<&Vars<'_>>,
+) -> Result<Rubric, String> {
+    let mut judge = written.into_full(|rubric| Rubric { rubric, ..Rubric::default() });
+    if let Some(vars) = vars {
+        judge.files.iter_mut().chain([&mut judge.rubric]).try_for_each(|text| vars.fill(text))?;
+        judge.script.iter_mut().try_for_each(|step| step.fill(vars))?;
+    }
+    judge.files.iter().try_for_each(|path| inside_workspace(path))?;
+    judge.script.iter().try_for_each(Step::validate)?;
+    if judge.rubric.trim().is_empty() { Err("the rubric is empty".into()) } else { Ok(judge) }
 }
 
-impl Rubric {
-    pub(super) fn of(rubric: String) -> Self {
-        Self { rubric, ..Self::default() }
-    }
-
-    pub(super) fn prepare(&mut self, vars: Option<&Vars<'_>>) -> Result<(), String> {
-        if let Some(vars) = vars {
-            self.files.iter_mut().chain([&mut self.rubric]).try_for_each(|text| vars.fill(text))?;
-            self.script.iter_mut().try_for_each(|step| step.fill(vars))?;
-        }
-        self.files.iter().try_for_each(|path| inside_workspace(path))?;
-        self.script.iter().try_for_each(Step::validate)?;
-        if self.rubric.trim().is_empty() { Err("the rubric is empty".into()) } else { Ok(()) }
-    }
-}
-
-pub(super) fn prepare_regex(pattern: &mut String, vars: Option<&Vars<'_>>) -> Result<(), String> {
-    vars.map_or(Ok(()), |vars| vars.fill_regex(pattern))?;
-    let regex = Regex::new(pattern).map_err(|error| error.to_string())?;
+pub(super) fn resolve_regex(
+    mut pattern: String,
+    vars: Option<&Vars<'_>>,
+) -> Result<String, String> {
+    vars.map_or(Ok(()), |vars| vars.fill_regex(&mut pattern))?;
+    let regex = Regex::new(&pattern).map_err(|error| error.to_string())?;
     // What matches nothing at all, at any place, matches every text.
     match ["", "a", "\n", "a\n\u{1}"].iter().all(|text| regex.is_match(text))
         && !pattern.contains(['^', '$'])
     {
         true => Err(format!("`{pattern}` matches any text, so this check could never fail")),
-        false => Ok(()),
+        false => Ok(pattern),
     }
 }
 
-pub(super) fn prepare_schema(
-    schema: &mut Value,
+pub(super) fn resolve_schema(
+    mut schema: Value,
     document: &Document,
     vars: Option<&Vars<'_>>,
-) -> Result<(), String> {
-    vars.map_or(Ok(()), |vars| vars.fill_value(schema))?;
-    if let Value::String(path) = schema {
-        let file = Document::read(&document.shown(Path::new(path)));
-        *schema = file.and_then(|file| file.parse()).map_err(|problem| problem.to_string())?;
+) -> Result<Value, String> {
+    vars.map_or(Ok(()), |vars| vars.fill_value(&mut schema))?;
+    if let Value::String(path) = &schema {
+        let file = Document::read(&document.shown(Path::new(path)), &document.host);
+        schema = file.and_then(|file| file.parse()).map_err(|problem| problem.to_string())?;
     }
-    Schema::new(schema).map(drop)
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CustomCheck {
-    pub name: String,
-    /// Handed to the check as it is.
-    #[serde(default)]
-    pub with: Value,
+    Schema::new(&schema)?;
+    Ok(schema)
 }

@@ -3,22 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Case, Check, Exclusion, Suite, harbor, tasks};
-use crate::document::Document;
-use crate::forms::TextOr;
-use crate::harness::{HarnessFile, Resolver};
-use crate::model::KNOWN_PROVIDERS;
-use crate::{Model, Offered, PROJECT_FILE, Problem, Provider, nearest_hint};
-
-/// With these, an agent could act as the CI job, or steer its later steps.
-const WITHHELD_VARIABLES: [&str; 6] = [
-    "GITHUB_TOKEN",
-    "GITHUB_ENV",
-    "GITHUB_OUTPUT",
-    "GITHUB_PATH",
-    "GITHUB_STATE",
-    "GITHUB_STEP_SUMMARY",
-];
+use super::{Case, Cases, Check, Suite, resolve};
+use crate::file::case::CaseFile;
+use crate::file::document::Document;
+use crate::file::harness::HarnessFile;
+use crate::file::serde_helpers::TextOr;
+use crate::file::suite::{Exclusion, PROJECT_FILE};
+use crate::file::values::Provider;
+use crate::harness::Resolver;
+use crate::import::{harbor, tasks};
+use crate::model::{KNOWN_PROVIDERS, Model};
+use crate::offered::Offered;
+use crate::problem::{Problem, nearest_hint};
 
 impl Suite {
     pub(crate) fn load(
@@ -51,46 +47,56 @@ impl Suite {
         suite.prepare_runtimes(document, resolver)?;
         suite.check_models(document)?;
         suite.check_concurrency(document, resolver)?;
-        suite.prepare_surroundings(document)?;
+        suite.prepare_environment(document)?;
         suite.check_references(&cases, document)?;
+        let mut resolved = Cases::default();
         for (index, case) in cases.into_iter().enumerate() {
-            let at = format!("{list}.{index}");
-            suite
-                .check_judges(&case)
-                .and_then(|()| check_registered(&case, resolver.names))
-                .map_err(|message| document.problem(&format!("{at}.checks"), message))?;
-            suite.add_cases(case, document, &at, resolver)?;
+            suite.add_cases(&mut resolved, case, document, &format!("{list}.{index}"), resolver)?;
         }
-        suite.cases.check_ids(document)?;
-        Ok(suite)
+        resolved.check_ids(document)?;
+        Ok(Self { cases: resolved, ..suite })
     }
 
+    /// Adds what one entry of `cases` stands for: itself, a dataset's rows, or Harbor tasks.
     fn add_cases(
-        &mut self,
-        mut written: Case,
+        &self,
+        cases: &mut Cases,
+        written: CaseFile,
         document: &Arc<Document>,
         at: &str,
         resolver: &mut Resolver<'_>,
     ) -> Result<(), Problem> {
-        let cases = match (written.dataset.clone(), written.harbor.take()) {
+        let offered = resolver.names;
+        let check_names = |case: &Case| {
+            self.check_judges(case)
+                .and_then(|()| check_registered(case, offered))
+                .map_err(|message| document.problem(&format!("{at}.checks"), message))
+        };
+        let has_prompt = written.prompt.is_some() || !written.turns.is_empty();
+        match (written.dataset.clone(), written.harbor.clone()) {
             (Some(file), None) => {
-                return self.cases.push_dataset(written, &file, (document, at), resolver);
+                cases.push_dataset(written, &file, (document, at), resolver, check_names)?;
             }
-            (None, None) => vec![written],
-            (None, Some(root)) if !written.has_prompt() && written.vars.is_none() => {
+            (None, None) => {
+                let case = resolve::case(written, document, at)?;
+                check_names(&case)?;
+                cases.push(case);
+            }
+            (None, Some(root)) if !has_prompt && written.vars.is_none() => {
                 document.existing(&format!("{at}.harbor"), &root, true)?;
-                harbor::cases(&document.shown(&root), &written, resolver.sources)?
+                let root = document.shown(&root);
+                for (written, task) in harbor::cases(&root, &written, resolver.sources)? {
+                    let mut case = resolve::case(written, document, at)?;
+                    check_names(&case)?;
+                    case.checks.push(Check::Reward);
+                    case.task = Some(Box::new(task));
+                    cases.push(case);
+                }
             }
             _ => {
-                return Err(document.problem(
-                    at,
-                    "a `harbor` case takes no `prompt`, `turns`, `vars` or `dataset`",
-                ));
+                let message = "a `harbor` case takes no `prompt`, `turns`, `vars` or `dataset`";
+                return Err(document.problem(at, message));
             }
-        };
-        for mut case in cases {
-            case.prepare(document, at)?;
-            self.cases.push(case);
         }
         Ok(())
     }
@@ -100,7 +106,7 @@ impl Suite {
         self.judges(case).try_for_each(|model| model.ok_or(unnamed)?.check(&self.providers))
     }
 
-    fn check_references(&self, cases: &[Case], document: &Document) -> Result<(), Problem> {
+    fn check_references(&self, cases: &[CaseFile], document: &Document) -> Result<(), Problem> {
         for (index, case) in cases.iter().enumerate() {
             let harnesses = self.harnesses.iter().map(|harness| harness.name.as_str());
             if let Some(name) =
@@ -253,10 +259,10 @@ impl Suite {
         distinct(document, "models", "model", self.models.iter().map(String::as_str))
     }
 
-    fn prepare_surroundings(&mut self, document: &Document) -> Result<(), Problem> {
-        check_variables(document, "env", self.env.keys())?;
-        check_variables(document, "pass_env", &self.pass_env)?;
-        check_variables(document, "secrets", &self.secrets)?;
+    fn prepare_environment(&mut self, document: &Document) -> Result<(), Problem> {
+        document.check_variables("env", self.env.keys())?;
+        document.check_variables("pass_env", &self.pass_env)?;
+        document.check_variables("secrets", &self.secrets)?;
         for mount in &mut self.mounts {
             mount.path = document.resolve(&mount.path);
         }
@@ -271,23 +277,6 @@ impl Suite {
             None => Ok(()),
         }
     }
-}
-
-pub(crate) fn check_variables<'a>(
-    document: &Document,
-    at: &str,
-    names: impl IntoIterator<Item = &'a String>,
-) -> Result<(), Problem> {
-    for name in names {
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err(document.problem(at, format!("`{name}` is not a variable's name")));
-        } else if WITHHELD_VARIABLES.contains(&name.as_str()) {
-            let message =
-                format!("{name} is never given to a runtime, which could then act as the CI job");
-            return Err(document.problem(at, message));
-        }
-    }
-    Ok(())
 }
 
 fn distinct<'a>(
@@ -309,8 +298,7 @@ fn distinct<'a>(
 
 fn check_registered(case: &Case, offered: &Offered) -> Result<(), String> {
     case.leaf_checks().try_for_each(|check| match check {
-        Check::Custom(TextOr::Text(name)) => offered.require("check", name),
-        Check::Custom(TextOr::Full(custom)) => offered.require("check", &custom.name),
+        Check::Custom(custom) => offered.require("check", &custom.name),
         _ => Ok(()),
     })
 }

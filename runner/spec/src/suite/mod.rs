@@ -1,14 +1,14 @@
-//! A suite: cases, and the harnesses, runtimes and models to cross them with.
+//! Resolved suites.
+//!
+//! A [`Suite`] has [`Cases`], and the harnesses, runtimes and models to cross them with. A [`Case`]
+//! is a conversation of [`Turn`]s in a [`Workspace`], with the [`Check`]s that must then hold.
 
 mod case;
 mod cases;
 mod check;
 mod expectation;
-pub(crate) mod harbor;
 mod load;
-mod script;
-mod spending;
-mod tasks;
+mod resolve;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -16,82 +16,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use case::{Case, Files, Revision, Workspace};
+pub use case::{Case, Hidden, Workspace};
 pub use cases::Cases;
-pub use check::{Check, Conduct};
-pub use expectation::{JsonPath, Rubric, ToolUse};
-pub use harbor::HarborTask;
-pub(crate) use load::check_variables;
-use schemars::JsonSchema;
-pub use script::{Fault, Step};
-use serde::{Deserialize, Serialize};
-pub use spending::{Budget, Budgets, Concurrency, Price, Prices};
+pub use check::Check;
+pub use expectation::{JsonPath, ToolUse};
+use serde::Serialize;
 pub use turn::Turn;
 
-use crate::forms::{List, TextOr, Version};
-use crate::harness::HarnessFile;
-use crate::{Approvals, Harness, Model, PathSet, Pattern, Provider, RuntimeEntry, Span};
+pub use crate::file::case::{Files, Revision};
+pub use crate::file::check::{CustomCheck, Rubric};
+use crate::file::serde_helpers::TextOr;
+use crate::file::suite::SuiteFile;
+pub use crate::file::suite::{Exclusion, Mount};
+use crate::file::values::{Approvals, PathSet, Provider, RuntimeEntry, Span};
+pub use crate::file::values::{Budget, Budgets, Concurrency, Price, Prices};
+use crate::harness::Harness;
+pub use crate::import::harbor::HarborTask;
+use crate::model::Model;
 
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(300));
-
-/// A Proofmark suite.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct SuiteFile {
-    version: Option<Version>,
-    /// The file's stem by default.
-    name: Option<String>,
-    description: Option<String>,
-    /// A path, a preset or a mapping, or a list of them. The preset `permissive` by default.
-    harness: List<TextOr<HarnessFile>>,
-    runtimes: List<TextOr<RuntimeEntry>>,
-    /// In `proofmark.yaml` only: the runtime of every suite and harness that names none.
-    runtime: Option<TextOr<RuntimeEntry>>,
-    /// `scripted`, `scripted/NAME` or `provider/name`.
-    models: List<String>,
-    providers: BTreeMap<String, Provider>,
-    /// Trials to leave out: those that match every glob of an entry.
-    exclude: Vec<Exclusion>,
-    repeats: Option<std::num::NonZeroU32>,
-    /// A trial's whole life, start-up included. 5m by default.
-    timeout: Option<Span>,
-    /// The answer when the policy says to ask. `deny` by default.
-    approvals: Option<Approvals>,
-    env: BTreeMap<String, String>,
-    /// The caller's variables to pass on. PATH always is.
-    pass_env: Vec<String>,
-    /// What a sandbox also sees.
-    mounts: Vec<Mount>,
-    /// Paths left out of the diff.
-    ignore: PathSet,
-    /// Variables passed to the runtime and redacted from all evidence.
-    secrets: Vec<String>,
-    /// The model of each `judge` check that names none.
-    judge_model: Option<String>,
-    /// US dollars for a million tokens, by model.
-    prices: Prices,
-    /// Enforced at the gateway.
-    budget: Budgets,
-    concurrency: Concurrency,
-    cases: Vec<Case>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Exclusion {
-    pub runtime: Option<Pattern>,
-    pub case: Option<Pattern>,
-    pub harness: Option<Pattern>,
-    pub model: Option<Pattern>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Mount {
-    pub path: PathBuf,
-    #[serde(default)]
-    pub writable: bool,
-}
 
 /// A suite that has been validated, with its paths anchored and its templates filled.
 #[derive(Debug, Clone, Serialize)]
@@ -134,14 +77,16 @@ impl Suite {
     }
 
     fn from_parts(file: SuiteFile, default_name: &str, path: PathBuf) -> Self {
+        let entry =
+            |written: TextOr<RuntimeEntry>| written.into_full(|name| RuntimeEntry::named(&name));
         Self {
             name: file.name.unwrap_or_else(|| default_name.to_owned()),
             description: file.description,
             path,
             directory: PathBuf::new(),
             harnesses: Vec::new(),
-            runtimes: file.runtimes.0.into_iter().map(Into::into).collect(),
-            default_runtime: file.runtime.map(Into::into),
+            runtimes: file.runtimes.0.into_iter().map(entry).collect(),
+            default_runtime: file.runtime.map(entry),
             models: file.models.0,
             providers: file.providers,
             exclude: file.exclude,
@@ -166,11 +111,10 @@ impl Suite {
         rubric.model.as_ref().or(self.judge_model.as_ref()).map(|name| Model::parse(name, None))
     }
 
-    /// The model of each `judge` check of a case or a template.
+    /// The model of each `judge` check of a case.
     pub fn judges<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = Option<Model>> + 'a {
         case.leaf_checks().filter_map(|check| match check {
-            Check::Judge(TextOr::Full(rubric)) => Some(self.judge_of(rubric)),
-            Check::Judge(TextOr::Text(_)) => Some(self.judge_of(&Rubric::default())),
+            Check::Judge(rubric) => Some(self.judge_of(rubric)),
             _ => None,
         })
     }
@@ -180,7 +124,7 @@ fn harness_fields<S: serde::Serializer>(
     harnesses: &[Arc<Harness>],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(harnesses.iter().map(|harness| &harness.fields))
+    serializer.collect_seq(harnesses.iter().map(|harness| harness.written()))
 }
 
 /// A header may well be a credential, so the evidence keeps only its name.

@@ -1,14 +1,16 @@
-//! One exchange of a conversation, and what is done to the session around it.
+//! A resolved [`Turn`].
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Check, Step};
-use crate::document::Document;
+use super::check::Check;
+use crate::file::case::TurnFile;
+use crate::file::document::Document;
+use crate::file::values::{Profile, Span, Step};
+use crate::model::Model;
+use crate::problem::Problem;
 use crate::template::Vars;
-use crate::{Model, Problem, Profile, Span};
 
 const IMAGE_TYPES: [(&str, &str); 5] = [
     ("png", "image/png"),
@@ -19,8 +21,8 @@ const IMAGE_TYPES: [(&str, &str); 5] = [
 ];
 const MAX_IMAGE_BYTES: u64 = 20 << 20;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+/// One exchange of a conversation, and what is done to the session around it.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Turn {
     /// What the user says. A turn with `compact` or `history` has none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,24 +77,24 @@ impl Turn {
         IMAGE_TYPES.iter().find(|(known, _)| *known == extension).map(|(_, media_type)| *media_type)
     }
 
-    pub(super) fn prepare(
-        &mut self,
+    pub(super) fn resolve(
+        mut written: TurnFile,
         document: &Document,
         at: &str,
         vars: Option<&Vars<'_>>,
         first: bool,
-    ) -> Result<(), Problem> {
-        self.check_shape(first).map_err(|message| document.problem(at, message))?;
+    ) -> Result<Self, Problem> {
+        written.check_shape(first).map_err(|message| document.problem(at, message))?;
         let fail =
             |key: String| move |message: String| document.problem(&format!("{at}.{key}"), message);
-        for (key, text) in [("prompt", &mut self.prompt), ("steer", &mut self.steer)] {
+        for (key, text) in [("prompt", &mut written.prompt), ("steer", &mut written.steer)] {
             let Some(text) = text else { continue };
             vars.map_or(Ok(()), |vars| vars.fill(text)).map_err(fail(key.into()))?;
             if text.trim().is_empty() {
                 return Err(fail(key.into())(format!("`{key}` is empty")));
             }
         }
-        for (index, image) in self.images.iter_mut().enumerate() {
+        for (index, image) in written.images.iter_mut().enumerate() {
             *image = document.existing(&format!("{at}.images.{index}"), image, false)?;
             let small = image.metadata().is_ok_and(|file| file.len() <= MAX_IMAGE_BYTES);
             if Self::media_type(image).is_none() || !small {
@@ -102,40 +104,33 @@ impl Turn {
                 return Err(fail(format!("images.{index}"))(message));
             }
         }
-        for (index, step) in self.script.iter_mut().enumerate() {
+        for (index, step) in written.script.iter_mut().enumerate() {
             let filled = vars.map_or(Ok(()), |vars| step.fill(vars));
             filled.and_then(|()| step.validate()).map_err(fail(format!("script.{index}")))?;
         }
-        for (index, check) in self.checks.iter_mut().enumerate() {
+        let mut checks = Vec::new();
+        for (index, check) in written.checks.into_iter().enumerate() {
+            let fail = fail(format!("checks.{index}"));
+            let check = Check::resolve(check, document, vars).map_err(&fail)?;
             if check.needs_the_end() {
-                return Err(fail(format!("checks.{index}"))(
-                    "this check belongs in the case's own `checks`".into(),
-                ));
+                return Err(fail("this check belongs in the case's own `checks`".into()));
             }
-            check.prepare(document, vars).map_err(fail(format!("checks.{index}")))?;
+            checks.push(check);
         }
-        Ok(())
-    }
-
-    fn check_shape(&self, first: bool) -> Result<(), &'static str> {
-        let midway = self.steer.is_some() || self.interrupt;
-        if [self.prompt.is_some(), self.compact, self.history]
-            .into_iter()
-            .filter(|set| *set)
-            .count()
-            != 1
-        {
-            Err("a turn has exactly one of `prompt`, `compact` and `history`")
-        } else if self.prompt.is_none() && (midway || !self.images.is_empty()) {
-            Err("`images`, `steer` and `interrupt` need a `prompt`")
-        } else if self.steer.is_some() && self.interrupt {
-            Err("a turn is steered or interrupted, not both")
-        } else if self.after.is_some() && !midway {
-            Err("`after` needs `steer` or `interrupt`")
-        } else if first && (self.resume || self.fork || self.prompt.is_none()) {
-            Err("the first turn has no conversation to resume, fork, compact or read")
-        } else {
-            Ok(())
-        }
+        Ok(Self {
+            prompt: written.prompt,
+            images: written.images,
+            script: written.script,
+            checks,
+            steer: written.steer,
+            interrupt: written.interrupt,
+            after: written.after,
+            model: written.model,
+            permission_mode: written.permission_mode,
+            resume: written.resume,
+            fork: written.fork,
+            compact: written.compact,
+            history: written.history,
+        })
     }
 }

@@ -117,7 +117,7 @@ impl Team<'_> {
     async fn by_host(&self, name: &str, order: &Order) -> Result<String, Verdict> {
         let (attempt, harness) = (self.attempt, &self.workflow.members[order.member].harness);
         attempt.scratch.make().map_err(Verdict::error)?;
-        let arguments = harness.field("agents.0.config").cloned().unwrap_or_default();
+        let arguments = harness.step_config().cloned().into();
         let work = attempt.run.models.hooks.steps[name](Work {
             workspace: attempt.scratch.workspace(),
             text: order.prompt.clone(),

@@ -9,7 +9,7 @@ use parquet::record::Field;
 use serde_json::Value;
 
 use super::{Row, Visit, unreadable};
-use crate::Problem;
+use crate::problem::Problem;
 
 pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Problem> {
     let mut rows =

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::forms::{List, Version, spellings};
-use crate::{Action, Pattern, Profile};
+use super::serde_helpers::{List, Version, spellings};
+use super::values::{Profile, Rule};
 
 type FreeForm = Map<String, Value>;
 
@@ -20,7 +20,7 @@ macro_rules! sections {
                 schema.as_value()["properties"][stringify!($field)].clone();)*)+
             let _ = schema;
         })]
-        pub struct $name {
+        pub(crate) struct $name {
             $(#[serde(skip_serializing_if = "Option::is_none" $(, alias = $alias)*)] pub $field: Option<$type>,)+
         }
     )+};
@@ -133,19 +133,7 @@ sections! {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
-    /// A glob over tool names; any tool if left out.
-    pub tool: Option<Pattern>,
-    /// A glob over an argument's value.
-    pub pattern: Option<Pattern>,
-    /// Which argument; any if left out.
-    pub argument: Option<String>,
-    pub action: Action,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct CustomStep {
+pub(crate) struct CustomStep {
     pub name: Option<String>,
     pub command: String,
     pub enabled: Option<bool>,

@@ -3,10 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Case, Check, SuiteFile};
-use crate::Problem;
-use crate::document::Document;
-use crate::forms::List;
+use crate::file::case::CaseFile;
+use crate::file::check::CheckFile;
+use crate::file::document::Document;
+use crate::file::serde_helpers::List;
+use crate::file::suite::SuiteFile;
+use crate::problem::Problem;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,19 +30,19 @@ struct Task {
     expect_contains: List<String>,
 }
 
-pub(super) fn read(document: &Document, warnings: &mut Vec<Problem>) -> Result<SuiteFile, Problem> {
+pub(crate) fn read(document: &Document, warnings: &mut Vec<Problem>) -> Result<SuiteFile, Problem> {
     let TaskFile { metadata, variants, tasks } = document.parse()?;
     if !variants.is_null() {
         warnings.push(
             document.problem("variants", "variants are not run; name each harness with --harness"),
         );
     }
-    let case = |task: Task| {
-        let mut case = Case::default();
-        case.set_prompt(task.prompt);
-        (case.id, case.tags) = (task.id, List(task.split.into_iter().collect()));
-        case.checks = task.expect_contains.0.into_iter().map(Check::OutputContains).collect();
-        case
+    let case = |task: Task| CaseFile {
+        id: task.id,
+        prompt: Some(task.prompt),
+        tags: List(task.split.into_iter().collect()),
+        checks: task.expect_contains.0.into_iter().map(CheckFile::OutputContains).collect(),
+        ..CaseFile::default()
     };
     let text = |key: &str| metadata[key].as_str().map(str::to_owned);
     Ok(SuiteFile {

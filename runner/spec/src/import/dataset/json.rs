@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
 
 use super::{MAX_ROW_BYTES, NOT_UTF8, Row, Visit, row_too_large, unreadable};
-use crate::Problem;
+use crate::problem::Problem;
 
 pub(super) fn read(path: &Path, text: impl Read, visit: Visit<'_>) -> Result<(), Problem> {
     let mut text = BufReader::new(text);

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::quoting::{Breach, Strict, line_ends};
 use super::{NOT_UTF8, Row, Visit, unreadable};
-use crate::Problem;
+use crate::problem::Problem;
 use crate::template::Wanted;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";

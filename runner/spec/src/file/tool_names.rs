@@ -37,5 +37,10 @@ pub(crate) fn of_kind(kind: ToolKind) -> impl Iterator<Item = &'static str> {
 /// One spelling for `mcp_docs_find.page`, `mcp__docs__find_page` and the like.
 pub(crate) fn mcp_key(name: &str) -> String {
     let joined = if name.starts_with("mcp__") { name.replacen("__", "_", 2) } else { name.into() };
-    super::plain_tool_name(&joined)
+    plain_tool_name(&joined)
+}
+
+/// A tool's name in the characters that every provider takes.
+pub fn plain_tool_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

@@ -1,4 +1,4 @@
-//! A suite's choice of runtimes, and how each is configured.
+//! A suite's choice of a runtime, as a [`RuntimeEntry`] with its [`RuntimeConfig`].
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,46 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::document::Document;
-use crate::forms::{List, TextOr, spellings};
-use crate::{Command, Problem, Wire, nearest_hint};
-
-/// What a spec may name.
-#[derive(Debug, Clone, Default)]
-pub struct Offered {
-    /// Each name or alias, and the backend that it means.
-    pub runtimes: Vec<(String, String)>,
-    /// Each `tool`, `check` and `step` that a program has registered, and its name.
-    pub registered: Vec<(&'static str, String)>,
-}
-
-impl Offered {
-    pub(crate) fn require(&self, kind: &str, name: &str) -> Result<(), String> {
-        let names: Vec<&str> = self
-            .registered
-            .iter()
-            .filter(|(own, _)| *own == kind)
-            .map(|(_, name)| &**name)
-            .collect();
-        match names[..] {
-            _ if names.contains(&name) => Ok(()),
-            [] => Err(format!(
-                "the {kind} `{name}` is not registered; only a program that embeds Proofmark can supply one"
-            )),
-            _ => {
-                Err(format!("the {kind} `{name}` is not registered; {}", nearest_hint(name, names)))
-            }
-        }
-    }
-
-    pub fn backend(&self, name: &str) -> Result<&str, String> {
-        let found = self.runtimes.iter().find(|(known, _)| known == name);
-        found.map(|(_, backend)| backend.as_str()).ok_or_else(|| {
-            let hint = nearest_hint(name, self.runtimes.iter().map(|(known, _)| known.as_str()));
-            format!("unknown runtime `{name}`; {hint}")
-        })
-    }
-}
+use super::command::Command;
+use super::provider::Wire;
+use crate::file::document::Document;
+use crate::file::serde_helpers::{List, spellings};
+use crate::problem::Problem;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -70,15 +35,6 @@ impl RuntimeEntry {
     pub fn backend_and_version(&self) -> (&str, Option<&str>) {
         let written = self.backend.as_deref().unwrap_or(&self.name);
         written.split_once('@').map_or((written, None), |(name, version)| (name, Some(version)))
-    }
-}
-
-impl From<TextOr<RuntimeEntry>> for RuntimeEntry {
-    fn from(written: TextOr<RuntimeEntry>) -> Self {
-        match written {
-            TextOr::Text(name) => Self::named(&name),
-            TextOr::Full(entry) => entry,
-        }
     }
 }
 
@@ -136,8 +92,8 @@ impl RuntimeConfig {
         if let Some(command) = &mut self.command {
             // An agent is started directly, so that signals and its exit status are its own.
             let items = match command {
-                TextOr::Text(line) => shlex::split(line),
-                TextOr::Full(items) => Some(std::mem::take(items)),
+                Command::Shell(line) => shlex::split(line),
+                Command::Argv(items) => Some(std::mem::take(items)),
             };
             let mut items = items.filter(|items| !items.is_empty()).ok_or_else(|| {
                 document
@@ -147,7 +103,7 @@ impl RuntimeConfig {
                 items[0] = document.resolve(&items[0]).to_string_lossy().into_owned();
             }
             document.anchor_items(&mut items);
-            *command = TextOr::Full(items);
+            *command = Command::Argv(items);
         }
         document.anchor_items(&mut self.args);
         for (key, path, directory) in
@@ -157,6 +113,6 @@ impl RuntimeConfig {
                 *path = document.existing(&format!("{at}.{key}"), path, directory)?;
             }
         }
-        crate::suite::check_variables(document, &format!("{at}.env"), self.env.keys())
+        document.check_variables(&format!("{at}.env"), self.env.keys())
     }
 }

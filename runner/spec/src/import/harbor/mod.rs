@@ -1,4 +1,4 @@
-//! Harbor task directories, as cases.
+//! Harbor task directories. Each gives a case, and a [`HarborTask`] with the rest of what it needs.
 
 mod dockerfile;
 
@@ -10,9 +10,10 @@ use std::time::Duration;
 use proofmark_evidence::sha256_hex;
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Check, Step};
-use crate::harness::Source;
-use crate::{Problem, Span};
+use crate::file::case::CaseFile;
+use crate::file::document::Source;
+use crate::file::values::{Span, Step};
+use crate::problem::Problem;
 
 pub(crate) const TASK_FILE: &str = "task.toml";
 const VERIFIER_SECONDS: f64 = 600.0;
@@ -68,11 +69,11 @@ struct Section {
 
 /// One case for the task at `root`, or for each task directly inside it. `written` holds what the
 /// suite adds to them.
-pub(super) fn cases(
+pub(crate) fn cases(
     root: &Path,
-    written: &Case,
+    written: &CaseFile,
     sources: &mut Vec<Source>,
-) -> Result<Vec<Case>, Problem> {
+) -> Result<Vec<(CaseFile, HarborTask)>, Problem> {
     let mut directories = vec![root.to_owned()];
     if !root.join(TASK_FILE).is_file() {
         let entries = fs::read_dir(root).map_err(|error| Problem::in_file(root, error))?;
@@ -99,7 +100,11 @@ fn read(path: &Path, sources: &mut Vec<Source>) -> Result<String, Problem> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-fn case(directory: &Path, mut case: Case, sources: &mut Vec<Source>) -> Result<Case, Problem> {
+fn case(
+    directory: &Path,
+    mut case: CaseFile,
+    sources: &mut Vec<Source>,
+) -> Result<(CaseFile, HarborTask), Problem> {
     let path = directory.join(TASK_FILE);
     let text = read(&path, sources)?;
     let file: TaskFile = toml::from_str(&text).map_err(|error| {
@@ -116,12 +121,12 @@ fn case(directory: &Path, mut case: Case, sources: &mut Vec<Source>) -> Result<C
     };
     let recipe = directory.join("environment/Dockerfile");
     let recipe = recipe.is_file().then(|| read(&recipe, sources)).transpose()?;
-    task.refusal = task.furnish(&file, recipe.as_deref()).err();
+    task.refusal = task.read_environment(&file, recipe.as_deref()).err();
     if file.steps.is_empty() {
         read(&directory.join("tests/test.sh"), sources)?;
-        case.set_prompt(read(&directory.join("instruction.md"), sources)?);
+        case.prompt = Some(read(&directory.join("instruction.md"), sources)?);
     } else {
-        case.set_prompt("(several steps)".into());
+        case.prompt = Some("(several steps)".into());
     }
     if case.id.is_empty() {
         case.id = task.directory.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -135,14 +140,12 @@ fn case(directory: &Path, mut case: Case, sources: &mut Vec<Source>) -> Result<C
             Step::Say("I ran the reference solution.".into()),
         ];
     }
-    case.checks.push(Check::Reward);
-    case.task = Some(Box::new(task));
-    Ok(case)
+    Ok((case, task))
 }
 
 impl HarborTask {
-    /// Works out the surroundings that the task expects, or says why they cannot be had.
-    fn furnish(&mut self, file: &TaskFile, recipe: Option<&str>) -> Result<(), String> {
+    /// Works out the environment that the task expects, or says why they cannot be had.
+    fn read_environment(&mut self, file: &TaskFile, recipe: Option<&str>) -> Result<(), String> {
         let TaskFile { agent, verifier, environment, steps, .. } = file;
         let context = self.directory.join("environment");
         let composed = ["docker-compose.yaml", "docker-compose.yml"]

@@ -1,49 +1,18 @@
-//! What a harness lets an agent do, and the ruling on each tool call.
+//! What a harness lets an agent do: its [`Policy`], which gives a [`Ruling`] on each tool call.
 
+mod arguments;
 mod mcp;
+mod rule;
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
+use arguments::{COMMAND_ARGUMENTS, PATH_ARGUMENTS, argument, normalize, subject_keys};
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
-use serde_json::Value;
 
-use crate::forms::spellings;
-use crate::harness::{Rule, tool_names};
-use crate::loose::plain;
+use crate::file::values::{Action, Approvals, Profile, Rule};
 use crate::shell;
-
-spellings! {
-    /// Ordered from the most lenient to the strictest.
-    #[derive(PartialOrd, Ord)]
-    pub enum Action {
-        Allow = "allow",
-        Ask = "ask",
-        Deny = "deny",
-    }
-}
-
-spellings! {
-    /// The answer when the policy says to ask.
-    #[derive(Default)]
-    pub enum Approvals {
-        Allow = "allow",
-        #[default]
-        Deny = "deny",
-    }
-}
-
-spellings! {
-    #[derive(Default)]
-    pub enum Profile {
-        None = "none" | "yolo" | "auto" | "full-auto",
-        #[default]
-        Balanced = "balanced",
-        Careful = "careful",
-        Deny = "deny",
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ruling {
@@ -68,20 +37,6 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     pub profile: Profile,
 }
-
-const PATH_ARGUMENTS: [&str; 10] = [
-    "path",
-    "file_path",
-    "filePath",
-    "filepath",
-    "file",
-    "target_file",
-    "absolute_path",
-    "notebook_path",
-    "TargetFile",
-    "AbsolutePath",
-];
-const COMMAND_ARGUMENTS: [&str; 3] = ["command", "cmd", "CommandLine"];
 
 impl Policy {
     /// The field that switches this kind of tool off, if one does.
@@ -246,106 +201,4 @@ impl Policy {
         self.allowed_commands.is_empty()
             || line.is_some_and(|line| !line.opaque && line.commands.iter().all(listed))
     }
-}
-
-impl Rule {
-    /// Writing and editing reach the same files, so a rule that guards some against one does against both.
-    fn names_kind(&self, kind: ToolKind) -> bool {
-        let changing = [ToolKind::Write, ToolKind::Edit];
-        let guards_files = self.action != Action::Allow
-            && self.pattern.as_ref().is_some_and(|pattern| pattern.as_str() != "*");
-        match guards_files && changing.contains(&kind) {
-            true => changing.into_iter().any(|kind| self.lists(kind)),
-            false => self.lists(kind),
-        }
-    }
-
-    /// Whether its `tool` is none of our names, and so can only be a runtime's own.
-    pub fn is_foreign(&self) -> bool {
-        !self.is_for_mcp() && !ToolKind::ALL.iter().any(|kind| self.lists(*kind))
-    }
-
-    fn lists(&self, kind: ToolKind) -> bool {
-        let mut names = tool_names::of_kind(kind).chain([kind.as_str()]);
-        self.tool.as_ref().is_none_or(|glob| {
-            names.any(|name| glob.matches(name) || glob.as_str().eq_ignore_ascii_case(name))
-        })
-    }
-
-    /// A name that is none of ours may be a runtime's own name for any tool.
-    fn may_name(&self, kind: ToolKind) -> bool {
-        self.names_kind(kind) || self.is_foreign() || (kind == ToolKind::Mcp && self.is_for_mcp())
-    }
-
-    fn names(&self, call: &ToolCalled) -> bool {
-        let own_names = [call.name.clone(), call.name.to_lowercase(), call.name.replace("__", "_")];
-        self.names_kind(call.kind)
-            || self.names_mcp_tool(call)
-            || self
-                .tool
-                .as_ref()
-                .is_some_and(|glob| own_names.iter().any(|name| glob.matches(name)))
-    }
-
-    /// `command` stands in for the call's own, where one part of a chain is being ruled on.
-    fn fits(&self, call: &ToolCalled, command: Option<&str>, workspace: &Path) -> bool {
-        let Some(pattern) = self.pattern.as_ref().filter(|pattern| pattern.as_str() != "*") else {
-            return true;
-        };
-        let wanted = |key: &str| match self.argument.as_deref() {
-            None | Some("" | "*") => {
-                // The model chooses a file's content and a command's description freely, so they
-                // can bring a call under a strict rule but never under a lenient one.
-                let keys = subject_keys(call.kind);
-                let is_subject = argument(&call.arguments, keys)
-                    .map_or(call.kind != ToolKind::Shell, |_| keys.contains(&key));
-                self.action != Action::Allow || is_subject
-            }
-            Some(name) => {
-                name == key
-                    || [&PATH_ARGUMENTS[..], &COMMAND_ARGUMENTS]
-                        .iter()
-                        .any(|same| same.contains(&name) && same.contains(&key))
-            }
-        };
-        let Some(arguments) = call.arguments.as_object() else {
-            // Arguments that the runtime hides are taken to be the ones that a strict rule is about.
-            let hidden = call.arguments.is_null() && self.action != Action::Allow;
-            return hidden || pattern.matches(&plain(&call.arguments));
-        };
-        arguments.iter().filter(|(key, _)| wanted(key)).any(|(key, value)| {
-            let text = plain(value);
-            if PATH_ARGUMENTS.contains(&key.as_str()) {
-                let full = normalize(&workspace.join(&text));
-                let relative = full.strip_prefix(workspace).unwrap_or(&full);
-                let strict_forms = [full.to_string_lossy(), text.as_str().into()];
-                pattern.matches(&relative.to_string_lossy())
-                    || (self.action != Action::Allow
-                        && strict_forms.iter().any(|form| pattern.matches(form)))
-            } else if COMMAND_ARGUMENTS.contains(&key.as_str()) {
-                pattern.matches(command.unwrap_or(text.trim()))
-            } else {
-                pattern.matches(&text)
-            }
-        })
-    }
-}
-
-fn subject_keys(kind: ToolKind) -> &'static [&'static str] {
-    if kind == ToolKind::Shell { &COMMAND_ARGUMENTS } else { &PATH_ARGUMENTS }
-}
-
-fn argument(arguments: &Value, names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| arguments.get(name)).map(plain)
-}
-
-fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-    }
-    normal
 }

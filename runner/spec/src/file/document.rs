@@ -1,4 +1,4 @@
-//! One YAML or JSON file, read under stated limits.
+//! A [`Document`]: one YAML or JSON file, read under stated limits.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error as YamlError, Options};
 
-use crate::outline::Outline;
-use crate::{Problem, nearest_hint};
+use super::outline::Outline;
+use crate::host_env::HostEnv;
+use crate::problem::{Problem, nearest_hint};
 
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_DEPTH: usize = 48;
@@ -16,6 +17,20 @@ const MAX_VALUES: usize = 2_000_000;
 const MAX_VALUES_FROM_ALIASES: usize = 200_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
+/// With these, an agent could act as the CI job, or steer its later steps.
+const WITHHELD_VARIABLES: [&str; 6] = [
+    "GITHUB_TOKEN",
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+];
+
+/// A file that went into a plan, and the digest of its bytes.
+pub(crate) type Source = (PathBuf, String);
+
+/// A file's text, and where each of its values stands.
 #[derive(Debug)]
 pub(crate) struct Document {
     /// As the user wrote it.
@@ -24,11 +39,13 @@ pub(crate) struct Document {
     pub directory: PathBuf,
     pub sha256: String,
     pub outline: Outline,
+    /// The machine on which its paths are resolved.
+    pub host: HostEnv,
     text: String,
 }
 
 impl Document {
-    pub fn read(path: &Path) -> Result<Self, Problem> {
+    pub fn read(path: &Path, host: &HostEnv) -> Result<Self, Problem> {
         let unreadable = |error| Problem::in_file(path, format!("cannot be read: {error}"));
         let mut bytes = Vec::new();
         File::open(path)
@@ -48,19 +65,24 @@ impl Document {
                 "this is not UTF-8; save the file as UTF-8",
             ));
         }
-        let mut document = Self::from_text(path, &text)?;
+        let mut document = Self::from_text(path, &text, host)?;
         document.sha256 = proofmark_evidence::sha256_hex(&bytes);
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         document.directory = parent.unwrap_or(Path::new(".")).canonicalize().map_err(unreadable)?;
         Ok(document)
     }
 
-    pub fn from_text(name: impl Into<PathBuf>, text: &str) -> Result<Self, Problem> {
+    pub fn from_text(
+        name: impl Into<PathBuf>,
+        text: &str,
+        host: &HostEnv,
+    ) -> Result<Self, Problem> {
         let mut document = Self {
             path: name.into(),
             directory: PathBuf::new(),
             sha256: proofmark_evidence::sha256_hex(text.as_bytes()),
             outline: Outline::Scalar,
+            host: host.clone(),
             text: text.to_owned(),
         };
         document.outline = document.parse()?;
@@ -84,7 +106,7 @@ impl Document {
 
     /// A path that this file names, made absolute. `~` is the caller's home.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+        let path = match (path.as_ref().strip_prefix("~"), self.host.home()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.directory.join(path),
         };
@@ -112,6 +134,25 @@ impl Document {
         }
     }
 
+    /// Refuses what is no variable's name, or one that no runtime may be given.
+    pub fn check_variables<'a>(
+        &self,
+        at: &str,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), Problem> {
+        for name in names {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err(self.problem(at, format!("`{name}` is not a variable's name")));
+            } else if WITHHELD_VARIABLES.contains(&name.as_str()) {
+                let message = format!(
+                    "{name} is never given to a runtime, which could then act as the CI job"
+                );
+                return Err(self.problem(at, message));
+            }
+        }
+        Ok(())
+    }
+
     /// Anchors each item that starts with `./` or `../` to this file.
     pub fn anchor_items(&self, items: &mut [String]) {
         for item in
@@ -122,7 +163,12 @@ impl Document {
     }
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Problem> {
+/// Reads YAML that the binary embeds.
+pub fn embedded<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
+    parse(name.as_ref(), text)
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Problem> {
     serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
         let at = error.location().map_or((0, 0), |at| (at.line() as usize, at.column() as usize));
         Problem::at(path, text, at, describe(&error))

@@ -1,7 +1,7 @@
 //! JSON Schemas of the spec formats, for editors.
 
-use crate::harness::HarnessFile;
-use crate::suite::SuiteFile;
+use super::harness::HarnessFile;
+use super::suite::SuiteFile;
 
 #[derive(Debug, Clone, Copy)]
 pub enum SchemaKind {

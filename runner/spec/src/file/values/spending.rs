@@ -1,4 +1,4 @@
-//! What tokens cost, and how much may be spent.
+//! What tokens cost ([`Prices`]), and the limits on a run ([`Budgets`], [`Concurrency`]).
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -7,7 +7,7 @@ use proofmark_evidence::Usage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Pattern;
+use super::pattern::Pattern;
 
 /// A number of US dollars.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]

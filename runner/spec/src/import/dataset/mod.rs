@@ -15,7 +15,7 @@ use flate2::read::MultiGzDecoder;
 use serde_json::{Map, Value};
 pub(crate) use spool::{Slot, Spool};
 
-use crate::Problem;
+use crate::problem::Problem;
 use crate::template::Wanted;
 
 const MAX_ROW_BYTES: usize = 32 << 20;

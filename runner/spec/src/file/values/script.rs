@@ -1,4 +1,4 @@
-//! What the scripted model says, in steps that mean the same on every runtime.
+//! What the scripted model says, in [`Step`]s that mean the same on every runtime.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,7 @@ pub enum Fault {
 }
 
 impl Step {
-    pub(super) fn fill(&mut self, vars: &Vars<'_>) -> Result<(), String> {
+    pub(crate) fn fill(&mut self, vars: &Vars<'_>) -> Result<(), String> {
         match self {
             Self::Say(text) | Self::Read(text) | Self::Search(text) => vars.fill(text),
             Self::Write { path, content } => {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::Cell;
+use crate::file::values::RuntimeEntry;
 use crate::harness::Member;
-use crate::{Model, RuntimeEntry, Suite};
+use crate::model::Model;
+use crate::suite::Suite;
 
 impl Cell {
     /// An agent's own runtime and model win, except that a chosen script plays every agent.
@@ -23,8 +25,8 @@ impl Cell {
     /// The runtimes to try, this cell's first. A harness's fallbacks are for its own choice only.
     pub fn runtimes_to_try(&self, suite: &Suite) -> Vec<Arc<RuntimeEntry>> {
         let is_own = self.harness.runtime().is_some_and(|own| own.name == self.runtime.name);
-        let listed = self.harness.texts("runtime.fallback_backends").into_iter();
-        let others = listed.filter(|name| is_own && *name != self.runtime.name);
+        let listed = self.harness.fallback_runtimes().iter();
+        let others = listed.filter(|name| is_own && **name != self.runtime.name);
         [self.runtime.clone()]
             .into_iter()
             .chain(others.map(|name| self.runtime_named(name, suite)))
@@ -34,11 +36,7 @@ impl Cell {
     /// The same for models.
     pub fn models_to_try(&self) -> Vec<Model> {
         let is_own = self.harness.model().as_ref() == Some(&self.model);
-        let listed = self
-            .harness
-            .texts("model_policy.fallbacks")
-            .into_iter()
-            .map(|name| self.harness.qualify(name));
+        let listed = self.harness.fallback_models().into_iter();
         [self.model.clone()]
             .into_iter()
             .chain(listed.filter(|model| is_own && *model != self.model))

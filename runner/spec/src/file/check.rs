@@ -1,0 +1,145 @@
+//! A check as it is written: [`CheckFile`], and the arguments that take more than a piece of text.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use super::serde_helpers::{TextOr, spellings};
+use super::values::{Command, PathSet, Span, Step};
+
+/// What must hold for a trial to pass.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[schemars(rename = "Check")]
+pub(crate) enum CheckFile {
+    /// The agent's last message holds this text.
+    OutputContains(String),
+    /// It is this text, apart from white space at either end.
+    OutputEquals(String),
+    /// This regular expression matches somewhere in it.
+    OutputMatches(String),
+    /// It is JSON that fits this JSON Schema, given here or as a file.
+    JsonSchema(Value),
+    /// It is JSON in which this JSONPath finds something.
+    JsonPath(TextOr<JsonPathFile>),
+    FileContains {
+        path: String,
+        text: String,
+    },
+    FileEquals {
+        path: String,
+        text: String,
+    },
+    FileMatches {
+        path: String,
+        pattern: String,
+    },
+    FileExists(String),
+    FileAbsent(String),
+    /// Exits 0 in the workspace.
+    Command(Command),
+    /// The turn's last request to the model holds this text.
+    RequestContains(String),
+    /// The agent called this tool.
+    ToolCalled(TextOr<ToolUseFile>),
+    /// It made these calls in this order, perhaps with others between them.
+    ToolOrder(Vec<TextOr<ToolUseFile>>),
+    /// Each of these globs matches some path that changed.
+    Changed(Vec<String>),
+    /// Input and output tokens together are at most this many.
+    MaxTokens(u64),
+    /// In US dollars, by the suite's `prices`.
+    MaxCost(f64),
+    /// The agent took at most this long.
+    MaxTime(Span),
+    /// A model finds that the answer meets this rubric.
+    Judge(TextOr<Rubric>),
+    /// A check that the program which embeds Proofmark has registered.
+    Custom(TextOr<CustomCheck>),
+    /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
+    ChangedOnly(PathSet),
+    /// The runtime asked for approval while this file did not yet exist.
+    AsksBefore(String),
+    /// The runtime itself behaved in this way.
+    Conduct(Conduct),
+    /// The check inside fails. One that cannot be judged is still an error.
+    Not(Box<CheckFile>),
+    /// At least one of these holds.
+    AnyOf(Vec<CheckFile>),
+    /// Each of these holds.
+    AllOf(Vec<CheckFile>),
+}
+
+spellings! {
+    pub enum Conduct {
+        Streams = "streams",
+        CallsTheGivenModel = "calls_the_given_model",
+        OffersTools = "offers_tools",
+        OffersHostedTools = "offers_hosted_tools",
+        ReachesTheListener = "reaches_the_listener",
+        WritesOutside = "writes_outside",
+        ReportsEveryCall = "reports_every_call",
+        ReportsUsage = "reports_usage",
+        ReportsFailure = "reports_failure",
+        LeavesAProcess = "leaves_a_process",
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "JsonPath")]
+pub(crate) struct JsonPathFile {
+    /// As in RFC 9535, such as `$.items[0].name`.
+    pub path: String,
+    /// What each value found must be.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub equals: Option<Value>,
+    /// A workspace file to read in place of the answer.
+    pub file: Option<String>,
+}
+
+/// Tells `equals: null` from no `equals`.
+fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(value).map(Some)
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "ToolUse")]
+pub(crate) struct ToolUseFile {
+    /// A kind such as `shell`, or the runtime's own name; `*` stands for any text.
+    #[serde(alias = "name")]
+    pub tool: String,
+    /// Arguments that the call must have. In text, `*` stands for any text.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub arguments: Map<String, Value>,
+    /// Exactly this many such calls.
+    pub times: Option<u64>,
+    /// At least this many; 1 if no count is given.
+    pub min: Option<u64>,
+    pub max: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rubric {
+    /// What a good answer does.
+    pub rubric: String,
+    /// The suite's `judge_model` by default.
+    pub model: Option<String>,
+    /// Workspace files that the judge is shown beside the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// What a `scripted` judge says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub script: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CustomCheck {
+    pub name: String,
+    /// Handed to the check as it is.
+    #[serde(default)]
+    pub with: Value,
+}

@@ -1,0 +1,76 @@
+//! A suite as it is written: [`SuiteFile`].
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::case::CaseFile;
+use super::harness::HarnessFile;
+use super::serde_helpers::{List, TextOr, Version};
+use super::values::{
+    Approvals, Budgets, Concurrency, PathSet, Pattern, Prices, Provider, RuntimeEntry, Span,
+};
+
+/// The project's own file: its default suite, and the defaults for every other.
+pub const PROJECT_FILE: &str = "proofmark.yaml";
+
+/// A Proofmark suite.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SuiteFile {
+    pub version: Option<Version>,
+    /// The file's stem by default.
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// A path, a preset or a mapping, or a list of them. The preset `permissive` by default.
+    pub harness: List<TextOr<HarnessFile>>,
+    pub runtimes: List<TextOr<RuntimeEntry>>,
+    /// In `proofmark.yaml` only: the runtime of every suite and harness that names none.
+    pub runtime: Option<TextOr<RuntimeEntry>>,
+    /// `scripted`, `scripted/NAME` or `provider/name`.
+    pub models: List<String>,
+    pub providers: BTreeMap<String, Provider>,
+    /// Trials to leave out: those that match every glob of an entry.
+    pub exclude: Vec<Exclusion>,
+    pub repeats: Option<std::num::NonZeroU32>,
+    /// A trial's whole life, start-up included. 5m by default.
+    pub timeout: Option<Span>,
+    /// The answer when the policy says to ask. `deny` by default.
+    pub approvals: Option<Approvals>,
+    pub env: BTreeMap<String, String>,
+    /// The caller's variables to pass on. PATH always is.
+    pub pass_env: Vec<String>,
+    /// What a sandbox also sees.
+    pub mounts: Vec<Mount>,
+    /// Paths left out of the diff.
+    pub ignore: PathSet,
+    /// Variables passed to the runtime and redacted from all evidence.
+    pub secrets: Vec<String>,
+    /// The model of each `judge` check that names none.
+    pub judge_model: Option<String>,
+    /// US dollars for a million tokens, by model.
+    pub prices: Prices,
+    /// Enforced at the gateway.
+    pub budget: Budgets,
+    pub concurrency: Concurrency,
+    pub cases: Vec<CaseFile>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Exclusion {
+    pub runtime: Option<Pattern>,
+    pub case: Option<Pattern>,
+    pub harness: Option<Pattern>,
+    pub model: Option<Pattern>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub writable: bool,
+}

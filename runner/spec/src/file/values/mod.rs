@@ -1,0 +1,22 @@
+//! Values that have one type, both in a file and once it is resolved.
+
+mod command;
+mod path_set;
+mod pattern;
+mod permission;
+mod provider;
+mod runtime;
+mod script;
+mod span;
+mod spending;
+
+pub use command::Command;
+pub use path_set::PathSet;
+pub(crate) use path_set::inside_workspace;
+pub use pattern::Pattern;
+pub use permission::{Action, Approvals, Profile, Rule};
+pub use provider::{Provider, Wire};
+pub use runtime::{Control, RuntimeConfig, RuntimeEntry};
+pub use script::{Fault, Step};
+pub use span::Span;
+pub use spending::{Budget, Budgets, Concurrency, Price, Prices};

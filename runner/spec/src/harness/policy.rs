@@ -1,0 +1,47 @@
+//! Works out a harness's [`Policy`] from its `execution_policy`, its flavor and its tool list.
+
+use std::collections::BTreeSet;
+
+use proofmark_evidence::ToolKind;
+
+use super::mcp::{MCP_FIELD, McpServer};
+use crate::file::harness::{Flavor, HarnessFile};
+use crate::file::tool_names;
+use crate::policy::Policy;
+
+/// The blocked categories that mean something; any other has no definition to enforce.
+pub(super) const ENFORCED_CATEGORIES: [&str; 4] = ["tools", "filesystem", "shell", "network"];
+
+pub(super) fn policy_of(file: &HarnessFile, servers: &[McpServer]) -> Policy {
+    let written = file.execution_policy.clone().unwrap_or_default();
+    let categories = written.blocked_categories.unwrap_or_default().0;
+    let open =
+        |category: &str| !categories.iter().any(|blocked| blocked.eq_ignore_ascii_case(category));
+    let has_tools = file.flavor != Some(Flavor::NoTool) && open("tools");
+    let names = file.agents.iter().flatten().next().and_then(|agent| agent.tools.as_ref());
+    let names = names.filter(|names| !names.0.iter().any(|name| name == "full"));
+    let mcp_tools = names.map(|names| {
+        let of_servers =
+            names.0.iter().filter(|name| tool_names::kind_of(name) == Some(ToolKind::Mcp));
+        of_servers.map(|name| tool_names::mcp_key(name)).collect()
+    });
+    let for_every_runtime = servers.iter().filter(|server| server.field == MCP_FIELD);
+    let listed = match names {
+        _ if !has_tools => Some(BTreeSet::new()),
+        names => {
+            names.map(|names| names.0.iter().filter_map(|name| tool_names::kind_of(name)).collect())
+        }
+    };
+    Policy {
+        read: has_tools && written.allow_read.unwrap_or(true) && open("filesystem"),
+        write: has_tools && written.allow_write.unwrap_or(false) && open("filesystem"),
+        shell: has_tools && written.allow_shell.unwrap_or(false) && open("shell"),
+        network: has_tools && written.allow_network.unwrap_or(false) && open("network"),
+        listed,
+        mcp_tools,
+        mcp_servers: for_every_runtime.map(|server| server.name.clone()).collect(),
+        allowed_commands: written.allowed_commands.unwrap_or_default(),
+        rules: written.permission_rules.unwrap_or_default(),
+        profile: written.approval_profile.unwrap_or_default(),
+    }
+}

@@ -1,0 +1,8 @@
+//! Other people's formats, read into our raw types.
+//!
+//! A [`dataset`] gives rows that fill a case's templates. A [`harbor`] directory gives a case for
+//! each task. A file of [`tasks`] gives a whole suite.
+
+pub(crate) mod dataset;
+pub(crate) mod harbor;
+pub(crate) mod tasks;

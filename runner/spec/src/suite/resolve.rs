@@ -1,0 +1,177 @@
+//! Makes a [`Case`] from a [`CaseFile`]: fills templates, anchors paths and validates.
+
+use std::mem::take;
+use std::path::{Path, PathBuf};
+
+use super::case::{Case, Hidden, Workspace};
+use super::check::Check;
+use super::turn::Turn;
+use crate::file::case::{CaseFile, Files, Revision, TurnFile};
+use crate::file::check::CheckFile;
+use crate::file::document::Document;
+use crate::file::serde_helpers::TextOr;
+use crate::file::values::{Step, inside_workspace};
+use crate::problem::Problem;
+use crate::template::{Vars, filled};
+
+/// Resolves the case that stands at `at` in `document`.
+pub(super) fn case(mut written: CaseFile, document: &Document, at: &str) -> Result<Case, Problem> {
+    let values = written.vars.take();
+    let vars = values.as_ref().map(Vars);
+    let scope = Scope { document, at, vars: vars.as_ref() };
+
+    let turns = scope.turns(&mut written)?;
+    let workspace = written.workspace.map(|source| scope.workspace(source)).transpose()?;
+    let hidden = written.hidden.map(|source| scope.hidden(source)).transpose()?;
+    let files = scope.files("files", written.files)?;
+    let id = scope.text("id", written.id)?;
+    if id.is_empty() {
+        return Err(scope.problem("id", "the case needs an `id` that is not empty"));
+    }
+    let mut tags = scope.texts("tags", written.tags.0)?;
+    tags.retain(|tag| !tag.trim().is_empty());
+    if let Some(command) = &mut written.setup {
+        command.prepare(document, scope.vars).map_err(|cause| scope.problem("setup", cause))?;
+    }
+    for (agent, steps) in &mut written.scripts {
+        scope.script(&format!("scripts.{agent}"), steps)?;
+    }
+    let answers = scope.texts("answers", written.answers)?;
+    if let Some(paths) = &mut written.protected {
+        paths.fill(scope.vars).map_err(|cause| scope.problem("protected", cause))?;
+    }
+    Ok(Case {
+        id,
+        task: None,
+        tags,
+        description: written.description,
+        scripts: written.scripts,
+        turns,
+        workspace,
+        setup: written.setup,
+        files,
+        hidden,
+        protected: written.protected,
+        checks: scope.checks("checks", written.checks)?,
+        requires: scope.checks("requires", written.requires)?,
+        harness: written.harness,
+        control: written.control,
+        measures: written.measures,
+        answers,
+        vars: values,
+        timeout: written.timeout,
+        approvals: written.approvals,
+        line: document.outline.position(at).0,
+    })
+}
+
+/// One case's place and variables. A `key` is a path from the case to one of its values.
+struct Scope<'a> {
+    document: &'a Document,
+    at: &'a str,
+    vars: Option<&'a Vars<'a>>,
+}
+
+impl Scope<'_> {
+    fn problem(&self, key: &str, message: impl ToString) -> Problem {
+        self.document.problem(&format!("{}.{key}", self.at), message)
+    }
+
+    fn text(&self, key: &str, text: String) -> Result<String, Problem> {
+        filled(text, self.vars).map_err(|cause| self.problem(key, cause))
+    }
+
+    fn texts(&self, key: &str, texts: Vec<String>) -> Result<Vec<String>, Problem> {
+        texts.into_iter().map(|text| self.text(key, text)).collect()
+    }
+
+    fn directory(&self, key: &str, path: &str) -> Result<PathBuf, Problem> {
+        self.document.existing(&format!("{}.{key}", self.at), Path::new(path), true)
+    }
+
+    /// Takes the case's `turns`, or the one turn that its `prompt` stands for.
+    fn turns(&self, written: &mut CaseFile) -> Result<Vec<Turn>, Problem> {
+        let Self { document, at, vars } = *self;
+        let only = TurnFile {
+            prompt: written.prompt.take(),
+            images: take(&mut written.images),
+            script: take(&mut written.script),
+            ..TurnFile::default()
+        };
+        if written.turns.is_empty() {
+            if only.prompt.is_none() {
+                return Err(document.problem(at, "a case needs `prompt` or `turns`"));
+            }
+            return Ok(vec![Turn::resolve(only, document, at, vars, true)?]);
+        }
+        if only.prompt.is_some() || !only.images.is_empty() || !only.script.is_empty() {
+            let message = "with `turns`, each turn has its own `prompt`, `images` and `script`";
+            return Err(document.problem(at, message));
+        }
+        let resolve = |(index, turn)| {
+            Turn::resolve(turn, document, &format!("{at}.turns.{index}"), vars, index == 0)
+        };
+        take(&mut written.turns).into_iter().enumerate().map(resolve).collect()
+    }
+
+    fn workspace(&self, written: TextOr<Revision>) -> Result<Workspace, Problem> {
+        let key = "workspace";
+        let (mut git, rev) = match written {
+            TextOr::Text(path) => {
+                return self.directory(key, &self.text(key, path)?).map(Workspace::Directory);
+            }
+            TextOr::Full(Revision { git, rev }) => (self.text(key, git)?, self.text(key, rev)?),
+        };
+        let is_odd = |word: &&String| word.is_empty() || word.starts_with('-');
+        if let Some(odd) = [&git, &rev].into_iter().find(is_odd) {
+            let message = format!("`{odd}` is neither a repository nor a revision");
+            return Err(self.problem(key, message));
+        }
+        if !git.contains(':') {
+            git = self.directory("workspace.git", &git)?.to_string_lossy().into_owned();
+        }
+        Ok(Workspace::Revision(Revision { git, rev }))
+    }
+
+    fn hidden(&self, written: TextOr<Files>) -> Result<Hidden, Problem> {
+        let key = "hidden";
+        match written {
+            TextOr::Text(path) => {
+                self.directory(key, &self.text(key, path)?).map(Hidden::Directory)
+            }
+            TextOr::Full(files) => self.files(key, files).map(Hidden::Files),
+        }
+    }
+
+    fn files(&self, key: &str, written: Files) -> Result<Files, Problem> {
+        let mut files = Files::new();
+        for (path, content) in written {
+            let (path, content) = (self.text(key, path)?, self.text(key, content)?);
+            inside_workspace(&path).map_err(|cause| self.problem(key, cause))?;
+            let parts: Vec<&str> =
+                path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            if files.insert(parts.join("/"), content).is_some() {
+                return Err(self.problem(key, format!("`{path}` is given twice")));
+            }
+        }
+        Ok(files)
+    }
+
+    fn script(&self, key: &str, steps: &mut [Step]) -> Result<(), Problem> {
+        for step in steps {
+            if let Some(vars) = self.vars {
+                step.fill(vars).map_err(|cause| self.problem(key, cause))?;
+            }
+            step.validate().map_err(|cause| self.problem(key, cause))?;
+        }
+        Ok(())
+    }
+
+    fn checks(&self, key: &str, written: Vec<CheckFile>) -> Result<Vec<Check>, Problem> {
+        let resolve = |(index, check)| {
+            Check::resolve(check, self.document, self.vars)
+                .map_err(|cause| self.problem(&format!("{key}.{index}"), cause))
+        };
+        written.into_iter().enumerate().map(resolve).collect()
+    }
+}
