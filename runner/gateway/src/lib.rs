@@ -1,23 +1,25 @@
-//! The model side of a trial: the four wire formats, the scripted model, and the gateway through
-//! which every runtime reaches either that or a real provider.
+//! The model side of a trial: the gateway through which every runtime reaches a model.
+//!
+//! Each module uses only those before it:
+//!
+//! - `wire` has the vendors' formats, and the [`Conversation`], [`Request`] and [`Reply`] in them.
+//! - `upstream` has what answers: an [`Upstream`] is a provider, a script or a [`Recording`].
+//! - `server` has the [`Gateway`], which gives each trial a [`Route`], keeps its budgets and records
+//!   its exchanges.
 
-mod conversation;
-mod provider;
-mod recording;
-mod scripted;
+#![warn(missing_docs)]
+
 mod server;
-mod sse;
+mod upstream;
 mod wire;
 
-pub use conversation::{Conversation, Image, Message, Reply, Tool};
-pub use provider::{Endpoint, Providers};
-pub use recording::{Recording, Texts};
-pub use scripted::{Dialect, Toolless, example_of};
 pub use server::{
-    Gateway, Halt, LastReply, Meter, Permit, Route, RouteConfig, Spending, TurnConfig, TurnWire,
-    Upstream,
+    Gateway, Halt, Meter, Permit, Route, RouteConfig, Spending, TurnConfig, TurnWire,
 };
-pub use wire::{Piece, Request, texts_of};
+pub use upstream::{
+    Dialect, Endpoint, Providers, Recording, Texts, Toolless, Upstream, example_of,
+};
+pub use wire::{Conversation, Image, Message, Piece, Reply, Request, Tool, texts_of};
 
 /// A reply is the same wherever its bytes are split. The first two bytes choose the format and the place.
 #[cfg(fuzzing)]

@@ -17,7 +17,7 @@ type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync
 #[derive(Clone, Default)]
 pub(super) struct Attachments(Arc<Mutex<HashMap<String, Handler>>>);
 
-/// Its handler answers until this is dropped.
+/// A handler's address on the gateway's port. It answers until this is dropped.
 pub struct Attachment {
     url: String,
     secret: String,
@@ -42,7 +42,7 @@ impl Attachments {
 }
 
 impl Attachment {
-    /// The address is also the credential.
+    /// The address, which is also the credential.
     pub fn url(&self) -> &str {
         &self.url
     }

@@ -3,10 +3,10 @@
 use axum::http::HeaderMap;
 use proofmark_spec::Wire;
 
-use super::Route;
-use super::exchange::{self, Answer};
-use crate::wire::format;
-use crate::{Conversation, Piece, Reply, Request};
+use super::dispatch;
+use super::exchange::Answer;
+use super::route::Route;
+use crate::wire::{Conversation, Piece, Reply, Request, format};
 
 /// A reply on its way. Dropping it hangs up.
 pub struct Completion(Answer);
@@ -17,7 +17,7 @@ impl Route {
         let (path, body) = format(wire).request(conversation);
         let request = Request::new(wire, path, HeaderMap::new(), body);
         let answer =
-            exchange::begin(self.shared.clone(), request).await.ok_or("the trial has ended")?;
+            dispatch::begin(self.shared.clone(), request).await.ok_or("the trial has ended")?;
         Ok(Completion(answer))
     }
 }

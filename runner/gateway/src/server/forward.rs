@@ -6,10 +6,9 @@ use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use proofmark_evidence::Status;
 
-use super::Halt;
 use super::exchange::{Abandoned, Exchange, MAX_BODY_BYTES};
-use crate::Endpoint;
-use crate::provider::{end_to_end, with_causes};
+use super::halt::Halt;
+use crate::upstream::{Endpoint, end_to_end, with_causes};
 use crate::wire::format;
 
 /// The waits before each further try of a request that got 429, 5xx or no connection.
@@ -21,7 +20,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Result<(), Abandoned> {
     let body = outgoing_body(exchange).await;
-    let slots = exchange.route.setup.spending.slots.clone();
+    let slots = exchange.route.config.spending.slots.clone();
     let _slot = match slots {
         Some(slots) => Some(exchange.unless_hung_up(slots.acquire_owned()).await?),
         None => None,
@@ -74,7 +73,7 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
 }
 
 async fn outgoing_body(exchange: &Exchange) -> Bytes {
-    if exchange.route.setup.allow_network {
+    if exchange.route.config.allow_network {
         return exchange.request.body.to_string().into();
     }
     let mut body = exchange.request.body.clone();
@@ -135,6 +134,6 @@ async fn relay(exchange: &mut Exchange, mut response: reqwest::Response) -> Resu
     if error_body.is_empty() {
         return Ok(());
     }
-    let redacted = exchange.route.setup.log.redactor().bytes(&error_body).into_owned();
+    let redacted = exchange.route.config.log.redactor().bytes(&error_body).into_owned();
     exchange.send(redacted.into()).await
 }

@@ -9,23 +9,19 @@ use proofmark_evidence::payload::{
 use proofmark_evidence::{Status, Usage};
 use serde_json::{Map, Value};
 
-use crate::scripted::Script;
-use crate::wire::{Layout, format};
-use crate::{Request, RouteConfig};
+use super::config::RouteConfig;
+use super::halt::Halt;
+use crate::upstream::Script;
+use crate::wire::{Layout, Request, format};
 
 const MAX_REQUESTS: u64 = 2000;
-
-/// Why the gateway stopped a trial.
-#[derive(Debug, Clone)]
-pub struct Halt {
-    pub status: Status,
-    pub reason: String,
-}
 
 /// What crossed the wire in one turn, side requests apart.
 #[derive(Debug, Clone, Default)]
 pub struct TurnWire {
+    /// The model that the turn's first request named.
     pub first_model: Option<String>,
+    /// The turn's latest request.
     pub last_request: Option<Arc<Request>>,
     /// The answer to `last_request`; `None` while there is none yet.
     pub last_reply: Option<LastReply>,
@@ -50,13 +46,18 @@ impl TurnWire {
     }
 }
 
+/// The response to a turn's latest request.
 #[derive(Debug, Clone)]
 pub struct LastReply {
+    /// Whether it arrived whole.
     pub outcome: ResponseOutcome,
+    /// How the model ended it.
     pub finish: Option<Finish>,
+    /// Its text.
     pub text: String,
 }
 
+/// The counts and the state of one route.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub requests: u64,
@@ -85,7 +86,7 @@ impl Ledger {
     }
 
     /// Why a further request may not be served.
-    pub fn limit_reached(&self, purpose: Purpose, setup: &RouteConfig) -> Option<Halt> {
+    pub fn limit_reached(&self, purpose: Purpose, config: &RouteConfig) -> Option<Halt> {
         let (status, reason) = if self.requests > MAX_REQUESTS {
             (
                 Status::Timeout,
@@ -93,7 +94,7 @@ impl Ledger {
             )
         } else if purpose == Purpose::Side {
             return None;
-        } else if self.failures_in_a_row >= setup.max_failures_in_a_row {
+        } else if self.failures_in_a_row >= config.max_failures_in_a_row {
             let last = self.turn.last_failure.as_deref().unwrap_or_default();
             (
                 Status::Error,
@@ -101,7 +102,7 @@ impl Ledger {
             )
         } else {
             let limit =
-                setup.max_iterations.filter(|limit| self.turn.usage.len() as u64 >= *limit)?;
+                config.max_iterations.filter(|limit| self.turn.usage.len() as u64 >= *limit)?;
             (
                 Status::Timeout,
                 format!("the agent used up max_iterations ({limit} model calls) without finishing"),

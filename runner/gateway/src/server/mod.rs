@@ -1,43 +1,45 @@
 //! The loopback server that every runtime takes for its model provider.
+//!
+//! A run has one [`Gateway`]. It opens a [`Route`] for each trial from a [`RouteConfig`]; the route
+//! is the trial's address and credential. [`Spending`] charges each request to the [`Meter`]s of the
+//! trial and the run. The route's ledger gives a [`TurnWire`] for each turn, on which the verdict
+//! rests, and a [`Halt`] says why the gateway ended a trial.
+//!
+//! A request arrives through `http`, or through `client` from inside the process. `dispatch` checks
+//! the limits, `forward` or `play` answers, and `exchange` sends and records that answer.
 
 mod attachment;
 mod client;
+mod config;
+mod dispatch;
 mod exchange;
 mod forward;
+mod halt;
+mod http;
 mod ledger;
 mod play;
 mod route;
-mod server;
 mod spending;
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-pub use attachment::Attachment;
-use attachment::Attachments;
+use attachment::{Attachment, Attachments};
 use axum::extract::Request;
 use axum::response::Response;
-pub use ledger::{Halt, LastReply, TurnWire};
-use parking_lot::Mutex;
-use route::RouteState;
-pub use route::{Permit, Route, RouteConfig, TurnConfig, Upstream};
+pub use config::{Permit, RouteConfig, TurnConfig};
+pub use halt::Halt;
+pub use ledger::TurnWire;
+pub use route::Route;
+use route::Routes;
 pub use spending::{Meter, Spending};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-/// The live trials, by credential.
-#[derive(Clone, Default)]
-struct Routes(Arc<Mutex<HashMap<String, Arc<RouteState>>>>);
+use crate::upstream::Upstream;
 
-impl Routes {
-    fn lock(&self) -> parking_lot::MutexGuard<'_, HashMap<String, Arc<RouteState>>> {
-        self.0.lock()
-    }
-}
-
-/// One for a run. It opens no port until a runtime outside the process needs one.
+/// The server for all of a run's trials. It opens no port until a runtime outside the process needs one.
 #[derive(Default)]
 pub struct Gateway {
     routes: Routes,
@@ -47,11 +49,11 @@ pub struct Gateway {
 
 impl Gateway {
     /// Admits a trial, until the route is dropped.
-    pub fn open(&self, setup: RouteConfig) -> Route {
-        if let Upstream::Provider(endpoint) = &setup.upstream {
+    pub fn open(&self, config: RouteConfig) -> Route {
+        if let Upstream::Provider(endpoint) = &config.upstream {
             endpoint.warm();
         }
-        Route::new(setup, self.routes.clone())
+        Route::new(config, self.routes.clone())
     }
 
     /// Gives `handler` an address of its own, which it keeps until the returned guard is dropped.
@@ -71,11 +73,8 @@ impl Gateway {
         let listen = || async {
             let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
             let port = listener.local_addr()?.port();
-            let server = tokio::spawn(server::serve(
-                listener,
-                self.routes.clone(),
-                self.attachments.clone(),
-            ));
+            let server =
+                tokio::spawn(http::serve(listener, self.routes.clone(), self.attachments.clone()));
             Ok::<_, io::Error>((port, AbortOnDropHandle::new(server)))
         };
         self.listening.get_or_try_init(listen).await.map(|(port, _)| *port)

@@ -8,11 +8,10 @@ use proofmark_evidence::{Status, random_hex};
 use proofmark_spec::Fault;
 use serde_json::json;
 
-use super::Halt;
 use super::exchange::{Abandoned, Exchange, content_type};
-use crate::scripted::{Move, input_tokens, side_reply};
-use crate::wire::{Stream, format};
-use crate::{Recording, Reply};
+use super::halt::Halt;
+use crate::upstream::{Move, Recording, input_tokens, side_reply};
+use crate::wire::{Reply, Stream, format};
 
 pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
     let (route, request) = (exchange.route.clone(), exchange.request.clone());
@@ -25,7 +24,7 @@ pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
     let id = format!("{}{}", exchange.number, random_hex::<4>());
     let played = match exchange.purpose {
         Purpose::Side => Ok(Move::Reply(side_reply(&request, &id))),
-        _ => route.ledger().script.play(&request, &*route.setup.dialect, &id),
+        _ => route.ledger().script.play(&request, &*route.config.dialect, &id),
     };
     let (fault, reply) = match played {
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
@@ -61,9 +60,9 @@ pub(super) async fn replay(
     let replayed = match recording.answer(
         index,
         &request,
-        route.setup.dialect.volatile_lines(),
+        route.config.dialect.volatile_lines(),
         scratch,
-        route.setup.log.redactor(),
+        route.config.log.redactor(),
     ) {
         Ok(replayed) => replayed,
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,

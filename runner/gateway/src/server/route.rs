@@ -1,21 +1,20 @@
 //! One trial's way through the gateway.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
-use proofmark_evidence::{Payload, Source, TrialLog, Usage, random_hex};
+use proofmark_evidence::{Payload, Source, Usage, random_hex};
 use proofmark_spec::Step;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Routes;
-use super::ledger::{Halt, Ledger, TurnWire};
-use crate::scripted::Script;
-use crate::{Dialect, Endpoint, Recording, Spending};
+use super::config::{RouteConfig, TurnConfig};
+use super::halt::Halt;
+use super::ledger::{Ledger, TurnWire};
+use crate::upstream::Script;
 
 /// How long a reply may trail the runtime's word that its turn is over.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -24,44 +23,17 @@ const SETTLE: Duration = Duration::from_secs(2);
 pub(super) const TAG_PREFIX: &str = "/trial-";
 pub(super) const TAG_LENGTH: usize = 12;
 
-#[derive(Clone)]
-pub enum Upstream {
-    Scripted,
-    Provider(Arc<Endpoint>),
-    /// An earlier trial's replies, and this trial's directory, which takes the place of that one's.
-    Replay(Arc<Recording>, PathBuf),
+/// The live trials, by credential.
+#[derive(Clone, Default)]
+pub(super) struct Routes(Arc<Mutex<HashMap<String, Arc<RouteState>>>>);
+
+impl Routes {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<RouteState>>> {
+        self.0.lock()
+    }
 }
 
-pub type Permit = Box<dyn Fn(&str) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
-
-pub struct RouteConfig {
-    pub log: TrialLog,
-    pub upstream: Upstream,
-    pub dialect: Box<dyn Dialect>,
-    /// Whether the provider's own search, fetch and MCP tools may be passed on.
-    pub allow_network: bool,
-    /// The most replies that one turn may take.
-    pub max_iterations: Option<u64>,
-    /// Stops a runtime that retries a failing model in a loop.
-    pub max_failures_in_a_row: u64,
-    pub spending: Spending,
-    /// Its requests are those of a check, and not of the agent.
-    pub is_judge: bool,
-    /// Asked before each request, with the name of the model that it calls.
-    pub permit: Option<Permit>,
-}
-
-pub struct TurnConfig<'a> {
-    /// `None` goes on with what is left of the last turn's.
-    pub script: Option<&'a [Step]>,
-    /// The name that the runtime was told.
-    pub model: &'a str,
-    /// Keeps the turn's requests waiting until [`Route::release`].
-    pub hold: bool,
-    /// Counts every request as the turn's own, as for a compaction, which looks like a side request.
-    pub all_main: bool,
-}
-
+/// Whether a turn's requests are kept waiting.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Hold {
     Open,
@@ -70,8 +42,9 @@ pub(super) enum Hold {
     Holding,
 }
 
+/// What a route shares with the tasks that serve its requests.
 pub(super) struct RouteState {
-    pub setup: RouteConfig,
+    pub config: RouteConfig,
     pub tag: String,
     ledger: Mutex<Ledger>,
     pub hold: watch::Sender<Hold>,
@@ -105,7 +78,7 @@ impl RouteState {
             .replace(message.to_owned())
             .is_none_or(|last| last != message);
         if is_new {
-            self.setup
+            self.config
                 .log
                 .emit(Source::Gateway, Payload::warning("refused_request", message))
                 .await;
@@ -115,11 +88,14 @@ impl RouteState {
     /// A request that never reached a model still failed, whatever the runtime makes of it.
     pub async fn note_unreadable(&self, message: &str) {
         self.ledger().note_unreadable(message);
-        self.setup.log.emit(Source::Gateway, Payload::warning("unreadable_request", message)).await;
+        self.config
+            .log
+            .emit(Source::Gateway, Payload::warning("unreadable_request", message))
+            .await;
     }
 }
 
-/// The trial's credential is valid until this is dropped.
+/// One trial's address and credential at the gateway, which are valid until this is dropped.
 pub struct Route {
     pub(super) shared: Arc<RouteState>,
     credential: String,
@@ -127,9 +103,9 @@ pub struct Route {
 }
 
 impl Route {
-    pub(super) fn new(setup: RouteConfig, routes: Routes) -> Self {
+    pub(super) fn new(config: RouteConfig, routes: Routes) -> Self {
         let shared = Arc::new(RouteState {
-            setup,
+            config,
             tag: random_hex::<{ TAG_LENGTH / 2 }>(),
             ledger: Mutex::default(),
             hold: watch::Sender::new(Hold::Open),
@@ -148,10 +124,12 @@ impl Route {
         format!("http://127.0.0.1:{port}{TAG_PREFIX}{}", self.shared.tag)
     }
 
+    /// The key that the runtime must send.
     pub fn credential(&self) -> &str {
         &self.credential
     }
 
+    /// Starts a new turn, with an empty [`TurnWire`].
     pub fn begin_turn(&self, turn: &TurnConfig<'_>) {
         self.shared.ledger().begin_turn(turn.script.map(Script::new), turn.model, turn.all_main);
         self.shared.hold.send_replace(if turn.hold { Hold::Armed } else { Hold::Open });
@@ -167,6 +145,7 @@ impl Route {
         let _ = self.shared.hold.subscribe().wait_for(|hold| *hold == Hold::Holding).await;
     }
 
+    /// Lets the requests of a held turn go on.
     pub fn release(&self) {
         self.shared.hold.send_replace(Hold::Open);
     }
@@ -178,6 +157,7 @@ impl Route {
         decided.expect("the route holds the sender")
     }
 
+    /// Why the gateway stopped the trial, if it has.
     pub fn halt(&self) -> Option<Halt> {
         self.shared.halt.borrow().clone()
     }
@@ -214,7 +194,7 @@ impl Route {
         (requests, self.usage())
     }
 
-    /// Of every request so far, side requests included.
+    /// The usage of every request so far, side requests included.
     pub fn usage(&self) -> Usage {
         Usage::total(self.shared.ledger().usage.iter().copied())
     }

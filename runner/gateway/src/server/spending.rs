@@ -9,8 +9,9 @@ use proofmark_spec::Model;
 use proofmark_spec::suite::{Budget, Price, Prices};
 use tokio::sync::Semaphore;
 
-use super::Halt;
+use super::halt::Halt;
 
+/// A budget, and what has been spent of it.
 #[derive(Default)]
 pub struct Meter {
     budget: Budget,
@@ -27,6 +28,7 @@ struct Spent {
 }
 
 impl Meter {
+    /// A meter with nothing spent.
     pub fn new(budget: Budget) -> Self {
         Self { budget, spent: Mutex::default() }
     }
@@ -35,6 +37,7 @@ impl Meter {
         self.spent.lock()
     }
 
+    /// Counts requests and their usage, whether or not the budget allows them.
     pub fn add(&self, requests: u64, usage: &Usage) {
         let mut spent = self.spent();
         spent.requests += requests;
@@ -86,9 +89,13 @@ impl Spent {
 
 /// What one route's requests are charged to.
 pub struct Spending {
+    /// The model that the trial was given.
     pub model: Model,
+    /// The suite's prices.
     pub prices: Arc<Prices>,
+    /// The trial's meter.
     pub trial: Arc<Meter>,
+    /// The run's meter.
     pub run: Arc<Meter>,
     /// The provider's limit on requests at once.
     pub slots: Option<Arc<Semaphore>>,

@@ -1,18 +1,75 @@
+//! Each codec against literal bodies in its vendor's format, and never against itself.
+
 use proofmark_evidence::Usage;
-use proofmark_evidence::payload::Finish;
+use proofmark_evidence::payload::{Finish, ModelToolCall};
+use proofmark_spec::Wire;
+use serde_json::{Value, json};
 
-use super::*;
+use super::{Decoder, Reply, Stream, format};
 
-const WIRES: [Wire; 4] = [Wire::Anthropic, Wire::Responses, Wire::Chat, Wire::Gemini];
+/// [`sample`] in one format.
+struct Sample {
+    wire: Wire,
+    whole: &'static str,
+    stream: &'static str,
+    /// Text in the first event that shows the streamed reply to be whole.
+    ending: &'static str,
+    /// An error with the message `overloaded`, as it comes inside a stream.
+    error_event: &'static str,
+}
+
+const SAMPLES: [Sample; 4] = [
+    Sample {
+        wire: Wire::Anthropic,
+        whole: include_str!("samples/anthropic.json"),
+        stream: include_str!("samples/anthropic.sse"),
+        ending: "message_stop",
+        error_event: r#"{"type":"error","error":{"type":"overloaded_error","message":"overloaded"}}"#,
+    },
+    Sample {
+        wire: Wire::Responses,
+        whole: include_str!("samples/responses.json"),
+        stream: include_str!("samples/responses.sse"),
+        ending: "response.completed",
+        error_event: r#"{"type":"error","code":"server_error","message":"overloaded","param":null}"#,
+    },
+    Sample {
+        wire: Wire::Chat,
+        whole: include_str!("samples/chat.json"),
+        stream: include_str!("samples/chat.sse"),
+        ending: r#""finish_reason":"tool_calls""#,
+        error_event: r#"{"error":{"message":"overloaded","type":"server_error"}}"#,
+    },
+    Sample {
+        wire: Wire::Gemini,
+        whole: include_str!("samples/gemini.json"),
+        stream: include_str!("samples/gemini.sse"),
+        ending: "finishReason",
+        error_event: r#"{"error":{"code":503,"message":"overloaded","status":"UNAVAILABLE"}}"#,
+    },
+];
+
+impl Sample {
+    /// The stream before the event that ends the reply, that event, and what follows it.
+    fn parted(&self) -> [&str; 3] {
+        let inside = self.stream.find(self.ending).unwrap();
+        let start = self.stream[..inside].rfind("\n\n").unwrap() + 2;
+        let end = inside + self.stream[inside..].find("\n\n").unwrap();
+        [&self.stream[..start], &self.stream[start..end], &self.stream[end..]]
+    }
+}
 
 fn sample() -> Reply {
-    let calls = ["a", "b"].map(|id| {
-        call(&id.into(), &"shell".into(), json!({"command": format!("echo é {id}")}).to_string())
-    });
+    let call = |id: &str, arguments: &str| ModelToolCall {
+        id: id.into(),
+        name: "shell".into(),
+        arguments: arguments.into(),
+        freeform: false,
+    };
     Reply {
         model: Some("m".into()),
-        text: "naïve ✓ text".into(),
-        tool_calls: calls.into(),
+        text: "é ✓ ok.".into(),
+        tool_calls: vec![call("a", r#"{"c":"é"}"#), call("b", "{}")],
         usage: Usage { input_tokens: Some(11), output_tokens: Some(7), ..Usage::default() },
         ..Reply::default()
     }
@@ -24,18 +81,20 @@ fn decode(wire: Wire, streamed: bool, body: &str) -> Reply {
     decoder.finish()
 }
 
+/// A stream's lines, with data as JSON, so that the order of keys is no matter.
+fn lines(stream: &str) -> Vec<Value> {
+    let data = |line: &str| serde_json::from_str(line.strip_prefix("data: ")?).ok();
+    stream.lines().map(|line| data(line).unwrap_or(line.into())).collect()
+}
+
 #[test]
-fn a_reply_survives_every_format_streamed_and_whole() {
-    let sent = sample();
-    for wire in WIRES {
-        let Stream { content, ending } = format(wire).stream(&sent, "1", &json!({}));
-        let whole = format(wire).whole(&sent, "1").to_string();
-        for read in
-            [decode(wire, true, &[content, ending].concat().concat()), decode(wire, false, &whole)]
-        {
+fn a_reply_is_read_from_every_format_streamed_and_whole() {
+    let expected = sample();
+    for Sample { wire, whole, stream, .. } in SAMPLES {
+        for read in [decode(wire, true, stream), decode(wire, false, whole)] {
             assert_eq!(
                 (&read.text, &read.tool_calls, &read.model),
-                (&sent.text, &sent.tool_calls, &sent.model),
+                (&expected.text, &expected.tool_calls, &expected.model),
                 "{wire}"
             );
             assert_eq!(
@@ -43,32 +102,71 @@ fn a_reply_survives_every_format_streamed_and_whole() {
                 (Some(11), Some(7)),
                 "{wire}"
             );
-            assert_eq!(read.finish, Some(Finish::ToolCalls), "{wire}");
+            assert_eq!((read.finish, read.error), (Some(Finish::ToolCalls), None), "{wire}");
         }
     }
 }
 
 #[test]
+fn a_reply_is_written_in_every_format_streamed_and_whole() {
+    let request = json!({"stream_options": {"include_usage": true}});
+    for expected in SAMPLES {
+        let wire = expected.wire;
+        let whole: Value = serde_json::from_str(expected.whole).unwrap();
+        assert_eq!(format(wire).whole(&sample(), "1"), whole, "{wire}");
+        let Stream { content, ending } = format(wire).stream(&sample(), "1", &request);
+        let (content, ending) = (content.concat(), ending.concat());
+        assert!(!content.contains(expected.ending), "{wire}: a fault would not cut the reply");
+        assert_eq!(lines(&(content + &ending)), lines(expected.stream), "{wire}");
+    }
+}
+
+#[test]
 fn a_reply_cut_before_its_ending_is_never_complete() {
-    for wire in WIRES {
-        let content = format(wire).stream(&sample(), "1", &json!({})).content.concat();
-        let whole = format(wire).whole(&sample(), "1").to_string();
-        for (streamed, body) in [(true, content.as_str()), (false, &whole[..whole.len() - 1])] {
-            for end in (0..=body.len()).filter(|end| body.is_char_boundary(*end)).rev().step_by(5) {
+    for sample in SAMPLES {
+        let (wire, [before, ending, _]) = (sample.wire, sample.parted());
+        let stream = [before, ending].concat();
+        for (streamed, body) in [(true, stream.as_str()), (false, sample.whole.trim_end())] {
+            assert!(decode(wire, streamed, body).is_complete(), "{wire}");
+            for (end, _) in body.char_indices().rev().step_by(5) {
                 assert!(!decode(wire, streamed, &body[..end]).is_complete(), "{wire} cut at {end}");
             }
         }
+        assert!(!decode(wire, true, &format!("{before}data: [DONE]\n\n")).is_complete(), "{wire}");
         assert!(!decode(wire, false, "{}").is_complete(), "{wire}");
     }
 }
 
 #[test]
 fn an_error_inside_a_stream_spoils_a_finished_reply() {
-    for wire in WIRES {
-        let Stream { content, ending } = format(wire).stream(&sample(), "1", &json!({}));
-        let error = vec![data_event(&format(wire).error(500, "overloaded"))];
-        let read = decode(wire, true, &[content, error, ending].concat().concat());
-        assert_eq!(read.error.as_deref(), Some("overloaded"), "{wire}");
+    for sample in SAMPLES {
+        let (wire, [before, ending, after]) = (sample.wire, sample.parted());
+        let stream = format!("{before}data: {}\n\n{ending}{after}", sample.error_event);
+        let read = decode(wire, true, &stream);
+        assert_eq!(
+            (read.error.as_deref(), read.is_complete()),
+            (Some("overloaded"), false),
+            "{wire}"
+        );
+    }
+}
+
+#[test]
+fn an_error_is_written_in_each_vendors_shape() {
+    let openai = json!({"error": {"message": "Wait.", "type": "rate_limit_error", "param": null, "code": null}});
+    for (wire, expected) in [
+        (
+            Wire::Anthropic,
+            json!({"type": "error", "error": {"type": "rate_limit_error", "message": "Wait."}}),
+        ),
+        (Wire::Responses, openai.clone()),
+        (Wire::Chat, openai),
+        (
+            Wire::Gemini,
+            json!({"error": {"code": 429, "message": "Wait.", "status": "RESOURCE_EXHAUSTED"}}),
+        ),
+    ] {
+        assert_eq!(format(wire).error(429, "Wait."), expected, "{wire}");
     }
 }
 
@@ -81,7 +179,8 @@ fn anthropic_input_tokens_gain_the_cache() {
         json!({"type": "message_stop"}),
     ];
     let usage =
-        decode(Wire::Anthropic, true, &events.map(|event| named_event(&event)).concat()).usage;
+        decode(Wire::Anthropic, true, &events.map(|event| format!("data: {event}\n\n")).concat())
+            .usage;
     assert_eq!(
         (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens),
         (Some(1110), Some(10), Some(9))

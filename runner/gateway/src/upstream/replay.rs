@@ -10,8 +10,7 @@ use proofmark_evidence::payload::{ModelRequested, ModelResponded};
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use crate::wire::{Layout, format};
-use crate::{Reply, Request};
+use crate::wire::{Layout, Reply, Request, format};
 
 /// A trial's own directory, also as runtimes spell it with dashes.
 static SCRATCH: LazyLock<Regex> =
@@ -38,7 +37,7 @@ struct Question {
     tool_outputs: Vec<Arc<str>>,
 }
 
-/// Text that many requests repeat is held once.
+/// A pool of strings, so that text which many requests repeat is held once.
 #[derive(Default)]
 pub struct Texts(HashSet<Arc<str>>);
 
@@ -112,15 +111,17 @@ pub struct Recording {
     exchanges: Vec<(Question, ModelResponded)>,
 }
 
+/// A recorded reply, fitted to this trial.
 pub(crate) struct Replayed {
     pub reply: Reply,
     /// The bytes as they were recorded, where nothing in them needs changing.
     pub body: Option<String>,
+    /// How the tools' output differs from the recording, if it does.
     pub changed_output: Option<String>,
 }
 
 impl Recording {
-    /// `messages` is the request's whole conversation.
+    /// Appends one exchange. `messages` is the request's whole conversation.
     pub fn add(
         &mut self,
         request: &ModelRequested,

@@ -1,11 +1,16 @@
 //! OpenAI Responses.
 
 use proofmark_evidence::Usage;
-use proofmark_evidence::payload::Finish;
+use proofmark_evidence::payload::{Finish, ModelToolCall};
 use serde_json::{Value, json};
 
-use super::*;
-use crate::Message;
+use super::chat::Chat;
+use super::shared::{
+    call, error_message, items, named_event, pieces, remove_typed_tools, text, tool, with_messages,
+};
+use crate::wire::conversation::{Conversation, Message, Reply, Tool};
+use crate::wire::format::{Format, Layout, Stream};
+use crate::wire::partial::PartialReply;
 
 /// A call to a tool in an MCP server's namespace is named `NAMESPACE/TOOL`.
 const NAMESPACE_END: char = '/';
@@ -136,7 +141,7 @@ impl Format for Responses {
     }
 
     fn error(&self, status: u16, message: &str) -> Value {
-        chat::Chat.error(status, message)
+        Chat.error(status, message)
     }
 
     fn read_whole(&self, body: &Value, reply: &mut Reply) {
@@ -152,37 +157,37 @@ impl Format for Responses {
         }
     }
 
-    fn read_event(&self, event: &Value, decoder: &mut Decoder) {
+    fn read_event(&self, event: &Value, partial: &mut PartialReply) {
         let (index, item, delta) = (&event["output_index"], &event["item"], text(&event["delta"]));
         match text(&event["type"]) {
-            "response.output_text.delta" => decoder.text(delta),
+            "response.output_text.delta" => partial.text(delta),
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                decoder.reasoning(delta)
+                partial.reasoning(delta)
             }
             "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta" => {
-                if let Some(call) = decoder.call(index) {
+                if let Some(call) = partial.call(index) {
                     call.arguments.push_str(delta);
                 }
             }
             "response.output_item.added" | "response.output_item.done" => match call_of(item) {
-                Some(call) => match decoder.call(index).filter(|open| open.id == call.id) {
+                Some(call) => match partial.call(index).filter(|open| open.id == call.id) {
                     Some(open) => *open = call,
-                    None => decoder.open_call(index, call),
+                    None => partial.open_call(index, call),
                 },
                 // A server may send a message whole, with no deltas before it.
-                None if decoder.reply.text.ends_with(&message_text(item)) => {}
-                None => decoder.text(&message_text(item)),
+                None if partial.reply.text.ends_with(&message_text(item)) => {}
+                None => partial.text(&message_text(item)),
             },
             "response.completed" | "response.incomplete" => {
-                if decoder.reply.text.is_empty() && decoder.reply.tool_calls.is_empty() {
-                    self.read_whole(&event["response"], &mut decoder.reply);
+                if partial.reply.text.is_empty() && partial.reply.tool_calls.is_empty() {
+                    self.read_whole(&event["response"], &mut partial.reply);
                 }
-                read_ending(&event["response"], &mut decoder.reply);
+                read_ending(&event["response"], &mut partial.reply);
             }
             "response.failed" | "error" => {
                 let message =
                     error_message(&event["response"]).or(event["message"].as_str().map(Into::into));
-                decoder
+                partial
                     .reply
                     .error
                     .get_or_insert(message.unwrap_or_else(|| "the response failed".into()));

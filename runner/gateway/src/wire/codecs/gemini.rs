@@ -4,8 +4,13 @@ use proofmark_evidence::Usage;
 use proofmark_evidence::payload::Finish;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::Message;
+use super::shared::{
+    argument_object, call, compact, data_event, items, pieces, remove_key, text, tool,
+    with_messages,
+};
+use crate::wire::conversation::{Conversation, Message, Reply, Tool};
+use crate::wire::format::{Format, Layout, Stream};
+use crate::wire::partial::PartialReply;
 
 const HOSTED_TOOLS: [&str; 7] = [
     "googleSearch",
@@ -20,7 +25,7 @@ const HOSTED_TOOLS: [&str; 7] = [
 pub(super) struct Gemini;
 
 /// This format names its model in the path: `/v1beta/models/MODEL:METHOD`.
-pub(super) fn model_and_method(path: &str) -> Option<(&str, &str)> {
+pub(crate) fn model_and_method(path: &str) -> Option<(&str, &str)> {
     let (version, rest) = path.split_once("/models/")?;
     let (model, method) = rest.rsplit_once(':')?;
     let known = ["/v1", "/v1beta", "/v1alpha"].contains(&version)
@@ -150,27 +155,27 @@ impl Format for Gemini {
 
     fn read_whole(&self, body: &Value, reply: &mut Reply) {
         // Without `alt=sse`, a stream is one JSON list of chunks.
-        let mut decoder = Decoder::new(Wire::Gemini, false);
+        let mut partial = PartialReply::default();
         let chunks = body.as_array().map_or(std::slice::from_ref(body), Vec::as_slice);
-        chunks.iter().for_each(|chunk| self.read_event(chunk, &mut decoder));
+        chunks.iter().for_each(|chunk| self.read_event(chunk, &mut partial));
         *reply =
-            Reply { error: reply.error.take().or(decoder.reply.error.take()), ..decoder.reply };
+            Reply { error: reply.error.take().or(partial.reply.error.take()), ..partial.reply };
     }
 
-    fn read_event(&self, event: &Value, decoder: &mut Decoder) {
+    fn read_event(&self, event: &Value, partial: &mut PartialReply) {
         let candidate = &event["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
             if let Some(function) = part.get("functionCall") {
                 let arguments = function.get("args").map_or("{}".to_owned(), Value::to_string);
-                decoder.reply.tool_calls.push(call(&function["id"], &function["name"], arguments));
-                decoder.reply.signed.push(part["thoughtSignature"].clone());
+                partial.reply.tool_calls.push(call(&function["id"], &function["name"], arguments));
+                partial.reply.signed.push(part["thoughtSignature"].clone());
             } else if part["thought"] == true {
-                decoder.reasoning(text(&part["text"]));
+                partial.reasoning(text(&part["text"]));
             } else {
-                decoder.text(text(&part["text"]));
+                partial.text(text(&part["text"]));
             }
         }
-        let reply = &mut decoder.reply;
+        let reply = &mut partial.reply;
         reply.model = event["modelVersion"].as_str().map(Into::into).or(reply.model.take());
         match text(&candidate["finishReason"]) {
             "" if event["promptFeedback"]["blockReason"].is_string() => {

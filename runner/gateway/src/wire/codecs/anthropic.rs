@@ -4,8 +4,13 @@ use proofmark_evidence::Usage;
 use proofmark_evidence::payload::Finish;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::Message;
+use super::shared::{
+    argument_object, call, items, named_event, pieces, remove_key, remove_typed_tools, text, tool,
+    with_messages,
+};
+use crate::wire::conversation::{Conversation, Message, Reply, Tool};
+use crate::wire::format::{Format, Layout, Stream};
+use crate::wire::partial::PartialReply;
 
 /// The format demands a limit; every current model can give this many.
 const MAX_TOKENS: u64 = 32_000;
@@ -169,41 +174,41 @@ impl Format for Anthropic {
         reply.finish = body["stop_reason"].as_str().map(finish);
     }
 
-    fn read_event(&self, event: &Value, decoder: &mut Decoder) {
+    fn read_event(&self, event: &Value, partial: &mut PartialReply) {
         let (block, delta) = (&event["content_block"], &event["delta"]);
         match (text(&event["type"]), block["type"].as_str().unwrap_or(text(&delta["type"]))) {
             ("message_start", _) => {
-                decoder.reply.model = event["message"]["model"].as_str().map(Into::into);
-                read_usage(&event["message"]["usage"], &mut decoder.reply.usage);
+                partial.reply.model = event["message"]["model"].as_str().map(Into::into);
+                read_usage(&event["message"]["usage"], &mut partial.reply.usage);
             }
-            ("content_block_start", "text") => decoder.text(text(&block["text"])),
+            ("content_block_start", "text") => partial.text(text(&block["text"])),
             ("content_block_start", "tool_use") => {
-                decoder
+                partial
                     .open_call(&event["index"], call(&block["id"], &block["name"], String::new()));
             }
             ("content_block_start", "thinking" | "redacted_thinking") => {
-                decoder.reply.signed.push(block.clone())
+                partial.reply.signed.push(block.clone())
             }
-            ("content_block_delta", "text_delta") => decoder.text(text(&delta["text"])),
+            ("content_block_delta", "text_delta") => partial.text(text(&delta["text"])),
             ("content_block_delta", "input_json_delta") => {
-                if let Some(call) = decoder.call(&event["index"]) {
+                if let Some(call) = partial.call(&event["index"]) {
                     call.arguments.push_str(text(&delta["partial_json"]));
                 }
             }
             ("content_block_delta", "thinking_delta" | "signature_delta") => {
-                decoder.reasoning(text(&delta["thinking"]));
+                partial.reasoning(text(&delta["thinking"]));
                 let key = if delta["signature"].is_string() { "signature" } else { "thinking" };
-                match decoder.reply.signed.last_mut().map(|block| &mut block[key]) {
+                match partial.reply.signed.last_mut().map(|block| &mut block[key]) {
                     Some(Value::String(so_far)) => so_far.push_str(text(&delta[key])),
                     Some(absent) => *absent = delta[key].clone(),
                     None => {}
                 }
             }
             ("message_delta", _) => {
-                decoder.stop_reason = text(&delta["stop_reason"]).to_owned();
-                read_usage(&event["usage"], &mut decoder.reply.usage);
+                partial.stop_reason = text(&delta["stop_reason"]).to_owned();
+                read_usage(&event["usage"], &mut partial.reply.usage);
             }
-            ("message_stop", _) => decoder.reply.finish = Some(finish(&decoder.stop_reason)),
+            ("message_stop", _) => partial.reply.finish = Some(finish(&partial.stop_reason)),
             _ => {}
         }
     }

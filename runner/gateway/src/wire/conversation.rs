@@ -5,52 +5,89 @@ use proofmark_evidence::payload::{Finish, ModelToolCall};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// All that a model is sent when it is asked for its next reply.
 #[derive(Debug, Clone, Default)]
 pub struct Conversation {
+    /// The model's name at its provider.
     pub model: String,
+    /// The system prompt.
     pub system: Option<String>,
+    /// The tools that the model may call.
     pub tools: Vec<Tool>,
+    /// The sampling temperature; `None` leaves it to the provider.
     pub temperature: Option<f64>,
     /// An effort, such as `low` or `high`.
     pub reasoning: Option<String>,
+    /// What has been said, oldest first.
     pub messages: Vec<Message>,
 }
 
+/// A tool that a model is offered.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tool {
+    /// The name that the model calls it by.
     pub name: String,
+    /// What it does. Empty for a tool that was read from a runtime's request.
     pub description: String,
     /// The JSON Schema of its arguments; null for a tool that takes free text, or a hosted one.
     pub parameters: Value,
 }
 
+/// One entry of a conversation.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Message {
-    User { text: String, images: Vec<Image> },
+    /// A prompt.
+    User {
+        /// Its words.
+        text: String,
+        /// The images sent with it.
+        images: Vec<Image>,
+    },
+    /// An earlier reply of the model's.
     Assistant(Reply),
-    ToolResult { id: String, name: String, output: String, is_error: bool },
+    /// The outcome of one tool call.
+    ToolResult {
+        /// The call's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// What the tool gave back.
+        output: String,
+        /// Whether the call failed or was denied.
+        is_error: bool,
+    },
 }
 
+/// An image in a prompt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Image {
+    /// Its type, such as `image/png`.
     pub media_type: String,
+    /// Its bytes, in Base64.
     pub base64: String,
 }
 
 impl Image {
+    /// The image as a `data:` URL.
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }
 }
 
+/// A model's reply, or as much of it as arrived.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
+    /// The model that the response names.
     pub model: Option<String>,
+    /// The text meant for the user.
     pub text: String,
+    /// The reasoning that the provider shows.
     pub reasoning: String,
+    /// The calls that the model asks for, in order.
     pub tool_calls: Vec<ModelToolCall>,
-    /// Set only by the format's own sign that the reply is whole.
+    /// How it ended. Set only by the format's own sign that the reply is whole.
     pub finish: Option<Finish>,
+    /// The provider's token counts.
     pub usage: Usage,
     /// An error that arrived inside a successful response.
     pub error: Option<String>,
@@ -59,6 +96,7 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Whether the reply reached its ending with no error.
     pub fn is_complete(&self) -> bool {
         self.finish.is_some() && self.error.is_none()
     }

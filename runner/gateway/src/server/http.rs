@@ -13,12 +13,11 @@ use proofmark_spec::Wire;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::Routes;
 use super::attachment::{self, Attachments};
-use super::exchange::{self, Answer, MAX_BODY_BYTES};
-use super::route::{TAG_LENGTH, TAG_PREFIX};
-use crate::Request;
-use crate::wire::format;
+use super::dispatch;
+use super::exchange::{Answer, MAX_BODY_BYTES};
+use super::route::{Routes, TAG_LENGTH, TAG_PREFIX};
+use crate::wire::{Request, format};
 
 pub(super) async fn serve(listener: TcpListener, routes: Routes, attachments: Attachments) {
     // Without this, each small event waits for the acknowledgement of the one before.
@@ -105,7 +104,7 @@ async fn answer(State(routes): State<Routes>, request: axum::extract::Request) -
         }
     };
     let Some(Answer { status, headers, mut body, .. }) =
-        exchange::begin(route, Request::new(wire, path, parts.headers, body)).await
+        dispatch::begin(route, Request::new(wire, path, parts.headers, body)).await
     else {
         return refuse(StatusCode::UNAUTHORIZED, "the trial has ended");
     };

@@ -7,8 +7,7 @@ use proofmark_evidence::payload::ModelToolCall;
 use proofmark_spec::{Fault, Step};
 use serde_json::{Map, Value, json};
 
-use crate::wire::format;
-use crate::{Reply, Request, Tool};
+use crate::wire::{Reply, Request, Tool, format};
 
 /// What the gateway must know about the runtime at the other end.
 pub trait Dialect: Send + Sync {
@@ -22,7 +21,7 @@ pub trait Dialect: Send + Sync {
     fn must_read_first<'a>(&self, step: &'a Step) -> Option<&'a str>;
 }
 
-/// For a caller that only asks for text.
+/// The dialect of a caller that only asks for text.
 pub struct Toolless;
 
 impl Dialect for Toolless {
@@ -43,12 +42,14 @@ impl Dialect for Toolless {
     }
 }
 
+/// What the scripted model does with one request.
 pub(crate) enum Move {
     Reply(Reply),
     /// The reply is begun, and then goes wrong.
     Fault(Fault, Reply),
 }
 
+/// A turn's steps that have not been played.
 #[derive(Default)]
 pub(crate) struct Script {
     steps: VecDeque<Step>,
@@ -66,7 +67,7 @@ impl Script {
         self.steps.iter().cloned().collect()
     }
 
-    /// `id` is unique to the request.
+    /// Takes the next step. `id` is unique to the request.
     pub fn play(
         &mut self,
         request: &Request,

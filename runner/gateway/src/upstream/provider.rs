@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use proofmark_spec::{Provider, Wire};
 use tokio::time::{Instant, sleep_until};
 
-use crate::Request;
+use crate::wire::Request;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -33,6 +33,7 @@ const NOT_FORWARDED: [&str; 15] = [
     "api-key",
 ];
 
+/// The headers that may pass through the gateway, in either direction.
 pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| !NOT_FORWARDED.contains(&name.as_str()));
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
@@ -40,6 +41,7 @@ pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
 
 /// One provider, with its key looked up.
 pub struct Endpoint {
+    /// The name before the `/` of its models.
     pub name: String,
     /// Each format that it speaks, most preferred first, with its base URL.
     bases: Vec<(Wire, String)>,
@@ -61,7 +63,7 @@ pub struct Providers {
 }
 
 impl Providers {
-    /// A declared provider wins over a built-in one of the same name.
+    /// The provider of that name. A declared one wins over a built-in one.
     pub fn get(&self, name: &str, declared: Option<&Provider>) -> Option<Arc<Endpoint>> {
         let key = format!("{name} {declared:?}");
         let mut resolved = self.resolved.lock();
@@ -179,16 +181,18 @@ impl Endpoint {
         }
     }
 
-    /// With the key that `supply` gives for its address, and never one from the environment.
+    /// This provider with the key that `supply` gives for its address, and never one from the environment.
     pub fn keyed_by(&self, supply: impl FnOnce(&str) -> Option<String>) -> Self {
         let key = supply(&self.bases[0].1);
         Self { key, ..self.redirected(None, None) }
     }
 
+    /// Its key, if it has one.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
 
+    /// The formats that it speaks, most preferred first.
     pub fn wires(&self) -> Vec<Wire> {
         self.bases.iter().map(|(wire, _)| *wire).collect()
     }
@@ -199,6 +203,7 @@ impl Endpoint {
         set.or(self.key_variables.first()).map(String::as_str)
     }
 
+    /// Whether it needs a key and has none.
     pub fn lacks_key(&self) -> bool {
         self.key.is_none() && !self.key_variables.is_empty()
     }
@@ -213,11 +218,13 @@ impl Endpoint {
         }
     }
 
+    /// Keeps every trial's requests from it for this long.
     pub(crate) fn rest_for(&self, wait: Duration) {
         let mut until = self.resting_until.lock();
         *until = (*until).max(Some(Instant::now() + wait));
     }
 
+    /// Resolves once it may be asked again.
     pub(crate) async fn rested(&self) {
         let until = || *self.resting_until.lock();
         while let Some(until) = until().filter(|until| *until > Instant::now()) {
@@ -307,8 +314,7 @@ impl Endpoint {
             // Reading the system's certificates would take longer than the rest of start-up.
             builder = builder.tls_certs_only([]);
         } else if let Some(path) = &self.ca_file {
-            let pem =
-                std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+            let pem = fs_err::read(path).map_err(|error| error.to_string())?;
             let certificates = reqwest::Certificate::from_pem_bundle(&pem);
             builder = builder.tls_certs_merge(
                 certificates.map_err(|error| format!("{}: {error}", path.display()))?,
@@ -320,6 +326,7 @@ impl Endpoint {
     }
 }
 
+/// An error's message, followed by those of its causes.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")

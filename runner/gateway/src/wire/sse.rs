@@ -1,5 +1,6 @@
 //! Splits a byte stream into the `data` of its server-sent events.
 
+/// The part of an event stream that is not yet a whole event.
 #[derive(Default)]
 pub(crate) struct Splitter {
     line: Vec<u8>,

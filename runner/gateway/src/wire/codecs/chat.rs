@@ -4,8 +4,13 @@ use proofmark_evidence::Usage;
 use proofmark_evidence::payload::Finish;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::Message;
+use super::shared::{
+    block_text, call, data_event, items, pieces, remove_key, remove_typed_tools, text, tool,
+    with_messages,
+};
+use crate::wire::conversation::{Conversation, Message, Reply, Tool};
+use crate::wire::format::{Format, Layout, Stream};
+use crate::wire::partial::PartialReply;
 
 pub(super) struct Chat;
 
@@ -141,24 +146,24 @@ impl Format for Chat {
         reply.finish = reply.finish.or(message.is_object().then(|| reply.natural_finish()));
     }
 
-    fn read_event(&self, event: &Value, decoder: &mut Decoder) {
+    fn read_event(&self, event: &Value, partial: &mut PartialReply) {
         let delta = &event["choices"][0]["delta"];
-        decoder.text(&block_text(&delta["content"]));
-        decoder.reasoning(text(&delta["reasoning_content"]));
+        partial.text(&block_text(&delta["content"]));
+        partial.reasoning(text(&delta["reasoning_content"]));
         for part in items(&delta["tool_calls"]) {
             let (index, function) = (&part["index"], &part["function"]);
             // Some servers give every call the same index, and tell them apart only by id.
             let id = text(&part["id"]);
-            if decoder.call(index).is_none_or(|open| {
+            if partial.call(index).is_none_or(|open| {
                 !id.is_empty() && open.id != id && !text(&function["name"]).is_empty()
             }) {
-                decoder.open_call(index, call(&part["id"], &function["name"], String::new()));
+                partial.open_call(index, call(&part["id"], &function["name"], String::new()));
             }
-            if let Some(call) = decoder.call(index) {
+            if let Some(call) = partial.call(index) {
                 call.arguments.push_str(&argument_text(function));
             }
         }
-        read_envelope(event, &mut decoder.reply);
+        read_envelope(event, &mut partial.reply);
     }
 }
 

@@ -1,0 +1,91 @@
+//! Pieces of JSON that several formats read or write alike.
+
+use proofmark_evidence::payload::ModelToolCall;
+pub(super) use proofmark_spec::json_ext::{block_text, items, text};
+use serde_json::{Value, json};
+
+use crate::wire::conversation::Tool;
+use crate::wire::format::Layout;
+
+/// A tool that keeps its schema under `schema_key`. A hosted tool has a type and no name.
+pub(super) fn tool(definition: &Value, schema_key: &str) -> Tool {
+    Tool {
+        name: definition["name"].as_str().unwrap_or(text(&definition["type"])).to_owned(),
+        description: String::new(),
+        parameters: definition[schema_key].clone(),
+    }
+}
+
+pub(super) fn call(id: &Value, name: &Value, arguments: String) -> ModelToolCall {
+    ModelToolCall { id: text(id).into(), name: text(name).into(), arguments, freeform: false }
+}
+
+/// For the formats that carry arguments as an object, where malformed text has no place.
+pub(super) fn argument_object(call: &ModelToolCall) -> Value {
+    serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+}
+
+/// Removes the tools whose type begins with one of `prefixes`, and returns their types.
+pub(super) fn remove_typed_tools(body: &mut Value, prefixes: &[&str]) -> Vec<String> {
+    let Some(tools) = body.get_mut("tools").and_then(Value::as_array_mut) else {
+        return Vec::new();
+    };
+    let hosted =
+        |tool: &mut Value| prefixes.iter().any(|prefix| text(&tool["type"]).starts_with(prefix));
+    let removed: Vec<String> =
+        tools.extract_if(.., hosted).map(|tool| text(&tool["type"]).into()).collect();
+    if tools.is_empty() && !removed.is_empty() {
+        remove_key(body, "tools");
+        remove_key(body, "tool_choice");
+    }
+    removed
+}
+
+pub(super) fn remove_key(body: &mut Value, key: &str) -> Option<String> {
+    body.as_object_mut()?.shift_remove(key).map(|_| key.to_owned())
+}
+
+/// Drops the null and empty-list fields of a request, which some providers refuse.
+pub(super) fn compact(mut body: Value) -> Value {
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty())
+        });
+    }
+    body
+}
+
+/// Moves the conversation into a request. `json!` would copy it, once more for every turn.
+pub(super) fn with_messages(mut body: Value, layout: Layout, messages: Vec<Value>) -> Value {
+    body[layout.messages] = messages.into();
+    compact(body)
+}
+
+/// Text in a few pieces, so that a runtime's streaming is exercised.
+pub(super) fn pieces(text: &str) -> Vec<&str> {
+    let (first, second) =
+        (text.floor_char_boundary(text.len() / 3), text.floor_char_boundary(2 * text.len() / 3));
+    [&text[..first], &text[first..second], &text[second..]]
+        .into_iter()
+        .filter(|piece| !piece.is_empty())
+        .collect()
+}
+
+pub(super) fn data_event(data: &Value) -> String {
+    format!("data: {data}\n\n")
+}
+
+pub(super) fn named_event(data: &Value) -> String {
+    format!("event: {}\ndata: {data}\n\n", text(&data["type"]))
+}
+
+/// The message of an error object, as any of the providers shapes it.
+pub(crate) fn error_message(body: &Value) -> Option<String> {
+    let error = body.get("error").filter(|error| !error.is_null())?;
+    Some(
+        error["message"]
+            .as_str()
+            .or(error.as_str())
+            .map_or_else(|| error.to_string(), str::to_owned),
+    )
+}
