@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use proofmark_runtimes::process::HELPER_ARGUMENT;
+use proofmark_spec::HostEnv;
 
 static IS_OWN_HELPER: AtomicBool = AtomicBool::new(false);
 
@@ -20,8 +21,9 @@ pub fn helper_main() -> Option<ExitCode> {
     is_asked.then(|| proofmark_runtimes::process::helper_main(words.collect()).into())
 }
 
-pub fn default_helper() -> PathBuf {
+/// This program if it offered itself, or else the `proofmark` on PATH.
+pub fn default_helper(env: &HostEnv) -> PathBuf {
     let own =
         IS_OWN_HELPER.load(Ordering::Relaxed).then(std::env::current_exe).and_then(Result::ok);
-    own.or_else(|| which::which("proofmark").ok()).unwrap_or_else(|| "proofmark".into())
+    own.or_else(|| env.find_program("proofmark")).unwrap_or_else(|| "proofmark".into())
 }
