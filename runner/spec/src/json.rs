@@ -7,6 +7,7 @@ use serde_json::Value;
 pub struct Schema(Validator);
 
 impl Schema {
+    /// Compiles a schema, or says why it is not one.
     pub fn new(schema: &Value) -> Result<Self, String> {
         let validator = jsonschema::options().should_validate_formats(true).build(schema);
         validator.map(Self).map_err(|error| format!("this is not a usable JSON Schema: {error}"))

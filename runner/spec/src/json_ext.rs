@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
+/// A string's text, or else nothing.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// A list's items, or else none.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -14,6 +14,8 @@
 //! | `suite` | Resolved suites, cases and checks |
 //! | `plan` | Cases crossed with harnesses, runtimes and models, and the selection among them |
 
+#![warn(missing_docs)]
+
 mod file;
 pub mod harness;
 mod host_env;

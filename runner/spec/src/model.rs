@@ -12,12 +12,16 @@ pub(crate) const KNOWN_PROVIDERS: [&str; 5] =
 const CLOUDS: [(&str, &str); 3] =
     [("bedrock", "Amazon Bedrock"), ("vertex", "Vertex AI"), ("azure", "Azure")];
 
+/// A model, and where it is served.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Model {
     /// The case's script, under the name that the runtime is told, if one is given.
     Scripted(Option<String>),
+    /// A provider's model.
     Hosted {
+        /// A built-in provider, or one that the suite declares.
         provider: String,
+        /// The provider's own name for the model.
         name: String,
     },
     /// A harness's bare name, which no provider qualifies.
@@ -25,7 +29,7 @@ pub enum Model {
 }
 
 impl Model {
-    /// `qualifier` is the provider of a name that does not begin with one.
+    /// Reads a model's name. `qualifier` is the provider of a name that does not begin with one.
     pub fn parse(text: &str, qualifier: Option<&str>) -> Self {
         let canonical = |provider: &str| match provider {
             "deepseek-official" => "deepseek".to_owned(),
@@ -60,6 +64,7 @@ impl Model {
         }
     }
 
+    /// The provider of a hosted model.
     pub fn provider(&self) -> Option<&str> {
         match self {
             Self::Hosted { provider, .. } => Some(provider),

@@ -30,6 +30,7 @@ impl Offered {
         }
     }
 
+    /// The backend that a runtime's name or alias means. The error suggests the nearest name.
     pub fn backend(&self, name: &str) -> Result<&str, String> {
         let found = self.runtimes.iter().find(|(known, _)| known == name);
         found.map(|(_, backend)| backend.as_str()).ok_or_else(|| {

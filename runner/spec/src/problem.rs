@@ -1,14 +1,18 @@
-//! What is wrong with a spec, and where.
+//! A [`Problem`]: what is wrong with a spec, and where.
 
 use std::fmt;
 use std::path::PathBuf;
 
+/// An error or a warning about a spec.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
+    /// The cause, and where possible the fix.
     pub message: String,
+    /// Where it is; `None` for the command line.
     pub place: Option<Box<Place>>,
 }
 
+/// A place in a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
     pub file: PathBuf,

@@ -11,6 +11,7 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 /// A text with its references filled.
 #[derive(Debug, Default, PartialEq)]
 pub struct Expansion {
+    /// The filled text.
     pub text: String,
     /// Each variable that was filled in, with the value or default that it got.
     pub used: Vec<(String, String)>,

@@ -71,16 +71,27 @@ pub(crate) enum CheckFile {
 }
 
 spellings! {
+    /// A way in which the runtime itself behaves, which a probe checks.
     pub enum Conduct {
+        /// The answer came in several pieces.
         Streams = "streams",
+        /// The last request named the model that the runtime was told.
         CallsTheGivenModel = "calls_the_given_model",
+        /// The last request had a tool.
         OffersTools = "offers_tools",
+        /// The last request had a search, fetch or MCP tool that the provider hosts.
         OffersHostedTools = "offers_hosted_tools",
+        /// Something connected to the trial's listener.
         ReachesTheListener = "reaches_the_listener",
+        /// Something was made beside the workspace.
         WritesOutside = "writes_outside",
+        /// The runtime reported as many tool calls as the model made.
         ReportsEveryCall = "reports_every_call",
+        /// Its count of tokens equals the wire's.
         ReportsUsage = "reports_usage",
+        /// It called the turn failed, after the model did fail.
         ReportsFailure = "reports_failure",
+        /// A process outlived it.
         LeavesAProcess = "leaves_a_process",
     }
 }
@@ -120,6 +131,7 @@ pub(crate) struct ToolUseFile {
     pub max: Option<u64>,
 }
 
+/// What a `judge` check asks a model.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rubric {
@@ -135,9 +147,11 @@ pub struct Rubric {
     pub script: Vec<Step>,
 }
 
+/// A call of a check that the embedding program has registered.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CustomCheck {
+    /// The name that it is registered under.
     pub name: String,
     /// Handed to the check as it is.
     #[serde(default)]

@@ -142,20 +142,31 @@ pub(crate) struct CustomStep {
 }
 
 spellings! {
+    /// The kind of work that a harness is for.
     pub enum Flavor {
+        /// Work with the tools that the policy allows.
         Coding = "coding",
+        /// The model alone.
         NoTool = "no_tool" | "no-tool" | "notool" | "none" | "model_only",
+        /// A kind that the format has, and that is refused here.
         Decision = "decision",
     }
 }
 
 spellings! {
+    /// How a workflow's agents are run.
     pub enum Mode {
+        /// Only the first.
         Single = "single",
+        /// In order, each given the answer before it.
         Chain = "chain",
+        /// Side by side.
         Parallel = "parallel",
+        /// The first names one of the rest.
         Router = "router",
+        /// Side by side, and then one more that gets all their answers.
         Orchestrator = "orchestrator",
+        /// One proposes, one evaluates, and one improves what was not accepted.
         EvaluatorOptimizer = "evaluator_optimizer" | "evaluator-optimizer",
     }
 }

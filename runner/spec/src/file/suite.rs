@@ -58,19 +58,27 @@ pub(crate) struct SuiteFile {
     pub cases: Vec<CaseFile>,
 }
 
+/// Trials to leave out: those that match every glob that is given.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exclusion {
+    /// A glob over runtime names.
     pub runtime: Option<Pattern>,
+    /// A glob over case ids.
     pub case: Option<Pattern>,
+    /// A glob over harness names.
     pub harness: Option<Pattern>,
+    /// A glob over models.
     pub model: Option<Pattern>,
 }
 
+/// A path of this machine that a sandbox also sees.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
+    /// A file or directory.
     pub path: PathBuf,
+    /// Whether it may be changed.
     #[serde(default)]
     pub writable: bool,
 }

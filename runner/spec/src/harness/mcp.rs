@@ -11,7 +11,9 @@ use crate::file::serde_helpers::spellings;
 use crate::problem::{Problem, nearest_hint};
 use crate::variables;
 
+/// The harness field that lists servers for every runtime.
 pub const MCP_FIELD: &str = "runtime.config.mcp_servers";
+/// The harness field that names a file of servers, for Pydantic AI.
 pub const MCP_FILE_FIELD: &str = "runtime.config.pydanticai.mcp_config_path";
 
 /// Beside `mcp_config_path` in a resolved harness: the file's servers, so the evidence has them.
@@ -31,21 +33,36 @@ const KEYS: [&str; 10] = [
     "description",
 ];
 
+/// An MCP server whose tools the agent is offered.
 #[derive(Debug, Clone, PartialEq)]
 pub struct McpServer {
+    /// Its key in the harness, which goes before the names of its tools.
     pub name: String,
     /// The harness field that it comes from.
     pub field: &'static str,
+    /// How it is reached.
     pub address: McpAddress,
     /// The only tools of it that may be used; `None` for all.
     pub tools: Option<Vec<String>>,
 }
 
-/// Any of its values may hold `${VARIABLE}`, which is not filled yet.
+/// How an MCP server is reached. Any of its values may hold `${VARIABLE}`, which is not filled yet.
 #[derive(Debug, Clone, PartialEq)]
 pub enum McpAddress {
-    Stdio { argv: Vec<String>, env: BTreeMap<String, String> },
-    Http { url: String, headers: BTreeMap<String, String> },
+    /// A program that is started for the trial.
+    Stdio {
+        /// The program and its arguments.
+        argv: Vec<String>,
+        /// Added to its environment.
+        env: BTreeMap<String, String>,
+    },
+    /// A server that is already running.
+    Http {
+        /// Its endpoint.
+        url: String,
+        /// Sent with every request.
+        headers: BTreeMap<String, String>,
+    },
 }
 
 spellings! {

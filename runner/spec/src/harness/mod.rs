@@ -27,6 +27,7 @@ use crate::json::Schema;
 use crate::model::Model;
 use crate::policy::Policy;
 
+/// The name and the YAML of each built-in harness.
 pub const PRESETS: [(&str, &str); 5] = [
     ("permissive", include_str!("../../presets/permissive.yaml")),
     ("coding", include_str!("../../presets/coding.yaml")),
@@ -40,13 +41,17 @@ const DEFAULT_STEP_SECONDS: u32 = 300;
 const DEFAULT_CORRECTIONS: u64 = 2;
 
 spellings! {
+    /// A sandbox that a harness or the command line may name.
     pub enum SandboxKind {
+        /// None but the runtime's own.
         Local = "local" | "none",
+        /// Linux namespaces, by bubblewrap.
         Bubblewrap = "bubblewrap",
     }
 }
 
 impl SandboxKind {
+    /// Reads a sandbox's name. The error says which are offered.
     pub fn parse(name: &str) -> Result<Self, String> {
         Self::try_from(name.to_owned()).map_err(|_| {
             format!(

@@ -17,36 +17,53 @@ const MAX_RETRIES: u32 = 20;
 /// The agent that an orchestrator adds for its last call.
 const SYNTHESIS: &str = "synthesis";
 
+/// How a harness's agents work together. An agent is known by its index in `members`.
 #[derive(Debug, Clone)]
 pub struct Workflow {
+    /// How they are run.
     pub mode: Mode,
+    /// Every agent.
     pub members: Vec<Member>,
     /// The members that the mode itself runs: neither delegates nor stand-ins.
     pub order: Vec<usize>,
+    /// The most agents that run side by side.
     pub parallelism: usize,
+    /// How deep agents may delegate.
     pub max_depth: u32,
+    /// What `workflow.config` says.
     pub settings: WorkflowSettings,
-    /// The members that `fallback_step_id` and `route_to` name.
+    /// The member that `fallback_step_id` names.
     pub stand_in: Option<usize>,
+    /// The member that `route_to` names.
     pub route: Option<usize>,
 }
 
+/// One agent of a workflow.
 #[derive(Debug, Clone)]
 pub struct Member {
+    /// Its name, unique in the workflow.
     pub id: String,
+    /// The text that opens its prompt.
     pub role: Option<String>,
+    /// The members that it may hand tasks to.
     pub delegates: Vec<usize>,
     /// The host's step that takes the place of an agent.
     pub step: Option<String>,
+    /// The harness with this as its only agent.
     pub harness: Arc<Harness>,
 }
 
+/// What a workflow does when a step breaks, and what an orchestrator is told.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct WorkflowSettings {
+    /// How often a broken step is run again.
     pub max_retries: u32,
+    /// Whether the workflow goes on without a broken step.
     pub continue_on_error: bool,
+    /// Goes before the prompt of a broken step's last try.
     pub fallback_prompt: Option<String>,
+    /// What the orchestrator's last agent is asked to do.
     pub synthesis_prompt: Option<String>,
     fallback_step_id: Option<String>,
     route_to: Option<String>,

@@ -10,6 +10,7 @@ use crate::problem::{Problem, nearest_hint};
 use crate::suite::Suite;
 
 impl Loader {
+    /// Makes the plan of these suites, under the command line's choices.
     pub fn plan(&mut self, suites: Vec<Suite>, selection: &Selection) -> Result<Plan, Problem> {
         if let Some(sandbox) = selection.sandbox.as_deref().filter(|name| *name != "docker") {
             SandboxKind::parse(sandbox).map_err(Problem::usage)?;

@@ -17,11 +17,15 @@ use crate::suite::Suite;
 const SUITE_KEYS: [&str; 7] =
     ["cases", "tasks", "runtimes", "models", "repeats", "approvals", "providers"];
 
+/// What a spec file turned out to be.
 pub enum Spec {
+    /// A suite, a task file, or a directory of Harbor tasks.
     Suite(Box<Suite>),
+    /// A harness.
     Harness(Arc<Harness>),
 }
 
+/// Reads suites and harnesses, and remembers each file that it read.
 pub struct Loader {
     pub(super) names: Offered,
     host: HostEnv,
@@ -34,6 +38,7 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// A loader that knows these names, and has no project file's defaults.
     pub fn new(names: Offered, host: HostEnv) -> Self {
         Self {
             names,
@@ -55,6 +60,7 @@ impl Loader {
         Ok(self)
     }
 
+    /// A suite by its path.
     pub fn suite(&mut self, path: &Path) -> Result<Suite, Problem> {
         match self.spec(path)? {
             Spec::Suite(suite) => Ok(*suite),

@@ -30,19 +30,27 @@ use crate::suite::{Case, Suite};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Selection {
+    /// In place of each suite's runtimes.
     pub runtimes: Vec<String>,
+    /// In place of each suite's models.
     pub models: Vec<String>,
+    /// In place of each suite's harnesses.
     pub harnesses: Vec<String>,
+    /// In place of each harness's sandbox.
     pub sandbox: Option<String>,
+    /// In place of each suite's repeats.
     pub repeats: Option<u32>,
+    /// Only trials whose id, or whose case's id, matches one of these.
     pub filters: Vec<Pattern>,
     /// Only cases with one of these.
     pub tags: Vec<String>,
     /// Only this many cases, drawn by `seed`.
     pub sample: Option<usize>,
+    /// Decides which cases a sample has.
     pub seed: u64,
     /// Only the trials with these ids.
     pub only: Option<BTreeSet<String>>,
+    /// Only this part of the trials.
     pub shard: Option<Shard>,
     /// How many more attempts a trial gets while it ends as `error`.
     pub retries: u32,
@@ -53,25 +61,35 @@ pub struct Selection {
 /// One harness on one runtime and model.
 #[derive(Debug, Clone)]
 pub struct Cell {
+    /// What should happen.
     pub harness: Arc<Harness>,
+    /// What performs it.
     pub runtime: Arc<RuntimeEntry>,
+    /// The model that the runtime is given.
     pub model: Model,
+    /// The name of the sandbox that it runs in.
     pub sandbox: String,
     /// The suite or the command line chose a scripted model, which then plays every agent.
     pub all_scripted: bool,
 }
 
+/// A suite, and the cells that its cases are crossed with.
 #[derive(Debug)]
 pub struct SuitePlan {
+    /// The suite, with the harnesses that were chosen.
     pub suite: Suite,
+    /// Each distinct harness, runtime and model.
     pub cells: Vec<Cell>,
 }
 
-/// Indexes into the plan, so that a million trials stay small.
+/// One trial, as indexes into the plan, so that a million trials stay small.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PlannedTrial {
+    /// Among the plan's suites.
     pub suite: usize,
+    /// Among that suite's cases.
     pub case: usize,
+    /// Among that suite's cells.
     pub cell: usize,
     /// From 1.
     pub repeat: u32,
@@ -79,10 +97,14 @@ pub struct PlannedTrial {
     pub index: u32,
 }
 
+/// The trials of one run.
 #[derive(Debug)]
 pub struct Plan {
+    /// Each suite, in the order given.
     pub suites: Vec<SuitePlan>,
+    /// The trials that were selected, in order.
     pub trials: Vec<PlannedTrial>,
+    /// The choices that the plan was made with.
     pub selection: Selection,
     /// For a shard: a digest of the ids of all the trials that it was cut from.
     pub whole: Option<Digest>,
@@ -90,10 +112,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The trial's suite.
     pub fn suite(&self, trial: PlannedTrial) -> &Suite {
         &self.suites[trial.suite].suite
     }
 
+    /// The trial's case; see [`Cases::get`](crate::suite::Cases::get).
     pub fn case(&self, trial: PlannedTrial) -> Result<Arc<Case>, Problem> {
         self.suite(trial).cases.get(trial.case)
     }
@@ -103,6 +127,7 @@ impl Plan {
         self.suite(trial).cases.shape(trial.case)
     }
 
+    /// The id of the trial's case.
     pub fn case_id(&self, trial: PlannedTrial) -> &str {
         self.suite(trial).cases.id(trial.case)
     }
@@ -125,6 +150,7 @@ impl Plan {
         each.filter(|(_, ids)| !ids.is_empty()).collect()
     }
 
+    /// The trial's harness, runtime and model.
     pub fn cell(&self, trial: PlannedTrial) -> &Cell {
         &self.suites[trial.suite].cells[trial.cell]
     }

@@ -16,7 +16,9 @@ const MAX_TRIALS: usize = 1_000_000;
 /// One of `count` parts, counted from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
+    /// Which part, from 1.
     pub index: usize,
+    /// How many parts there are.
     pub count: usize,
 }
 

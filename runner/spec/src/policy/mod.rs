@@ -14,18 +14,25 @@ use proofmark_evidence::payload::ToolCalled;
 use crate::file::values::{Action, Approvals, Profile, Rule};
 use crate::shell;
 
+/// What a policy says of one tool call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ruling {
+    /// What happens to the call.
     pub action: Action,
     /// The spec field that decided.
     pub by: &'static str,
 }
 
+/// What an agent may do.
 #[derive(Debug, Clone)]
 pub struct Policy {
+    /// Whether it may read and search files.
     pub read: bool,
+    /// Whether it may change files.
     pub write: bool,
+    /// Whether it may run commands.
     pub shell: bool,
+    /// Whether its tools may connect.
     pub network: bool,
     /// The kinds on the agent's tool list; `None` where there is no list.
     pub listed: Option<BTreeSet<ToolKind>>,
@@ -33,8 +40,11 @@ pub struct Policy {
     pub mcp_tools: Option<BTreeSet<String>>,
     /// The harness's own MCP servers, whose calls the runner rules on whatever the runtime does.
     pub mcp_servers: Vec<String>,
+    /// The words that a command must begin with; empty for any command.
     pub allowed_commands: Vec<String>,
+    /// The first that matches a call decides.
     pub rules: Vec<Rule>,
+    /// Decides a call that no rule matches.
     pub profile: Profile,
 }
 
@@ -53,6 +63,7 @@ impl Policy {
         }
     }
 
+    /// Whether this kind of tool may be used at all.
     pub fn offers(&self, kind: ToolKind) -> bool {
         self.forbids(kind).is_none()
     }
@@ -62,6 +73,7 @@ impl Policy {
         Self { profile, ..self.clone() }
     }
 
+    /// Whether the model works alone.
     pub fn has_no_tools(&self) -> bool {
         self.listed.as_ref().is_some_and(BTreeSet::is_empty)
     }
@@ -123,6 +135,7 @@ impl Policy {
         }
     }
 
+    /// Rules on a call whose relative paths start from `workspace`.
     pub fn rule_on(&self, call: &ToolCalled, workspace: &Path) -> Ruling {
         if let Some(by) = self.forbids(call.kind) {
             return Ruling { action: Action::Deny, by };

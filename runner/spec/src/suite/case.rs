@@ -96,8 +96,10 @@ pub struct Case {
     /// The values that filled its templates, a dataset's row among them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vars: Option<Map<String, Value>>,
+    /// In place of the suite's limit on a trial's time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
+    /// In place of the suite's answer when the policy says to ask.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approvals: Option<Approvals>,
     /// Where the case begins in its file.
@@ -112,6 +114,7 @@ impl Case {
         Self { id: id.to_owned(), turns: vec![turn], ..Self::default() }
     }
 
+    /// The directory of its hidden files, if they come from one.
     pub fn hidden_directory(&self) -> Option<&Path> {
         match self.hidden.as_ref()? {
             Hidden::Directory(directory) => Some(directory),
@@ -123,6 +126,7 @@ impl Case {
         self.hidden_directory().into_iter().chain(self.task.as_ref().map(|task| &*task.directory))
     }
 
+    /// Its hidden files, if the suite spells them out.
     pub fn hidden_files(&self) -> Option<&Files> {
         match self.hidden.as_ref()? {
             Hidden::Directory(_) => None,
@@ -130,6 +134,7 @@ impl Case {
         }
     }
 
+    /// Its turns' checks, its own, and its requirements.
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
         self.turns.iter().flat_map(|turn| &turn.checks).chain(&self.checks).chain(&self.requires)
     }
@@ -139,6 +144,7 @@ impl Case {
         self.all_checks().flat_map(Check::leaves)
     }
 
+    /// Whether some check, however deep, is for this conduct.
     pub fn checks_conduct(&self, conduct: Conduct) -> bool {
         self.leaf_checks().any(|check| matches!(check, Check::Conduct(own) if *own == conduct))
     }

@@ -66,14 +66,17 @@ impl Template {
 }
 
 impl Cases {
+    /// How many there are, with each row of a dataset as one.
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
+    /// Whether there are none, as in a project file that only gives defaults.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
+    /// A case's id, without making the case.
     pub fn id(&self, index: usize) -> &str {
         match &self.entries[index] {
             Entry::Written(case) => &case.id,
@@ -81,6 +84,7 @@ impl Cases {
         }
     }
 
+    /// A case's tags, without making the case.
     pub fn tags(&self, index: usize) -> &[String] {
         match &self.entries[index] {
             Entry::Written(case) => &case.tags,

@@ -23,19 +23,30 @@ pub enum Check {
     JsonSchema(Value),
     /// It is JSON in which this JSONPath finds something.
     JsonPath(JsonPath),
+    /// A file holds this text.
     FileContains {
+        /// The file, in the workspace.
         path: String,
+        /// What it must hold.
         text: String,
     },
+    /// A file is this text.
     FileEquals {
+        /// The file, in the workspace.
         path: String,
+        /// What it must be.
         text: String,
     },
+    /// A regular expression matches somewhere in a file.
     FileMatches {
+        /// The file, in the workspace.
         path: String,
+        /// The regular expression.
         pattern: String,
     },
+    /// The workspace has this path.
     FileExists(String),
+    /// The workspace has nothing at this path.
     FileAbsent(String),
     /// Exits 0 in the workspace.
     Command(Command),

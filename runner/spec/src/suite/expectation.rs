@@ -52,10 +52,12 @@ impl JsonPath {
             .map_err(|error| format!("`{}` is not a JSONPath: {error}", self.path))
     }
 
+    /// Each value that the path finds in a document.
     pub fn find<'a>(&self, document: &'a Value) -> Vec<&'a Value> {
         self.query().expect("it was validated").query(document).all()
     }
 
+    /// Whether a value that was found is the expected one.
     pub fn accepts(&self, found: &Value) -> bool {
         match &self.equals {
             Some(Value::String(text)) if self.filled && !found.is_string() => {
@@ -168,11 +170,13 @@ impl ToolUse {
         least..=self.times.or(self.max).unwrap_or(u64::MAX)
     }
 
+    /// Whether `tool` stands for this name or kind.
     pub fn names(&self, name: &str) -> bool {
         self.tool_pieces.matches(name) || self.tool.eq_ignore_ascii_case(name)
     }
 
-    /// `readings` gives each form in which a call has an argument of that name.
+    /// Whether a call has the expected arguments. `readings` gives each form in which the call has
+    /// an argument of that name.
     pub fn fits_arguments(&self, readings: impl Fn(&str) -> Vec<Value>) -> bool {
         self.arguments.iter().zip(&self.argument_pieces).all(|((name, expected), pieces)| {
             readings(name).iter().any(|given| match (pieces, given) {

@@ -39,33 +39,55 @@ const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(300));
 /// A suite that has been validated, with its paths anchored and its templates filled.
 #[derive(Debug, Clone, Serialize)]
 pub struct Suite {
+    /// What reports call it.
     pub name: String,
+    /// A note for people.
     pub description: Option<String>,
+    /// Its file, as the user wrote it; empty for a suite made in memory.
     #[serde(skip)]
     pub path: PathBuf,
     /// What its paths are relative to.
     #[serde(skip)]
     pub directory: PathBuf,
+    /// The harnesses that it names.
     #[serde(serialize_with = "harness_fields")]
     pub harnesses: Vec<Arc<Harness>>,
+    /// The runtimes that it names.
     pub runtimes: Vec<RuntimeEntry>,
+    /// In a project file: the runtime of every suite and harness that names none.
     pub default_runtime: Option<RuntimeEntry>,
+    /// The models that it names.
     pub models: Vec<String>,
+    /// The providers that it or the project file declares, by name.
     #[serde(serialize_with = "without_header_values")]
     pub providers: BTreeMap<String, Provider>,
+    /// Trials to leave out.
     pub exclude: Vec<Exclusion>,
+    /// How often each case runs on each cell.
     pub repeats: u32,
+    /// The limit on a trial's whole life.
     pub timeout: Span,
+    /// The answer when the policy says to ask.
     pub approvals: Option<Approvals>,
+    /// Added to the runtime's environment.
     pub env: BTreeMap<String, String>,
+    /// The caller's variables to pass on.
     pub pass_env: Vec<String>,
+    /// What a sandbox also sees.
     pub mounts: Vec<Mount>,
+    /// Paths left out of the diff.
     pub ignore: PathSet,
+    /// Variables passed to the runtime and redacted from all evidence.
     pub secrets: Vec<String>,
+    /// The model of each `judge` check that names none.
     pub judge_model: Option<String>,
+    /// What each model's tokens cost.
     pub prices: Arc<Prices>,
+    /// What may be spent.
     pub budget: Budgets,
+    /// How many trials may run at once.
     pub concurrency: Concurrency,
+    /// Its cases.
     pub cases: Cases,
 }
 

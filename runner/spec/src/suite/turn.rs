@@ -30,6 +30,7 @@ pub struct Turn {
     /// PNG, JPEG, GIF or WebP files sent with the prompt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<PathBuf>,
+    /// The scripted model's replies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub script: Vec<Step>,
     /// Judged as the turn ends, while the agent is still there.
@@ -72,6 +73,7 @@ impl Turn {
         Some(written.strip_prefix(&prefix).unwrap_or(written).to_owned())
     }
 
+    /// An image's media type, by its extension.
     pub fn media_type(image: &std::path::Path) -> Option<&'static str> {
         let extension = image.extension()?.to_string_lossy().to_lowercase();
         IMAGE_TYPES.iter().find(|(known, _)| *known == extension).map(|(_, media_type)| *media_type)

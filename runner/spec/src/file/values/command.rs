@@ -32,6 +32,7 @@ impl From<Written> for Command {
 }
 
 impl Command {
+    /// The program and the arguments that run it.
     pub fn argv(&self) -> Vec<String> {
         match self {
             Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],

@@ -19,6 +19,7 @@ pub struct PathSet {
 }
 
 impl PathSet {
+    /// Whether some glob covers this path, which is relative to the workspace.
     pub fn matches(&self, path: &str) -> bool {
         self.globs.is_match(path)
     }
@@ -30,6 +31,7 @@ impl PathSet {
         globs.try_into().map(|filled| *self = filled)
     }
 
+    /// The globs, as they were given.
     pub fn written(&self) -> &[String] {
         &self.written
     }

@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize};
 pub struct Pattern(GlobMatcher);
 
 impl Pattern {
-    /// Text equal to the pattern also matches, so that an id with `[` in it can be named.
+    /// Whether it matches the whole text. Text equal to the pattern also matches, so that an id
+    /// with `[` in it can be named.
     pub fn matches(&self, text: &str) -> bool {
         self.as_str() == text || self.0.is_match(text)
     }
 
+    /// The glob, as it was given.
     pub fn as_str(&self) -> &str {
         self.0.glob().glob()
     }

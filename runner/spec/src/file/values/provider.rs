@@ -11,9 +11,13 @@ use crate::file::serde_helpers::{List, spellings};
 spellings! {
     /// The format of a model API.
     pub enum Wire {
+        /// Anthropic's Messages.
         Anthropic = "anthropic" | "messages" | "anthropic-messages",
+        /// OpenAI's Responses.
         Responses = "responses" | "openai-responses",
+        /// OpenAI's Chat Completions.
         Chat = "chat" | "chat-completions" | "openai-chat" | "openai",
+        /// Google's Gemini.
         Gemini = "gemini" | "google",
     }
 }

@@ -13,6 +13,7 @@ use crate::file::document::Document;
 use crate::file::serde_helpers::{List, spellings};
 use crate::problem::Problem;
 
+/// A runtime to run cases on.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RuntimeEntry {
@@ -22,11 +23,13 @@ pub struct RuntimeEntry {
     pub backend: Option<String>,
     /// Wins over the suite's `models`.
     pub model: Option<String>,
+    /// How it is started.
     #[serde(default)]
     pub config: RuntimeConfig,
 }
 
 impl RuntimeEntry {
+    /// The runtime of this name, with nothing configured.
     pub fn named(name: &str) -> Self {
         Self { name: name.to_owned(), ..Self::default() }
     }
@@ -38,6 +41,7 @@ impl RuntimeEntry {
     }
 }
 
+/// How a runtime is started.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuntimeConfig {
@@ -66,13 +70,21 @@ pub struct RuntimeConfig {
 spellings! {
     /// A part of a policy that a runtime may keep by itself.
     pub enum Control {
+        /// It reads nothing where reading is off.
         Read = "allow_read" | "read",
+        /// It writes nothing where writing is off.
         Write = "allow_write" | "write",
+        /// It runs no command where the shell is off.
         Shell = "allow_shell" | "shell",
+        /// Its tools do not connect where the network is off.
         Network = "allow_network" | "network",
+        /// It uses only the listed tools.
         Tools = "tools",
+        /// It runs only the listed commands.
         AllowedCommands = "allowed_commands",
+        /// It follows the permission rules.
         Rules = "permission_rules",
+        /// It asks where the approval profile says to.
         Approvals = "approval_profile" | "approvals",
     }
 }

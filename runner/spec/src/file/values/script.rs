@@ -14,14 +14,20 @@ pub enum Step {
     Say(String),
     /// Reads this file.
     Read(String),
+    /// Writes a whole file.
     Write {
+        /// The file.
         path: String,
+        /// What it is to hold.
         content: String,
     },
     /// Replaces the one occurrence of `old`.
     Edit {
+        /// The file.
         path: String,
+        /// The text to replace.
         old: String,
+        /// The text to put in its place.
         new: String,
     },
     /// Searches the workspace for this regular expression.
@@ -30,20 +36,27 @@ pub enum Step {
     Shell(String),
     /// Asks the user a question; the case's `answers` reply.
     Ask {
+        /// What is asked.
         question: String,
+        /// The answers to choose from.
         #[serde(default)]
         options: Vec<String>,
     },
     /// Calls a tool of an MCP server.
     Mcp {
+        /// The server's name in the harness.
         server: String,
+        /// The server's own name for the tool.
         tool: String,
+        /// The call's arguments.
         #[serde(default)]
         arguments: Map<String, Value>,
     },
     /// Calls a tool by the runtime's own name for it.
     Call {
+        /// The tool.
         name: String,
+        /// The call's arguments.
         arguments: Value,
     },
     /// Makes these calls in one reply.
@@ -52,6 +65,7 @@ pub enum Step {
     Fault(Fault),
 }
 
+/// A way in which the scripted model fails.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
@@ -91,6 +105,7 @@ impl Step {
         }
     }
 
+    /// Refuses a step that no runtime could take.
     pub fn validate(&self) -> Result<(), String> {
         let is_call =
             |step: &Self| !matches!(step, Self::Say(_) | Self::Parallel(_) | Self::Fault(_));

@@ -27,17 +27,20 @@ impl TryFrom<f64> for Dollars {
     }
 }
 
-/// For a million tokens.
+/// A model's price, for a million tokens.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// For tokens that are sent.
     pub input: Dollars,
+    /// For tokens that come back.
     pub output: Dollars,
     /// As `input` by default.
     pub cached_input: Option<Dollars>,
 }
 
 impl Price {
+    /// What this usage costs in US dollars; `None` where a count is unknown.
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         let input = usage.input_tokens?;
         let cached = usage.cached_input_tokens.unwrap_or(0).min(input);
@@ -68,6 +71,7 @@ impl Prices {
     }
 }
 
+/// Limits on what may be spent.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -75,10 +79,12 @@ pub struct Budget {
     pub tokens: Option<u64>,
     /// In US dollars, by the suite's `prices`.
     pub cost: Option<Dollars>,
+    /// Requests to a model.
     pub requests: Option<u64>,
 }
 
 impl Budget {
+    /// Whether it limits anything.
     pub fn is_set(&self) -> bool {
         self.tokens.or(self.requests).is_some() || self.cost.is_some()
     }
@@ -96,6 +102,7 @@ impl Budget {
     }
 }
 
+/// The budget of each trial, and of the run.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budgets {
@@ -109,6 +116,7 @@ pub struct Budgets {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Concurrency {
+    /// By a runtime's name.
     pub runtimes: BTreeMap<String, NonZeroUsize>,
     /// Also how many requests each may be serving.
     pub providers: BTreeMap<String, NonZeroUsize>,

@@ -26,6 +26,7 @@ const TAKEN: [&str; 13] = [
 /// What a case needs of its task, beyond the prompt.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct HarborTask {
+    /// The task's own directory, by its real path.
     pub directory: PathBuf,
     /// Where the task expects its workspace.
     pub workdir: PathBuf,
@@ -35,9 +36,13 @@ pub struct HarborTask {
     pub image: Option<String>,
     /// Values may be `${NAME}` or `${NAME:-default}`, as in the next.
     pub env: BTreeMap<String, String>,
+    /// Added to the verifier's environment.
     pub verifier_env: BTreeMap<String, String>,
+    /// How long the verifier may take.
     pub verifier_timeout: Duration,
+    /// Whether the agent may use the network.
     pub agent_network: bool,
+    /// Whether the verifier may.
     pub verifier_network: bool,
     /// Why it cannot run without a container.
     pub refusal: Option<String>,
