@@ -27,7 +27,7 @@ mod offered;
 mod plan;
 mod policy;
 mod problem;
-mod shell;
+pub mod shell;
 pub mod suite;
 mod template;
 pub mod variables;
