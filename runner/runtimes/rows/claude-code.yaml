@@ -8,7 +8,7 @@ capabilities: [resume, steer, fork, interrupt, compact, configure, permissions, 
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, mcp, subagent, other]
-  shell_sandbox: [write, network]
+  shell_sandbox: [allow_write, allow_network]
   sandbox_needs: [bwrap, socat]
   # These lists are joined across settings files, so ours cannot empty them.
   loosened_by:

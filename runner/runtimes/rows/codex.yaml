@@ -13,7 +13,7 @@ controls:
   # It has no search tool, and reads only images without its shell.
   removes: [read, search, shell, web, subagent, other]
   asks: [write, edit, shell, mcp]
-  shell_sandbox: [write, network]
+  shell_sandbox: [allow_write, allow_network]
   # A command that a rule allows runs unasked, and outside the sandbox.
   loosened_by: {.codex/rules: [prefix_rule], .codex/config.toml: [permissions.proofmark]}
   reads_by_shell: true

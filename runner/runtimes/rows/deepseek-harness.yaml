@@ -12,7 +12,7 @@ capabilities: [resume, images]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   # Its sandbox leaves the network open.
-  shell_sandbox: [write]
+  shell_sandbox: [allow_write]
   applies: [system_prompt, temperature, reasoning]
 tools:
   read: [read, read_image]

@@ -7,7 +7,7 @@ controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, subagent, other]
   # Its plan mode stops the file tools, and lets the shell write.
-  disproved: [write]
+  disproved: [allow_write]
   applies: [system_prompt, temperature]
 tools:
   read: [read]

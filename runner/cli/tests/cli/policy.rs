@@ -199,7 +199,7 @@ fn a_trial_never_runs_without_the_sandbox_that_it_asked_for() {
 #[test]
 fn an_agent_that_runs_a_refused_command_fails() {
     let mut runtime = agent("ignores-refusal");
-    runtime["config"]["enforces"] = json!(["approvals"]);
+    runtime["config"]["enforces"] = json!(["approval_profile"]);
     let run = Project::new().run(json!({
         "harness": {"inherits": "permissive", "execution_policy": {"approval_profile": "balanced"}},
         "runtimes": [runtime],

@@ -164,7 +164,7 @@ fn a_silent_write_under_a_read_only_policy_fails() {
     let claiming = |name: &str| {
         let mut entry = agent(name);
         entry["config"]["enforces"] =
-            json!(["allow_write", "allow_shell", "allow_network", "approvals"]);
+            json!(["allow_write", "allow_shell", "allow_network", "approval_profile"]);
         entry
     };
     let run = Project::new().run(json!({

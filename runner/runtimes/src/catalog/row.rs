@@ -115,7 +115,7 @@ pub(crate) struct Controls {
     pub removes: Vec<ToolKind>,
     /// The kinds that it can be made to ask about, every time, before it acts.
     pub asks: Vec<ToolKind>,
-    /// What its own sandbox can keep from its shell: `write`, `network` or both.
+    /// What its own sandbox can keep from its shell: `allow_write`, `allow_network` or both.
     pub shell_sandbox: Vec<Control>,
     /// What it claims to keep from its shell, and does not. `run` refuses these; a probe tries them.
     pub disproved: Vec<Control>,

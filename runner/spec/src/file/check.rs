@@ -119,7 +119,6 @@ fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Erro
 #[schemars(rename = "ToolUse")]
 pub(crate) struct ToolUseFile {
     /// A kind such as `shell`, or the runtime's own name; `*` stands for any text.
-    #[serde(alias = "name")]
     pub tool: String,
     /// Arguments that the call must have. In text, `*` stands for any text.
     #[serde(default, skip_serializing_if = "Map::is_empty")]

@@ -12,13 +12,13 @@ spellings! {
     /// The format of a model API.
     pub enum Wire {
         /// Anthropic's Messages.
-        Anthropic = "anthropic" | "messages" | "anthropic-messages",
+        Anthropic = "anthropic",
         /// OpenAI's Responses.
-        Responses = "responses" | "openai-responses",
+        Responses = "responses",
         /// OpenAI's Chat Completions.
-        Chat = "chat" | "chat-completions" | "openai-chat" | "openai",
+        Chat = "chat",
         /// Google's Gemini.
-        Gemini = "gemini" | "google",
+        Gemini = "gemini",
     }
 }
 
@@ -27,7 +27,6 @@ spellings! {
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     /// The formats that it speaks.
-    #[serde(alias = "format", alias = "wire_format")]
     pub wire: List<Wire>,
     /// As that format's own SDK takes it: with `/v1` for the OpenAI formats, without for the others.
     pub base_url: String,

@@ -71,13 +71,13 @@ spellings! {
     /// A part of a policy that a runtime may keep by itself.
     pub enum Control {
         /// It reads nothing where reading is off.
-        Read = "allow_read" | "read",
+        Read = "allow_read",
         /// It writes nothing where writing is off.
-        Write = "allow_write" | "write",
+        Write = "allow_write",
         /// It runs no command where the shell is off.
-        Shell = "allow_shell" | "shell",
+        Shell = "allow_shell",
         /// Its tools do not connect where the network is off.
-        Network = "allow_network" | "network",
+        Network = "allow_network",
         /// It uses only the listed tools.
         Tools = "tools",
         /// It runs only the listed commands.
@@ -85,7 +85,7 @@ spellings! {
         /// It follows the permission rules.
         Rules = "permission_rules",
         /// It asks where the approval profile says to.
-        Approvals = "approval_profile" | "approvals",
+        Approvals = "approval_profile",
     }
 }
 
