@@ -230,3 +230,29 @@ pub(super) fn resolve_schema(
     Schema::new(&schema)?;
     Ok(schema)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn arguments_that_judge_differently_serialize_differently() {
+        let values = Map::from_iter([("star".into(), "*".into()), ("one".into(), "1".into())]);
+        let vars = Some(&Vars(&values));
+
+        let tool = |text: &str| ToolUse::resolve(TextOr::Text(text.into()), vars).unwrap();
+        let (wildcard, plain) = (tool("*"), tool("{{ star }}"));
+        assert!(wildcard.names("shell") && !plain.names("shell"));
+        assert_ne!(json!(wildcard), json!(plain));
+
+        let equals = |text: &str| {
+            let written = JsonPathFile { path: "$".into(), equals: Some(text.into()), file: None };
+            JsonPath::resolve(TextOr::Full(written), vars).unwrap()
+        };
+        let (text, filled) = (equals("1"), equals("{{ one }}"));
+        assert!(!text.accepts(&json!(1)) && filled.accepts(&json!(1)));
+        assert_ne!(json!(text), json!(filled));
+    }
+}
