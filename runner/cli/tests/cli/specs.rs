@@ -67,7 +67,7 @@ fn a_bad_value_is_shown_with_its_line() {
         ("harness: missing.yaml", "missing.yaml"),
         ("pass_env: [GITHUB_TOKEN]", "GITHUB_TOKEN"),
         ("cases: []", "cases"),
-        ("providers: {p: {format: chat, base_url: 'http://p'}}", "`wire`"),
+        ("providers: {p: {format: chat, base_url: 'http://p'}}", "one of: wire"),
         ("providers: {p: {wire: openai, base_url: 'http://p'}}", "chat"),
         ("runtimes: [{name: builtin, config: {enforces: [write]}}]", "allow_write"),
     ] {
