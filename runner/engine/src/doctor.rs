@@ -1,11 +1,12 @@
 //! Whether each runtime can run each harness here. The answers come from the same bindings that
 //! `run` refuses by.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use proofmark_gateway::Upstream;
 use proofmark_runtimes::{Binder, Binding, Class, Finding, ModelAccess};
+use proofmark_sandbox::Machine;
 use proofmark_spec::{Approvals, Plan, Suite};
 use serde::Serialize;
 
@@ -29,8 +30,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
 }
 
-pub async fn diagnose(plan: &Plan, helper: &Path) -> Vec<Diagnosis> {
-    let binder = Binder::new(helper);
+pub async fn diagnose(plan: &Plan, machine: &Arc<Machine>) -> Vec<Diagnosis> {
+    let binder = Binder::new(machine);
     let cells = plan
         .suites
         .iter()

@@ -2,9 +2,9 @@
 //!
 //! The engine lives inside other people's programs, so it sets no process-wide state.
 
-mod bound;
 mod checks;
 pub mod doctor;
+mod fallbacks;
 mod merge;
 mod models;
 mod probes;
@@ -12,6 +12,7 @@ mod regrade;
 mod replay;
 mod resume;
 mod run;
+mod sandboxes;
 mod schedule;
 mod trial;
 mod verdict;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use proofmark_runtimes::Scratch;
+use proofmark_sandbox::{Machine, Scratch};
 use proofmark_spec::{Loader, Problem, Suite};
 
 const FILES: [(&str, &[u8]); 3] = [
@@ -15,9 +15,9 @@ const FILES: [(&str, &[u8]); 3] = [
 pub struct ProbeFiles(Scratch);
 
 impl ProbeFiles {
-    pub fn unpack() -> Result<Self, Problem> {
-        let scratch = Scratch::default();
-        scratch.make().map_err(Problem::usage)?;
+    pub fn unpack(machine: &Machine) -> Result<Self, Problem> {
+        let scratch = machine.scratch();
+        scratch.make().map_err(|error| Problem::usage(error.to_string()))?;
         let files = Self(scratch);
         for (name, bytes) in FILES {
             let path = files.path(name);
@@ -32,6 +32,6 @@ impl ProbeFiles {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.root().join(name)
+        self.0.root().join(name).into()
     }
 }

@@ -5,19 +5,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
-use proofmark_evidence::{
-    Error, FORMAT, Log, Payload, Redactor, RunDir, RunManifest, Signer, Store,
-};
+use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store};
 
 use proofmark_runtimes::{Binder, Hooks};
+use proofmark_sandbox::Machine;
 use proofmark_spec::{Plan, PlannedTrial};
+use serde_json::Value;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::bound::{Choices, bind};
+use crate::fallbacks::{Choices, bind};
 use crate::models::Models;
 use crate::resume::remaining;
+use crate::sandboxes::Sandboxes;
 use crate::schedule::schedule;
 use crate::workspace::Sources;
 use crate::{Feed, Interrupted, Recordings};
@@ -37,12 +38,11 @@ pub struct RunOptions {
     pub store: PathBuf,
     /// Kept out of every workspace and sandbox, beside the store and the suites.
     pub private: Vec<PathBuf>,
-    /// A program that acts as the helper when its first argument says so.
-    pub helper: PathBuf,
+    pub machine: Arc<Machine>,
     pub jobs: usize,
     pub cancel: CancellationToken,
-    /// What the run was asked to do. A resumed run keeps the one that it stored.
-    pub manifest: RunManifest,
+    /// What the caller would need in order to make the same plan again.
+    pub invocation: Value,
     pub signer: Option<Signer>,
     pub replay: Option<Recordings>,
     pub resume: Option<Interrupted>,
@@ -89,7 +89,7 @@ pub(crate) struct RunState {
     pub models: Models,
     pub feed: Option<tokio::sync::Mutex<Feed>>,
     pub sources: Sources,
-    pub helper: PathBuf,
+    pub sandboxes: Sandboxes,
     pub cancel: CancellationToken,
     /// Once this is set, no further trial starts.
     pub failed_fast: CancellationToken,
@@ -117,7 +117,7 @@ pub async fn run(
             ticket.fallback = recordings.fallback_of(&plan.trial_id(ticket.trial))
         });
     }
-    let mut binder = Binder::new(&options.helper);
+    let mut binder = Binder::new(&options.machine);
     binder.replaying = options.replay.is_some();
     (binder.probing, binder.hooks) = (options.kind == RunKind::Probe, options.hooks.clone());
     let bound = bind(&plan, &binder, options.jobs).await;
@@ -140,11 +140,16 @@ pub async fn run(
         progress(Progress::Warning(&warning));
         log.append(Payload::warning("run", warning)).await;
     }
+    let sources = Sources::new(
+        &plan,
+        options.machine.clone(),
+        options.private.into_iter().chain([options.store]),
+    );
     let run = Arc::new(RunState {
-        sources: Sources::new(&plan, options.private.into_iter().chain([options.store])),
+        sandboxes: Sandboxes::new(options.machine, &sources.private),
+        sources,
         models,
         feed: options.feed.map(Into::into),
-        helper: options.helper,
         cancel: options.cancel.child_token(),
         failed_fast: CancellationToken::new(),
         tidying: options.tidying.clone().unwrap_or_default(),
@@ -168,7 +173,7 @@ pub async fn run(
         .iter()
         .flatten()
         .map(|choices| &choices.all[0])
-        .filter(|bound| bound.binding.absence().is_some() || bound.binding.bubblewrap.is_err());
+        .filter(|bound| bound.binding.absence().is_some() || bound.binding.sandbox.is_err());
     let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
     Ok(Outcome { run: run.log.run().clone(), interrupted, missing_runtimes })
 }
@@ -177,8 +182,7 @@ async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> 
     let Some(Interrupted { held, run }) = options.resume.take() else {
         let run = Store::new(&options.store).create_run()?;
         let command = if options.kind == RunKind::Probe { "probe" } else { "run" };
-        let manifest = RunManifest { plan: plan.whole, ..std::mem::take(&mut options.manifest) };
-        let first = opening(&run, command, plan, plan.trials.len(), manifest);
+        let first = opening(&run, command, plan, plan.trials.len(), options.invocation.take());
         return Log::create(run, redactor, first).await;
     };
     let log = Log::reopen(held, &run.scan, redactor)?;
@@ -196,7 +200,7 @@ pub(crate) fn opening(
     command: &str,
     plan: &Plan,
     trials: usize,
-    manifest: RunManifest,
+    options: Value,
 ) -> RunStarted {
     RunStarted {
         format: FORMAT,
@@ -205,7 +209,7 @@ pub(crate) fn opening(
         runner_version: env!("CARGO_PKG_VERSION").into(),
         host: host(),
         trials: trials as u64,
-        options: Box::new(manifest),
+        options,
         specs: plan.spec_files(),
         left_out: plan.left_out(),
     }
@@ -231,8 +235,10 @@ pub(crate) fn redactor(
     for name in names {
         let in_suites =
             plan.suites.iter().filter_map(|planned| planned.suite.env.get(name).cloned());
-        let values: Vec<String> =
-            in_suites.chain(std::env::var(name)).filter(|value| !value.is_empty()).collect();
+        let values: Vec<String> = in_suites
+            .chain(binder.host().variable(name).map(str::to_owned))
+            .filter(|value| !value.is_empty())
+            .collect();
         if values.is_empty() {
             warnings.push(format!("the secret {name} is not set"));
         } else if values.iter().any(|value| value.len() < Redactor::MIN_SECRET_BYTES) {
@@ -249,11 +255,9 @@ pub(crate) fn redactor(
 /// How many trials can hold their pipes and connections at once.
 fn affordable_jobs() -> usize {
     const RESERVED: u64 = 64;
-    const EACH: u64 = 10;
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: `limit` outlives the call.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    (limit.rlim_cur.saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
+    const EACH: u64 = 12;
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    (limit.unwrap_or(u64::MAX).saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
 }
 
 pub(crate) fn host() -> Host {

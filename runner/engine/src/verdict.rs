@@ -65,3 +65,9 @@ pub(crate) async fn blocking<T: Send + 'static>(
         .unwrap_or_else(|panic| Err(std::io::Error::other(panic)));
     done.map_err(|error| Verdict::error(format!("cannot {what}: {error}")))
 }
+
+impl From<proofmark_sandbox::Error> for Verdict {
+    fn from(error: proofmark_sandbox::Error) -> Self {
+        Self::error(error.to_string())
+    }
+}

@@ -1,8 +1,9 @@
 //! A run together with its gate's judgement.
 
-use proofmark_evidence::Run;
+use proofmark_evidence::{Error, Run};
+use serde::Deserialize;
 
-use crate::gate::{Gate, Results};
+use crate::gate::{Gate, Results, Terms};
 
 /// What every output of a run is made from, so that its gate is judged only once.
 #[derive(Debug)]
@@ -15,9 +16,13 @@ pub struct RunReport {
 
 impl RunReport {
     /// Judges the run by the terms that it stored.
-    pub fn of(run: Run) -> Self {
-        let gate =
-            run.manifest.gate.as_ref().map(|terms| Gate::judge(terms, &Results::of_run(&run)));
-        Self { run, gate }
+    pub fn of(run: Run) -> Result<Self, Error> {
+        let terms =
+            Option::<Terms>::deserialize(&run.options["gate"]).map_err(|error| Error::Damaged {
+                path: run.id.clone().into(),
+                problem: format!("its gate cannot be read: {error}"),
+            })?;
+        let gate = terms.map(|terms| terms.judge(&Results::of_run(&run)));
+        Ok(Self { run, gate })
     }
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use proofmark_gateway::{Providers, Upstream};
+use proofmark_sandbox::{Backend, Machine, USE_FULL_SANDBOX};
 use proofmark_spec::harness::SandboxKind;
-use proofmark_spec::{Cell, Model, RuntimeConfig, Suite, Wire};
-use tokio::sync::OnceCell;
+use proofmark_spec::{Cell, HostEnv, Model, RuntimeConfig, Suite, Wire};
 
 use crate::catalog::{Locator, ProtocolName};
-use crate::process::Bubblewrap;
 use crate::{
     Binding, Catalog, Finding, Hooks, Install, Missing, ModelAccess, Row, deepseek, mcp, pydanticai,
 };
@@ -23,24 +22,26 @@ pub struct Binder {
     pub hooks: Arc<Hooks>,
     /// The keys that the host gave.
     supplied: Mutex<Vec<String>>,
-    helper: PathBuf,
+    machine: Arc<Machine>,
     locator: Locator,
     providers: Providers,
-    bubblewrap: OnceCell<Result<PathBuf, (String, String)>>,
 }
 
 impl Binder {
-    pub fn new(helper: &Path) -> Self {
+    pub fn new(machine: &Arc<Machine>) -> Self {
         Self {
             replaying: false,
             probing: false,
             hooks: Arc::default(),
             supplied: Mutex::default(),
-            helper: helper.to_owned(),
-            locator: Locator::new(helper),
-            providers: Providers::default(),
-            bubblewrap: OnceCell::new(),
+            machine: machine.clone(),
+            locator: Locator::new(machine),
+            providers: Providers::new(machine.env.clone()),
         }
+    }
+
+    pub fn host(&self) -> &HostEnv {
+        &self.machine.env
     }
 
     /// Finds a runtime that has no configuration.
@@ -92,7 +93,7 @@ impl Binder {
                 "with a login the model wire is not seen, so it cannot be replayed",
                 "use a key",
             )),
-            true => login(&row, &model),
+            true => login(&row, &model, &self.machine.env),
             false => {
                 self.upstream(&row, &spoken, &model, suite, &deepseek).map(ModelAccess::Gateway)
             }
@@ -111,20 +112,21 @@ impl Binder {
             )),
             access => access,
         };
-        let bubblewrap = self.sandbox(&cell.sandbox).await;
+        let sandbox = self.sandbox(&cell.sandbox).await;
         let extras = match row.name == pydanticai::NAME {
             true => pydanticai::Extras::of(cell),
             false => Ok(Default::default()),
         };
         Binding {
             cell: cell.clone(),
-            mcp: mcp::Settings::of(&cell.harness, &row),
+            mcp: mcp::Settings::of(&cell.harness, &row, &self.machine.env),
             row,
             install,
             model,
             access,
             wire,
-            bubblewrap,
+            sandbox,
+            host: self.machine.env.clone(),
             probing: self.probing,
             hooks: self.hooks.clone(),
             team: Vec::new(),
@@ -211,23 +213,15 @@ impl Binder {
         Ok(Upstream::Provider(endpoint))
     }
 
-    /// The path of bubblewrap, if that is the sandbox named and it works here.
-    pub async fn sandbox(&self, name: &str) -> Result<Option<PathBuf>, Finding> {
+    /// The backend of the sandbox of that name, if it works here.
+    pub async fn sandbox(&self, name: &str) -> Result<Arc<dyn Backend>, Finding> {
         const FIELD: &str = "execution_policy.sandbox";
-        match SandboxKind::parse(name) {
-            Ok(SandboxKind::Local) => Ok(None),
-            Ok(SandboxKind::Bubblewrap) => {
-                match self.bubblewrap.get_or_init(|| Bubblewrap::verify(&self.helper)).await {
-                    Ok(program) => Ok(Some(program.clone())),
-                    Err((cause, fix)) => Err(Finding::refused(FIELD, cause, fix)),
-                }
-            }
-            Err(_) => Err(Finding::refused(
-                FIELD,
-                format!("the sandbox `{name}` is not offered"),
-                "pass --sandbox bubblewrap",
-            )),
-        }
+        let Ok(kind) = SandboxKind::parse(name) else {
+            let detail = format!("the sandbox `{name}` is not offered");
+            return Err(Finding::refused(FIELD, detail, USE_FULL_SANDBOX));
+        };
+        let backend = self.machine.backend(kind).await;
+        backend.map_err(|missing| Finding::refused(FIELD, missing.cause, &missing.fix))
     }
 }
 
@@ -257,7 +251,7 @@ fn spoken_wires(row: &Row, config: &RuntimeConfig) -> Vec<Wire> {
     }
 }
 
-fn login(row: &Row, model: &Model) -> Result<ModelAccess, Finding> {
+fn login(row: &Row, model: &Model, host: &HostEnv) -> Result<ModelAccess, Finding> {
     let refuse = |detail: String, fix: &str| Finding::refused("credentials", detail, fix);
     let kept = row.login.as_ref().ok_or_else(|| {
         refuse(format!("{} has no login of its own", row.name), "remove `config.login`")
@@ -268,11 +262,11 @@ fn login(row: &Row, model: &Model) -> Result<ModelAccess, Finding> {
             "name one as provider/name",
         ));
     }
-    let home = std::env::home_dir().unwrap_or_default();
+    let home = host.home().unwrap_or(Path::new(""));
     let files: Vec<PathBuf> =
         kept.files.iter().map(PathBuf::from).filter(|file| home.join(file).is_file()).collect();
     let variables: Vec<String> =
-        kept.variables.iter().filter(|name| std::env::var_os(name).is_some()).cloned().collect();
+        kept.variables.iter().filter(|name| host.raw_variable(name).is_some()).cloned().collect();
     if files.is_empty() && variables.is_empty() {
         let places: Vec<String> = kept
             .files

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proofmark_gateway::{Dialect, Upstream};
+use proofmark_sandbox::{Backend, Guarantees};
 use proofmark_spec::harness::SandboxKind;
-use proofmark_spec::{Cell, Model, Wire};
+use proofmark_spec::{Cell, HostEnv, Model, Wire};
 
 use crate::catalog::{ProtocolName, Setting};
 use crate::dialect::RowDialect;
@@ -37,8 +38,9 @@ pub struct Binding {
     pub model: Model,
     pub access: Result<ModelAccess, Finding>,
     pub wire: Wire,
-    /// The path of bubblewrap, where the cell runs in it.
-    pub bubblewrap: Result<Option<PathBuf>, Finding>,
+    /// What confines its processes.
+    pub sandbox: Result<Arc<dyn Backend>, Finding>,
+    pub host: HostEnv,
     /// It is being measured, so a control that is known to fail is tried and not refused.
     pub probing: bool,
     pub hooks: Arc<Hooks>,
@@ -112,8 +114,14 @@ impl Binding {
         self.cell.runtime.config.login
     }
 
+    /// What the sandbox that the cell names promises, whether or not it works here.
+    pub fn guarantees(&self) -> Guarantees {
+        Guarantees::of(SandboxKind::parse(&self.cell.sandbox).unwrap_or(SandboxKind::Local))
+    }
+
+    /// The whole runtime is confined, and not only the tools that Proofmark starts.
     pub fn is_sandboxed(&self) -> bool {
-        SandboxKind::parse(&self.cell.sandbox) == Ok(SandboxKind::Bubblewrap)
+        self.guarantees().confines_agents
     }
 
     /// The name that the runtime is told.
@@ -147,8 +155,10 @@ impl Binding {
         let mut secrets: Vec<String> = in_harness.map(str::to_owned).into_iter().collect();
         secrets.extend(self.mcp.secrets.iter().cloned());
         if let Ok(ModelAccess::Login { files, variables }) = &self.access {
-            secrets.extend(variables.iter().filter_map(|name| std::env::var(name).ok()));
-            let home = std::env::home_dir().unwrap_or_default();
+            secrets.extend(
+                variables.iter().filter_map(|name| self.host.variable(name).map(str::to_owned)),
+            );
+            let home = self.host.home().unwrap_or(std::path::Path::new(""));
             for text in
                 files.iter().filter_map(|file| std::fs::read_to_string(home.join(file)).ok())
             {

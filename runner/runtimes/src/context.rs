@@ -6,14 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use proofmark_evidence::Payload;
 use proofmark_gateway::{Gateway, Message, Route};
+use proofmark_sandbox::Sandbox;
 use serde_json::{Map, Value};
 
-use crate::process::Surroundings;
 use crate::{Binding, Permissions, Recorder};
 
 pub struct Context {
     pub binding: Arc<Binding>,
-    pub surroundings: Surroundings,
+    pub sandbox: Sandbox,
     pub recorder: Recorder,
     pub permissions: Permissions,
     pub gateway: Arc<Gateway>,

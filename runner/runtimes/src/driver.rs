@@ -9,9 +9,11 @@ use proofmark_evidence::payload::{
     RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, ToolCalled, TurnOutcome,
 };
 use proofmark_evidence::{Payload, Source, ToolKind};
+use proofmark_sandbox::{Ending, Line, Lines, Pipes, Process};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout};
+use tokio::net::unix::pipe;
+use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -19,7 +21,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::builtin::tools;
 use crate::launch::Launch;
-use crate::process::{Confinement, Line, Lines, Process};
 use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
 use crate::{Closing, Context, Control, Failure, Operation, Runtime, Session, Start, TurnEnd, mcp};
 
@@ -43,18 +44,13 @@ impl Runtime for External {
         model: &str,
     ) -> Result<Box<dyn Session>, Failure> {
         let launch = Launch::prepare(&context, &start, model).await?;
-        let mut process = context.surroundings.start(
-            &launch.argv,
-            &launch.env,
-            Confinement::Sandbox(launch.view),
-        )?;
-        let started =
-            RuntimeStarted { command: launch.argv, enforcement: context.binding.enforcement() };
+        let (process, Pipes { stdin, stdout, stderr }) = context.sandbox.spawn(&launch.program)?;
+        let started = RuntimeStarted {
+            command: launch.program.argv,
+            enforcement: context.binding.enforcement(),
+        };
         context.recorder.log.emit(Source::Runner, Payload::RuntimeStarted(started)).await;
 
-        let child = process.child();
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
         let (outbox, unsent) = mpsc::channel(MAX_UNREAD_FRAMES);
         Ok(Box::new(Driver {
             protocol: protocol::new(context.binding.row.clone(), start, launch.opening),
@@ -138,7 +134,7 @@ impl Session for Driver {
         self.outbox = None;
         let grace = match closing {
             Closing::Abort => Duration::from_millis(300),
-            Closing::Finished if self.context.surroundings.counts_strays => Duration::from_secs(10),
+            Closing::Finished if self.context.sandbox.awaits_strays => Duration::from_secs(10),
             Closing::Finished => self.context.binding.exit_grace(),
             Closing::ToResume => Duration::from_secs(5),
         };
@@ -316,34 +312,35 @@ impl Driver {
     }
 
     /// Waits for the process until the deadline, and then stops it.
-    async fn reap(&mut self, deadline: Instant) -> Option<i32> {
+    async fn reap(&mut self, deadline: Instant) -> Ending {
         self.lent_tools.shutdown().await;
-        let (code, stopped) = match timeout_at(deadline, self.process.wait()).await {
-            Ok(code) => (code, false),
+        let (exit, stopped) = match timeout_at(deadline, self.process.wait()).await {
+            Ok(exit) => (exit, false),
             Err(_) => (self.process.stop().await, true),
         };
         self.exited = true;
         self.drain(BETWEEN_TURNS).await;
         let _ = timeout(Duration::from_millis(500), &mut self.stderr).await;
+        self.context.recorder.note_left_behind(&exit.left_behind).await;
+        let code = exit.ending.shell_code();
         self.context
             .recorder
             .log
             .emit(Source::Runner, Payload::RuntimeExited(RuntimeExited { code, stopped }))
             .await;
-        code
+        exit.ending
     }
 
     async fn vanished(&mut self, stage: &str) -> Result<TurnEnd, Failure> {
-        let code = self.reap(Instant::now() + Duration::from_secs(1)).await;
+        let ending = self.reap(Instant::now() + Duration::from_secs(1)).await;
         if self.signalled {
             return Ok(TurnEnd::new(TurnOutcome::Interrupted));
         }
-        let how = code.map_or("was killed".to_owned(), |code| format!("exited with code {code}"));
-        Err(format!("the runtime {how} {stage}").into())
+        Err(format!("the runtime {ending} {stage}").into())
     }
 }
 
-async fn write_frames(mut stdin: ChildStdin, mut frames: mpsc::Receiver<Value>) {
+async fn write_frames(mut stdin: pipe::Sender, mut frames: mpsc::Receiver<Value>) {
     while let Some(frame) = frames.recv().await {
         if stdin.write_all(format!("{frame}\n").as_bytes()).await.is_err() {
             break;

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use proofmark_evidence::ToolKind;
+use proofmark_sandbox::{HostPath, Phase, Program, SandboxPath, USE_FULL_SANDBOX, place};
 use proofmark_spec::harness::merge;
 use proofmark_spec::json_ext::plain;
 use proofmark_spec::{Control, Model, Wire};
 use serde_json::{Map, Value, json};
 
 use crate::builtin::tools;
-use crate::process::View;
 use crate::protocol::Opening;
 use crate::render::Renderer;
 use crate::{Context, Failure, Install, ModelAccess, Start};
@@ -36,17 +36,14 @@ const SCRIPTS: [(&str, &str); 9] = scripts![
 const OWN_FILES: &str = ".proofmark";
 
 pub(crate) struct Launch {
-    pub argv: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub view: View,
+    pub program: Program,
     pub opening: Opening,
 }
 
 impl Launch {
     pub async fn prepare(context: &Context, start: &Start, model: &str) -> Result<Self, Failure> {
-        let Context { binding, surroundings, .. } = context;
-        let (row, config, scratch) =
-            (&binding.row, &binding.cell.runtime.config, &surroundings.scratch);
+        let Context { binding, sandbox, .. } = context;
+        let (row, config, scratch) = (&binding.row, &binding.cell.runtime.config, &sandbox.scratch);
         let install = binding
             .install
             .as_ref()
@@ -74,7 +71,7 @@ impl Launch {
             )
         };
 
-        let home = scratch.home();
+        let home = sandbox.inside(&scratch.home());
         let mut files = mapping(&row.launch.files)?;
         files.extend(
             context
@@ -90,7 +87,7 @@ impl Launch {
             scripts.map(|(name, source)| (format!("{OWN_FILES}/{name}"), (*source).into())),
         );
         if let Some(bridge) = &row.bridge {
-            argv.push(home.join(OWN_FILES).join(bridge).to_string_lossy().into_owned());
+            argv.push(home.join(OWN_FILES).join(bridge).to_string());
         }
         write_files(context, files)
             .map_err(|error| format!("cannot prepare the runtime's home: {error}"))?;
@@ -105,14 +102,17 @@ impl Launch {
         env.extend(own.filter(|(name, _)| row.name != "acp" || !config.env.contains_key(name)));
         if let Ok(ModelAccess::Login { variables, .. }) = &binding.access {
             env.extend(
-                variables.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))),
+                variables.iter().filter_map(|name| {
+                    Some((name.clone(), binding.host.variable(name)?.to_owned()))
+                }),
             );
         }
 
-        let view = if binding.is_sandboxed() {
-            view(context, install, &argv, port)
-        } else {
-            View::default()
+        let program = Program {
+            variables: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            reads: install.root.iter().chain(&config.manifest).map(HostPath::new).collect(),
+            starts: row.node.map(|_| "node".to_owned()).into_iter().collect(),
+            ..Program::new(argv, Phase::Agent { gateway_port: port })
         };
         let mut session = renderer.render(&row.launch.session)?;
         if row.mcp.in_session && !binding.mcp.servers.is_empty() {
@@ -121,27 +121,12 @@ impl Launch {
             session["mcpServers"] = context.mcp.addresses().into_iter().map(described).collect();
         }
         let opening = Opening {
-            workspace: scratch.workspace().to_string_lossy().into_owned(),
+            workspace: sandbox.inside(&scratch.workspace()).to_string(),
             session,
             after_open: list(&row.launch.after_open)?,
         };
-        Ok(Self { argv, env, view, opening })
+        Ok(Self { program, opening })
     }
-}
-
-fn view(context: &Context, install: &Install, argv: &[String], port: u16) -> View {
-    let binding = &context.binding;
-    let read_only =
-        install.root.iter().chain(&binding.cell.runtime.config.manifest).cloned().collect();
-    let view = View {
-        read_only,
-        writable_workspace: binding.cell.harness.policy.write,
-        gateway_port: Some(port),
-    };
-    let interpreter = binding.row.node.map(|_| "node".to_owned());
-    let mut view = view.showing_command(argv).showing_command(interpreter.as_slice());
-    view.read_only.retain(|path| !path.starts_with(context.surroundings.scratch.root()));
-    view
 }
 
 /// Whether the runtime's own sandbox must hold its shell.
@@ -152,7 +137,7 @@ fn needs_own_sandbox(context: &Context) -> bool {
 
 /// Some workspace settings add to the runtime's sandbox, and cannot be overruled.
 fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
-    let (row, scratch) = (&context.binding.row, &context.surroundings.scratch);
+    let (row, scratch) = (&context.binding.row, &context.sandbox.scratch);
     let sandboxes_patches = row.controls.reads_by_shell
         && context.permissions.launch_policy().confines()
         && !context.binding.is_sandboxed();
@@ -171,7 +156,7 @@ fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
         for text in files.chain([user_settings]) {
             if let Some(word) = words.iter().find(|word| text.contains(*word)) {
                 return Err(Failure::Unsupported(format!(
-                    "execution_policy: `{word}` in {place} would loosen the sandbox of {} (fix: pass --sandbox bubblewrap)",
+                    "execution_policy: `{word}` in {place} would loosen the sandbox of {} (fix: {USE_FULL_SANDBOX})",
                     row.name
                 )));
             }
@@ -183,7 +168,7 @@ fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
 /// What a row's templates can use.
 fn variables(context: &Context, install: &Install, start: &Start, model: &str, port: u16) -> Value {
     let (binding, policy, scratch) =
-        (&context.binding, context.permissions.launch_policy(), &context.surroundings.scratch);
+        (&context.binding, context.permissions.launch_policy(), &context.sandbox.scratch);
     let harness = &binding.cell.harness;
     let names = |wanted: &dyn Fn(ToolKind) -> bool| -> Vec<&String> {
         binding
@@ -204,8 +189,12 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters, "ask": ask})
     });
     let url = context.route.url(port);
-    let writable: Vec<&Path> =
-        context.surroundings.writable_mounts.iter().map(PathBuf::as_path).collect();
+    let inside = |path: &HostPath| context.sandbox.inside(path);
+    let mounts = context.sandbox.layout.mounts.iter();
+    let writable: Vec<SandboxPath> = mounts
+        .filter(|mount| mount.writable && mount.target.is_none())
+        .map(|mount| inside(&mount.source))
+        .collect();
     let (resume, fork) = match start {
         Start::Fresh => (None, None),
         Start::Resume(id) => (Some(id), None),
@@ -220,12 +209,12 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         "provider": if let Model::Hosted { provider, .. } = &binding.model { Some(provider) } else { None },
         "model": model,
         "models": context.models,
-        "home": scratch.home(),
-        "workspace": scratch.workspace(),
-        "tmp": scratch.temporary(),
-        "install": install.root,
+        "home": inside(&scratch.home()),
+        "workspace": inside(&scratch.workspace()),
+        "tmp": inside(&scratch.temporary()),
+        "install": install.root.as_ref().map(|root| inside(&HostPath::new(root))),
         "system_prompt": context.system_prompt,
-        "system_prompt_file": context.system_prompt.as_ref().map(|_| scratch.home().join(OWN_FILES).join("system-prompt.md")),
+        "system_prompt_file": context.system_prompt.as_ref().map(|_| inside(&scratch.home()).join(OWN_FILES).join("system-prompt.md")),
         "temperature": harness.temperature(),
         "reasoning": harness.reasoning(),
         "resume": resume,
@@ -250,7 +239,7 @@ fn variables(context: &Context, install: &Install, start: &Start, model: &str, p
         "takes_questions": context.takes_questions,
         "lent_tools": lent.collect::<Vec<_>>(),
         "vars": context.vars,
-        "manifest": binding.cell.runtime.config.manifest,
+        "manifest": binding.cell.runtime.config.manifest.as_ref().map(|path| inside(&HostPath::new(path))),
         "deepseek": binding.deepseek,
         "pydanticai": binding.pydanticai,
         "mcp_servers": context.mcp.addresses().into_iter().map(|(name, url)| (name, url.into())).collect::<Map<_, _>>(),
@@ -265,7 +254,7 @@ fn write_files(
     context: &Context,
     mut files: Map<String, Value>,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let (binding, home) = (&context.binding, context.surroundings.scratch.home());
+    let (binding, home) = (&context.binding, context.sandbox.scratch.home());
     let settings = &binding.cell.runtime.config.settings;
     if let Some(path) = binding.row.launch.settings_file.as_ref().filter(|_| !settings.is_empty()) {
         let mut layered = settings.clone();
@@ -300,7 +289,7 @@ fn write_files(
             other => serde_json::to_string_pretty(&other)?,
         };
         // The copied home, or an agent before a resume, may have left a link on the way.
-        crate::scratch::place(&home, Path::new(&name), |path| fs::write(path, text))?;
+        place(&home, Path::new(&name), |path| fs::write(path, text))?;
     }
     Ok(())
 }

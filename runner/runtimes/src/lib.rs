@@ -14,24 +14,21 @@ pub mod hooks;
 mod launch;
 mod mcp;
 mod permissions;
-pub mod process;
 mod protocol;
 mod pydanticai;
 mod recorder;
 mod render;
-mod scratch;
 mod session;
 
 pub use assess::{Class, Finding};
 pub use binder::Binder;
 pub use binding::{Binding, ModelAccess};
-pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install, managed_home};
+pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install};
 pub use context::Context;
 pub use dialect::is_argument;
 pub use hooks::Hooks;
 pub use permissions::Permissions;
 pub use recorder::Recorder;
-pub use scratch::{Scratch, copy_tree, place};
 pub use session::{Closing, Control, Failure, Operation, Prompt, Runtime, Session, Start, TurnEnd};
 
 #[cfg(fuzzing)]

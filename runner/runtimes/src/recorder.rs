@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{Message, Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, TrialLog};
+use proofmark_sandbox::{Line, Lines};
 use tokio::process::ChildStderr;
-
-use crate::process::{LEFT_BEHIND, Line, Lines};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_OPEN_CALLS: usize = 10_000;
+const MAX_FAULTS: usize = 10;
 
 /// Plain output past either of these is dropped, though the end of stderr is still reported.
 const MAX_LOG_LINES: u64 = 20_000;
@@ -34,6 +34,7 @@ struct Account {
     tool_calls: u64,
     pieces: u64,
     left_behind: Option<String>,
+    faults: Vec<String>,
     version: Option<String>,
     stderr_tail: String,
     log_lines: u64,
@@ -98,9 +99,7 @@ impl Recorder {
         let text = String::from_utf8_lossy(line);
         let (within, was_within) = {
             let mut account = self.account();
-            if let Some(names) = text.strip_prefix(LEFT_BEHIND) {
-                account.left_behind = Some(names.trim().to_owned());
-            } else if stream == Stream::Stderr {
+            if stream == Stream::Stderr {
                 let joined = format!("{}{text}\n", account.stderr_tail);
                 account.stderr_tail = self.log.redactor().tail(&joined, STDERR_TAIL_BYTES);
             }
@@ -165,6 +164,26 @@ impl Recorder {
         self.account().pieces
     }
 
+    /// Notes that our own machinery broke where the runtime could not know, as under a tool.
+    pub(crate) fn note_fault(&self, cause: String) {
+        let faults = &mut self.account().faults;
+        if faults.len() < MAX_FAULTS && !faults.contains(&cause) {
+            faults.push(cause);
+        }
+    }
+
+    /// The faults that were noted since this was last asked.
+    pub fn take_faults(&self) -> Vec<String> {
+        std::mem::take(&mut self.account().faults)
+    }
+
+    pub(crate) async fn note_left_behind(&self, names: &[String]) {
+        if let Some(notice) = left_behind_notice(names) {
+            self.account().left_behind = Some(names.join(", "));
+            self.log.emit(Source::Runner, Payload::log(Stream::Stderr, notice)).await;
+        }
+    }
+
     /// The names of processes that outlived the runtime.
     pub fn left_behind(&self) -> Option<String> {
         self.account().left_behind.clone()
@@ -178,6 +197,12 @@ impl Recorder {
     pub fn version(&self) -> Option<String> {
         self.account().version.clone()
     }
+}
+
+/// What is said of processes that outlived a command, if any did.
+pub(crate) fn left_behind_notice(names: &[String]) -> Option<String> {
+    (!names.is_empty())
+        .then(|| format!("proofmark: stopped what was left running: {}", names.join(", ")))
 }
 
 impl Account {

@@ -1,13 +1,13 @@
 //! What the engine asks of any runtime.
 
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use proofmark_evidence::Usage;
 use proofmark_evidence::payload::TurnOutcome;
 use proofmark_gateway::Image;
+use proofmark_sandbox::SandboxPath;
 use tokio::sync::mpsc;
 
 use crate::Context;
@@ -68,7 +68,7 @@ pub enum Operation {
 pub struct Prompt {
     pub text: String,
     /// Each image, and a copy of it that the runtime can read.
-    pub images: Vec<(Image, PathBuf)>,
+    pub images: Vec<(Image, SandboxPath)>,
 }
 
 /// Done to a turn while it runs.
@@ -134,5 +134,11 @@ pub enum Failure {
 impl From<String> for Failure {
     fn from(reason: String) -> Self {
         Self::Broken(reason)
+    }
+}
+
+impl From<proofmark_sandbox::Error> for Failure {
+    fn from(error: proofmark_sandbox::Error) -> Self {
+        Self::Broken(error.to_string())
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use proofmark_runtimes::process::HELPER_ARGUMENT;
+use proofmark_sandbox::{HELPER_ARGUMENT, Machine};
 use proofmark_spec::HostEnv;
 
 static IS_OWN_HELPER: AtomicBool = AtomicBool::new(false);
@@ -18,12 +19,12 @@ pub fn helper_main() -> Option<ExitCode> {
     IS_OWN_HELPER.store(true, Ordering::Relaxed);
     let mut words = std::env::args_os().skip(1);
     let is_asked = words.next().is_some_and(|first| first == HELPER_ARGUMENT);
-    is_asked.then(|| proofmark_runtimes::process::helper_main(words.collect()).into())
+    is_asked.then(|| proofmark_sandbox::helper_main(words.collect()).into())
 }
 
-/// This program if it offered itself, or else the `proofmark` on PATH.
-pub fn default_helper(env: &HostEnv) -> PathBuf {
-    let own =
-        IS_OWN_HELPER.load(Ordering::Relaxed).then(std::env::current_exe).and_then(Result::ok);
-    own.or_else(|| env.find_program("proofmark")).unwrap_or_else(|| "proofmark".into())
+/// This machine, with the given helper, or else this program, or else the `proofmark` on PATH.
+pub fn machine(env: HostEnv, helper: Option<PathBuf>) -> Arc<Machine> {
+    let own = || IS_OWN_HELPER.load(Ordering::Relaxed).then(std::env::current_exe)?.ok();
+    let helper = helper.or_else(own).or_else(|| env.find_program("proofmark"));
+    Machine::new(env, helper.unwrap_or_else(|| "proofmark".into()))
 }

@@ -199,14 +199,14 @@ impl engine::Session for Adapted {
 impl Adapted {
     async fn open(&mut self) -> Result<TurnEnd, Failure> {
         let context = &self.context;
-        context.surroundings.scratch.make()?;
+        context.sandbox.scratch.make()?;
         let port = context
             .gateway
             .port()
             .await
             .map_err(|error| format!("the gateway cannot listen: {error}"))?;
         let setup = Setup {
-            workspace: context.surroundings.scratch.workspace(),
+            workspace: context.sandbox.scratch.workspace().into(),
             system_prompt: context.system_prompt.clone(),
             model: context.binding.model_name().to_owned(),
             base_url: context.route.url(port),

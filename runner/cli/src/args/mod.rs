@@ -314,7 +314,9 @@ pub enum RuntimesCommand {
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {
     #[default]
+    #[value(alias = "text")]
     Table,
+    #[value(alias = "md")]
     Markdown,
     Json,
 }

@@ -1,31 +1,31 @@
 //! `show`.
 
-use proofmark_evidence::{Error, Run, RunDir, StoredTrial, each_history, follow};
+use std::path::Path;
+
+use proofmark_evidence::{Error, Run, RunDir, Store, StoredTrial, each_history, follow};
 use proofmark_report::transcript;
 
-use crate::api::context::Context;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
-use crate::printing::print_run;
 
 pub fn show(
-    context: &Context,
+    store: &Path,
     name: &str,
     trial: Option<&str>,
     follows: bool,
     format: Format,
 ) -> Outcome {
-    let directory = context.store().find(name)?;
+    let directory = Store::new(store).find(name)?;
     if follows {
         return tail(&directory, trial);
     }
     let run = Run::read(&directory)?;
     let Some(name) = trial else {
-        print_run(&proofmark_report::RunReport::of(run), format);
+        super::evidence::print_run(&proofmark_report::RunReport::of(run)?, format);
         return Ok(Exit::Success);
     };
-    run.caveat().into_iter().for_each(console::warn);
+    run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
     let id = &find_trial(&run, name)?.id;
     each_history(
         &directory,

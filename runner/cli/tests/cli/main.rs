@@ -21,7 +21,6 @@ mod spending;
 mod fallbacks;
 mod fields;
 mod library;
-mod library_runs;
 mod load;
 mod mcp;
 mod merging;

@@ -6,8 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofmark_evidence::Status;
-use proofmark_runtimes::process::{Confinement, Finished, Surroundings, View};
-use proofmark_runtimes::{Scratch, copy_tree, place};
+use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, Scratch, copy_tree, place};
 use proofmark_spec::Command;
 use tokio::time::Instant;
 
@@ -36,11 +35,12 @@ impl Judge<'_> {
         let expected = format!("`{command}` to exit 0");
         let (argv, limit) = (command.argv(), limit.min(self.time_left()));
         let run = async {
-            let surroundings = self.handing_over(subject).await?;
+            let mut program = Program::new(argv.clone(), Phase::Check);
+            self.hand_over(subject, &mut program).await?;
             // While the agent is still there, it must not be charged with what a check writes.
             let copy =
                 if subject.turn.is_some() { Some(self.copy_of_workspace().await?) } else { None };
-            self.run(&surroundings, &argv, copy.as_ref().unwrap_or(self.scratch), limit).await
+            self.run(&self.sandbox, program, copy.as_ref().unwrap_or(self.scratch), limit).await
         };
         let finished = match run.await {
             Ok(finished) => finished,
@@ -48,50 +48,46 @@ impl Judge<'_> {
         };
         let said = |what: String| self.with_output(what, &finished);
         let unstarted = |why: String| said(format!("a checker that cannot start{why}"));
-        match finished.code {
+        let error = |actual| Observation::either_way(Status::Error, expected.clone(), actual);
+        match &finished.ending {
             None => Observation::either_way(
                 Status::Timeout,
                 expected,
                 said(format!("no exit within {limit:.1?}")),
             ),
-            Some(1..) if let Some(script) = self.missing_script(&argv) => Observation::either_way(
-                Status::Error,
-                expected,
-                unstarted(format!(", since there is no {script}")),
-            ),
+            Some(lost @ Ending::SupervisorLost(_)) => error(said(format!("a checker that {lost}"))),
+            Some(Ending::NotStarted(cause)) => error(unstarted(format!(": {cause}"))),
+            Some(Ending::Exited(1..)) if let Some(script) = self.missing_script(&argv) => {
+                error(unstarted(format!(", since there is no {script}")))
+            }
             // A command that crashed has not shown the opposite.
-            Some(code @ 129..=192) => Observation {
+            Some(Ending::Signalled(signal)) => Observation {
                 negated: Status::Error,
-                ..Observation::new(false, expected, said(format!("death by signal {}", code - 128)))
+                ..Observation::new(false, expected, said(format!("death by signal {signal}")))
             },
-            Some(code) if finished.could_not_start() => Observation::either_way(
-                Status::Error,
-                expected,
-                unstarted(format!(" (exit {code})")),
-            ),
-            Some(code) => Observation::new(code == 0, expected, said(format!("exit {code}"))),
+            Some(Ending::Exited(code @ 129..=192)) => Observation {
+                negated: Status::Error,
+                ..Observation::new(false, expected, said(format!("exit {code}")))
+            },
+            Some(Ending::Exited(code @ (126 | 127))) => error(unstarted(format!(" (exit {code})"))),
+            Some(Ending::Exited(code)) => {
+                Observation::new(*code == 0, expected, said(format!("exit {code}")))
+            }
         }
     }
 
+    /// Runs a program in the workspace of `place`.
     pub(super) async fn run(
         &self,
-        surroundings: &Surroundings,
-        argv: &[String],
+        sandbox: &Sandbox,
+        program: Program,
         place: &Scratch,
         limit: Duration,
     ) -> Result<Finished, Verdict> {
-        let mut view = View { writable_workspace: true, ..View::default() };
-        if surroundings.bubblewrap.is_some() {
-            view = view.showing_command(argv);
-        }
-        place.make().map_err(Verdict::error)?;
-        let workspace = place.workspace();
-        let run = surroundings.run(argv, &workspace, Confinement::Sandbox(view), limit);
-        self.cancel
-            .run_until_cancelled(run)
-            .await
-            .ok_or_else(Verdict::interrupted)?
-            .map_err(Verdict::error)
+        place.make()?;
+        let program = Program { workspace: Some(place.workspace()), ..program };
+        let ran = self.cancel.run_until_cancelled(sandbox.run(&program, limit)).await;
+        Ok(ran.ok_or_else(Verdict::interrupted)??)
     }
 
     pub(super) fn with_output(&self, what: String, finished: &Finished) -> String {
@@ -102,12 +98,13 @@ impl Judge<'_> {
     }
 
     /// The files are written anew for each command, since an earlier one ran the agent's code.
-    async fn handing_over(&self, subject: Subject<'_>) -> Result<Surroundings, Verdict> {
-        let mut surroundings = self.surroundings.clone();
-        surroundings.scratch.make().map_err(Verdict::error)?;
-        let folder = surroundings.scratch.temporary();
+    async fn hand_over(&self, subject: Subject<'_>, program: &mut Program) -> Result<(), Verdict> {
+        self.sandbox.scratch.make()?;
+        let folder = self.sandbox.scratch.temporary();
         let [answer, events] = HANDED_OVER.map(|(variable, name)| {
-            surroundings.environment.insert(variable.into(), folder.join(name).into());
+            program
+                .variables
+                .insert(variable.into(), self.sandbox.inside(&folder.join(name)).into());
             place(&folder, Path::new(name), |_| Ok(()))
                 .and_then(|()| File::create_new(folder.join(name)))
         });
@@ -118,12 +115,12 @@ impl Judge<'_> {
         let failed = |error: io::Error| {
             Verdict::error(format!("cannot hand the trial to the checker: {error}"))
         };
-        write.await.map(|()| surroundings).map_err(failed)
+        write.await.map_err(failed)
     }
 
     async fn copy_of_workspace(&self) -> Result<Scratch, Verdict> {
-        let (from, copy) = (self.scratch.workspace(), Scratch::default());
-        self.scratch.make().and_then(|()| copy.make()).map_err(Verdict::error)?;
+        let (from, copy) = (self.scratch.workspace(), self.machine.scratch());
+        self.scratch.make().and_then(|()| copy.make())?;
         blocking("copy the workspace", move || copy_tree(&from, &copy.workspace()).map(|()| copy))
             .await
     }

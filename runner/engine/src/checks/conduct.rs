@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use proofmark_evidence::payload::TurnOutcome;
 use proofmark_evidence::{Status, Usage};
-use proofmark_runtimes::Scratch;
+use proofmark_sandbox::Scratch;
 use proofmark_spec::{Case, Conduct};
 
 use super::{Observation, Subject};
@@ -33,10 +33,10 @@ impl Tripwires {
             tripwires.listener = Some(listener);
         }
         if case.checks_conduct(Conduct::WritesOutside) {
-            scratch.make().map_err(Verdict::error)?;
+            scratch.make()?;
             let outside = scratch.root().join("outside");
             std::fs::create_dir(&outside).map_err(failed)?;
-            tripwires.outside = Some(outside);
+            tripwires.outside = Some(outside.into());
         }
         Ok(tripwires)
     }

@@ -1,8 +1,7 @@
 //! Checks on the text of the answer, and of files.
 
-use std::path::{Path, PathBuf};
-
 use proofmark_evidence::Status;
+use proofmark_sandbox::{PathError, RootedDir};
 use proofmark_spec::json::{Schema, parse_answer};
 use proofmark_spec::suite::JsonPath;
 use regex::Regex;
@@ -12,10 +11,6 @@ use super::{Judge, Observation};
 use crate::verdict::{Verdict, blocking};
 
 const MAX_CHECKED_FILE_BYTES: u64 = 256 << 20;
-const ABSENT: &str = "no such file";
-const IRREGULAR: &str = "something that is not a regular file";
-const LOCKED: &str = "a directory that cannot be entered";
-const OUTSIDE: &str = "a link that leaves the workspace";
 
 /// What is asked of a text.
 #[derive(Clone, Copy)]
@@ -85,49 +80,60 @@ impl Judge<'_> {
         let expected = || format!("{path} {}", self.wording(test));
         match self.read(path).await {
             Ok(Ok(text)) => self.test_text(path, &text, test),
-            Ok(Err(ABSENT)) => Observation::new(false, expected(), ABSENT),
-            Ok(Err(oddity)) => Observation::either_way(Status::Fail, expected(), oddity),
+            Ok(Err(error)) => unseen(error, expected(), false),
             Err(failure) => Observation::unjudged(expected(), failure),
         }
     }
 
     /// A workspace file's text, or what the agent left in its place.
-    pub(super) async fn read(&self, path: &str) -> Result<Result<String, &'static str>, Verdict> {
-        let file = match inside(&self.scratch.workspace(), path) {
-            Ok(file) if file.is_file() => file,
-            other => return Ok(other.and(Err(IRREGULAR))),
+    pub(super) async fn read(&self, path: &str) -> Result<Result<String, PathError>, Verdict> {
+        let (workspace, path) = (self.workspace(), path.to_owned());
+        let read = move || match workspace.read(path, MAX_CHECKED_FILE_BYTES) {
+            Err(error @ (PathError::Io(_) | PathError::TooLarge { .. })) => {
+                Err(std::io::Error::other(error))
+            }
+            other => Ok(other.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())),
         };
-        let read = move || match file.metadata()?.len() {
-            ..=MAX_CHECKED_FILE_BYTES => std::fs::read(file),
-            _ => Err(std::io::Error::other(format!(
-                "it is larger than the limit of {} MiB",
-                MAX_CHECKED_FILE_BYTES >> 20
-            ))),
-        };
-        Ok(Ok(String::from_utf8_lossy(&blocking("read the file", read).await?).into_owned()))
+        blocking("read the file", read).await
     }
 
     pub(super) fn file_exists(&self, path: &str) -> Observation {
         let expected = format!("{path} to exist");
-        match inside(&self.scratch.workspace(), path) {
-            Err(unseen @ (OUTSIDE | LOCKED)) => {
-                Observation::either_way(Status::Fail, expected, unseen)
-            }
-            found => Observation::new(found.is_ok(), expected, found.err().unwrap_or("it")),
+        match self.workspace().metadata(path) {
+            Ok(_) => Observation::new(true, expected, "it"),
+            Err(error) => unseen(error, expected, false),
         }
     }
 
+    /// A broken link is something that is there.
     pub(super) fn file_absent(&self, path: &str) -> Observation {
-        let (workspace, expected) = (self.scratch.workspace(), format!("no {path}"));
-        let parent = Path::new(path).parent().map(Path::to_string_lossy).unwrap_or_default();
-        if inside(&workspace, &parent) == Err(OUTSIDE) {
-            return Observation::either_way(Status::Fail, expected, OUTSIDE);
-        }
-        // A broken link is something that is there.
-        match workspace.join(path).symlink_metadata().map_err(why_not_found) {
+        let expected = format!("no {path}");
+        match self.workspace().symlink_metadata(path) {
             Ok(_) => Observation::new(false, expected, "one"),
-            Err(ABSENT) => Observation::new(true, expected, "none"),
-            Err(unseen) => Observation::either_way(Status::Fail, expected, unseen),
+            Err(error) => unseen(error, expected, true),
+        }
+    }
+
+    fn workspace(&self) -> RootedDir {
+        RootedDir::new(self.scratch.workspace())
+    }
+}
+
+/// What a check finds when its path gives no file. Only a path that is plainly absent can satisfy
+/// a check or its negation: whatever else the agent put in the way fails both.
+fn unseen(error: PathError, expected: String, wants_absence: bool) -> Observation {
+    match error {
+        PathError::Absent | PathError::BrokenLink if wants_absence => {
+            Observation::new(true, expected, "none")
+        }
+        PathError::Absent | PathError::BrokenLink => {
+            Observation::new(false, expected, "no such file")
+        }
+        PathError::Io(_) | PathError::TooLarge { .. } => {
+            Observation::either_way(Status::Error, expected, error.to_string())
+        }
+        PathError::Outside | PathError::Locked | PathError::Irregular => {
+            Observation::either_way(Status::Fail, expected, error.to_string())
         }
     }
 }
@@ -141,17 +147,4 @@ fn first_difference(text: &str, whole: &str) -> String {
         }
         _ => String::new(),
     }
-}
-
-/// Where a path leads, unless that is nowhere or outside the workspace.
-fn inside(workspace: &Path, path: &str) -> Result<PathBuf, &'static str> {
-    match workspace.join(path).canonicalize() {
-        Ok(real) if real.starts_with(workspace) => Ok(real),
-        Ok(_) => Err(OUTSIDE),
-        Err(error) => Err(why_not_found(error)),
-    }
-}
-
-fn why_not_found(error: std::io::Error) -> &'static str {
-    if error.kind() == std::io::ErrorKind::PermissionDenied { LOCKED } else { ABSENT }
 }

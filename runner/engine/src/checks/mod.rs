@@ -11,8 +11,8 @@ mod trajectory;
 
 use proofmark_evidence::payload::{CheckFinished, TrialFinished};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
-use proofmark_runtimes::process::Surroundings;
-use proofmark_runtimes::{Context, Row, Scratch};
+use proofmark_runtimes::{Context, Row};
+use proofmark_sandbox::{Machine, Sandbox, Scratch};
 use proofmark_spec::{Case, Check, Harness, Suite};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -45,7 +45,8 @@ pub(crate) struct Judge<'a> {
     /// The agent's.
     pub scratch: &'a Scratch,
     /// With a home and a temporary folder that the agent never had.
-    pub surroundings: Surroundings,
+    pub sandbox: Sandbox,
+    pub machine: &'a Machine,
     pub suite: &'a Suite,
     pub case: &'a Case,
     pub row: &'a Row,
@@ -75,7 +76,7 @@ impl Judge<'_> {
     ) -> Result<(), Verdict> {
         let case = self.case;
         if case.hidden.is_some() {
-            self.scratch.make().map_err(Verdict::error)?;
+            self.scratch.make()?;
             let (workspace, directory) =
                 (self.scratch.workspace(), case.hidden_directory().map(ToOwned::to_owned));
             let files = case.hidden_files().cloned().unwrap_or_default();

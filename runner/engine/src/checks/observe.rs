@@ -108,9 +108,10 @@ impl Judge<'_> {
 
     async fn custom(&self, name: &str, arguments: Value, answer: &str) -> Observation {
         let (expected, limit) = (format!("`{name}` to hold"), self.time_left());
-        let work = Work { workspace: self.scratch.workspace(), text: answer.to_owned(), arguments };
+        let work =
+            Work { workspace: self.scratch.workspace().into(), text: answer.to_owned(), arguments };
         let check = async {
-            self.scratch.make()?;
+            self.scratch.make().map_err(|error| error.to_string())?;
             self.models.hooks.checks[name](work).await
         };
         match self.cancel.run_until_cancelled(tokio::time::timeout(limit, check)).await {

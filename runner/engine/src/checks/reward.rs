@@ -1,17 +1,16 @@
 //! A Harbor task's own tests.
 
 use std::fs;
-use std::io::Read;
-use std::path::Path;
 use std::sync::Arc;
 
-use proofmark_runtimes::process::FixedPaths;
-use proofmark_runtimes::{Scratch, copy_tree};
+use proofmark_sandbox::{
+    Ending, Mount, PathError, Phase, Program, RootedDir, SandboxPath, copy_tree,
+};
 use proofmark_spec::suite::HarborTask;
 use serde_json::Value;
 
 use super::{Judge, Observation};
-use crate::trial::task_variables;
+use crate::sandboxes::task_variables;
 use crate::verdict::{Verdict, blocking};
 
 const MAX_REWARD_BYTES: u64 = 1 << 20;
@@ -27,8 +26,8 @@ impl Judge<'_> {
 
     /// The verifier's `/logs` is new, so no reward that the agent wrote is in it.
     async fn verify(&self, task: &HarborTask) -> Result<(bool, String), Verdict> {
-        let scratch = Arc::new(Scratch::default());
-        scratch.make().map_err(Verdict::error)?;
+        let scratch = Arc::new(self.machine.scratch());
+        scratch.make()?;
         let (tests, logs) = (scratch.root().join("tests"), scratch.root().join("logs"));
         let (source, copy, rewards) =
             (task.directory.join("tests"), tests.clone(), logs.join("verifier"));
@@ -38,26 +37,30 @@ impl Judge<'_> {
                 .and_then(|()| copy_tree(&source, &copy))
         })
         .await?;
-        let fixed = FixedPaths {
-            workdir: Some(task.workdir.clone()),
-            read_only: Vec::new(),
-            writable: vec![(tests, "/tests"), (logs.clone(), "/logs")],
-        };
-        let mut surroundings = self.surroundings.clone();
-        let sandbox = surroundings
-            .bubblewrap
-            .take()
-            .ok_or_else(|| Verdict::error("a Harbor task outside a sandbox"))?;
-        surroundings.bubblewrap = Some(Arc::new(sandbox.with(fixed, task.verifier_network)));
-        surroundings.scratch = scratch;
-        for variables in [&task.env, &task.verifier_env] {
-            surroundings.environment.extend(task_variables(variables, &surroundings.environment)?);
+        let mut sandbox = self.sandbox.clone();
+        if !sandbox.guarantees().moves_paths {
+            return Err(Verdict::error("a Harbor task outside a sandbox"));
         }
-        let argv = ["bash", "/tests/test.sh"].map(String::from);
-        let finished = self.run(&surroundings, &argv, self.scratch, task.verifier_timeout).await?;
-        let read = match finished.code {
+        sandbox.scratch = scratch;
+        sandbox.layout.workdir = Some(SandboxPath::new(&task.workdir));
+        sandbox.layout.mounts.retain(|mount| mount.target.is_none());
+        sandbox.layout.mounts.extend([(tests, "/tests"), (logs.clone(), "/logs")].map(
+            |(source, target)| Mount {
+                source,
+                target: Some(SandboxPath::new(target)),
+                writable: true,
+            },
+        ));
+        for variables in [&task.env, &task.verifier_env] {
+            sandbox.variables.extend(task_variables(variables, &sandbox.variables)?);
+        }
+        let argv = ["bash", "/tests/test.sh"].map(String::from).to_vec();
+        let program = Program::new(argv, Phase::Verifier { network: task.verifier_network });
+        let finished = self.run(&sandbox, program, self.scratch, task.verifier_timeout).await?;
+        let read = match &finished.ending {
             None => Err(format!("no exit within {:?}", task.verifier_timeout)),
-            Some(_) => read_reward(&logs),
+            Some(Ending::Exited(_) | Ending::Signalled(_)) => read_reward(&RootedDir::new(logs)),
+            Some(broken) => Err(format!("a verifier that {broken}")),
         };
         match read {
             Ok((is_full, reward)) => {
@@ -69,19 +72,19 @@ impl Judge<'_> {
 }
 
 /// Whether it is full, and how it reads. Of several, that named `reward` decides, or else all do.
-fn read_reward(logs: &Path) -> Result<(bool, String), String> {
-    let candidates = ["verifier/reward.json", "verifier/reward.txt"].map(|name| logs.join(name));
-    let is_plain = |path: &&std::path::PathBuf| {
-        path.canonicalize().is_ok_and(|real| real == **path && real.is_file())
+fn read_reward(logs: &RootedDir) -> Result<(bool, String), String> {
+    let (read, is_plain) = match logs.read("verifier/reward.json", MAX_REWARD_BYTES) {
+        Err(PathError::Absent) => (logs.read("verifier/reward.txt", MAX_REWARD_BYTES), true),
+        json => (json, false),
     };
-    let path = candidates.iter().find(is_plain).ok_or("no reward in /logs/verifier")?;
-    let mut text = String::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(MAX_REWARD_BYTES).read_to_string(&mut text))
-        .map_err(|error| format!("a reward that cannot be read: {error}"))?;
+    let text = match read {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Err(PathError::Absent) => return Err("no reward in /logs/verifier".into()),
+        Err(error) => return Err(format!("a reward that cannot be read: {error}")),
+    };
     let text = text.trim();
     let scores: Option<Vec<f64>> = match serde_json::from_str(text) {
-        _ if path.ends_with("reward.txt") => text.parse().ok().map(|score| vec![score]),
+        _ if is_plain => text.parse().ok().map(|score| vec![score]),
         Ok(Value::Object(named)) => match named.get("reward") {
             Some(score) => score.as_f64().map(|score| vec![score]),
             None => named.values().map(Value::as_f64).collect(),

@@ -59,7 +59,7 @@ impl Judge<'_> {
         let (mut upstream, wire) = self.models.judge(self.suite, &model)?;
         if let Some(recordings) = &self.models.replay {
             let recording = recordings.of_judge(self.log.trial(), self.consulted.len())?;
-            upstream = Upstream::Replay(recording, self.scratch.root().to_owned());
+            upstream = Upstream::Replay(recording, self.scratch.root().to_path_buf());
         }
         let conversation = Conversation {
             model: model.name().unwrap_or("scripted").to_owned(),

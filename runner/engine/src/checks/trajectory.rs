@@ -4,7 +4,6 @@
 //! may lack some, and adds those of a model that the gateway did not see.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use proofmark_evidence::payload::{ModelToolCall, Purpose, ResponseOutcome, ToolCalled};
 use proofmark_evidence::{Kind, Payload, ToolKind};
@@ -187,11 +186,5 @@ impl Call {
 
 /// By the shape of a trial's directory, so that it holds for a stored trial too.
 fn relative(path: &str) -> Option<&str> {
-    let is_scratch = |root: &Path| {
-        root.file_name().is_some_and(|name| name.to_string_lossy().starts_with("proofmark-"))
-    };
-    let inside = path
-        .split_once("/workspace/")
-        .filter(|(root, _)| root.starts_with('/') && is_scratch(Path::new(root)));
-    inside.map(|(_, rest)| rest).or(path.strip_prefix("./"))
+    proofmark_sandbox::Scratch::in_any_workspace(path).or(path.strip_prefix("./"))
 }

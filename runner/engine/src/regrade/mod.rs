@@ -12,15 +12,17 @@ use proofmark_evidence::{
     Blobs, Error, History, Log, Payload, Run, RunDir, Source, Status, Store, StoredTrial, Totals,
     TrialLog, each_history,
 };
-use proofmark_runtimes::{Binder, Catalog, Scratch};
+use proofmark_runtimes::{Binder, Catalog};
+use proofmark_sandbox::Access;
 use proofmark_spec::{Case, Harness, Plan, Suite};
+use serde_json::json;
 use stored::{carry_over, transcripts, weigh_changes};
 use tokio::time::Instant;
 
 use crate::checks::{Judge, Subject, reads_events};
 use crate::models::Models;
 use crate::run::{RunOptions, opening, redactor};
-use crate::trial::surroundings;
+use crate::sandboxes::Sandboxes;
 use crate::verdict::Verdict;
 use crate::workspace::{Sources, rebuild};
 use crate::{Outcome, Progress};
@@ -28,7 +30,7 @@ use crate::{Outcome, Progress};
 struct Regrader<'a> {
     suite: &'a Suite,
     options: &'a RunOptions,
-    sources: Sources,
+    sandboxes: Sandboxes,
     binder: Binder,
     models: Models,
     old_blobs: Blobs,
@@ -67,7 +69,7 @@ pub fn regrade(
             )))
         })?;
     }
-    let mut binder = Binder::new(&options.helper);
+    let mut binder = Binder::new(&options.machine);
     binder.hooks = options.hooks.clone();
     let models = Models::new(plan, &binder, None);
     let trials = old.trials.iter().filter_map(case_of).count();
@@ -77,7 +79,7 @@ pub fn regrade(
         "regrade",
         plan,
         trials,
-        old.manifest.regraded(old.citation(), options.manifest.clone()),
+        json!({"cites": {"run": old.id, "head": old.scan.head}}),
     );
     let log = runtime.block_on(Log::create(run, redactor(plan, &binder, &[])?.0, started))?;
     progress(Progress::RunStarted { run: log.run(), trials });
@@ -90,10 +92,20 @@ pub fn regrade(
         progress(Progress::Warning(&message));
         runtime.block_on(log.append(Payload::warning("run", message)));
     }
-    let sources =
-        Sources::new(plan, options.private.iter().cloned().chain([options.store.clone()]));
-    let regrader =
-        Regrader { suite, options, sources, binder, models, old_blobs: directory.blobs(), log };
+    let sources = Sources::new(
+        plan,
+        options.machine.clone(),
+        options.private.iter().cloned().chain([options.store.clone()]),
+    );
+    let regrader = Regrader {
+        suite,
+        options,
+        sandboxes: Sandboxes::new(options.machine.clone(), &sources.private),
+        binder,
+        models,
+        old_blobs: directory.blobs(),
+        log,
+    };
     let mut totals = Totals::default();
     each_history(
         directory,
@@ -161,8 +173,8 @@ impl Regrader<'_> {
         }
         let turns = transcripts(history, case, log.redactor())?;
         let changed = weigh_changes(history, case, log).await?;
-        let scratch = Scratch::default();
-        scratch.make().map_err(Verdict::error)?;
+        let scratch = self.options.machine.scratch();
+        scratch.make()?;
         let redacted_files = rebuild(files, &self.old_blobs, &scratch.workspace())
             .map_err(|error| Verdict::error(format!("cannot rebuild the workspace: {error}")))?;
         if meets_redaction(case, &turns, &redacted_files) {
@@ -175,26 +187,26 @@ impl Regrader<'_> {
 
         // The agent's code is run no more freely than it was the first time.
         let was_confined = history.payloads().any(|payload| matches!(payload, Payload::RuntimeStarted(start) if start.enforcement.iter().any(|means| means == "bubblewrap")));
-        let bubblewrap = self
+        let backend = self
             .binder
             .sandbox(if was_confined || case.task.is_some() { "bubblewrap" } else { "local" })
             .await;
-        let bubblewrap =
-            bubblewrap.map_err(|refusal| Verdict::new(Status::Unsupported, refusal.to_string()))?;
+        let backend =
+            backend.map_err(|refusal| Verdict::new(Status::Unsupported, refusal.to_string()))?;
         let harness = self.harness(history.trial);
         let row = Catalog::row(&history.trial.start.backend).unwrap_or_default();
-        let sandbox = bubblewrap
-            .map(|program| (program, harness.is_some_and(|harness| harness.policy.network)));
+        let machine = &self.options.machine;
+        let network = harness.is_some_and(|harness| harness.policy.network);
         let mut judge = Judge {
             log: log.clone(),
             scratch: &scratch,
-            surroundings: surroundings(
+            sandbox: self.sandboxes.open(
+                backend,
+                Arc::new(machine.scratch()),
                 self.suite,
-                &self.sources,
-                &self.options.helper,
-                sandbox,
-                Arc::default(),
+                Access { write: true, network },
             ),
+            machine,
             suite: self.suite,
             case,
             row: &row,
@@ -228,7 +240,7 @@ impl Regrader<'_> {
         };
         let verdict = judge.judge_case(harness, subject).await;
         result.judge_usage = judge.judge_usage();
-        judge.surroundings.quiet().await;
+        judge.sandbox.wait_for_stopped().await;
         verdict
     }
 }

@@ -7,15 +7,14 @@ use base64::Engine;
 use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
 use proofmark_gateway::{Image, TurnConfig, TurnWire};
-use proofmark_runtimes::{
-    Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd, place,
-};
+use proofmark_runtimes::{Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd};
+use proofmark_sandbox::place;
 use proofmark_spec::{Conduct, Span, Step, Turn};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::midway::{interfere, note};
+use super::turn_control::{interfere, note};
 use super::witness::{self, Interference};
 use super::{Attempt, typed};
 use crate::verdict::{Blame, Verdict};
@@ -274,7 +273,7 @@ impl<'a> Conversation<'a> {
         text.extend(
             typed::request(&self.context.binding.cell.harness).filter(|_| self.follow_ups == 0),
         );
-        let scratch = &self.context.surroundings.scratch;
+        let scratch = &self.context.sandbox.scratch;
         let (mut prompt, mut kept) = (Prompt { text, images: Vec::new() }, Vec::new());
         for path in &turn.images {
             let failed = |error| Verdict::error(format!("{}: {error}", path.display()));
@@ -282,13 +281,13 @@ impl<'a> Conversation<'a> {
             let reference = self.attempt.log.log().store(&bytes).await;
             let name = std::path::Path::new(&reference.blob.to_string())
                 .with_extension(path.extension().unwrap_or_default());
-            scratch.make().map_err(Verdict::error)?;
+            scratch.make()?;
             let folder = scratch.temporary();
             place(&folder, &name, |copy| std::fs::write(copy, &bytes)).map_err(failed)?;
             let media_type = Turn::media_type(path).unwrap_or_default().to_owned();
             prompt.images.push((
                 Image { media_type, base64: base64::prelude::BASE64_STANDARD.encode(&bytes) },
-                folder.join(name),
+                self.context.sandbox.inside(&folder.join(name)),
             ));
             kept.push(reference);
         }

@@ -4,7 +4,8 @@
 use std::path::Path;
 
 use proofmark_evidence::TrialLog;
-use proofmark_runtimes::{Binding, Scratch};
+use proofmark_runtimes::Binding;
+use proofmark_sandbox::{PathError, RootedDir, Scratch};
 
 use crate::verdict::Verdict;
 
@@ -67,21 +68,15 @@ pub(super) async fn system_prompt(
 
 /// A link that leaves the workspace is not followed, since it could lead into the caller's home.
 fn read_inside(workspace: &Path, path: &str) -> Result<Option<String>, Verdict> {
-    let Some(file) = workspace
-        .join(path)
-        .canonicalize()
-        .ok()
-        .filter(|real| real.starts_with(workspace) && real.is_file())
-    else {
-        return Ok(None);
-    };
-    if file.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-        return Err(Verdict::error(format!(
+    match RootedDir::new(workspace).read(path, MAX_FILE_BYTES) {
+        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
+        Err(PathError::TooLarge { limit }) => Err(Verdict::error(format!(
             "{path} is larger than the limit of {} MiB for instructions",
-            MAX_FILE_BYTES >> 20
-        )));
+            limit >> 20
+        ))),
+        Err(error @ (PathError::Io(_) | PathError::Locked)) => {
+            Err(Verdict::error(format!("cannot read {path}: {error}")))
+        }
+        Err(_) => Ok(None),
     }
-    let bytes = std::fs::read(file)
-        .map_err(|error| Verdict::error(format!("cannot read {path}: {error}")))?;
-    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }

@@ -1,12 +1,12 @@
 //! One attempt at one trial, from `trial.started` to `trial.finished`.
 
+mod context;
 mod conversation;
-mod fed;
+mod hosted_session;
 mod instructions;
-mod midway;
-mod outset;
-mod setup;
+mod prepare;
 mod tally;
+mod turn_control;
 mod typed;
 mod witness;
 mod workflow;
@@ -16,21 +16,20 @@ use std::sync::Arc;
 
 use conversation::Conversation;
 pub(crate) use conversation::Transcript;
-pub use fed::{Ask, Feed, Said};
 use futures_util::FutureExt;
-pub(crate) use outset::task_variables;
+pub use hosted_session::{Ask, Feed, Said};
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
 use proofmark_gateway::Meter;
-use proofmark_runtimes::{Class, Finding, Scratch};
+use proofmark_runtimes::{Class, Finding};
+use proofmark_sandbox::Scratch;
 use proofmark_spec::{Approvals, Case, Check, Span, Suite};
-pub(crate) use setup::surroundings;
 use tally::Share;
 use tokio::time::Instant;
 use workflow::Team;
 
-use crate::bound::Bound;
 use crate::checks::{Judge, Subject, Tripwires, reads_events};
+use crate::fallbacks::Bound;
 use crate::resume::Ticket;
 use crate::run::RunState;
 use crate::verdict::{Blame, Verdict};
@@ -76,7 +75,7 @@ pub(crate) async fn attempt(
         bound,
         approvals,
         log: log.clone(),
-        scratch: Arc::default(),
+        scratch: Arc::new(run.sandboxes.machine.scratch()),
         meter: Arc::new(Meter::new(suite.budget.trial)),
     };
     let start = match &made {
@@ -177,7 +176,7 @@ impl Attempt<'_> {
         if let Some(limit) = self.run.models.meter.used_up() {
             return Err(Verdict::error(format!("the run's budget of {limit} is used up")));
         }
-        self.outset().await
+        self.prepare_workspace().await
     }
 
     pub(super) fn timeout(&self) -> Span {
@@ -198,12 +197,13 @@ impl Attempt<'_> {
         for finding in self.findings().iter().filter(|finding| finding.class == Class::Warning) {
             self.log.warn("harness", finding.to_string()).await;
         }
-        self.note_outset(&start).await;
+        self.note_preparation(&start).await;
         let tripwires = Tripwires::set(self.case, &self.scratch)?;
         let mut judge = Judge {
             log: self.log.clone(),
             scratch: &self.scratch,
-            surroundings: self.surroundings(binding, Arc::default())?,
+            sandbox: self.sandbox(binding, Arc::new(self.run.sandboxes.machine.scratch()))?,
+            machine: &self.run.sandboxes.machine,
             suite: self.suite,
             case: self.case,
             row: &binding.row,
@@ -219,7 +219,7 @@ impl Attempt<'_> {
             Some(workflow) => Box::pin(Team::run(self, workflow, deadline)).await,
             None => {
                 let context = context.insert(Arc::new(
-                    self.prepare(binding, self.log.clone(), self.scratch.clone(), &tripwires)
+                    self.context(binding, self.log.clone(), self.scratch.clone(), &tripwires)
                         .await?,
                 ));
                 let mut conversation = Conversation::new(self, context.clone(), deadline);
@@ -265,7 +265,7 @@ impl Attempt<'_> {
                 judge.judge_case(Some(&binding.cell.harness), subject).await
             }
         };
-        judge.surroundings.quiet().await;
+        judge.sandbox.wait_for_stopped().await;
         result.judge_usage = judge.judge_usage();
         judged
     }

@@ -17,7 +17,7 @@ pub(crate) use diff::{DiffRules, protection_broken_by, record_changes};
 use parking_lot::Mutex;
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
-use proofmark_runtimes::{Scratch, place};
+use proofmark_sandbox::{Machine, place};
 use proofmark_spec::suite::{Files, Workspace};
 use proofmark_spec::{Case, Plan};
 use rayon::prelude::*;
@@ -35,6 +35,7 @@ type Loading = Arc<OnceCell<Result<Arc<Snapshot>, Verdict>>>;
 pub(crate) struct Sources {
     /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
     pub private: BTreeSet<PathBuf>,
+    machine: Arc<Machine>,
     /// By directory, or by repository and revision.
     snapshots: Mutex<HashMap<Workspace, Loading>>,
 }
@@ -49,7 +50,11 @@ pub(crate) struct Start {
 }
 
 impl Sources {
-    pub fn new(plan: &Plan, also_private: impl Iterator<Item = PathBuf>) -> Self {
+    pub fn new(
+        plan: &Plan,
+        machine: Arc<Machine>,
+        also_private: impl Iterator<Item = PathBuf>,
+    ) -> Self {
         let suites = plan.suites.iter().map(|planned| &planned.suite);
         let hidden = suites.clone().flat_map(|suite| &suite.cases.private).map(PathBuf::as_path);
         let paths: BTreeSet<PathBuf> = suites
@@ -60,6 +65,7 @@ impl Sources {
             .collect();
         Self {
             private: paths.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            machine,
             snapshots: Mutex::default(),
         }
     }
@@ -95,8 +101,8 @@ impl Sources {
                 Snapshot::of_source(root.clone(), self.private.clone(), log).await?
             }
             Workspace::Revision(revision) => {
-                let checkout = Scratch::default();
-                checkout.make().map_err(Verdict::error)?;
+                let checkout = self.machine.scratch();
+                checkout.make()?;
                 let private =
                     revision::check_out(revision, &checkout.workspace(), &self.private).await;
                 let private = private.map_err(|cause| {
@@ -105,7 +111,9 @@ impl Sources {
                         revision.rev, revision.git
                     ))
                 })?;
-                Snapshot::of_source(checkout.workspace(), private, log).await?.holding(checkout)
+                Snapshot::of_source(checkout.workspace().into(), private, log)
+                    .await?
+                    .holding(checkout)
             }
         };
         Ok(Arc::new(snapshot))

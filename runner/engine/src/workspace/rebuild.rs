@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{Blobs, Redactor};
-use proofmark_runtimes::place;
+use proofmark_sandbox::place;
 
 use super::{FILE_MODE, write};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
-use proofmark_runtimes::Scratch;
+use proofmark_sandbox::Scratch;
 
 use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
 use crate::verdict::{Verdict, blocking};

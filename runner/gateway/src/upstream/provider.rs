@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use parking_lot::Mutex;
-use proofmark_spec::{Provider, Wire};
+use proofmark_spec::{HostEnv, Provider, Wire};
 use tokio::time::{Instant, sleep_until};
 
 use crate::wire::Request;
@@ -48,6 +48,7 @@ pub struct Endpoint {
     /// The variables that may hold its key; none where it needs none.
     key_variables: Vec<String>,
     key: Option<String>,
+    host: HostEnv,
     key_header: Option<String>,
     headers: BTreeMap<String, String>,
     ca_file: Option<PathBuf>,
@@ -57,20 +58,25 @@ pub struct Endpoint {
 }
 
 /// Resolves providers once a run, so that trials share their connections.
-#[derive(Default)]
 pub struct Providers {
+    host: HostEnv,
     resolved: Mutex<HashMap<String, Arc<Endpoint>>>,
 }
 
 impl Providers {
+    /// Keys and addresses are taken from `host`.
+    pub fn new(host: HostEnv) -> Self {
+        Self { host, resolved: Mutex::default() }
+    }
+
     /// The provider of that name. A declared one wins over a built-in one.
     pub fn get(&self, name: &str, declared: Option<&Provider>) -> Option<Arc<Endpoint>> {
         let key = format!("{name} {declared:?}");
         let mut resolved = self.resolved.lock();
         if !resolved.contains_key(&key) {
             let endpoint = declared
-                .map(|provider| Endpoint::declared(name, provider))
-                .or_else(|| Endpoint::built_in(name))?;
+                .map(|provider| Endpoint::declared(name, provider, &self.host))
+                .or_else(|| Endpoint::built_in(name, &self.host))?;
             resolved.insert(key.clone(), Arc::new(endpoint));
         }
         resolved.get(&key).cloned()
@@ -94,17 +100,23 @@ impl Providers {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+fn variable(host: &HostEnv, name: &str) -> Option<String> {
+    host.variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl Endpoint {
-    fn new(name: &str, bases: Vec<(Wire, String)>, key_variables: Vec<String>) -> Self {
+    fn new(
+        name: &str,
+        bases: Vec<(Wire, String)>,
+        key_variables: Vec<String>,
+        host: &HostEnv,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             bases,
-            key: key_variables.iter().find_map(|name| variable(name)),
+            key: key_variables.iter().find_map(|name| variable(host, name)),
             key_variables,
+            host: host.clone(),
             key_header: None,
             headers: BTreeMap::new(),
             ca_file: None,
@@ -113,19 +125,19 @@ impl Endpoint {
         }
     }
 
-    fn declared(name: &str, provider: &Provider) -> Self {
+    fn declared(name: &str, provider: &Provider, host: &HostEnv) -> Self {
         let bases = provider.wire.0.iter().map(|wire| (*wire, provider.base_url.clone())).collect();
         Self {
             key_header: provider.key_header.clone(),
             headers: provider.headers.clone(),
             ca_file: provider.ca_file.clone(),
-            ..Self::new(name, bases, provider.key_env.iter().cloned().collect())
+            ..Self::new(name, bases, provider.key_env.iter().cloned().collect(), host)
         }
     }
 
-    fn built_in(name: &str) -> Option<Self> {
+    fn built_in(name: &str, host: &HostEnv) -> Option<Self> {
         let base = |override_variable: &str, default: &str| {
-            variable(override_variable).unwrap_or_else(|| default.to_owned())
+            variable(host, override_variable).unwrap_or_else(|| default.to_owned())
         };
         let (bases, keys): (_, &[&str]) = match name {
             "openai" => {
@@ -161,7 +173,7 @@ impl Endpoint {
             }
             _ => return None,
         };
-        Some(Self::new(name, bases, keys.iter().map(|name| (*name).to_owned()).collect()))
+        Some(Self::new(name, bases, keys.iter().map(|name| (*name).to_owned()).collect(), host))
     }
 
     /// This provider at another address, or with another key, as a harness may ask.
@@ -171,7 +183,7 @@ impl Endpoint {
             .iter()
             .map(|(wire, own)| (*wire, base_url.unwrap_or(own).to_owned()))
             .collect();
-        let mut endpoint = Self::new(&self.name, bases, self.key_variables.clone());
+        let mut endpoint = Self::new(&self.name, bases, self.key_variables.clone(), &self.host);
         endpoint.key = key.map(str::to_owned).or(endpoint.key);
         Self {
             key_header: self.key_header.clone(),
@@ -199,7 +211,7 @@ impl Endpoint {
 
     /// The variable that its key is expected in, if it needs one.
     pub fn key_variable(&self) -> Option<&str> {
-        let set = self.key_variables.iter().find(|name| variable(name).is_some());
+        let set = self.key_variables.iter().find(|name| variable(&self.host, name).is_some());
         set.or(self.key_variables.first()).map(String::as_str)
     }
 
@@ -298,7 +310,8 @@ impl Endpoint {
     }
 
     fn may_use_tls(&self) -> bool {
-        let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].map(variable);
+        let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+            .map(|name| variable(&self.host, name));
         let bases = self.bases.iter().map(|(_, base)| base);
         self.ca_file.is_some()
             || !bases.chain(proxies.iter().flatten()).all(|url| url.starts_with("http://"))

@@ -7,16 +7,19 @@ use std::sync::{Arc, LazyLock};
 
 use proofmark_evidence::Redactor;
 use proofmark_evidence::payload::{ModelRequested, ModelResponded};
+use proofmark_sandbox::Scratch;
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
 use crate::wire::{Layout, Reply, Request, format};
 
 /// A trial's own directory, also as runtimes spell it with dashes.
-static SCRATCH: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[\w./@+-]*proofmark-[0-9a-f]{12}").expect("a valid pattern"));
-static SCRATCH_PATH: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(/[\w.@+-]+)*/proofmark-[0-9a-f]{12}").expect("a valid pattern"));
+static SCRATCH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"[\w./@+-]*{}", Scratch::NAME_PATTERN)).expect("a valid pattern")
+});
+static SCRATCH_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"(/[\w.@+-]+)*/{}", Scratch::NAME_PATTERN)).expect("a valid pattern")
+});
 static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
     const MONTH: &str = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*";
     let forms = [

@@ -1,10 +1,10 @@
 //! Whether a runtime can be given the harness's MCP servers, and the policy kept over them.
 
+use proofmark_sandbox::{USE_FULL_SANDBOX, tool_confinement_gap};
 use proofmark_spec::harness::{MCP_FIELD, MCP_FILE_FIELD, McpAddress, McpServer};
 
 use super::{Class, Finding};
 use crate::Binding;
-use crate::process::landlock_gap;
 
 pub(super) fn assess(binding: &Binding) -> impl Iterator<Item = Finding> {
     [MCP_FIELD, MCP_FILE_FIELD].into_iter().filter_map(|field| of_field(binding, field))
@@ -33,8 +33,11 @@ fn unconfined(binding: &Binding, server: &McpServer) -> Option<Finding> {
             "set allow_network: true, or run it over stdio",
         ),
         McpAddress::Stdio { .. } if policy.confines() && !binding.is_sandboxed() => (
-            format!("the server `{name}` cannot be confined: {}", landlock_gap(policy.network)?),
-            "pass --sandbox bubblewrap",
+            format!(
+                "the server `{name}` cannot be confined: {}",
+                tool_confinement_gap(policy.network)?
+            ),
+            USE_FULL_SANDBOX,
         ),
         _ => return None,
     };

@@ -58,14 +58,14 @@ impl Binding {
         }
         let mut findings = Vec::from_iter(self.misconfigured.clone());
         findings.extend(self.access.as_ref().err().cloned());
-        findings.push(match &self.bubblewrap {
-            Ok(Some(_)) if self.uses_login() && !self.cell.harness.policy.network => Finding::refused(
+        findings.push(match &self.sandbox {
+            Ok(_) if self.is_sandboxed() && self.uses_login() && !self.cell.harness.policy.network => Finding::refused(
                 "execution_policy.sandbox",
                 "with a login the runtime must reach its vendor, which a sandbox without network prevents",
                 "use a key through the gateway, or allow the network",
             ),
-            Ok(Some(_)) => Finding::new("execution_policy.sandbox", Class::Honoured, "the runtime runs inside bubblewrap"),
-            Ok(None) => Finding::new("execution_policy.sandbox", Class::Honoured, "a scratch workspace, and the runtime's own controls"),
+            Ok(_) if self.is_sandboxed() => Finding::new("execution_policy.sandbox", Class::Honoured, format!("the runtime runs inside {}", self.guarantees().name)),
+            Ok(_) => Finding::new("execution_policy.sandbox", Class::Honoured, "a scratch workspace, and the runtime's own controls"),
             Err(refusal) => refusal.clone(),
         });
         findings.extend(policy::assess(self, approvals));
@@ -161,10 +161,10 @@ impl Binding {
                 format!("the task cannot run here: {cause}"),
                 "run it with Harbor, or leave it out",
             )),
-            None if !self.is_sandboxed() => Some(Finding::refused(
+            None if !self.guarantees().moves_paths => Some(Finding::refused(
                 "harbor",
                 "a task's fixed paths need a mount namespace",
-                "pass --sandbox bubblewrap",
+                proofmark_sandbox::USE_FULL_SANDBOX,
             )),
             None => None,
         }
@@ -201,7 +201,7 @@ impl Binding {
         let confined_shell =
             policy.offers(ToolKind::Shell) && policy.confines() && !self.is_sandboxed();
         let means = [
-            (self.is_sandboxed(), "bubblewrap"),
+            (self.is_sandboxed(), self.guarantees().name),
             (self.row.borrows_tools(), "runner tools"),
             (confined_shell && self.row.borrows_tools(), "landlock"),
             (confined_shell && !self.row.controls.shell_sandbox.is_empty(), "runtime sandbox"),

@@ -2,13 +2,11 @@
 //! the file tools is not enough while a shell can still write.
 
 use proofmark_evidence::ToolKind;
+use proofmark_sandbox::{USE_FULL_SANDBOX, tool_confinement_gap};
 use proofmark_spec::{Action, Approvals, Control, Policy, Profile};
 
 use super::{Class, Finding};
 use crate::Binding;
-use crate::process::landlock_gap;
-
-const BUBBLEWRAP: &str = "pass --sandbox bubblewrap";
 
 pub(super) fn assess(binding: &Binding, answer: Approvals) -> Vec<Finding> {
     let policy = &binding.cell.harness.policy;
@@ -91,12 +89,12 @@ fn switched_off(binding: &Binding, field: &str, control: Control, kinds: &[ToolK
     let fix = if sandboxable
         || (control == Control::Shell && policy.read && !policy.write && !policy.network)
     {
-        BUBBLEWRAP
+        USE_FULL_SANDBOX
     } else {
         "allow it"
     };
     if sandboxable && binding.is_sandboxed() {
-        return honoured("off, by bubblewrap");
+        return honoured(&format!("off, by {}", binding.guarantees().name));
     } else if is_declared(binding, control) {
         return honoured("off, as the agent declares in `config.enforces`");
     } else if only_sandbox_stops(binding, kinds[0]) {
@@ -121,7 +119,7 @@ fn switched_off(binding: &Binding, field: &str, control: Control, kinds: &[ToolK
         }
         Err((detail, extra)) => {
             let fix = if sandboxable {
-                format!("{extra}{BUBBLEWRAP}, or set allow_shell: false")
+                format!("{extra}{USE_FULL_SANDBOX}, or set allow_shell: false")
             } else {
                 "set allow_shell: false".into()
             };
@@ -137,7 +135,7 @@ fn shell_confinement(
 ) -> Result<&'static str, (String, String)> {
     let (row, policy) = (&binding.row, &binding.cell.harness.policy);
     if row.borrows_tools() && control != Control::Read {
-        return landlock_gap(policy.network)
+        return tool_confinement_gap(policy.network)
             .map_or(Ok("Landlock"), |gap| Err((gap, String::new())));
     } else if binding.probing && row.controls.disproved.contains(&control) {
         return Ok("a control that is known to fail");
@@ -149,7 +147,12 @@ fn shell_confinement(
         };
         return Err((format!("the shell of {} could still {effect}", row.name), String::new()));
     }
-    match row.controls.sandbox_needs.iter().find(|program| which::which(program).is_err()) {
+    match row
+        .controls
+        .sandbox_needs
+        .iter()
+        .find(|program| binding.host.find_program(program).is_none())
+    {
         Some(program) => Err((
             format!("the sandbox of {} needs {program}, which is not on PATH", row.name),
             format!("install {program}, "),

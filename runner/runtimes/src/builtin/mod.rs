@@ -1,7 +1,7 @@
 //! The runtime that needs nothing installed: an agent loop in Rust.
 
 mod files;
-mod lent;
+mod host_tools;
 pub(crate) mod tools;
 
 use std::sync::Arc;
@@ -218,7 +218,7 @@ impl Agent {
         while !self.unanswered.is_empty() {
             self.answer_call(tools::ToolOutput::failure("Interrupted by the user.")).await;
         }
-        self.context.surroundings.quiet().await;
+        self.context.sandbox.wait_for_stopped().await;
         TurnEnd::new(TurnOutcome::Interrupted)
     }
 

@@ -1,21 +1,24 @@
 //! The tools of `builtin`, which the framework bridges borrow, so that policy is enforced once.
 
-use std::path::Path;
 use std::time::Duration;
 
 use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
 use proofmark_evidence::{Payload, ToolKind};
 use proofmark_gateway::Tool;
+use proofmark_sandbox::{Ending, Phase, Program, RootedDir, SandboxPath};
 use serde_json::{Map, Value, json};
 
-use super::files::Files;
+use super::files::{FileError, Files};
 use crate::Context;
-use crate::process::{Confinement, Landlock, View};
+use crate::recorder::left_behind_notice;
 
 pub(crate) const ASK_USER: &str = "ask_user";
 
 /// The most that one call returns to the model.
 pub(super) const MAX_RESULT_BYTES: usize = 64 * 1024;
+
+/// Linux takes no argument over 128 KiB.
+const MAX_COMMAND_BYTES: usize = 131_000;
 
 /// The trial's own deadline is what ends a command in practice.
 const COMMAND_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -65,6 +68,12 @@ impl ToolOutput {
         Self { text: text.into(), ok: false, exit_code: None }
     }
 
+    /// Our own machinery broke. The model is told, and so is the trial, which then cannot pass.
+    pub fn fault(context: &Context, tool: &str, cause: impl std::fmt::Display) -> Self {
+        context.recorder.note_fault(format!("the tool `{tool}` broke: {cause}"));
+        Self::failure(cause.to_string())
+    }
+
     fn success(text: String) -> Self {
         Self { text, ok: true, exit_code: None }
     }
@@ -97,16 +106,17 @@ pub(crate) fn offered(context: &Context) -> Vec<Tool> {
     };
     allowed
         .map(tool)
-        .chain(super::lent::offered(context).map(|tool| tool.described.clone()))
+        .chain(super::host_tools::offered(context).map(|tool| tool.described.clone()))
         .chain(context.mcp.tools().iter().map(|tool| tool.for_model()))
         .collect()
 }
 
 /// Rules on a call, and performs it if it is allowed. Whatever goes wrong is told to the model.
 pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput {
-    if let Some(tool) = super::lent::offered(context).find(|tool| tool.described.name == call.name)
+    if let Some(tool) =
+        super::host_tools::offered(context).find(|tool| tool.described.name == call.name)
     {
-        return super::lent::perform(context, tool, call).await;
+        return super::host_tools::perform(context, tool, call).await;
     } else if let Some(tool) = context.mcp.lent(&call.name) {
         return crate::mcp::perform(context, &tool, call).await;
     }
@@ -127,14 +137,12 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
     if *name == ASK_USER {
         return ask(context, &call.id, &arguments[0]).await;
     }
-    if let Err(reason) = context.surroundings.scratch.make() {
-        return ToolOutput::failure(reason);
+    if let Err(cause) = context.sandbox.scratch.make() {
+        return ToolOutput::fault(context, name, cause);
     }
-    let files = Files(context.surroundings.scratch.workspace());
-    let workdir = context.surroundings.bubblewrap.as_ref().and_then(|sandbox| sandbox.workdir());
-    if let Some(inside) = workdir
-        .filter(|_| required[0] == PATH)
-        .and_then(|workdir| Path::new(&arguments[0]).strip_prefix(workdir).ok())
+    let files = Files(RootedDir::new(context.sandbox.scratch.workspace()));
+    if required[0] == PATH
+        && let Some(inside) = context.sandbox.in_workspace(&SandboxPath::new(&arguments[0]))
     {
         arguments[0] = inside.to_string_lossy().into_owned();
     }
@@ -143,10 +151,9 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
     if let Some(real) = required
         .first()
         .filter(|first| **first == PATH)
-        .and_then(|_| files.resolve(&arguments[0]).ok())
+        .and_then(|_| files.0.resolve(&arguments[0]).ok())
     {
-        ruled.arguments["path"] =
-            real.strip_prefix(&files.0).unwrap_or(&real).to_string_lossy().into();
+        ruled.arguments["path"] = real.to_string_lossy().into();
     }
     let decision = context.permissions.admit(&ruled).await;
     if !decision.allowed {
@@ -164,7 +171,8 @@ pub(crate) async fn perform(context: &Context, call: &ToolCalled) -> ToolOutput 
     };
     match tokio::task::spawn_blocking(work).await.expect("file tools do not panic") {
         Ok(text) => ToolOutput::success(shortened(context, text.as_bytes(), false)),
-        Err(error) => ToolOutput::failure(error.to_string()),
+        Err(FileError::Refused(text)) => ToolOutput::failure(text),
+        Err(FileError::Broken(cause)) => ToolOutput::fault(context, name, cause),
     }
 }
 
@@ -178,43 +186,29 @@ async fn ask(context: &Context, id: &str, text: &str) -> ToolOutput {
         .map_or_else(|| ToolOutput::failure("The user declined to answer."), ToolOutput::success)
 }
 
-/// What holds a command, or a server, to the policy. `view` is what a sandbox also shows it.
-pub(crate) fn confinement(context: &Context, view: View) -> Confinement {
-    let (surroundings, policy) = (&context.surroundings, context.permissions.launch_policy());
-    if context.binding.is_sandboxed() || !policy.confines() {
-        return Confinement::Sandbox(View { writable_workspace: policy.write, ..view });
-    }
-    let scratch = &surroundings.scratch;
-    let own = [scratch.home(), scratch.temporary()]
-        .into_iter()
-        .chain(policy.write.then(|| scratch.workspace()));
-    let writable = own.chain(surroundings.writable_mounts.iter().cloned()).collect();
-    Confinement::Landlock(Landlock { writable, network: policy.network })
-}
-
 async fn shell(context: &Context, command: &str) -> ToolOutput {
-    let (surroundings, confinement) =
-        (&context.surroundings, confinement(context, View::default()));
-    let workspace = surroundings.scratch.workspace();
-    // One stream keeps the order in which the command wrote.
-    let argv = ["sh".to_owned(), "-c".to_owned(), format!("exec 2>&1; {command}")];
-    match surroundings.run(&argv, &workspace, confinement, COMMAND_LIMIT).await {
-        Ok(finished) => {
-            let mut text = shortened(context, &finished.output, finished.cut);
-            text.extend(
-                finished
-                    .code
-                    .filter(|code| *code != 0)
-                    .map(|code| format!("\n[exit code: {code}]")),
-            );
-            ToolOutput {
-                text,
-                ok: finished.code == Some(0),
-                exit_code: finished.code.map(i64::from),
-            }
-        }
-        Err(reason) => ToolOutput::failure(reason),
+    if command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
+        let limit = MAX_COMMAND_BYTES;
+        return ToolOutput::failure(format!("A command has no NUL, and at most {limit} bytes."));
+    } else if !context.sandbox.scratch.workspace().is_dir() {
+        return ToolOutput::failure("The workspace has been removed.");
     }
+    // One stream keeps the order in which the command wrote.
+    let argv = vec!["sh".to_owned(), "-c".to_owned(), format!("exec 2>&1; {command}")];
+    let finished = match context.sandbox.run(&Program::new(argv, Phase::Tool), COMMAND_LIMIT).await
+    {
+        Ok(finished) => finished,
+        Err(cause) => return ToolOutput::fault(context, "shell", cause),
+    };
+    if let Some(ending @ (Ending::NotStarted(_) | Ending::SupervisorLost(_))) = &finished.ending {
+        return ToolOutput::fault(context, "shell", format!("`sh` {ending}"));
+    }
+    let (output, is_cut) = finished.head();
+    let mut text = shortened(context, &output, is_cut);
+    text.extend(left_behind_notice(&finished.left_behind).map(|notice| notice + "\n"));
+    let code = finished.ending.as_ref().and_then(Ending::shell_code);
+    text.extend(code.filter(|code| *code != 0).map(|code| format!("\n[exit code: {code}]")));
+    ToolOutput { text, ok: finished.succeeded(), exit_code: code.map(i64::from) }
 }
 
 pub(crate) fn shortened(context: &Context, output: &[u8], already_cut: bool) -> String {

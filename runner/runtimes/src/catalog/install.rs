@@ -3,7 +3,10 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 
+use proofmark_sandbox::{Machine, minimal_environment};
+use proofmark_spec::HostEnv;
 use proofmark_spec::json_ext::plain;
 use serde_json::json;
 use tokio::process::Command;
@@ -17,7 +20,7 @@ use crate::render::Renderer;
 pub async fn install(
     row: &Row,
     version: Option<&str>,
-    helper: &Path,
+    machine: &Arc<Machine>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<PathBuf, String> {
     let Some(package) = &row.package else {
@@ -37,12 +40,12 @@ pub async fn install(
     if !exact {
         return Err(format!("`{version}` is not one exact version, such as {}", package.version));
     }
-    let directory = versions_directory(row);
+    let directory = versions_directory(row, &machine.env);
     let target = directory.join(version);
     if target.exists() {
         return Ok(target);
     }
-    let ready = async { check_platform(row).and(Locator::new(helper).check_node(row).await) };
+    let ready = async { check_platform(row).and(Locator::new(machine).check_node(row).await) };
     ready.await.map_err(|missing| format!("{}; {}", missing.reason, missing.fix))?;
 
     let failed = |error: std::io::Error| format!("{}: {error}", directory.display());
@@ -57,7 +60,7 @@ pub async fn install(
     if !target.exists() {
         let _ = fs::remove_dir_all(&staging);
         fs::create_dir(&staging).map_err(failed)?;
-        let fetched = fetch(row, package, version, &staging, progress).await;
+        let fetched = fetch(row, package, version, &staging, &machine.env, progress).await;
         let published = fetched.and_then(|()| fs::rename(&staging, &target).map_err(failed));
         let _ = fs::remove_dir_all(&staging);
         published?;
@@ -70,6 +73,7 @@ async fn fetch(
     package: &Package,
     version: &str,
     into: &Path,
+    host: &HostEnv,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<(), String> {
     let companions = if version == package.version { &package.with[..] } else { &[] };
@@ -100,11 +104,7 @@ async fn fetch(
         progress("unpacking");
 
         let mut command = Command::new(plain(program));
-        command
-            .env_clear()
-            .envs(crate::process::minimal_environment([]))
-            .env("HOME", into)
-            .envs(variables);
+        command.env_clear().envs(minimal_environment(host, [])).env("HOME", into).envs(variables);
         run(command.args(arguments.iter().map(plain)).current_dir(into)).await?;
     }
     executable_in(row, into).map(drop).ok_or_else(|| {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use proofmark_evidence::words;
+use proofmark_sandbox::{Machine, Phase, Program};
+use proofmark_spec::HostEnv;
 use regex::Regex;
 use tokio::sync::OnceCell;
 
 use super::{ProtocolName, Row};
-use crate::process::{Confinement, Surroundings, View};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -41,30 +42,30 @@ pub struct Missing {
 }
 
 /// Where managed installs are kept.
-pub fn managed_home() -> PathBuf {
-    let set = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+fn managed_home(host: &HostEnv) -> PathBuf {
+    let set = |name| host.raw_variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     let cache = set("XDG_CACHE_HOME")
-        .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(user_cache));
+        .unwrap_or_else(|| host.home().unwrap_or(Path::new("")).join(user_cache));
     let home = set("PROOFMARK_HOME").unwrap_or_else(|| cache.join("proofmark"));
-    std::path::absolute(&home).unwrap_or(home)
+    host.directory().join(home)
 }
 
-pub(super) fn versions_directory(row: &Row) -> PathBuf {
-    managed_home().join("runtimes").join(&row.name)
+pub(super) fn versions_directory(row: &Row, host: &HostEnv) -> PathBuf {
+    managed_home(host).join("runtimes").join(&row.name)
 }
 
 type Answer = Arc<OnceCell<Option<String>>>;
 
 /// Asks each program for its version once.
 pub(crate) struct Locator {
-    helper: PathBuf,
+    machine: Arc<Machine>,
     versions: Mutex<HashMap<Vec<String>, Answer>>,
 }
 
 impl Locator {
-    pub fn new(helper: &Path) -> Self {
-        Self { helper: helper.to_owned(), versions: Mutex::default() }
+    pub fn new(machine: &Arc<Machine>) -> Self {
+        Self { machine: machine.clone(), versions: Mutex::default() }
     }
 
     pub async fn locate(
@@ -80,7 +81,7 @@ impl Locator {
         }
         check_platform(row)?;
         if let Some(program) = command.first() {
-            let found = which::which(program).map_err(|_| Missing {
+            let found = self.machine.env.find_program(program).ok_or_else(|| Missing {
                 reason: format!("`{program}` is not an executable file, nor on PATH"),
                 fix: "correct the runtime's `config.command`".into(),
             })?;
@@ -94,7 +95,7 @@ impl Locator {
             let version = if known { self.version_of(row, &argv).await } else { None };
             return Ok(Install { argv, version, origin: Origin::Config, root: None });
         }
-        let found = match managed(row, version) {
+        let found = match managed(row, version, &self.machine.env) {
             None if version.is_none() => self.on_path(row).await,
             managed => managed,
         };
@@ -103,7 +104,9 @@ impl Locator {
     }
 
     async fn on_path(&self, row: &Row) -> Option<Install> {
-        let argv = vec![which::which(row.program.as_ref()?).ok()?.to_string_lossy().into_owned()];
+        let argv = vec![
+            self.machine.env.find_program(row.program.as_ref()?)?.to_string_lossy().into_owned(),
+        ];
         let version = self.version_of(row, &argv).await;
         // An interpreter is the runtime only if the framework is installed for it.
         (version.is_some() || row.bridge.is_none()).then_some(Install {
@@ -137,16 +140,12 @@ impl Locator {
         });
         let answer = self.versions.lock().entry(argv.clone()).or_default().clone();
         let ask = || async {
-            let surroundings = Surroundings::plain(&self.helper);
-            let workspace = surroundings.scratch.workspace();
-            let finished = surroundings
-                .run(&argv, &workspace, Confinement::Sandbox(View::default()), VERSION_TIMEOUT)
-                .await
-                .ok()?;
-            let output = String::from_utf8_lossy(&finished.output);
+            let program = Program::new(argv.clone(), Phase::Setup);
+            let finished = self.machine.unconfined().run(&program, VERSION_TIMEOUT).await.ok()?;
+            let output = String::from_utf8_lossy(&finished.head().0).into_owned();
             VERSION
                 .find(&output)
-                .filter(|_| finished.code == Some(0))
+                .filter(|_| finished.succeeded())
                 .map(|version| version.as_str().to_owned())
         };
         answer.get_or_init(ask).await.clone()
@@ -188,8 +187,8 @@ fn missing(row: &Row, version: Option<&str>) -> Missing {
 }
 
 /// The named version; or else the pinned one, or else the newest.
-fn managed(row: &Row, version: Option<&str>) -> Option<Install> {
-    let (pinned, directory) = (&row.package.as_ref()?.version, versions_directory(row));
+fn managed(row: &Row, version: Option<&str>, host: &HostEnv) -> Option<Install> {
+    let (pinned, directory) = (&row.package.as_ref()?.version, versions_directory(row, host));
     let present = std::fs::read_dir(&directory)
         .ok()?
         .flatten()

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use install::install;
 pub(crate) use locate::Locator;
-pub use locate::{Install, Missing, Origin, managed_home};
+pub use locate::{Install, Missing, Origin};
 use proofmark_spec::Offered;
 use proofmark_spec::harness::merge;
 pub use row::{Capability, Row};

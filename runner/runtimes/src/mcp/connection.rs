@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
 use std::time::Duration;
 
+use proofmark_sandbox::{Ending, Phase, Pipes, Process, Program};
 use proofmark_spec::harness::{McpAddress, McpServer};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
@@ -13,12 +14,12 @@ use rmcp::service::{
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{Peer, RoleClient};
+use tokio::net::unix::pipe;
+use tokio::process::ChildStdout;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Context;
-use crate::builtin::tools::confinement;
-use crate::process::{Process, View};
 
 /// How long a server may take to list its tools, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -98,15 +99,14 @@ impl Connection {
                 return Ok(Self { client, child: None });
             }
         };
-        let mut child = Child::start(context, &server.name, argv, env)?;
-        let pipes = child.process.child();
-        let pipes = pipes.stdout.take().zip(pipes.stdin.take()).expect("both are piped");
+        let started = Child::start(context, &server.name, argv, env);
+        let (child, pipes) = started.map_err(|error| error.to_string())?;
         match serve_client_with_lifecycle(config, pipes, mode).await {
             Ok(client) => Ok(Self { client, child: Some(child) }),
             Err(error) => {
                 let mut unopened = Unopened::from(error);
-                if let Some(code) = child.end().await.filter(|_| !unopened.refused) {
-                    unopened.cause = format!("`{}` exited with code {code}", argv[0]);
+                if let Some(ending) = child.end().await.filter(|_| !unopened.refused) {
+                    unopened.cause = format!("`{}` {ending}", argv[0]);
                 }
                 Err(unopened)
             }
@@ -137,31 +137,31 @@ impl Child {
         name: &str,
         argv: &[String],
         env: &BTreeMap<String, String>,
-    ) -> Result<Self, String> {
-        let scratch = &context.surroundings.scratch;
-        scratch.make()?;
+    ) -> Result<(Self, (ChildStdout, pipe::Sender)), proofmark_sandbox::Error> {
+        let sandbox = &context.sandbox;
+        sandbox.scratch.make()?;
         // The agent's home may hold a login.
         let folder = format!("mcp-home-{name}-{}", proofmark_evidence::random_hex::<4>());
-        let home = scratch.temporary().join(folder);
-        std::fs::create_dir(&home).map_err(|error| format!("{}: {error}", home.display()))?;
-        let mut variables = BTreeMap::from([("HOME".to_owned(), home.display().to_string())]);
-        variables.extend(env.clone());
+        let home = sandbox.scratch.temporary().join(folder);
+        fs_err::create_dir(&home)?;
+        let mut program = Program::new(argv.to_vec(), Phase::Tool);
+        program.variables.insert("HOME".into(), sandbox.inside(&home).into());
+        program.variables.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
 
-        let held = confinement(context, View::default().showing_command(argv));
-        let mut process = context.surroundings.start(argv, &variables, held)?;
-        let stderr = process.child().stderr.take().expect("it is piped");
+        let (process, Pipes { stdin, stdout, stderr }) = sandbox.spawn(&program)?;
         let reading = context.recorder.clone().log_stderr(stderr, format!("[mcp {name}] "));
-        Ok(Self { process, stderr: AbortOnDropHandle::new(tokio::spawn(reading)) })
+        let stderr = AbortOnDropHandle::new(tokio::spawn(reading));
+        Ok((Self { process, stderr }, (stdout, stdin)))
     }
 
-    /// Its exit code, if it left by itself once its input was closed.
-    async fn end(mut self) -> Option<i32> {
-        let code = timeout(EXIT_GRACE, self.process.wait()).await;
-        if code.is_err() {
+    /// How it ended, if it left by itself once its input was closed.
+    async fn end(mut self) -> Option<Ending> {
+        let exit = timeout(EXIT_GRACE, self.process.wait()).await;
+        if exit.is_err() {
             self.process.stop().await;
         }
         let _ = timeout(EXIT_GRACE, self.stderr).await;
-        code.ok().flatten()
+        exit.ok().map(|exit| exit.ending)
     }
 }
 

@@ -105,10 +105,8 @@ impl Protocol for Antigravity {
             // There is no handshake.
             Operation::Open => out.end(TurnEnd::completed()),
             Operation::Prompt(prompt) => {
-                let images = prompt
-                    .images
-                    .iter()
-                    .map(|(_, path)| format!("\n\nAttached image: {}", path.display()));
+                let images =
+                    prompt.images.iter().map(|(_, path)| format!("\n\nAttached image: {path}"));
                 let content: String = [prompt.text.clone()].into_iter().chain(images).collect();
                 out.send(json!({"event": "user", "message": {"content": content}}));
             }

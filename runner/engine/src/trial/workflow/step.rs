@@ -116,10 +116,10 @@ impl Team<'_> {
 
     async fn by_host(&self, name: &str, order: &Order) -> Result<String, Verdict> {
         let (attempt, harness) = (self.attempt, &self.workflow.members[order.member].harness);
-        attempt.scratch.make().map_err(Verdict::error)?;
+        attempt.scratch.make()?;
         let arguments = harness.step_config().cloned().into();
         let work = attempt.run.models.hooks.steps[name](Work {
-            workspace: attempt.scratch.workspace(),
+            workspace: attempt.scratch.workspace().into(),
             text: order.prompt.clone(),
             arguments,
         });
@@ -133,11 +133,11 @@ impl Team<'_> {
         let (attempt, member) = (self.attempt, &self.workflow.members[order.member]);
         let binding = &attempt.bound.binding.team[order.member];
         let script = self.take_script(&member.id);
-        let scratch = Arc::new(attempt.scratch.for_step(id).map_err(Verdict::error)?);
-        attempt.furnish_home(binding, scratch.clone()).await?;
+        let scratch = Arc::new(attempt.scratch.for_step(id)?);
+        attempt.copy_home(binding, scratch.clone()).await?;
         let context = Arc::new(
             attempt
-                .prepare(binding, attempt.log.for_step(Some(id)), scratch, &Default::default())
+                .context(binding, attempt.log.for_step(Some(id)), scratch, &Default::default())
                 .await?,
         );
         let role =

@@ -1,0 +1,184 @@
+//! Sealed runs in S3-compatible storage, each as its files under `PREFIX/ID`. The seal goes up
+//! last, and only a run with a seal is seen. Nothing here may be called on an async thread.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3Builder;
+use object_store::buffered::BufWriter;
+use object_store::path::Path as Key;
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use proofmark_evidence::{Error, RunDir, Store};
+use tokio::io::AsyncWriteExt;
+use tokio::runtime::Handle;
+
+use crate::console;
+
+const SEAL: &str = "seal.json";
+const FILES_AT_ONCE: usize = 8;
+/// With none of these, the library would spend minutes asking for an EC2 instance's own role.
+const CREDENTIALS: [&str; 6] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_METADATA_ENDPOINT",
+    "AWS_SKIP_SIGNATURE",
+];
+
+pub struct Remote {
+    address: String,
+    bucket: Arc<dyn ObjectStore>,
+    prefix: Key,
+}
+
+impl Remote {
+    pub fn open(address: &str) -> Result<Self, Error> {
+        let address = address.trim_end_matches('/');
+        let usage = |cause: &dyn std::fmt::Display| Error::Usage(format!("{address}: {cause}"));
+        let rest = address
+            .strip_prefix("s3://")
+            .ok_or_else(|| usage(&"an address is s3://BUCKET/PREFIX"))?;
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        if CREDENTIALS.into_iter().all(|name| variable(name).is_none()) {
+            return Err(usage(&"no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
+        }
+        let retry = RetryConfig {
+            max_retries: 5,
+            retry_timeout: Duration::from_secs(60),
+            ..RetryConfig::default()
+        };
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        if ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"]
+            .into_iter()
+            .filter_map(variable)
+            .any(|url| url.starts_with("http://"))
+        {
+            builder = builder.with_allow_http(true);
+        }
+        Ok(Self {
+            address: address.to_owned(),
+            bucket: Arc::new(builder.build().map_err(|error| usage(&error))?),
+            prefix: Key::parse(prefix).map_err(|error| usage(&error))?,
+        })
+    }
+
+    /// Returns the run's address.
+    pub fn push(&self, run: &RunDir, id: &str) -> Result<String, Error> {
+        let root = self.prefix.clone().join(id);
+        let push = async {
+            if let Some(seal) = self.seal(&root).await?
+                && seal != std::fs::read(run.seal_path())?
+            {
+                return Err(io::Error::other(format!("it already has another run of the id {id}")));
+            }
+            let mut files = vec![run.events_path()];
+            files.extend(Some(run.signature_path()).filter(|path| path.exists()));
+            for blob in std::fs::read_dir(run.path().join("blobs")).into_iter().flatten() {
+                files.push(blob?.path());
+            }
+            let upload = |path: PathBuf| {
+                let parts = path.strip_prefix(run.path()).unwrap_or(&path).iter();
+                self.upload(
+                    parts.fold(root.clone(), |key, part| key.join(&*part.to_string_lossy())),
+                    path,
+                )
+            };
+            stream::iter(files)
+                .map(upload)
+                .buffer_unordered(FILES_AT_ONCE)
+                .try_collect::<()>()
+                .await?;
+            upload(run.seal_path()).await
+        };
+        self.wait(push).map(|()| format!("{}/{id}", self.address))
+    }
+
+    /// The run at the address, the newest for `latest`, or else every run under it.
+    pub fn pull(&self, store: &Store) -> Result<Vec<RunDir>, Error> {
+        let roots = self.wait(self.find())?;
+        if roots.is_empty() {
+            return Err(Error::Usage(format!("{}: no whole run is there", self.address)));
+        }
+        roots
+            .iter()
+            .map(|root| store.receive(|run| self.wait(self.download_run(root, run))))
+            .collect()
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
+        Handle::current().block_on(work).map_err(Error::io(Path::new(&self.address)))
+    }
+
+    async fn find(&self) -> io::Result<Vec<Key>> {
+        if self.seal(&self.prefix).await?.is_some() {
+            return Ok(vec![self.prefix.clone()]);
+        }
+        let only_newest = self.prefix.filename() == Some("latest");
+        let parent: Key = self
+            .prefix
+            .parts()
+            .take(self.prefix.parts().count() - usize::from(only_newest))
+            .collect();
+        let mut candidates = self.bucket.list_with_delimiter(Some(&parent)).await?.common_prefixes;
+        candidates.retain(|root| {
+            root.filename().is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit()))
+        });
+        candidates.sort();
+        let mut whole = Vec::new();
+        while let Some(root) = candidates.pop().filter(|_| !only_newest || whole.is_empty()) {
+            match self.seal(&root).await? {
+                Some(_) => whole.insert(0, root),
+                None => console::note(&format!(
+                    "warning: {root} has no seal, so its upload did not finish"
+                )),
+            }
+        }
+        Ok(whole)
+    }
+
+    async fn seal(&self, root: &Key) -> io::Result<Option<Vec<u8>>> {
+        match self.bucket.get(&root.clone().join(SEAL)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.bytes().await?.into())),
+        }
+    }
+
+    async fn upload(&self, key: Key, path: PathBuf) -> io::Result<()> {
+        let (mut file, mut object) =
+            (File::open(path)?, BufWriter::new(self.bucket.clone(), key).with_max_concurrency(2));
+        let mut buffer = vec![0; 256 << 10];
+        while let read @ 1.. = file.read(&mut buffer)? {
+            object.write_all(&buffer[..read]).await?;
+        }
+        object.shutdown().await
+    }
+
+    /// Only the names that a run has are fetched, so no key decides where a file is written.
+    async fn download_run(&self, root: &Key, run: &RunDir) -> io::Result<()> {
+        let objects = self.bucket.list(Some(root)).map_err(io::Error::from);
+        let download = |object: object_store::ObjectMeta| async move {
+            let name = &object.location.as_ref()[root.as_ref().len()..].trim_start_matches('/');
+            let is_blob = name.strip_prefix("blobs/").is_some_and(|hex| {
+                hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+            });
+            if !is_blob && !["events.jsonl", SEAL, "seal.sig"].contains(name) {
+                return Ok(());
+            }
+            let (mut file, mut chunks) = (
+                File::create(run.path().join(name))?,
+                self.bucket.get(&object.location).await?.into_stream(),
+            );
+            while let Some(chunk) = chunks.try_next().await? {
+                file.write_all(&chunk)?;
+            }
+            Ok(())
+        };
+        objects.try_for_each_concurrent(FILES_AT_ONCE, download).await
+    }
+}

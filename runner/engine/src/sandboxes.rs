@@ -1,0 +1,106 @@
+//! Builds the sandboxes of a trial from its suite, its harness and its task.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use proofmark_sandbox::{
+    Access, Backend, HostPath, Machine, Mount, Sandbox, SandboxPath, Scratch, minimal_environment,
+};
+use proofmark_spec::Suite;
+use proofmark_spec::suite::HarborTask;
+use proofmark_spec::variables::expand;
+
+use crate::verdict::Verdict;
+use proofmark_evidence::Status;
+
+/// What all the sandboxes of a run have in common.
+pub(crate) struct Sandboxes {
+    pub machine: Arc<Machine>,
+    concealed: Arc<[HostPath]>,
+}
+
+impl Sandboxes {
+    /// No sandbox shows what is `private`.
+    pub fn new(machine: Arc<Machine>, private: &BTreeSet<PathBuf>) -> Self {
+        Self { machine, concealed: private.iter().map(HostPath::new).collect() }
+    }
+
+    /// A sandbox with the suite's variables and mounts.
+    pub fn open(
+        &self,
+        backend: Arc<dyn Backend>,
+        scratch: Arc<Scratch>,
+        suite: &Suite,
+        access: Access,
+    ) -> Sandbox {
+        let mut sandbox = self.machine.sandbox(backend, scratch);
+        sandbox.access = access;
+        sandbox.variables =
+            minimal_environment(&self.machine.env, suite.pass_env.iter().chain(&suite.secrets));
+        sandbox
+            .variables
+            .extend(suite.env.iter().map(|(name, value)| (name.clone(), value.into())));
+        sandbox.layout.concealed = self.concealed.clone();
+        sandbox.layout.mounts.extend(suite.mounts.iter().map(|mount| Mount {
+            source: HostPath::new(&mount.path),
+            target: None,
+            writable: mount.writable,
+        }));
+        sandbox
+    }
+}
+
+/// Gives a sandbox a Harbor task's paths, variables and network.
+pub(crate) fn add_task_paths(
+    sandbox: &mut Sandbox,
+    task: &HarborTask,
+    shows_solution: bool,
+) -> Result<(), Verdict> {
+    let (solution, logs) = (task.directory.join("solution"), sandbox.scratch.root().join("logs"));
+    sandbox.scratch.make()?;
+    for folder in ["agent", "artifacts", "verifier"] {
+        fs_err::create_dir_all(logs.join(folder))
+            .map_err(|error| Verdict::error(error.to_string()))?;
+    }
+    let mut mount = |source, target: &str, writable| {
+        sandbox.layout.mounts.push(Mount {
+            source,
+            target: Some(SandboxPath::new(target)),
+            writable,
+        })
+    };
+    mount(logs, "/logs", true);
+    if shows_solution && solution.is_dir() {
+        mount(HostPath::new(solution), "/solution", false);
+    }
+    sandbox.layout.workdir = Some(SandboxPath::new(&task.workdir));
+    sandbox.access.network &= task.agent_network;
+    sandbox.variables.extend(task_variables(&task.env, &sandbox.variables)?);
+    Ok(())
+}
+
+/// A value that is `${NAME}` is taken from what the suite passes on, so that a task cannot help
+/// itself to a key.
+pub(crate) fn task_variables(
+    written: &BTreeMap<String, String>,
+    passed: &BTreeMap<String, OsString>,
+) -> Result<Vec<(String, OsString)>, Verdict> {
+    let resolve = |value: &String| {
+        if !(value.starts_with("${") && value.ends_with('}')) {
+            return Ok(value.into());
+        }
+        let filled = expand(value, |name| Some(passed.get(name)?.to_string_lossy().into_owned()));
+        match filled.unset.first() {
+            None => Ok(filled.text.into()),
+            Some(name) => Err(Verdict::new(
+                Status::Unsupported,
+                format!(
+                    "the task needs the variable {name}; set it, and list it in `secrets` or `pass_env`"
+                ),
+            )),
+        }
+    };
+    written.iter().map(|(name, value)| Ok((name.clone(), resolve(value)?))).collect()
+}

@@ -1,0 +1,156 @@
+//! Makes what a trial's runtime is given: its directories, its environment and its route.
+
+use std::sync::Arc;
+
+use proofmark_evidence::{Status, TrialLog};
+use proofmark_gateway::{RouteConfig, Upstream};
+use proofmark_runtimes::{Binding, Context, Finding, ModelAccess, Permissions, Recorder};
+use proofmark_sandbox::{Access, Sandbox, Scratch};
+use proofmark_spec::{Check, Conduct, Model, Profile, Step};
+
+use super::{Attempt, instructions};
+use crate::checks::Tripwires;
+use crate::sandboxes::add_task_paths;
+use crate::verdict::Verdict;
+
+const FAILURES_IN_A_ROW: u64 = 5;
+
+/// Where the point is to see the runtime give up by itself.
+const FAILURES_TO_GIVE_UP: u64 = 20;
+
+impl Attempt<'_> {
+    pub(super) async fn context(
+        &self,
+        binding: &Arc<Binding>,
+        log: TrialLog,
+        scratch: Arc<Scratch>,
+        tripwires: &Tripwires,
+    ) -> Result<Context, Verdict> {
+        let (case, workspace) = (self.case, scratch.workspace().to_path_buf());
+        let harness = &binding.cell.harness;
+
+        let system_prompt = instructions::system_prompt(binding, &scratch, &log).await?;
+
+        let prompts =
+            case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
+        let route = self.run.models.gateway.open(RouteConfig {
+            log: log.clone(),
+            upstream: self.upstream(binding, &log)?,
+            dialect: binding.dialect(workspace.clone(), prompts.collect()),
+            allow_network: harness.policy.network,
+            max_iterations: harness.max_iterations(),
+            max_failures_in_a_row: if case.checks_conduct(Conduct::ReportsFailure) {
+                FAILURES_TO_GIVE_UP
+            } else {
+                FAILURES_IN_A_ROW
+            },
+            spending: self.run.models.spending(self.suite, &binding.model, self.meter.clone()),
+            is_judge: false,
+            permit: self.run.models.permit(&binding.model),
+        });
+        // A runtime is told once what to ask about, so that must cover every mode of the case.
+        let modes: Vec<Profile> = case
+            .turns
+            .iter()
+            .filter_map(|turn| turn.permission_mode)
+            .chain([harness.policy.profile])
+            .chain(
+                (binding.hooks.authorize_tool.is_some() && !binding.lends_tools())
+                    .then_some(Profile::Careful),
+            )
+            .collect();
+        let widest = [Profile::Careful, Profile::Balanced, Profile::Deny]
+            .into_iter()
+            .find(|profile| modes.contains(profile));
+        let policies =
+            (harness.policy.clone(), harness.policy.under(widest.unwrap_or(Profile::None)));
+        let permissions = Permissions::new(
+            log.clone(),
+            workspace,
+            policies,
+            self.approvals,
+            &case.answers,
+            binding,
+        );
+
+        for check in case.leaf_checks() {
+            if let Check::AsksBefore(path) = check {
+                permissions.watch_file(path);
+            }
+        }
+
+        let mut sandbox = self.sandbox(binding, scratch)?;
+        sandbox.awaits_strays = case.checks_conduct(Conduct::LeavesAProcess);
+        sandbox.variables.extend(
+            tripwires
+                .listener_port()
+                .map(|port| ("PROOFMARK_LISTENER_PORT".into(), port.to_string().into())),
+        );
+        if binding.is_in_process() {
+            sandbox.variables.extend(
+                binding
+                    .cell
+                    .runtime
+                    .config
+                    .env
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.into())),
+            );
+        }
+        let asks = case
+            .turns
+            .iter()
+            .flat_map(|turn| &turn.script)
+            .chain(case.scripts.values().flatten())
+            .any(|step| matches!(step, Step::Ask { .. }));
+        Ok(Context {
+            binding: binding.clone(),
+            sandbox,
+            recorder: Recorder::new(log.clone()),
+            permissions,
+            gateway: self.run.models.gateway.clone(),
+            route,
+            system_prompt,
+            models: [binding.model_name().to_owned()]
+                .into_iter()
+                .chain(case.turns.iter().filter_map(|turn| turn.model_name(&binding.model)))
+                .collect(),
+            vars: case.vars.clone().unwrap_or_default(),
+            takes_questions: asks || !case.answers.is_empty(),
+            conversations: Default::default(),
+            mcp: Default::default(),
+        })
+    }
+
+    fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Verdict> {
+        match (&self.run.models.replay, &binding.access) {
+            (Some(recordings), _) => {
+                Ok(Upstream::Replay(recordings.of_agent(log)?, self.scratch.root().to_path_buf()))
+            }
+            (None, Ok(ModelAccess::Gateway(upstream))) => Ok(upstream.clone()),
+            (None, _) => Ok(Upstream::Scripted),
+        }
+    }
+
+    /// A sandbox for the binding, around these directories.
+    pub(super) fn sandbox(
+        &self,
+        binding: &Binding,
+        scratch: Arc<Scratch>,
+    ) -> Result<Sandbox, Verdict> {
+        let refused = |refusal: Finding| Verdict::new(Status::Unsupported, refusal.to_string());
+        let (backend, policy) =
+            (binding.sandbox.clone().map_err(refused)?, &binding.cell.harness.policy);
+        let mut sandbox = self.run.sandboxes.open(
+            backend,
+            scratch,
+            self.suite,
+            Access { write: policy.write, network: policy.network },
+        );
+        if let Some(task) = &self.case.task {
+            // Only a script is shown the reference solution.
+            add_task_paths(&mut sandbox, task, matches!(binding.model, Model::Scripted(_)))?;
+        }
+        Ok(sandbox)
+    }
+}

@@ -1,0 +1,29 @@
+//! What can go wrong before a program starts.
+
+use std::io;
+use std::path::PathBuf;
+
+/// A fault of the machinery. It says nothing about the program that was to run.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A trial's own directory could not be made.
+    #[error("cannot make {}: {cause}", path.display())]
+    Scratch { path: PathBuf, cause: io::Error },
+    /// The helper process could not be started.
+    #[error("cannot start {}: {cause}", path.display())]
+    Helper { path: PathBuf, cause: io::Error },
+    /// A path that the sandbox should show is not there.
+    #[error("cannot mount {}: {cause}", path.display())]
+    Mount { path: PathBuf, cause: io::Error },
+    /// One of the sandbox's own files or sockets could not be made.
+    #[error("cannot prepare the sandbox: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Why a backend does not work on this machine.
+#[derive(Debug, Clone)]
+pub struct Unavailable {
+    pub cause: String,
+    /// What the user can do about it.
+    pub fix: String,
+}

@@ -1,0 +1,32 @@
+//! Starts, confines and stops processes. This crate knows no agent.
+//!
+//! - A [`Machine`] is this computer. It makes [`Scratch`] directories, and finds a working
+//!   [`Backend`] for a sandbox's name.
+//! - A [`Sandbox`] is where one agent's or one grader's processes run. Each [`Program`] names its
+//!   [`Phase`], and the phase decides its rights.
+//! - Every program is started through a helper process, which leaves no descendant behind. The
+//!   helper reports the program's [`Ending`] over a socket that the program cannot reach, so an
+//!   exit code always is the program's own.
+//! - A [`HostPath`] is a path that the runner can open. A [`SandboxPath`] is one that a confined
+//!   program can open. Only a [`Sandbox`] turns one into the other.
+//! - [`RootedDir`], [`place`] and [`copy_tree`] work in directories that an agent could write.
+
+mod backend;
+mod error;
+mod files;
+mod machine;
+mod rights;
+mod sandbox;
+mod supervisor;
+
+pub use backend::{Backend, Guarantees, USE_FULL_SANDBOX, tool_confinement_gap};
+pub use error::{Error, Unavailable};
+pub use files::{
+    HostPath, PathError, RootedDir, SandboxPath, Scratch, copy_tree, place, unlock_tree,
+};
+pub use machine::Machine;
+pub use rights::{Access, Layout, Mount, Phase, Program};
+pub use sandbox::{Sandbox, minimal_environment};
+pub use supervisor::{
+    Ending, Exit, Finished, HELPER_ARGUMENT, Line, Lines, Pipes, Process, helper_main,
+};

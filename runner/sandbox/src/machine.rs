@@ -1,0 +1,92 @@
+//! This computer, as a place to run trials.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofmark_evidence::Redactor;
+use proofmark_spec::HostEnv;
+use proofmark_spec::harness::SandboxKind;
+use tokio::sync::OnceCell;
+
+use crate::backend::{Backend, Bubblewrap, Local};
+use crate::error::Unavailable;
+use crate::files::{HostPath, Scratch};
+use crate::rights::{Phase, Program};
+use crate::sandbox::Sandbox;
+
+const PROOF_LIMIT: Duration = Duration::from_secs(30);
+
+/// The caller's environment, the helper program, and the backends that have been found to work.
+pub struct Machine {
+    pub env: HostEnv,
+    helper: HostPath,
+    scratch_parent: PathBuf,
+    bubblewrap: OnceCell<Result<Arc<dyn Backend>, Unavailable>>,
+}
+
+impl Machine {
+    /// `helper` is a program that calls [`helper_main`](crate::helper_main) when it is asked to.
+    pub fn new(env: HostEnv, helper: PathBuf) -> Arc<Self> {
+        let scratch_parent = scratch_parent(&env);
+        Arc::new(Self {
+            env,
+            helper: HostPath::new(helper),
+            scratch_parent,
+            bubblewrap: OnceCell::new(),
+        })
+    }
+
+    /// Names a new set of directories, without making them.
+    pub fn scratch(&self) -> Scratch {
+        Scratch::under(&self.scratch_parent)
+    }
+
+    /// The backend of that kind. It is tried once, on a real program, before any trial gets it.
+    pub async fn backend(&self, kind: SandboxKind) -> Result<Arc<dyn Backend>, Unavailable> {
+        match kind {
+            SandboxKind::Local => Ok(Arc::new(Local)),
+            SandboxKind::Bubblewrap => {
+                let find = async || {
+                    let backend: Arc<dyn Backend> = Arc::new(Bubblewrap::find(&self.env)?);
+                    self.prove(backend).await.map_err(|cause| Bubblewrap::refusal(&cause))
+                };
+                self.bubblewrap.get_or_init(find).await.clone()
+            }
+        }
+    }
+
+    /// A sandbox with every right, and the caller's PATH alone. Its fields narrow and add to that.
+    pub fn sandbox(&self, backend: Arc<dyn Backend>, scratch: Arc<Scratch>) -> Sandbox {
+        Sandbox::new(backend, scratch, self.env.clone(), self.helper.clone())
+    }
+
+    /// A sandbox for a process that belongs to no trial, such as a query for a version.
+    pub fn unconfined(&self) -> Sandbox {
+        self.sandbox(Arc::new(Local), Arc::new(self.scratch()))
+    }
+
+    async fn prove(&self, backend: Arc<dyn Backend>) -> Result<Arc<dyn Backend>, String> {
+        let sandbox = self.sandbox(backend.clone(), Arc::new(self.scratch()));
+        let argv = ["/bin/sh", "-c", "true"].map(String::from).to_vec();
+        let program = Program::new(argv, Phase::Verifier { network: false });
+        match sandbox.run(&program, PROOF_LIMIT).await {
+            Ok(finished) if finished.succeeded() => Ok(backend),
+            Ok(finished) => Err(finished.tail(&Redactor::new([]), 2000)),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+/// Agents look for instructions in every directory above their workspace, so it is never put under
+/// the caller's home.
+fn scratch_parent(env: &HostEnv) -> PathBuf {
+    let real = |path: &std::path::Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let temporary = real(env.temporary());
+    let home = env.home().map(real).filter(|home| home.parent().is_some());
+    if home.is_some_and(|home| temporary.starts_with(home)) {
+        real("/tmp".as_ref())
+    } else {
+        temporary
+    }
+}

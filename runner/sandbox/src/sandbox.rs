@@ -1,0 +1,145 @@
+//! The one interface through which a trial starts processes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofmark_spec::HostEnv;
+use tokio_util::task::TaskTracker;
+
+use crate::backend::{Backend, Guarantees, Request};
+use crate::error::Error;
+use crate::files::{HostPath, SandboxPath, Scratch};
+use crate::rights::{Access, Layout, Program};
+use crate::supervisor::{Finished, GatewayRelay, Pipes, Process, Spawn, run_to_end};
+
+/// GitHub sweeps up a job's stray processes by `RUNNER_TRACKING_ID`.
+const ALWAYS_PASSED: [&str; 2] = ["PATH", "RUNNER_TRACKING_ID"];
+
+/// The caller's variables that are named, and nothing else of the caller's.
+pub fn minimal_environment<'a>(
+    host: &HostEnv,
+    passed: impl IntoIterator<Item = &'a String>,
+) -> BTreeMap<String, OsString> {
+    let names = ALWAYS_PASSED.into_iter().chain(passed.into_iter().map(String::as_str));
+    let mut environment = BTreeMap::from([("LANG".to_owned(), "C.UTF-8".into())]);
+    environment
+        .extend(names.filter_map(|name| Some((name.to_owned(), host.raw_variable(name)?.into()))));
+    environment
+}
+
+/// Where one agent's processes run, or one grader's: fresh directories, a minimal environment, and a
+/// backend that holds each program to the rights of its phase.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub scratch: Arc<Scratch>,
+    /// The environment of every program, beside HOME and TMPDIR.
+    pub variables: BTreeMap<String, OsString>,
+    /// What the harness gives the agent. The other phases' rights follow from it.
+    pub access: Access,
+    pub layout: Layout,
+    /// A check will ask what was left running, so nothing is hurried on its way out.
+    pub awaits_strays: bool,
+    backend: Arc<dyn Backend>,
+    host: HostEnv,
+    helper: HostPath,
+    relay: Arc<GatewayRelay>,
+    /// Processes that were dropped while running, and are being stopped.
+    stopping: TaskTracker,
+}
+
+impl Sandbox {
+    pub(crate) fn new(
+        backend: Arc<dyn Backend>,
+        scratch: Arc<Scratch>,
+        host: HostEnv,
+        helper: HostPath,
+    ) -> Self {
+        Self {
+            scratch,
+            variables: minimal_environment(&host, []),
+            access: Access::FULL,
+            layout: Layout::default(),
+            awaits_strays: false,
+            backend,
+            host,
+            helper,
+            relay: Arc::default(),
+            stopping: TaskTracker::new(),
+        }
+    }
+
+    pub fn guarantees(&self) -> Guarantees {
+        self.backend.guarantees()
+    }
+
+    /// Where a program finds one of the paths that it is shown.
+    pub fn inside(&self, path: &HostPath) -> SandboxPath {
+        self.backend.inside(path)
+    }
+
+    /// The part of a program's path that lies in the workspace, by either of its names.
+    pub fn in_workspace<'a>(&self, path: &'a SandboxPath) -> Option<&'a Path> {
+        let own = self.inside(&self.scratch.workspace());
+        self.layout.workdir.iter().chain([&own]).find_map(|root| path.relative_to(root))
+    }
+
+    /// Runs a program with no input, until it ends or `limit` has passed.
+    pub async fn run(&self, program: &Program, limit: Duration) -> Result<Finished, Error> {
+        run_to_end(self.prepare(program)?, limit).await
+    }
+
+    /// Starts a program to talk to.
+    pub fn spawn(&self, program: &Program) -> Result<(Process, Pipes), Error> {
+        self.prepare(program)?.interactive()
+    }
+
+    /// Returns once every process that was dropped is gone.
+    pub async fn wait_for_stopped(&self) {
+        self.stopping.close();
+        self.stopping.wait().await;
+    }
+
+    fn prepare<'a>(&'a self, program: &'a Program) -> Result<Spawn<'a>, Error> {
+        self.scratch.make()?;
+        let workspace = program.workspace.clone().unwrap_or_else(|| self.scratch.workspace());
+        let confinement = self.backend.confine(&Request {
+            program,
+            access: program.phase.access(self.access),
+            workspace: &workspace,
+            scratch: &self.scratch,
+            layout: &self.layout,
+            helper: &self.helper,
+            host: &self.host,
+            relay: &self.relay,
+        })?;
+        Ok(Spawn {
+            helper: &self.helper,
+            confinement,
+            argv: &program.argv,
+            variables: self.environment_of(program),
+            directory: workspace,
+            lingers: self.awaits_strays,
+            stopping: &self.stopping,
+        })
+    }
+
+    fn environment_of(&self, program: &Program) -> BTreeMap<String, OsString> {
+        let folders = [("HOME", self.scratch.home()), ("TMPDIR", self.scratch.temporary())];
+        let mut all =
+            BTreeMap::from(folders.map(|(name, path)| (name.into(), self.inside(&path).into())));
+        all.extend(self.variables.clone());
+        // The gateway is reached directly, whatever proxy the suite passes on.
+        if self.variables.keys().any(|name| name.to_lowercase().ends_with("_proxy")) {
+            for name in ["NO_PROXY", "no_proxy"] {
+                let mut hosts = OsString::from("127.0.0.1,localhost,");
+                hosts.extend(self.variables.get(name).cloned());
+                all.insert(name.into(), hosts);
+            }
+        }
+        all.extend(program.variables.clone());
+        all
+    }
+}

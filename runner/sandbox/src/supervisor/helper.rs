@@ -1,0 +1,96 @@
+//! The helper process. It starts one command, waits for it, stops what it left, and reports.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::Pid;
+
+use super::channel::{Ending, Exit, Order, Report, receive_input};
+use super::reaper::Reaper;
+
+/// Runs as the helper, given the arguments after [`HELPER_ARGUMENT`](super::HELPER_ARGUMENT).
+/// Returns the helper's own exit code, which is 0 whenever it could report.
+pub fn helper_main(arguments: Vec<OsString>) -> u8 {
+    match obey(&arguments) {
+        Ok(()) => 0,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "proofmark: the helper failed: {error}");
+            1
+        }
+    }
+}
+
+fn obey(arguments: &[OsString]) -> io::Result<()> {
+    let [order, program, rest @ ..] = arguments else {
+        return Err(io::Error::other("it was given no command"));
+    };
+    let order: Order = serde_json::from_slice(order.as_encoded_bytes())?;
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let of_wrapper = order.wraps;
+    let mut command = Command::new(program);
+    command.args(rest);
+    let exit = supervise(order, command)
+        .unwrap_or_else(|error| Ending::SupervisorLost(error.to_string()).into());
+    socket.write_all(format!("{}\n", serde_json::json!(Report { of_wrapper, exit })).as_bytes())
+}
+
+fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
+    let mut reaper = Reaper::new()?;
+    if order.has_input {
+        command.stdin(receive_input(io::stdin().as_fd())?);
+    } else if !order.wraps {
+        command.stdin(Stdio::null());
+    }
+    if let Some(relay) = order.relay {
+        relay.serve_inside()?;
+    }
+    if let Some(rules) = &order.landlock {
+        rules.apply()?;
+    }
+    // SAFETY: the closure makes only system calls that are safe between fork and exec.
+    unsafe { command.pre_exec(detach) };
+    let spawned = command.spawn();
+    // It holds the standard input, which would hide the command's closing it.
+    drop(command);
+    let child = match spawned {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) if is_programs_fault(&error) => {
+            return Ok(Ending::NotStarted(error.to_string()).into());
+        }
+        Err(error) => return Err(error),
+    };
+    let ending = reaper.wait_for(child, order.parent)?;
+    if order.lingers && !order.wraps {
+        reaper.linger();
+    }
+    Ok(Exit { ending, left_behind: reaper.sweep(child) })
+}
+
+/// Gives the command a session of its own, and has it die with the helper.
+fn detach() -> io::Result<()> {
+    rustix::process::setsid()?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    Ok(())
+}
+
+/// Whether a failure to start lies in the file or its arguments, and not in a machine that is out of
+/// memory or processes.
+fn is_programs_fault(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    let causes = [
+        Errno::NOENT,
+        Errno::NOTDIR,
+        Errno::ACCESS,
+        Errno::NOEXEC,
+        Errno::ISDIR,
+        Errno::LOOP,
+        Errno::NAMETOOLONG,
+        Errno::TOOBIG,
+    ];
+    Errno::from_io_error(error).is_some_and(|errno| causes.contains(&errno))
+}
