@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-
+use proofmark_spec::HostEnv;
 use tracing_subscriber::EnvFilter;
 
+use crate::api::context::Context;
 use crate::{args, commands, console};
 
 /// The body of the binary, and no part of the library's API.
@@ -13,13 +14,13 @@ use crate::{args, commands, console};
 pub fn command_line() -> ExitCode {
     hide_from_agents();
     let cli = args::Cli::parse();
-    start_tracing(cli.verbose);
+    let context = Context::of_command(cli.store, HostEnv::capture());
+    start_tracing(cli.verbose, &context.env);
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
-    let exit =
-        runtime.block_on(commands::dispatch(cli.command, &cli.store)).unwrap_or_else(|stop| {
-            console::note(&format!("error: {}", stop.message));
-            stop.exit
-        });
+    let exit = runtime.block_on(commands::dispatch(cli.command, &context)).unwrap_or_else(|stop| {
+        console::note(&format!("error: {}", stop.message));
+        stop.exit
+    });
     runtime.shutdown_background();
     (exit as u8).into()
 }
@@ -27,18 +28,15 @@ pub fn command_line() -> ExitCode {
 /// Otherwise an agent could read the provider keys in `/proc/PID/environ`.
 fn hide_from_agents() {
     #[cfg(target_os = "linux")]
-    // SAFETY: no memory is passed.
-    unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
-    }
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 }
 
-fn start_tracing(verbosity: u8) {
-    let filter = match (std::env::var("RUST_LOG"), verbosity) {
-        (Ok(directives), _) if !directives.is_empty() => directives,
-        (_, 0) => "warn".into(),
-        (_, 1) => "warn,proofmark=debug".into(),
-        _ => "debug,proofmark=trace".into(),
+fn start_tracing(verbosity: u8, env: &HostEnv) {
+    let filter = match (env.variable("RUST_LOG"), verbosity) {
+        (Some(directives), _) => directives,
+        (_, 0) => "warn",
+        (_, 1) => "warn,proofmark=debug",
+        _ => "debug,proofmark=trace",
     };
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(filter))

@@ -4,6 +4,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use proofmark_report::text::printable;
+use proofmark_spec::HostEnv;
 
 /// A result, on stdout.
 pub fn result(text: &str) {
@@ -13,6 +14,11 @@ pub fn result(text: &str) {
 /// Progress or a diagnostic, on stderr.
 pub fn note(text: &str) {
     write_line(io::stderr().lock(), &printable(text));
+}
+
+/// Something doubtful, on stderr.
+pub fn warn(text: String) {
+    note(&format!("warning: {text}"));
 }
 
 /// One of our own, already escaped. On stderr, which GitHub reads too, it spoils no JSON result.
@@ -30,8 +36,8 @@ pub fn json_text(json: &str) {
 }
 
 /// An agent's answer: byte for byte into a pipe, and defused where something would obey it.
-pub fn answer(text: &str) {
-    match io::stdout().is_terminal() || std::env::var_os("GITHUB_ACTIONS").is_some() {
+pub fn answer(text: &str, env: &HostEnv) {
+    match io::stdout().is_terminal() || env.raw_variable("GITHUB_ACTIONS").is_some() {
         true => result(text),
         false => write_line(io::stdout().lock(), text),
     }

@@ -36,7 +36,7 @@ impl Exit {
             Self::Interrupted
         } else if let Some(gate) = gate {
             Self::of_gate(gate)
-        } else if run.planned == 0 && !run.options["shard"].is_null() {
+        } else if run.planned == 0 && run.manifest.selection.shard.is_some() {
             Self::Success
         } else if totals.error > 0
             || (totals.unsupported > 0 && !allow_unsupported)
@@ -77,12 +77,8 @@ impl From<Error> for Stop {
     }
 }
 
-impl From<crate::Error> for Stop {
-    fn from(error: crate::Error) -> Self {
-        let exit =
-            if matches!(error, crate::Error::Invalid(_)) { Exit::Usage } else { Exit::Evidence };
-        Self { exit, message: error.to_string() }
-    }
-}
+/// Takes a warning. The command prints it, and the library puts it in its report.
+pub type Warn<'a> = &'a mut dyn FnMut(String);
 
+/// How a command ends.
 pub type Outcome = Result<Exit, Stop>;

@@ -24,19 +24,21 @@ mod commands;
 mod console;
 mod exit;
 mod github;
+mod launch;
+mod printing;
 mod progress;
-mod remote;
 
 pub use api::access::{ModelUse, ProviderUse, ServerUse, ToolCall};
 pub use api::error::{BoxError, Error};
-pub use api::events::{Event, Events, OnFailure};
+pub use api::events::Events;
 pub use api::extensions::{Finding, Work};
 pub use api::helper::helper_main;
 pub use api::host::Host;
 pub use api::job::Job;
-pub use api::report::{Report, Status, Trial, Usage};
+pub use api::report::{Gate, GateVerdict, Report, Status, Trial, Usage};
 pub use api::runtime::{Frames, Normalized, Runtime, RuntimeSession, Setup};
 pub use api::session::{Prompt, Reply, Session};
+pub use api::sink::{Event, OnFailure};
 /// For implementing [`Runtime`] and [`RuntimeSession`].
 pub use async_trait::async_trait;
 pub use command_line::command_line;

@@ -4,44 +4,29 @@ use std::collections::{BTreeMap, HashSet};
 
 use proofmark_evidence::payload::RunStarted;
 use proofmark_evidence::{
-    Copier, Error, Kind, Log, Payload, Redactor, Run, RunDir, Signer, Store, scan,
+    Copier, Error, GateTerms, Kind, Log, Payload, Redactor, Run, RunDir, Signer, Store, scan,
 };
-use proofmark_spec::Shard;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::run::host;
 
-/// The options that decide which trials there are, and what they mean.
-const SHARED_OPTIONS: [&str; 11] = [
-    "runtimes",
-    "models",
-    "harnesses",
-    "sandbox",
-    "repeats",
-    "filters",
-    "tags",
-    "sample",
-    "seed",
-    "only",
-    "cites",
-];
-
-/// `options` go over the first shard's. It must not be called on an async thread.
+/// Copies the shards into one sealed run. `allow_unsupported` and `gate` go over the first shard's.
+///
+/// It must not be called on an async thread.
 pub fn merge(
     mut shards: Vec<(RunDir, Run)>,
     store: &Store,
-    options: Value,
+    allow_unsupported: bool,
+    gate: Option<GateTerms>,
     signer: Option<&Signer>,
 ) -> Result<RunDir, Error> {
-    shards.sort_by_key(|(_, run)| shard_of(run).map(|shard| shard.index));
+    shards.sort_by_key(|(_, run)| run.manifest.selection.shard.map(|shard| shard.index));
     let runs: Vec<&Run> = shards.iter().map(|(_, run)| run).collect();
     check_whole(&runs)
         .and_then(|()| check_alike(&runs))
         .map_err(|cause| Error::Usage(format!("cannot merge: {cause}")))?;
     let runtime = tokio::runtime::Handle::current();
     let run = store.create_run()?;
-    let opening = opening(&run, &shards[0].0, &runs, options)?;
+    let opening = opening(&run, &shards[0].0, &runs, allow_unsupported, gate)?;
     let log = runtime.block_on(Log::create(run, Redactor::new([]), opening))?;
     let mut copier = Copier::new(&log);
     for (directory, shard) in &shards {
@@ -61,21 +46,16 @@ pub fn merge(
     runtime.block_on(log.seal(totals, signer)).map(|()| log.run().clone())
 }
 
-fn shard_of(run: &Run) -> Option<Shard> {
-    Shard::deserialize(&run.options["shard"]).ok()
-}
-
-fn spec_digests(run: &Run) -> BTreeMap<String, &str> {
-    run.specs.iter().map(|spec| (run.relative(&spec.path), &*spec.sha256)).collect()
-}
-
 /// Each shard is there once. `runs` are in order.
 fn check_whole(runs: &[&Run]) -> Result<(), String> {
     if let Some(probe) = runs.iter().find(|run| run.is_probe()) {
         return Err(format!("run {} is a probe run; join those with `proofmark matrix`", probe.id));
     }
     let place = |run: &Run| {
-        shard_of(run).ok_or_else(|| format!("run {} was not made with --shard", run.id))
+        run.manifest
+            .selection
+            .shard
+            .ok_or_else(|| format!("run {} was not made with --shard", run.id))
     };
     let count = place(runs[0])?.count;
     let mut seen = BTreeMap::new();
@@ -100,11 +80,11 @@ fn check_whole(runs: &[&Run]) -> Result<(), String> {
 
 /// They are shards of one plan.
 fn check_alike(runs: &[&Run]) -> Result<(), String> {
-    let (first, specs) = (runs[0], spec_digests(runs[0]));
+    let (first, specs) = (runs[0], runs[0].origin().specs);
     for run in runs {
-        let own = spec_digests(run);
+        let own = run.origin().specs;
         let spec = specs.keys().chain(own.keys()).find(|path| specs.get(*path) != own.get(*path));
-        let option = SHARED_OPTIONS.iter().find(|key| run.options[key] != first.options[key]);
+        let option = run.manifest.difference_between_shards(&first.manifest);
         let difference = spec
             .map(|path| format!("the spec {path}"))
             .or(option.map(|key| format!("the option `{key}`")));
@@ -120,8 +100,7 @@ fn check_alike(runs: &[&Run]) -> Result<(), String> {
     let places: HashSet<u64> =
         trials().map(|trial| trial.start.index).filter(|index| *index < planned).collect();
     let ids: HashSet<&String> = trials().map(|trial| &trial.id).collect();
-    let plans: HashSet<&str> =
-        runs.iter().map(|run| run.options["plan"].as_str().unwrap_or_default()).collect();
+    let plans: HashSet<_> = runs.iter().map(|run| run.manifest.plan).collect();
     match plans.len() == 1 && places.len() as u64 == planned && ids.len() == places.len() {
         true => Ok(()),
         false => Err("the shards were cut from different sets of trials".into()),
@@ -132,7 +111,8 @@ fn opening(
     run: &RunDir,
     first: &RunDir,
     shards: &[&Run],
-    options: Value,
+    allow_unsupported: bool,
+    gate: Option<GateTerms>,
 ) -> Result<RunStarted, Error> {
     let mut found = None;
     scan(first, |event| {
@@ -155,11 +135,7 @@ fn opening(
         cases.retain(|case| !ran.contains(&(suite, case)));
         !cases.is_empty()
     });
-    started.options["shard"] = Value::Null;
-    started.options["shards"] =
-        shards.iter().map(|shard| json!({"run": shard.id, "head": shard.scan.head})).collect();
-    for (key, value) in options.as_object().into_iter().flatten() {
-        started.options[key] = value.clone();
-    }
+    let cited = shards.iter().map(|shard| shard.citation()).collect();
+    *started.options = started.options.merged(cited, allow_unsupported, gate);
     Ok(started)
 }

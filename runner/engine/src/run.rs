@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
-use proofmark_evidence::{Error, FORMAT, Log, Payload, Redactor, RunDir, Signer, Store};
+use proofmark_evidence::{
+    Error, FORMAT, Log, Payload, Redactor, RunDir, RunManifest, Signer, Store,
+};
 
 use proofmark_runtimes::{Binder, Hooks};
 use proofmark_sandbox::Machine;
 use proofmark_spec::{Plan, PlannedTrial};
-use serde_json::Value;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -41,8 +42,8 @@ pub struct RunOptions {
     pub machine: Arc<Machine>,
     pub jobs: usize,
     pub cancel: CancellationToken,
-    /// What the caller would need in order to make the same plan again.
-    pub invocation: Value,
+    /// What the run was asked to do. A resumed run keeps the one that it stored.
+    pub manifest: RunManifest,
     pub signer: Option<Signer>,
     pub replay: Option<Recordings>,
     pub resume: Option<Interrupted>,
@@ -182,7 +183,8 @@ async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> 
     let Some(Interrupted { held, run }) = options.resume.take() else {
         let run = Store::new(&options.store).create_run()?;
         let command = if options.kind == RunKind::Probe { "probe" } else { "run" };
-        let first = opening(&run, command, plan, plan.trials.len(), options.invocation.take());
+        let manifest = RunManifest { plan: plan.whole, ..std::mem::take(&mut options.manifest) };
+        let first = opening(&run, command, plan, plan.trials.len(), manifest);
         return Log::create(run, redactor, first).await;
     };
     let log = Log::reopen(held, &run.scan, redactor)?;
@@ -200,7 +202,7 @@ pub(crate) fn opening(
     command: &str,
     plan: &Plan,
     trials: usize,
-    options: Value,
+    manifest: RunManifest,
 ) -> RunStarted {
     RunStarted {
         format: FORMAT,
@@ -209,7 +211,7 @@ pub(crate) fn opening(
         runner_version: env!("CARGO_PKG_VERSION").into(),
         host: host(),
         trials: trials as u64,
-        options,
+        options: Box::new(manifest),
         specs: plan.spec_files(),
         left_out: plan.left_out(),
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BlobRef, Status, ToolKind, Totals, Usage, words};
+use crate::{BlobRef, RunManifest, Status, ToolKind, Totals, Usage, words};
 
 macro_rules! payloads {
     ($($item:item)+) => {
@@ -21,8 +21,8 @@ payloads! {
         pub host: Host,
         /// How many trials the run planned.
         pub trials: u64,
-        /// What selected those trials.
-        pub options: Value,
+        /// What the run was asked to do.
+        pub options: Box<RunManifest>,
         pub specs: Vec<SpecFile>,
         /// By suite, the ids of the cases that exist and that the selection has no trial of.
         #[serde(default)]

@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::payload::{SpecFile, TrialFinished, TrialStarted};
-use crate::{Blobs, Error, Event, Kind, Payload, RunDir, Scan, Status, Totals, Usage, scan};
+use crate::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
+use crate::{
+    Blobs, Citation, Error, Event, Kind, Origin, Payload, RunDir, RunManifest, Scan, Status,
+    Totals, Usage, scan,
+};
 
 /// A run that has been read and verified, with the last attempt of each trial.
 #[derive(Debug)]
 pub struct Run {
     pub id: String,
     pub command: String,
-    /// The command with the options that chose its trials.
-    pub command_line: String,
     pub runner_version: String,
-    pub options: Value,
+    /// What it was asked to do.
+    pub manifest: RunManifest,
     /// By suite, the cases that exist and that the selection has no trial of.
     pub left_out: BTreeMap<String, Vec<String>>,
     /// With their digests only.
@@ -39,7 +40,7 @@ impl Run {
     pub fn read(directory: &RunDir) -> Result<Self, Error> {
         let mut fold = Fold::new(directory.blobs());
         let scanned = scan(directory, |event| fold.add(event))?;
-        Ok(fold.finish(scanned))
+        fold.finish(scanned)
     }
 
     pub fn is_probe(&self) -> bool {
@@ -52,10 +53,49 @@ impl Run {
 
     /// A path as it was from where the run was started, and so on any machine.
     pub fn relative(&self, path: &str) -> String {
-        let start = self.options["directory"].as_str().unwrap_or_default();
-        Path::new(path)
-            .strip_prefix(start)
-            .map_or(path.into(), |inside| inside.display().to_string())
+        match Path::new(path).strip_prefix(&self.manifest.directory) {
+            Ok(inside) => inside.display().to_string(),
+            Err(_) => path.into(),
+        }
+    }
+
+    /// How another run refers to this one.
+    pub fn citation(&self) -> Citation {
+        Citation { run: self.id.clone(), head: self.scan.head }
+    }
+
+    /// Which run this is and what went into it, as a summary and a baseline state that.
+    pub fn origin(&self) -> Origin {
+        let specs = self.specs.iter().map(|spec| (self.relative(&spec.path), spec.sha256.clone()));
+        let regrade_of = match &self.manifest.cites {
+            Some(cited) if self.command == "regrade" => Some(cited.run.clone()),
+            _ => None,
+        };
+        Origin {
+            run: self.id.clone(),
+            sealed: self.is_sealed(),
+            head: Some(self.scan.head),
+            runner_version: Some(self.runner_version.clone()),
+            sandbox: self.manifest.selection.sandbox.clone(),
+            replayed: self.manifest.replay.is_some(),
+            regrade_of,
+            specs: specs.collect(),
+        }
+    }
+
+    /// The command, with the options that chose its trials.
+    pub fn command_line(&self) -> String {
+        let chosen = &self.manifest.selection;
+        let flags = [
+            ("runtime", chosen.runtimes.join(",")),
+            ("model", chosen.models.join(",")),
+            ("sandbox", chosen.sandbox.clone().unwrap_or_default()),
+            ("repeats", chosen.repeats.map(|count| count.to_string()).unwrap_or_default()),
+            ("filter", chosen.filters.join(" --filter ")),
+        ];
+        let given = flags.iter().filter(|(_, value)| !value.is_empty());
+        let given: String = given.map(|(flag, value)| format!(" --{flag} {value}")).collect();
+        format!("proofmark {}{given}", self.command)
     }
 
     /// What a reader must know about a run that did not finish.
@@ -109,7 +149,7 @@ const WARNING_BYTES: usize = 500;
 /// Builds a [`Run`] event by event, for a reader that does other work in the same pass.
 pub struct Fold {
     blobs: Blobs,
-    opening: Opening,
+    opening: Option<RunStarted>,
     spent: Spent,
     started: (String, i64),
     trials: Vec<StoredTrial>,
@@ -117,49 +157,11 @@ pub struct Fold {
     places: HashMap<String, usize>,
 }
 
-#[derive(Default, Deserialize)]
-struct Opening {
-    run: String,
-    command: String,
-    runner_version: String,
-    trials: u64,
-    options: Value,
-    #[serde(default)]
-    left_out: BTreeMap<String, Vec<String>>,
-    specs: Vec<SpecFile>,
-}
-
-impl Opening {
-    fn command_line(&self) -> String {
-        let flags = [
-            ("runtimes", "runtime"),
-            ("models", "model"),
-            ("sandbox", "sandbox"),
-            ("repeats", "repeats"),
-            ("filters", "filter"),
-        ];
-        let given = flags.into_iter().filter_map(|(key, flag)| {
-            let value = match &self.options[key] {
-                Value::Null => return None,
-                Value::Array(items) => items
-                    .iter()
-                    .filter_map(Value::as_str)
-                    .collect::<Vec<_>>()
-                    .join(if key == "filters" { " --filter " } else { "," }),
-                Value::String(text) => text.clone(),
-                other => other.to_string(),
-            };
-            (!value.is_empty()).then(|| format!(" --{flag} {value}"))
-        });
-        format!("proofmark {}{}", self.command, given.collect::<String>())
-    }
-}
-
 impl Fold {
     pub fn new(blobs: Blobs) -> Self {
         Self {
             blobs,
-            opening: Opening::default(),
+            opening: None,
             spent: Spent::default(),
             started: Default::default(),
             trials: Vec::new(),
@@ -168,11 +170,11 @@ impl Fold {
     }
 
     pub fn run_id(&self) -> &str {
-        &self.opening.run
+        self.opening.as_ref().map_or("", |opening| &opening.run)
     }
 
     pub fn planned(&self) -> u64 {
-        self.opening.trials
+        self.opening.as_ref().map_or(0, |opening| opening.trials)
     }
 
     pub fn trial(&self, id: &str) -> Option<&StoredTrial> {
@@ -182,11 +184,12 @@ impl Fold {
     pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
         let kind = event.known_kind();
         let Some(id) = event.trial() else {
-            if kind == Some(Kind::RunStarted) {
-                self.opening =
-                    serde_json::from_value(event.inflated_data(&self.blobs)?).unwrap_or_default();
-                self.opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
-                self.trials.reserve_exact(self.opening.trials.min(1_000_000) as usize);
+            if event.seq == 0
+                && let Some(Payload::RunStarted(mut opening)) = event.payload(&self.blobs)?
+            {
+                opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
+                self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
+                self.opening = Some(opening);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
             }
             return Ok(());
@@ -242,19 +245,22 @@ impl Fold {
         Ok(())
     }
 
-    pub fn finish(self, scan: Scan) -> Run {
+    /// The run, once its whole log has been added and has verified.
+    pub fn finish(self, scan: Scan) -> Result<Run, Error> {
+        let Some(opening) = self.opening else {
+            return Err(Error::damaged(Path::new(&scan.run), "the log has no run.started"));
+        };
         let mut trials = self.trials;
         trials.sort_by_cached_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
-        let command_line = self.opening.command_line();
-        let Opening { command, runner_version, trials: planned, options, left_out, specs, .. } =
-            self.opening;
-        Run {
+        let RunStarted {
+            command, runner_version, trials: planned, options, left_out, specs, ..
+        } = opening;
+        Ok(Run {
             id: scan.run.clone(),
             command,
-            command_line,
             runner_version,
-            options,
+            manifest: *options,
             left_out,
             specs,
             started,
@@ -264,7 +270,7 @@ impl Fold {
             totals: scan.totals,
             spent: self.spent,
             scan,
-        }
+        })
     }
 }
 

@@ -64,7 +64,7 @@ fn one_pass(
         }
         tables.add(fold.run_id(), trial.map(|trial| trial.start.attempt), event)
     })?;
-    let folded = fold.finish(scanned);
+    let folded = fold.finish(scanned)?;
     tables.finish(&folded).map(|()| folded)
 }
 
@@ -72,7 +72,7 @@ fn one_pass(
 pub fn write_all(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     clear(out)?;
     let mut stories = html::Stories::new(out, run.blobs())?;
-    let report = RunReport::of(one_pass(run, out, Some(&mut stories))?)?;
+    let report = RunReport::of(one_pass(run, out, Some(&mut stories))?);
     let folded = &report.run;
     write_file(&out.join("report.html"), |file| html::write(&report, stories, file))?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(folded, file))?;

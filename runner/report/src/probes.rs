@@ -117,7 +117,7 @@ pub fn cells(run: &Run) -> Vec<ProbeCell> {
             varying: verdicts.iter().any(|(verdict, _)| *verdict != worst),
             reason,
             run: run.id.clone(),
-            command: run.command_line.clone(),
+            command: run.command_line(),
             measures: first.start.measures.clone(),
             trials: trials
                 .iter()

@@ -1,9 +1,8 @@
 //! A run together with its gate's judgement.
 
-use proofmark_evidence::{Error, Run};
-use serde::Deserialize;
+use proofmark_evidence::Run;
 
-use crate::gate::{Gate, Results, Terms};
+use crate::gate::{Gate, Results};
 
 /// What every output of a run is made from, so that its gate is judged only once.
 #[derive(Debug)]
@@ -16,13 +15,9 @@ pub struct RunReport {
 
 impl RunReport {
     /// Judges the run by the terms that it stored.
-    pub fn of(run: Run) -> Result<Self, Error> {
-        let terms =
-            Option::<Terms>::deserialize(&run.options["gate"]).map_err(|error| Error::Damaged {
-                path: run.id.clone().into(),
-                problem: format!("its gate cannot be read: {error}"),
-            })?;
-        let gate = terms.map(|terms| terms.judge(&Results::of_run(&run)));
-        Ok(Self { run, gate })
+    pub fn of(run: Run) -> Self {
+        let gate =
+            run.manifest.gate.as_ref().map(|terms| Gate::judge(terms, &Results::of_run(&run)));
+        Self { run, gate }
     }
 }

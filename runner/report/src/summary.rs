@@ -1,16 +1,14 @@
 //! `summary.json`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use proofmark_evidence::{Source, Status, StoredTrial, Totals, Usage};
+use proofmark_evidence::{Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
 use serde::{Serialize, Serializer};
 
 use crate::RunReport;
-use crate::gate::{Gate, Origin, Selection};
+use crate::gate::{Gate, SUMMARY_FORMAT};
 use crate::statistics::{self, Statistics};
-
-/// The version of this file's own format.
-pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -19,13 +17,26 @@ struct Summary<'a> {
     origin: Origin,
     command: &'a str,
     started: &'a str,
-    selection: Selection,
+    selection: SelectionSummary<'a>,
     planned: u64,
     totals: Totals,
     statistics: Vec<Statistics>,
     gate: Option<&'a Gate>,
     #[serde(serialize_with = "one_by_one")]
     trials: &'a [StoredTrial],
+}
+
+/// What a gate needs of a run's selection, to tell a case that was left out from one that is gone.
+#[derive(Serialize)]
+struct SelectionSummary<'a> {
+    harnesses: &'a [String],
+    runtimes: &'a [String],
+    models: &'a [String],
+    filters: &'a [String],
+    tags: &'a [String],
+    shard: Option<Shard>,
+    only: Option<&'a BTreeSet<String>>,
+    left_out: &'a BTreeMap<String, Vec<String>>,
 }
 
 fn one_by_one<S: Serializer>(trials: &[StoredTrial], serializer: S) -> Result<S::Ok, S::Error> {
@@ -90,12 +101,22 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
 }
 
 pub fn write(RunReport { run, gate }: &RunReport, file: &mut dyn Write) -> io::Result<()> {
+    let chosen = &run.manifest.selection;
     let summary = Summary {
-        format: FORMAT,
-        origin: Origin::of(run),
+        format: SUMMARY_FORMAT,
+        origin: run.origin(),
         command: &run.command,
         started: &run.started,
-        selection: Selection::of(run),
+        selection: SelectionSummary {
+            harnesses: &chosen.harnesses,
+            runtimes: &chosen.runtimes,
+            models: &chosen.models,
+            filters: &chosen.filters,
+            tags: &chosen.tags,
+            shard: chosen.shard,
+            only: chosen.only.as_ref(),
+            left_out: &run.left_out,
+        },
         planned: run.planned,
         totals: run.totals,
         statistics: statistics::of(run),

@@ -1,7 +1,8 @@
 //! How often the gate trips on made-up agents. `docs/regressions.md` quotes these figures.
 
+use proofmark_evidence::Setup;
 use proofmark_report::gate::{DEFAULT_LEVEL, test_each};
-use proofmark_report::statistics::{Interval, Pair, Score, Setup};
+use proofmark_report::statistics::{Interval, Pair, Score};
 
 /// SplitMix64.
 struct Dice(u64);

@@ -36,3 +36,10 @@ pub fn public(stop: impl Into<Stop>) -> Error {
         Stop { message, .. } => Error::Evidence(message),
     }
 }
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        let exit = if matches!(error, Error::Invalid(_)) { Exit::Usage } else { Exit::Evidence };
+        Self { exit, message: error.to_string() }
+    }
+}

@@ -1,34 +1,37 @@
 //! What to run.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use proofmark_spec::{Approvals, Span};
+use proofmark_evidence::{ApprovalAnswer, RunManifest, Shard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::invocation::Invocation;
+use super::error::Error;
+use super::gate::GateRequest;
+use super::request::{MAX_RETRIES, Request};
 
 /// A suite or one prompt, with the choices that the command line has flags for. Unlike the command,
 /// it takes no defaults from `proofmark.yaml` or `PROOFMARK_RUNTIME`.
+///
+/// An earlier run is named by its id, a unique prefix of that, `latest`, or its directory.
 #[must_use]
 pub struct Job {
-    pub(crate) invocation: Invocation,
-    pub(crate) filters: Vec<String>,
-    pub(crate) jobs: Option<usize>,
-    pub(crate) reports: Option<PathBuf>,
-    pub(crate) cancel: CancellationToken,
+    pub(super) request: Request,
+    /// The name of the run to finish.
+    pub(super) resume: Option<String>,
 }
 
 impl Job {
     /// A suite's file.
     pub fn suite(path: impl Into<PathBuf>) -> Self {
-        Self::blank().with(|invocation| invocation.suites.push(path.into()))
+        Self::blank().with(|manifest| manifest.suites.push(path.into()))
     }
 
     /// One prompt, on the preset `permissive` unless a [harness](Self::harness) is named.
     pub fn prompt(text: impl Into<String>) -> Self {
-        Self::blank().with(|invocation| invocation.prompt = Some(text.into()))
+        Self::blank().with(|manifest| manifest.prompt = Some(text.into()))
     }
 
     /// For [`Host::session`](crate::Host::session), where the prompts come later.
@@ -36,91 +39,196 @@ impl Job {
         Self::prompt("(session)")
     }
 
+    /// Finishes a run that was cancelled or killed, with the options that it stored.
+    ///
+    /// If it named files by relative paths, this program must be in the directory where it began.
+    pub fn resume(run: impl AsRef<OsStr>) -> Self {
+        Self { resume: Some(name_of(run)), ..Self::blank() }
+    }
+
     /// Adds a harness, as a file or a preset.
     pub fn harness(self, name: impl Into<String>) -> Self {
-        self.with(|invocation| invocation.selection.harnesses.push(name.into()))
+        self.with(|manifest| manifest.selection.harnesses.push(name.into()))
     }
 
     /// Adds a runtime.
     pub fn runtime(self, name: impl Into<String>) -> Self {
-        self.with(|invocation| invocation.selection.runtimes.push(name.into()))
+        self.with(|manifest| manifest.selection.runtimes.push(name.into()))
     }
 
     /// Adds a model, as `scripted` or `provider/name`.
     pub fn model(self, name: impl Into<String>) -> Self {
-        self.with(|invocation| invocation.selection.models.push(name.into()))
+        self.with(|manifest| manifest.selection.models.push(name.into()))
     }
 
     /// `local` or `bubblewrap`.
     pub fn sandbox(self, name: impl Into<String>) -> Self {
-        self.with(|invocation| invocation.selection.sandbox = Some(name.into()))
+        self.with(|manifest| manifest.selection.sandbox = Some(name.into()))
     }
 
     /// How many times each trial runs.
     pub fn repeats(self, count: u32) -> Self {
-        self.with(|invocation| invocation.selection.repeats = Some(count.max(1)))
+        self.with(|manifest| manifest.selection.repeats = Some(count.max(1)))
     }
 
     /// Adds a glob over the ids of cases and trials.
-    pub fn filter(mut self, glob: impl Into<String>) -> Self {
-        self.filters.push(glob.into());
+    pub fn filter(self, glob: impl Into<String>) -> Self {
+        self.with(|manifest| manifest.selection.filters.push(glob.into()))
+    }
+
+    /// Adds a tag. Only cases with one of the tags run.
+    pub fn tag(self, tag: impl Into<String>) -> Self {
+        self.with(|manifest| manifest.selection.tags.push(tag.into()))
+    }
+
+    /// Runs only share `index` of `count`, counted from 1. `proofmark merge` joins the shares.
+    pub fn shard(self, index: usize, count: usize) -> Self {
+        self.with(|manifest| manifest.selection.shard = Some(Shard { index, count }))
+    }
+
+    /// Tries a trial this many more times while it ends as `error`; at most 100.
+    pub fn retries(self, count: u32) -> Self {
+        self.with(|manifest| manifest.selection.retries = count)
+    }
+
+    /// Runs only the trials that failed, timed out, broke or never started in that run.
+    pub fn rerun_failed(mut self, run: impl AsRef<OsStr>) -> Self {
+        self.request.rerun_failed = Some(name_of(run));
+        self
+    }
+
+    /// Serves that run's model replies in place of the model's, so that no key is needed.
+    pub fn replay(mut self, run: impl AsRef<OsStr>) -> Self {
+        self.request.replay = Some(name_of(run));
+        self
+    }
+
+    /// Fails only for what is worse than in this run, `summary.json` or `s3://` address.
+    pub fn baseline(mut self, run: impl AsRef<OsStr>) -> Self {
+        self.request.gate.baseline = Some(name_of(run));
+        self
+    }
+
+    /// Lets cases of the baseline be missing.
+    pub fn allow_removed(mut self) -> Self {
+        self.request.gate.allow_removed = true;
+        self
+    }
+
+    /// The greatest chance that noise alone fails sampled cases against the baseline; 0.05 by default.
+    pub fn level(mut self, chance: f64) -> Self {
+        self.request.gate.level = Some(chance);
+        self
+    }
+
+    /// Fails where there are too few sampled cases to compare with the baseline.
+    pub fn fail_inconclusive(mut self) -> Self {
+        self.request.gate.fail_inconclusive = true;
+        self
+    }
+
+    /// Fails if any harness, runtime and model passes less than this share, from 0 to 1.
+    pub fn min_pass_rate(mut self, rate: f64) -> Self {
+        self.request.gate.min_pass_rate = Some(rate);
+        self
+    }
+
+    /// Allows this share of `error` trials, from 0 to 1.
+    pub fn max_error_rate(mut self, rate: f64) -> Self {
+        self.request.gate.max_error_rate = Some(rate);
+        self
+    }
+
+    /// Does not let `unsupported` trials fail the run.
+    pub fn allow_unsupported(self) -> Self {
+        self.with(|manifest| manifest.allow_unsupported = true)
+    }
+
+    /// Signs the seal with the Ed25519 private key in this PEM file.
+    pub fn sign_key(mut self, path: impl Into<PathBuf>) -> Self {
+        self.request.execution.sign_key = Some(path.into());
         self
     }
 
     /// For a prompt or a session: a directory to copy as the workspace.
     pub fn workspace(self, directory: impl Into<PathBuf>) -> Self {
-        self.with(|invocation| invocation.workspace = Some(directory.into()))
+        self.with(|manifest| manifest.workspace = Some(directory.into()))
     }
 
     /// For a prompt: the scripted model's steps, as a suite writes them.
     pub fn script(self, steps: Value) -> Self {
-        self.with(|invocation| invocation.script = steps)
+        self.with(|manifest| manifest.script = steps)
     }
 
     /// For a prompt or a session: the answer when the policy says to ask.
     pub fn approvals(self, allow: bool) -> Self {
-        self.with(|invocation| {
-            invocation.approvals = Some(if allow { Approvals::Allow } else { Approvals::Deny })
+        self.with(|manifest| {
+            manifest.approvals =
+                Some(if allow { ApprovalAnswer::Allow } else { ApprovalAnswer::Deny })
         })
     }
 
     /// For a prompt, or for each turn of a session. Five minutes by default.
     pub fn timeout(self, limit: Duration) -> Self {
         const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-        self.with(|invocation| invocation.timeout = Some(Span(limit.min(YEAR))))
+        self.with(|manifest| {
+            manifest.timeout = Some(humantime::format_duration(limit.min(YEAR)).to_string())
+        })
     }
 
     /// How many trials run at once. By default, the number of cores.
-    pub fn jobs(self, count: usize) -> Self {
-        Self { jobs: Some(count), ..self }
+    pub fn jobs(mut self, count: usize) -> Self {
+        self.request.execution.jobs = Some(count);
+        self
     }
 
     /// Also writes JUnit, Parquet and the other reports there.
-    pub fn reports(self, directory: impl Into<PathBuf>) -> Self {
-        Self { reports: Some(directory.into()), ..self }
+    pub fn reports(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.request.execution.reports = Some(directory.into());
+        self
     }
 
     /// Cancelling it stops model calls, tools, approvals and processes. The library never cancels it.
-    pub fn cancel_on(self, token: &CancellationToken) -> Self {
-        Self { cancel: token.child_token(), ..self }
+    pub fn cancel_on(mut self, token: &CancellationToken) -> Self {
+        self.request.execution.cancel = token.child_token();
+        self
+    }
+
+    /// Refuses choices that do not go together, as the command's parser does for its flags.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let Request { manifest, rerun_failed, replay, gate, .. } = &self.request;
+        let unchosen =
+            RunManifest { allow_unsupported: manifest.allow_unsupported, ..RunManifest::default() };
+        let chooses_anew = *manifest != unchosen
+            || *gate != GateRequest::default()
+            || rerun_failed.is_some()
+            || replay.is_some();
+        let only_for_prompts = manifest.workspace.is_some()
+            || !manifest.script.is_null()
+            || manifest.approvals.is_some()
+            || manifest.timeout.is_some();
+        let cause = if self.resume.is_some() && chooses_anew {
+            "a resumed run keeps its own options; it takes only `jobs`, `reports`, `sign_key`, `allow_unsupported` and `cancel_on`".into()
+        } else if manifest.prompt.is_none() && only_for_prompts {
+            "a suite sets its own workspace, script, approvals and timeout".into()
+        } else if manifest.selection.retries > MAX_RETRIES {
+            format!("a trial has at most {MAX_RETRIES} retries")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(cause))
     }
 
     fn blank() -> Self {
-        let invocation = Invocation {
-            directory: std::env::current_dir().unwrap_or_default(),
-            ..Invocation::default()
-        };
-        Self {
-            invocation,
-            filters: Vec::new(),
-            jobs: None,
-            reports: None,
-            cancel: CancellationToken::new(),
-        }
+        Self { request: Request::default(), resume: None }
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Invocation)) -> Self {
-        change(&mut self.invocation);
+    fn with(mut self, change: impl FnOnce(&mut RunManifest)) -> Self {
+        change(&mut self.request.manifest);
         self
     }
+}
+
+fn name_of(run: impl AsRef<OsStr>) -> String {
+    run.as_ref().to_string_lossy().into_owned()
 }

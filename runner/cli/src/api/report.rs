@@ -1,13 +1,12 @@
 //! What came of a run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use proofmark_engine::Outcome;
-use proofmark_evidence::{Run, StoredTrial};
+use proofmark_evidence::{StoredTrial, last_answer};
 use proofmark_report::RunReport;
 
-use super::error::{Error, public};
-use crate::exit::Exit;
+use super::execute::Finished;
+use crate::exit::{Exit, Stop};
 
 /// A run's results, read back from its evidence.
 #[derive(Debug, Clone)]
@@ -20,11 +19,43 @@ pub struct Report {
     pub evidence: PathBuf,
     /// The last attempt of each, in the order of the plan.
     pub trials: Vec<Trial>,
+    /// The gate's judgement, for a run with a baseline or a rate to keep.
+    pub gate: Option<Gate>,
     /// It was cancelled, and has no seal.
     pub interrupted: bool,
     /// What is doubtful in the specs.
     pub warnings: Vec<String>,
     passed: bool,
+}
+
+/// Whether a run is worse than its baseline, or than the rates that it must keep.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Gate {
+    /// The answer.
+    pub verdict: GateVerdict,
+    /// Why the run cannot be judged as a whole.
+    pub obstacles: Vec<String>,
+    /// Why it fails.
+    pub failures: Vec<String>,
+    /// What a reader of a green gate should still know.
+    pub notes: Vec<String>,
+    /// The ids of the trials whose cases fail against the baseline.
+    pub worse_trials: Vec<String>,
+}
+
+/// A gate's answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GateVerdict {
+    /// Nothing is worse.
+    Pass,
+    /// Nothing failed it, but there were too few sampled cases for that to mean anything.
+    Inconclusive,
+    /// Something is worse.
+    Fail,
+    /// Too much broke, or did not run, to tell.
+    NotJudged,
 }
 
 /// One case on one harness, runtime and model.
@@ -95,32 +126,39 @@ impl Report {
         self.passed
     }
 
-    pub(super) fn read(
-        outcome: &Outcome,
-        out: Option<&Path>,
-        warnings: Vec<String>,
-    ) -> Result<Self, Error> {
-        let Outcome { run: directory, interrupted, .. } = outcome;
-        let report = out
-            .map_or_else(
-                || Run::read(directory).and_then(RunReport::of),
-                |out| proofmark_report::write_all(directory, out),
-            )
-            .map_err(public)?;
-        let passed = Exit::of_run(&report, *interrupted, false) == Exit::Success;
-        let run = report.run;
+    pub(super) fn of(finished: Finished, warnings: Vec<String>) -> Result<Self, Stop> {
+        let passed = finished.exit() == Exit::Success;
+        let Finished { directory, report: RunReport { run, gate }, interrupted, .. } = finished;
         let mut trials: Vec<Trial> = run.trials.into_iter().map(Trial::of).collect();
-        if let Some(only) = trials.first_mut().filter(|_| run.options["prompt"].is_string()) {
-            only.output = proofmark_evidence::last_answer(directory, &only.id).map_err(public)?;
+        if run.manifest.prompt.is_some()
+            && let Some(only) = trials.first_mut()
+        {
+            only.output = last_answer(&directory, &only.id)?;
         }
-        Ok(Self {
-            id: run.id,
-            evidence: directory.path().to_owned(),
-            trials,
-            interrupted: *interrupted,
-            warnings,
-            passed,
-        })
+        let (evidence, gate) = (directory.path().to_owned(), gate.map(Gate::of));
+        Ok(Self { id: run.id, evidence, trials, gate, interrupted, warnings, passed })
+    }
+}
+
+impl Gate {
+    fn of(gate: proofmark_report::gate::Gate) -> Self {
+        use proofmark_report::gate::GateVerdict as Judged;
+        let verdict = match gate.verdict {
+            Judged::Pass => GateVerdict::Pass,
+            Judged::Inconclusive => GateVerdict::Inconclusive,
+            Judged::Fail => GateVerdict::Fail,
+            Judged::NotJudged => GateVerdict::NotJudged,
+        };
+        let changes = gate.comparison.into_iter().flat_map(|comparison| comparison.changes);
+        let worse_trials =
+            changes.filter(|case| case.fails_gate).flat_map(|case| case.trials).collect();
+        Self {
+            verdict,
+            obstacles: gate.obstacles,
+            failures: gate.failures,
+            notes: gate.notes,
+            worse_trials,
+        }
     }
 }
 

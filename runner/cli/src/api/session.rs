@@ -13,8 +13,8 @@ use tokio_util::sync::DropGuard;
 
 use super::error::{Error, public};
 use super::host::Host;
-use super::invocation::steps;
 use super::job::Job;
+use super::plan::steps;
 use super::report::{Report, Status, Usage};
 
 /// What the user says. Text converts into one.
@@ -68,11 +68,11 @@ struct SessionState {
 impl Host {
     /// Starts the runtime of a [`Job::session`], and returns once it is ready.
     pub async fn session(&self, job: Job) -> Result<Session, Error> {
-        if job.invocation.prompt.is_none() {
+        if job.request.manifest.prompt.is_none() {
             return Err(Error::Invalid("a session takes `Job::session()`, and not a suite".into()));
         }
         let ((asks, receiver), (opened, ready)) = (mpsc::unbounded_channel(), oneshot::channel());
-        let (host, _cancel) = (self.clone(), job.cancel.clone().drop_guard());
+        let (host, _cancel) = (self.clone(), job.request.execution.cancel.clone().drop_guard());
         let run = tokio::spawn(async move {
             host.run_fed(job, Some(Feed { asks: receiver, opened: Some(opened) })).await
         });

@@ -1,7 +1,8 @@
 //! The options that decide whether a judged run is green.
 
 use clap::Args;
-use proofmark_report::gate::{DEFAULT_LEVEL, Settings};
+
+use crate::api::gate::{GateRequest, checked_level, checked_rate};
 
 #[derive(Args)]
 #[command(next_help_heading = "Gate")]
@@ -33,30 +34,38 @@ pub struct Limits {
     pub fail_inconclusive: bool,
 }
 
+impl GateArgs {
+    /// The gate that these flags ask for.
+    pub fn request(&self) -> GateRequest {
+        self.limits.request(self.baseline.clone())
+    }
+}
+
 impl Limits {
-    pub fn settings(&self, allow_unsupported: bool) -> Settings {
+    /// The gate that these limits make with a baseline, or with none.
+    pub fn request(&self, baseline: Option<String>) -> GateRequest {
         let Self { allow_removed, min_pass_rate, max_error_rate, level, fail_inconclusive } = *self;
-        Settings {
-            level: level.unwrap_or(DEFAULT_LEVEL),
+        GateRequest {
+            baseline,
+            allow_removed,
             min_pass_rate,
             max_error_rate,
-            allow_removed,
-            allow_unsupported,
+            level,
             fail_inconclusive,
         }
     }
 }
 
-fn rate(text: &str) -> Result<f64, &'static str> {
+/// Reads `0.9` or `90%`. Other text gives NaN, which no range holds.
+fn share(text: &str) -> f64 {
     let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let rate = number.trim().parse::<f64>().ok().map(|number| number / whole);
-    rate.filter(|rate| (0.0..=1.0).contains(rate))
-        .ok_or("a rate is from 0 to 1, or from 0% to 100%")
+    number.trim().parse().unwrap_or(f64::NAN) / whole
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    checked_rate(share(text))
 }
 
 fn level(text: &str) -> Result<f64, &'static str> {
-    rate(text)
-        .ok()
-        .filter(|level| 0.0 < *level && *level <= 0.5)
-        .ok_or("a level is above 0, and at most 0.5")
+    checked_level(share(text))
 }

@@ -314,9 +314,7 @@ pub enum RuntimesCommand {
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {
     #[default]
-    #[value(alias = "text")]
     Table,
-    #[value(alias = "md")]
     Markdown,
     Json,
 }

@@ -4,9 +4,11 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Args;
-use proofmark_spec::{Approvals, Pattern, Selection, Shard};
+use proofmark_evidence::{Selection, Shard};
+use proofmark_spec::{Approvals, Pattern};
 
 use super::{GateArgs, Results};
+use crate::api::request::MAX_RETRIES;
 
 /// What a run keeps in its first event, and so cannot be given anew when it is resumed.
 const PART_OF_A_RUN: [&str; 22] = [
@@ -90,7 +92,7 @@ pub struct Common {
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
     /// Try a trial this many more times while it ends as `error`
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_RETRIES)))]
     pub retries: Option<u32>,
     /// List the trials, and run none
     #[arg(long)]
@@ -103,7 +105,7 @@ impl Common {
     pub fn selection(&self) -> Selection {
         Selection {
             repeats: self.repeats.map(Into::into),
-            filters: self.filter.clone(),
+            filters: self.filter.iter().map(|glob| glob.as_str().to_owned()).collect(),
             tags: self.tag.clone(),
             sample: self.sample.map(Into::into),
             seed: self.seed.unwrap_or(0),

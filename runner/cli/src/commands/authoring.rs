@@ -5,12 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use proofmark_runtimes::Catalog;
-use proofmark_spec::{Loader, PRESETS, PROJECT_FILE, SchemaKind, Selection, Spec, nearest_hint};
+use proofmark_spec::{PRESETS, PROJECT_FILE, SchemaKind, Selection, Spec, nearest_hint};
 
+use crate::api::context::Context;
 use crate::args::{Cli, SchemaOf};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
+use crate::printing::print_warnings;
 
 const STARTER_SUITE: &str = include_str!("../starter.yaml");
 const STARTER_WORKFLOW: &str = include_str!("../starter-workflow.yaml");
@@ -37,10 +38,9 @@ pub fn init(path: Option<PathBuf>, template: Option<&str>) -> Outcome {
 }
 
 /// Writes a workflow that runs a suite, and the starter suite unless there is one already.
-pub fn init_with_workflow(path: Option<PathBuf>) -> Outcome {
+pub fn init_with_workflow(path: Option<PathBuf>, context: &Context) -> Outcome {
     let suite = file_named(path, PROJECT_FILE);
-    let here = std::env::current_dir().unwrap_or_default();
-    let relative = suite.strip_prefix(here).unwrap_or(&suite);
+    let relative = suite.strip_prefix(context.env.directory()).unwrap_or(&suite);
     let is_inside = relative.is_relative() && relative.iter().all(|part| part != "..");
     // GitHub would evaluate an expression even inside quotes.
     let Some(name) = relative.to_str().filter(|name| is_inside && !name.contains("${{")) else {
@@ -85,12 +85,11 @@ fn create(path: &Path, text: &str) -> Result<(), Stop> {
     Ok(())
 }
 
-pub fn validate(files: &[PathBuf]) -> Outcome {
+pub fn validate(files: &[PathBuf], context: &Context) -> Outcome {
     let mut exit = Exit::Success;
     for file in files {
         // A broken proofmark.yaml is reported when it is named, and spoils no other file's verdict.
-        let mut loader = super::loader()
-            .unwrap_or_else(|_| Loader::new(Catalog::names(), proofmark_spec::HostEnv::capture()));
+        let mut loader = context.loader().unwrap_or_else(|_| context.bare_loader());
         let described = loader.spec(file).and_then(|spec| match spec {
             Spec::Harness(harness) => Ok(format!("harness `{}`", harness.name)),
             Spec::Suite(suite) if suite.cases.is_empty() => Ok("project defaults".to_owned()),
@@ -100,7 +99,7 @@ pub fn validate(files: &[PathBuf]) -> Outcome {
                 Ok(format!("suite `{name}`, cases: {cases}, trials: {}", plan.trials.len()))
             }
         });
-        super::print_warnings(&mut loader);
+        print_warnings(&mut loader);
         match described {
             Ok(description) => console::result(&format!("{}: ok ({description})", file.display())),
             Err(problem) => {

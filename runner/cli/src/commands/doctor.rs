@@ -1,20 +1,25 @@
 //! `doctor` and `explain`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use proofmark_engine::doctor::{self, Diagnosis};
+use proofmark_evidence::Selection;
 use proofmark_report::Table;
 use proofmark_runtimes::Catalog;
-use proofmark_spec::{Case, Plan, RuntimeEntry, Selection, Spec, Step, Suite};
+use proofmark_spec::{Case, Plan, RuntimeEntry, Spec, Step, Suite};
 
+use crate::api::context::Context;
+use crate::api::execute::PlannedRun;
+use crate::api::plan::select;
 use crate::args::{Axes, DoctorArgs, Format};
 use crate::checkup::{self, Checkup};
-use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
+use crate::printing::{print_table, print_warnings};
+use crate::{console, launch};
 
 const SURVEYED_PRESETS: [&str; 4] = ["permissive", "coding", "read-only", "no-tool"];
 
-pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
+pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
     let mut selection = args.axes.selection();
     // A survey of every runtime asks for none of them, so it cannot fail.
     let is_survey = args.files.is_empty() && selection.runtimes.is_empty();
@@ -22,10 +27,10 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
         let presets = if args.live { &SURVEYED_PRESETS[..1] } else { &SURVEYED_PRESETS };
         selection.harnesses = presets.iter().map(|name| (*name).to_owned()).collect();
     }
-    let plan = plan(&args.files, &selection, is_survey)?;
-    let mut diagnoses = diagnose(&plan).await;
-    checkup::add_measurements(&mut diagnoses, &proofmark_evidence::Store::new(store));
-    if args.live && !prove(plan, &mut diagnoses, store).await? {
+    let plan = plan(&args.files, &selection, is_survey, context)?;
+    let mut diagnoses = diagnose(&plan, context).await;
+    checkup::add_measurements(&mut diagnoses, &context.store());
+    if args.live && !prove(plan, selection, &mut diagnoses, context).await? {
         return Ok(Exit::Interrupted);
     }
     match args.format {
@@ -61,9 +66,9 @@ pub async fn doctor(args: DoctorArgs, store: &Path) -> Outcome {
     })
 }
 
-pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
-    let plan = plan(&[file], &axes.selection(), false)?;
-    let diagnoses = diagnose(&plan).await;
+pub async fn explain(file: PathBuf, axes: &Axes, format: Format, context: &Context) -> Outcome {
+    let plan = plan(&[file], &axes.selection(), false, context)?;
+    let diagnoses = diagnose(&plan, context).await;
     if format == Format::Json {
         console::json(&diagnoses);
         return Ok(Exit::Success);
@@ -82,18 +87,14 @@ pub async fn explain(file: PathBuf, axes: &Axes, format: Format) -> Outcome {
         let outcome =
             if diagnosis.ready { "it can run" } else { "its trials would be unsupported" };
         console::result(&format!("{harness} on {runtime}, with the model {model}: {outcome}\n\n"));
-        super::print_table(&table, format);
+        print_table(&table, format);
         console::result("");
     }
     Ok(Exit::Success)
 }
 
-async fn diagnose(plan: &Plan) -> Vec<Checkup> {
-    let diagnoses = doctor::diagnose(
-        plan,
-        &crate::api::helper::machine(proofmark_spec::HostEnv::capture(), None),
-    )
-    .await;
+async fn diagnose(plan: &Plan, context: &Context) -> Vec<Checkup> {
+    let diagnoses = doctor::diagnose(plan, &context.machine()).await;
     diagnoses.into_iter().map(Checkup::of).collect()
 }
 
@@ -104,8 +105,13 @@ fn one_turn() -> Case {
     case
 }
 
-fn plan(files: &[PathBuf], selection: &Selection, every_runtime: bool) -> Result<Plan, Stop> {
-    let mut loader = super::loader()?;
+fn plan(
+    files: &[PathBuf],
+    selection: &Selection,
+    every_runtime: bool,
+    context: &Context,
+) -> Result<Plan, Stop> {
+    let mut loader = context.loader()?;
     let mut suites = Vec::new();
     for file in files {
         let mut suite = match loader.spec(file)? {
@@ -125,13 +131,18 @@ fn plan(files: &[PathBuf], selection: &Selection, every_runtime: bool) -> Result
         let runtimes = named.map(|row| RuntimeEntry::named(&row.name)).collect();
         suites.push(Suite { runtimes, ..Suite::of_cases("doctor", vec![one_turn()]) });
     }
-    let plan = loader.plan(suites, selection);
-    super::print_warnings(&mut loader);
-    Ok(plan?)
+    let plan = select(&mut loader, suites, selection);
+    print_warnings(&mut loader);
+    plan
 }
 
 /// Runs one turn on each pair that looks ready. False if that was interrupted.
-async fn prove(plan: Plan, diagnoses: &mut [Checkup], store: &Path) -> Result<bool, Stop> {
+async fn prove(
+    plan: Plan,
+    selection: Selection,
+    diagnoses: &mut [Checkup],
+    context: &Context,
+) -> Result<bool, Stop> {
     let is_pair = |diagnosis: &Diagnosis, labels: [&str; 4]| {
         [&diagnosis.suite, &diagnosis.harness, &diagnosis.runtime, &diagnosis.requested_model]
             == labels
@@ -146,8 +157,10 @@ async fn prove(plan: Plan, diagnoses: &mut [Checkup], store: &Path) -> Result<bo
     if plan.trials.is_empty() {
         return Ok(true);
     }
-    let outcome = super::run::execute(plan, super::run::options(store, None, None)?).await?;
-    for trial in proofmark_evidence::Run::read(&outcome.run)?.trials {
+    let mut options = launch::execution(None, None).options(context)?;
+    options.manifest.selection = selection;
+    let finished = launch::execute(PlannedRun { plan, options, reports: None }, context).await?;
+    for trial in &finished.report.run.trials {
         let labels =
             [&*trial.start.suite, &trial.start.harness, &trial.start.runtime, &trial.start.model];
         let proved = diagnoses.iter_mut().filter(|checkup| is_pair(&checkup.declared, labels));
@@ -155,5 +168,5 @@ async fn prove(plan: Plan, diagnoses: &mut [Checkup], store: &Path) -> Result<bo
             diagnosis.note_live(trial.end.status, trial.end.reason.as_deref())
         });
     }
-    Ok(!outcome.interrupted)
+    Ok(!finished.interrupted)
 }

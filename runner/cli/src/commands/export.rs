@@ -1,20 +1,22 @@
 //! `export`.
 
-use std::path::Path;
 use std::time::Duration;
 
-use proofmark_evidence::{Error, Run, RunDir, Store};
+use proofmark_evidence::{Error, Run, RunDir};
 use proofmark_report::export;
 
+use proofmark_spec::HostEnv;
+
+use crate::api::context::Context;
 use crate::args::{ExportArgs, ExportFormat};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 
-pub fn export(store: &Path, args: &ExportArgs) -> Outcome {
+pub fn export(context: &Context, args: &ExportArgs) -> Outcome {
     if args.endpoint.is_some() && args.format != ExportFormat::Otlp {
         return Err(Stop::usage("--endpoint is for --format otlp"));
     }
-    let (directory, out) = (Store::new(store).find(&args.run)?, &args.out);
+    let (directory, out) = (context.store().find(&args.run)?, &args.out);
     let prepare = || std::fs::create_dir_all(out).map_err(Error::io(out));
     let run = match args.format {
         ExportFormat::Parquet => {
@@ -22,9 +24,9 @@ pub fn export(store: &Path, args: &ExportArgs) -> Outcome {
         }
         _ => Run::read(&directory)?,
     };
-    run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
+    run.caveat().into_iter().for_each(console::warn);
     let written = match (args.format, &args.endpoint) {
-        (_, Some(endpoint)) => return send(&directory, &run, endpoint),
+        (_, Some(endpoint)) => return send(&directory, &run, endpoint, &context.env),
         (ExportFormat::Parquet, _) => out.join("*.parquet"),
         (ExportFormat::Jsonl, _) => prepare().and_then(|()| export::jsonl(&directory, out))?,
         (ExportFormat::Atif, _) => export::atif(&directory, &run, out)?,
@@ -36,7 +38,7 @@ pub fn export(store: &Path, args: &ExportArgs) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn send(directory: &RunDir, run: &Run, endpoint: &str) -> Outcome {
+fn send(directory: &RunDir, run: &Run, endpoint: &str, env: &HostEnv) -> Outcome {
     let url = reqwest::Url::parse(&format!(
         "{}/v1/traces",
         endpoint.trim_end_matches('/').trim_end_matches("/v1/traces")
@@ -53,7 +55,7 @@ fn send(directory: &RunDir, run: &Run, endpoint: &str) -> Outcome {
     // The variable is written like a query, with commas between its pairs.
     let mut pairs = url.clone();
     pairs.set_query(Some(
-        &std::env::var("OTEL_EXPORTER_OTLP_HEADERS")
+        &env.variable("OTEL_EXPORTER_OTLP_HEADERS")
             .unwrap_or_default()
             .replace('+', "%2B")
             .replace(',', "&"),

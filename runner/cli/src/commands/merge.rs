@@ -1,80 +1,60 @@
 //! `merge`, `push` and `pull`: runs that were made on other machines.
 
-use std::path::Path;
+use proofmark_evidence::{GateTerms, Signer};
 
-use proofmark_evidence::{Error, Run, RunDir, Signer, Store};
-use proofmark_report::gate::Selection;
-use serde_json::json;
-use tempfile::TempDir;
-
-use super::evidence::read_sealed;
+use crate::api::context::Context;
+use crate::api::execute::Finished;
+use crate::api::remote::Remote;
+use crate::api::stored::{Sealed, read_sealed};
 use crate::args::MergeArgs;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
-use crate::remote::Remote;
+use crate::printing::conclude;
 
-/// Runs that have been verified.
-pub struct Sealed {
-    pub runs: Vec<(RunDir, Run)>,
-    /// Holds those that were downloaded, which the store does not keep.
-    _downloads: Vec<TempDir>,
-}
-
-impl Sealed {
-    pub fn read(names: &[String], store: &Path) -> Result<Self, Stop> {
-        let mut sealed = Self { runs: Vec::new(), _downloads: Vec::new() };
-        for name in names {
-            if !name.contains("://") {
-                sealed.runs.push(read_sealed(store, name)?);
-                continue;
-            }
-            let download = TempDir::new().map_err(Error::io(&std::env::temp_dir()))?;
-            for directory in Remote::open(name)?.pull(&Store::new(download.path()))? {
-                let run = Run::read(&directory)?;
-                sealed.runs.push((directory, run));
-            }
-            sealed._downloads.push(download);
-        }
-        Ok(sealed)
-    }
-}
-
-pub fn merge(args: &MergeArgs, store: &Path) -> Outcome {
-    let signer = args.results.sign_key.as_deref().map(Signer::read).transpose()?;
-    let shards = Sealed::read(&args.runs, store);
-    let terms = shards.as_ref().ok().map(|shards| {
-        let first = &shards.runs[0].1;
-        let allow_unsupported =
-            args.results.allow_unsupported || first.options["allow_unsupported"] == true;
-        super::gate::terms(&args.gate, store, &Selection::of(first), allow_unsupported)
-            .map(|terms| (terms, allow_unsupported))
-    });
+/// Makes one run of a run's shards.
+pub fn merge(args: &MergeArgs, context: &Context) -> Outcome {
+    let results = &args.results;
+    let signer = results.sign_key.as_deref().map(Signer::read).transpose()?;
+    let inputs = read_inputs(args, context);
     // After the baseline is read, which may be among them, and before a refusal can leave them looking new.
-    proofmark_report::clear(&args.results.out)?;
-    let mut shards = shards?;
-    let (terms, allow_unsupported) = terms.expect("the shards were read")?;
-    let mut options = json!({"allow_unsupported": allow_unsupported});
-    if let Some(terms) = terms {
-        options["gate"] = json!(terms);
-    }
+    proofmark_report::clear(&results.out)?;
+    let (mut shards, terms) = inputs?;
+    let runs = std::mem::take(&mut shards.runs);
     let run = proofmark_engine::merge(
-        std::mem::take(&mut shards.runs),
-        &Store::new(store),
-        options,
+        runs,
+        &context.store(),
+        results.allow_unsupported,
+        terms,
         signer.as_ref(),
     )?;
-    super::run::conclude(&run, false, allow_unsupported, &args.results)
+    conclude(&Finished::read(run, Some(&results.out))?, results, &context.env)
 }
 
-pub fn push(store: &Path, name: &str, address: &str) -> Outcome {
-    let remote = Remote::open(address)?;
-    let (directory, run) = read_sealed(store, name)?;
+/// The shards, and the gate that the flags ask for.
+fn read_inputs(args: &MergeArgs, context: &Context) -> Result<(Sealed, Option<GateTerms>), Stop> {
+    let shards = Sealed::read(context, &args.runs, &mut console::warn)?;
+    let first = &shards.runs[0].1.manifest;
+    let allow_unsupported = args.results.allow_unsupported || first.allow_unsupported;
+    let terms = args.gate.request().terms(
+        context,
+        &first.selection,
+        allow_unsupported,
+        &mut console::warn,
+    )?;
+    Ok((shards, terms))
+}
+
+/// Uploads a sealed run.
+pub fn push(context: &Context, name: &str, address: &str) -> Outcome {
+    let remote = Remote::open(address, &context.env)?;
+    let (directory, run) = read_sealed(context, name)?;
     console::result(&remote.push(&directory, &run.id)?);
     Ok(Exit::Success)
 }
 
-pub fn pull(store: &Path, address: &str) -> Outcome {
-    for run in Remote::open(address)?.pull(&Store::new(store))? {
+/// Downloads the runs at an address into the store.
+pub fn pull(context: &Context, address: &str) -> Outcome {
+    for run in Remote::open(address, &context.env)?.pull(&context.store(), &mut console::warn)? {
         console::result(&run.path().display().to_string());
     }
     Ok(Exit::Success)

@@ -2,36 +2,37 @@
 
 use std::path::Path;
 
-use proofmark_engine::{ProbeFiles, RunKind, RunOptions};
+use proofmark_engine::{ProbeFiles, RunKind};
 use proofmark_evidence::{Run, Status};
-use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
+use proofmark_report::probes::{self, ProbeCell};
 use proofmark_spec::{Model, Plan, Suite};
 
+use crate::api::context::Context;
+use crate::api::execute::PlannedRun;
+use crate::api::plan::select;
+use crate::api::stored::read_sealed;
 use crate::args::{Format, ProbeArgs};
 use crate::exit::{Exit, Outcome, Stop};
-use crate::{console, github};
+use crate::printing::{print_cells, print_places, print_plan, print_run, print_warnings};
+use crate::{console, github, launch};
 
-pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
-    let files =
-        ProbeFiles::unpack(&crate::api::helper::machine(proofmark_spec::HostEnv::capture(), None))?;
-    let plan = plan(&args, &files)?;
-    let baseline = args.baseline.as_deref().map(|name| read_cells(name, store)).transpose()?;
+pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
+    let files = ProbeFiles::unpack(&context.machine())?;
+    let plan = plan(&args, &files, context)?;
+    let baseline = args.baseline.as_deref().map(|name| read_cells(name, context)).transpose()?;
     if args.common.dry_run {
-        return super::run::list(&plan, args.common.results.format);
+        return print_plan(&plan, args.common.results.format);
     }
-    let out = &args.common.results.out;
-    proofmark_report::clear(out)?;
-    let options =
-        super::run::options(store, args.common.jobs.map(Into::into), Some(&args.common.results))?;
-    let outcome = super::run::execute(plan, RunOptions { kind: RunKind::Probe, ..options }).await?;
-    let report = proofmark_report::write_all(&outcome.run, out)?;
-    let run = &report.run;
-    super::evidence::print_run(&report, args.common.results.format);
-    console::note(&format!(
-        "evidence: {}\nreports:  {}",
-        outcome.run.path().display(),
-        out.display()
-    ));
+    let results = &args.common.results;
+    let execution = launch::execution(args.common.jobs, Some(results));
+    let mut options = execution.options(context)?;
+    options.kind = RunKind::Probe;
+    options.manifest.selection = args.common.selection();
+    let finished =
+        launch::execute(PlannedRun { plan, options, reports: execution.reports }, context).await?;
+    let (report, run) = (&finished.report, &finished.report.run);
+    print_run(report, results.format);
+    print_places(&finished, results);
 
     let cells = probes::cells(run);
     let worse: Vec<&ProbeCell> = cells
@@ -44,10 +45,10 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
             cell.probe, cell.runtime, cell.verdict
         ));
     }
-    github::publish_run(&report, &worse);
-    let missing = !outcome.missing_runtimes.is_empty()
+    github::publish_run(report, &worse, &context.env);
+    let missing = !finished.missing_runtimes.is_empty()
         && (!args.common.results.allow_unsupported || run.totals.judged() == 0);
-    Ok(if outcome.interrupted {
+    Ok(if finished.interrupted {
         Exit::Interrupted
     } else if missing || has_broken_runtime(run) {
         Exit::NotJudged
@@ -58,10 +59,10 @@ pub async fn probe(args: ProbeArgs, store: &Path) -> Outcome {
     })
 }
 
-pub fn matrix(names: &[String], store: &Path, out: &Path, format: Format) -> Outcome {
+pub fn matrix(names: &[String], context: &Context, out: &Path, format: Format) -> Outcome {
     let mut cells: Vec<ProbeCell> = Vec::new();
     for name in names {
-        for cell in read_cells(name, store)? {
+        for cell in read_cells(name, context)? {
             match cells.iter_mut().find(|own| {
                 (&own.probe, &own.runtime, &own.model) == (&cell.probe, &cell.runtime, &cell.model)
             }) {
@@ -86,11 +87,11 @@ fn has_broken_runtime(run: &Run) -> bool {
     errors.any(|trial| !reached_model(&trial.start.runtime))
 }
 
-fn plan(args: &ProbeArgs, files: &ProbeFiles) -> Result<Plan, Stop> {
+fn plan(args: &ProbeArgs, files: &ProbeFiles, context: &Context) -> Result<Plan, Stop> {
     if !args.common.axes.harness.is_empty() {
         return Err(Stop::usage("each probe names its own harness, so --harness does not apply"));
     }
-    let mut loader = super::loader()?;
+    let mut loader = context.loader()?;
     let mut suites = match &args.files[..] {
         [] => vec![files.suite(&mut loader)?],
         own => own.iter().map(|path| loader.suite(path)).collect::<Result<_, _>>()?,
@@ -99,8 +100,8 @@ fn plan(args: &ProbeArgs, files: &ProbeFiles) -> Result<Plan, Stop> {
         let source = loader.suite(path)?;
         suites.iter_mut().for_each(|suite| adopt_runtimes(suite, &source));
     }
-    let mut plan = loader.plan(suites, &args.common.selection())?;
-    super::print_warnings(&mut loader);
+    let mut plan = select(&mut loader, suites, &args.common.selection())?;
+    print_warnings(&mut loader);
     if let Some(real) = args
         .common
         .axes
@@ -135,44 +136,15 @@ fn adopt_runtimes(probes: &mut Suite, source: &Suite) {
 }
 
 /// An earlier probe run, or the `probes.json` of one.
-fn read_cells(name: &str, store: &Path) -> Result<Vec<ProbeCell>, Stop> {
+fn read_cells(name: &str, context: &Context) -> Result<Vec<ProbeCell>, Stop> {
     if Path::new(name).is_file() {
         let text = std::fs::read(name).map_err(|error| Stop::usage(format!("{name}: {error}")))?;
         return serde_json::from_slice(&text)
             .map_err(|error| Stop::usage(format!("{name} is not a probes.json: {error}")));
     }
-    let (_, run) = super::evidence::read_sealed(store, name)?;
+    let (_, run) = read_sealed(context, name)?;
     if !run.is_probe() {
         return Err(Stop::usage(format!("run {} is not a probe run", run.id)));
     }
     Ok(probes::cells(&run))
-}
-
-pub fn print_cells(cells: &[ProbeCell], format: Format) {
-    if format == Format::Json {
-        return console::json(&cells);
-    }
-    super::print_table(&probes::matrix(cells), format);
-    let troubled: Vec<&ProbeCell> =
-        cells.iter().filter(|cell| cell.verdict >= ProbeVerdict::Inconclusive).collect();
-    let cause = |cell: &ProbeCell| (cell.label(), cell.runtime.clone(), cell.reason.clone());
-    // One broken thing often spoils many probes, and is told once.
-    for (index, first) in troubled.iter().enumerate() {
-        if troubled[..index].iter().all(|earlier| cause(earlier) != cause(first)) {
-            let same: Vec<&str> = troubled
-                .iter()
-                .filter(|cell| cause(cell) == cause(first))
-                .map(|cell| &*cell.probe)
-                .collect();
-            let reason = first.reason.as_deref().unwrap_or_default().replace('\n', "\n    ");
-            console::result(&format!(
-                "\n{} on {}: {}\n    {reason}",
-                first.label(),
-                first.runtime,
-                same.join(", ")
-            ));
-        }
-    }
-    console::result("");
-    super::print_table(&probes::totals(cells), format);
 }

@@ -1,15 +1,16 @@
 //! `runs`, which lists and prunes. It reads seals and first lines only, and verifies nothing.
 
-use std::path::Path;
 use std::time::SystemTime;
 
-use proofmark_evidence::{Error, Seal, Store, Totals};
+use proofmark_evidence::{Error, Seal, Totals};
 use proofmark_report::Table;
 use serde::Serialize;
 
+use crate::api::context::Context;
 use crate::args::{Format, PruneArgs};
 use crate::console;
 use crate::exit::{Exit, Outcome};
+use crate::printing::print_table;
 
 #[derive(Serialize)]
 struct Listing {
@@ -19,8 +20,8 @@ struct Listing {
     totals: Option<Totals>,
 }
 
-pub fn list(store: &Path, format: Format) -> Outcome {
-    let listings = Store::new(store).runs()?.into_iter().map(|run| {
+pub fn list(context: &Context, format: Format) -> Outcome {
+    let listings = context.store().runs()?.into_iter().map(|run| {
         let seal = Seal::read(&run);
         let state = match &seal {
             Ok(Some(_)) if run.signature_path().exists() => "signed",
@@ -49,12 +50,12 @@ pub fn list(store: &Path, format: Format) -> Outcome {
             totals.map_or("-".into(), |totals| totals.to_string()),
         ]);
     }
-    super::print_table(&table, format);
+    print_table(&table, format);
     Ok(Exit::Success)
 }
 
-pub fn prune(store: &Path, args: &PruneArgs) -> Outcome {
-    let mut runs = Store::new(store).runs()?;
+pub fn prune(context: &Context, args: &PruneArgs) -> Outcome {
+    let mut runs = context.store().runs()?;
     runs.truncate(runs.len().saturating_sub(args.keep.unwrap_or(0)));
     for run in runs {
         let written = run

@@ -11,9 +11,11 @@ use proofmark_runtimes::{Binder, Capability, Catalog, Origin};
 use proofmark_spec::{RuntimeEntry, Wire};
 use serde::Serialize;
 
+use crate::api::context::Context;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
+use crate::printing::print_table;
 
 #[derive(Serialize)]
 struct Listing {
@@ -32,14 +34,13 @@ struct Listing {
     hint: Option<String>,
 }
 
-pub async fn list(format: Format) -> Outcome {
-    let defaults = super::loader()?.default_runtimes()?;
+pub async fn list(format: Format, context: &Context) -> Outcome {
+    let defaults = context.loader()?.default_runtimes()?;
     let active: Vec<String> = defaults
         .iter()
         .filter_map(|entry| Some(Catalog::row(entry.backend_and_version().0)?.name.clone()))
         .collect();
-    let binder =
-        Binder::new(&crate::api::helper::machine(proofmark_spec::HostEnv::capture(), None));
+    let binder = Binder::new(&context.machine());
     let each = Catalog::rows().map(|row| async {
         let row = row;
         let (install, missing) = binder
@@ -82,11 +83,11 @@ pub async fn list(format: Format) -> Outcome {
             source.unwrap_or_default(),
         ]);
     }
-    super::print_table(&table, format);
+    print_table(&table, format);
     Ok(Exit::Success)
 }
 
-pub async fn install(names: &[String]) -> Outcome {
+pub async fn install(names: &[String], context: &Context) -> Outcome {
     let entries: Vec<RuntimeEntry> =
         names.iter().flat_map(|list| list.split(',')).map(RuntimeEntry::named).collect();
     for entry in &entries {
@@ -105,13 +106,8 @@ pub async fn install(names: &[String]) -> Outcome {
             Some(spinner) => spinner.set_message(format!("{name}: {stage}")),
             None => console::note(&format!("{name}: {stage}")),
         };
-        let installed = proofmark_runtimes::install(
-            &row,
-            version,
-            &crate::api::helper::machine(proofmark_spec::HostEnv::capture(), None),
-            &progress,
-        )
-        .await;
+        let installed =
+            proofmark_runtimes::install(&row, version, &context.machine(), &progress).await;
         spinner.iter().for_each(ProgressBar::finish_and_clear);
         match installed {
             Ok(directory) => {
@@ -171,6 +167,6 @@ pub fn capabilities(format: Format) -> Outcome {
         });
         table.push([name, title, pinned, wires.join(", ")].into_iter().chain(marks));
     }
-    super::print_table(&table, format);
+    print_table(&table, format);
     Ok(Exit::Success)
 }

@@ -1,31 +1,31 @@
 //! `show`.
 
-use std::path::Path;
-
-use proofmark_evidence::{Error, Run, RunDir, Store, StoredTrial, each_history, follow};
+use proofmark_evidence::{Error, Run, RunDir, StoredTrial, each_history, follow};
 use proofmark_report::transcript;
 
+use crate::api::context::Context;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
+use crate::printing::print_run;
 
 pub fn show(
-    store: &Path,
+    context: &Context,
     name: &str,
     trial: Option<&str>,
     follows: bool,
     format: Format,
 ) -> Outcome {
-    let directory = Store::new(store).find(name)?;
+    let directory = context.store().find(name)?;
     if follows {
         return tail(&directory, trial);
     }
     let run = Run::read(&directory)?;
     let Some(name) = trial else {
-        super::evidence::print_run(&proofmark_report::RunReport::of(run)?, format);
+        print_run(&proofmark_report::RunReport::of(run), format);
         return Ok(Exit::Success);
     };
-    run.caveat().iter().for_each(|caveat| console::note(&format!("warning: {caveat}")));
+    run.caveat().into_iter().for_each(console::warn);
     let id = &find_trial(&run, name)?.id;
     each_history(
         &directory,

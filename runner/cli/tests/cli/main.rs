@@ -21,6 +21,7 @@ mod spending;
 mod fallbacks;
 mod fields;
 mod library;
+mod library_runs;
 mod load;
 mod mcp;
 mod merging;

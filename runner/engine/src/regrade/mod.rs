@@ -15,7 +15,6 @@ use proofmark_evidence::{
 use proofmark_runtimes::{Binder, Catalog};
 use proofmark_sandbox::Access;
 use proofmark_spec::{Case, Harness, Plan, Suite};
-use serde_json::json;
 use stored::{carry_over, transcripts, weigh_changes};
 use tokio::time::Instant;
 
@@ -79,7 +78,7 @@ pub fn regrade(
         "regrade",
         plan,
         trials,
-        json!({"cites": {"run": old.id, "head": old.scan.head}}),
+        old.manifest.regraded(old.citation(), options.manifest.clone()),
     );
     let log = runtime.block_on(Log::create(run, redactor(plan, &binder, &[])?.0, started))?;
     progress(Progress::RunStarted { run: log.run(), trials });

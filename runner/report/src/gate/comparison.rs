@@ -1,13 +1,13 @@
 //! A run beside its baseline.
 
-use proofmark_evidence::{Digest, Totals, words};
+use proofmark_evidence::{Baseline, CaseResults, Digest, GateSettings, Setup, Totals, words};
 use serde::Serialize;
 
+use super::Results;
 use super::differences::{Difference, differences};
 use super::pairing::pair;
 use super::significance::{PairedTest, test_each};
-use super::{Cell, Results, Settings};
-use crate::statistics::{Pair, Score, Setup};
+use crate::statistics::{Pair, Score};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -58,11 +58,11 @@ pub struct CaseChange {
 }
 
 impl Comparison {
-    pub(super) fn of(baseline: &Results, new: &Results, settings: &Settings) -> Self {
+    pub(super) fn of(baseline: &Baseline, new: &Results, settings: &GateSettings) -> Self {
         let pairing = pair(baseline, new);
         let same_replies =
             new.origin.replayed || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
-        let is_sampled = |cell: &Cell| {
+        let is_sampled = |cell: &CaseResults| {
             !same_replies && !is_scripted(cell.served_by.as_ref().unwrap_or(&cell.setup.model))
         };
         let sampled: Vec<(&Setup, Pair)> = pairing
@@ -75,9 +75,10 @@ impl Comparison {
 
         let (mut paired, mut known_failures, mut changes) = (0, 0, Vec::new());
         for &(now, then) in &pairing.current {
-            paired += usize::from(now.score().judged > 0 && then.is_some_and(was_judged));
+            paired +=
+                usize::from(Score::of(now.totals()).judged > 0 && then.is_some_and(was_judged));
             let Some(change) = change(then, now) else {
-                known_failures += usize::from(now.score().failed() > 0);
+                known_failures += usize::from(Score::of(now.totals()).failed() > 0);
                 continue;
             };
             let sampled = is_sampled(now);
@@ -85,17 +86,17 @@ impl Comparison {
                 Change::Regressed | Change::NewFailure => {
                     !sampled || tests.iter().any(|test| test.setup == now.setup && test.is_worse)
                 }
-                Change::Added => !sampled && now.score().failed() > 0,
+                Change::Added => !sampled && Score::of(now.totals()).failed() > 0,
                 // Excusing `unsupported` trials must not silently give up a case that used to pass.
                 Change::NotJudged => {
                     now.totals().unsupported > 0
-                        && then.is_some_and(|then| then.score().passed > 0)
+                        && then.is_some_and(|then| Score::of(then.totals()).passed > 0)
                         && !settings.allow_removed
                 }
                 Change::Removed | Change::Fixed => false,
             };
             changes.push(CaseChange {
-                before: then.map(Cell::totals),
+                before: then.map(CaseResults::totals),
                 after: Some(now.totals()),
                 trials: now.trials.clone(),
                 ..CaseChange::of(change, now, sampled, fails_gate)
@@ -124,7 +125,7 @@ impl Comparison {
 }
 
 impl CaseChange {
-    fn of(change: Change, cell: &Cell, sampled: bool, fails_gate: bool) -> Self {
+    fn of(change: Change, cell: &CaseResults, sampled: bool, fails_gate: bool) -> Self {
         Self {
             change,
             suite: cell.suite.clone(),
@@ -144,13 +145,13 @@ fn is_scripted(served_by: &str) -> bool {
     served_by.split('+').all(|model| model.split(['/', ' ']).next() == Some("scripted"))
 }
 
-fn was_judged(cell: &Cell) -> bool {
-    cell.score().judged > 0
+fn was_judged(cell: &CaseResults) -> bool {
+    Score::of(cell.totals()).judged > 0
 }
 
-fn change(then: Option<&Cell>, now: &Cell) -> Option<Change> {
+fn change(then: Option<&CaseResults>, now: &CaseResults) -> Option<Change> {
     let Some(then) = then else { return Some(Change::Added) };
-    let (before, after) = (then.score(), now.score());
+    let (before, after) = (Score::of(then.totals()), Score::of(now.totals()));
     if after.judged == 0 {
         Some(Change::NotJudged)
     } else if before.judged == 0 {
@@ -164,10 +165,10 @@ fn change(then: Option<&Cell>, now: &Cell) -> Option<Change> {
 
 /// A case that the baseline could not judge is taken to have passed, so that an error there never
 /// excuses a failure here.
-fn tested_pair(then: &Cell, now: &Cell) -> Option<Pair> {
-    let after = now.score();
+fn tested_pair(then: &CaseResults, now: &CaseResults) -> Option<Pair> {
+    let after = Score::of(now.totals());
     let before = match was_judged(then) {
-        true => then.score(),
+        true => Score::of(then.totals()),
         false => Score { passed: after.judged, judged: after.judged },
     };
     (after.judged > 0).then_some(Pair { before, after })

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use proofmark_evidence::{CaseResults, Origin};
 use serde::Serialize;
-
-use super::{Cell, Origin};
 
 /// Enough of a SHA-256 to tell two files apart by eye.
 const DIGEST_SHOWN: usize = 12;
@@ -19,7 +18,7 @@ pub struct Difference {
 pub(super) fn differences(
     then: &Origin,
     now: &Origin,
-    pairs: &[(&Cell, Option<&Cell>)],
+    pairs: &[(&CaseResults, Option<&CaseResults>)],
 ) -> Vec<Difference> {
     let mut found = BTreeSet::new();
     let mut compare = |what: &str, before: Option<&str>, after: Option<&str>| {

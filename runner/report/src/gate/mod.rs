@@ -9,9 +9,10 @@ mod significance;
 
 pub use comparison::{CaseChange, Change, Comparison};
 pub use differences::Difference;
-use proofmark_evidence::{Status, Totals, words};
-pub use results::{BadSummary, Cell, Origin, Results, Selection, Shard};
-use serde::{Deserialize, Serialize};
+use proofmark_evidence::{GateSettings, GateTerms, Status, Totals, words};
+pub(crate) use results::SUMMARY_FORMAT;
+pub use results::{BadSummary, Results};
+use serde::Serialize;
 pub use significance::{PairedTest, test_each};
 
 use crate::statistics::{Score, grouped, labels, mean_rate, percent};
@@ -21,25 +22,6 @@ pub const DEFAULT_LEVEL: f64 = 0.05;
 
 /// A rate that equals its limit meets it, however it was rounded on the way.
 const ROUNDING: f64 = 1e-9;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Settings {
-    /// The greatest chance that sampled cases fail the gate by noise alone.
-    pub level: f64,
-    pub min_pass_rate: Option<f64>,
-    pub max_error_rate: Option<f64>,
-    pub allow_removed: bool,
-    pub allow_unsupported: bool,
-    pub fail_inconclusive: bool,
-}
-
-/// What a run is held to. Its first event keeps this, as `options.gate`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Terms {
-    #[serde(flatten)]
-    pub settings: Settings,
-    pub baseline: Option<Results>,
-}
 
 words! {
     pub enum GateVerdict {
@@ -61,19 +43,20 @@ pub struct Gate {
     pub notes: Vec<String>,
     /// There are errors, and `max_error_rate` allows for them.
     pub tolerates_errors: bool,
-    pub settings: Settings,
+    pub settings: GateSettings,
     pub comparison: Option<Comparison>,
 }
 
-impl Terms {
-    pub fn judge(&self, new: &Results) -> Gate {
+impl Gate {
+    /// Holds a run to the terms.
+    pub fn judge(terms: &GateTerms, new: &Results) -> Self {
         let mut gate = Gate {
             verdict: GateVerdict::Pass,
             obstacles: Vec::new(),
             failures: Vec::new(),
             notes: Vec::new(),
             tolerates_errors: false,
-            settings: self.settings.clone(),
+            settings: terms.settings.clone(),
             comparison: None,
         };
         let totals = new.totals();
@@ -83,12 +66,12 @@ impl Terms {
         }
         gate.weigh_rates(new);
         gate.weigh_unjudged(new.origin.sealed, totals);
-        if let Some(baseline) = &self.baseline {
-            let comparison = Comparison::of(baseline, new, &self.settings);
+        if let Some(baseline) = &terms.baseline {
+            let comparison = Comparison::of(baseline, new, &terms.settings);
             gate.weigh_changes(&comparison, new.selection.shard.is_some());
             gate.weigh_tests(&comparison.tests);
             gate.comparison = Some(comparison);
-        } else if self.settings.min_pass_rate.is_none() && totals.pass < totals.judged() {
+        } else if terms.settings.min_pass_rate.is_none() && totals.pass < totals.judged() {
             // An allowance for errors is none for failures.
             let failed = counted(totals.judged() - totals.pass, "trial");
             gate.failures.push(format!("{failed} failed or timed out"));
@@ -100,9 +83,7 @@ impl Terms {
         }
         gate
     }
-}
 
-impl Gate {
     /// Each setup must keep the rates by itself, so that good ones cannot carry a broken one.
     fn weigh_rates(&mut self, new: &Results) {
         let setups = grouped(&new.cells, |cell| &cell.setup);
@@ -122,7 +103,7 @@ impl Gate {
                     self.notes.push(format!("{errors}, which {flag} allows; they prove nothing"));
                 }
             }
-            let scores = cells.iter().map(|cell| cell.score());
+            let scores = cells.iter().map(|cell| Score::of(cell.totals()));
             let scores: Vec<Score> = scores.filter(|score| score.judged > 0).collect();
             if let (Some(floor), Some(rate)) = (self.settings.min_pass_rate, mean_rate(&scores))
                 && rate < floor - ROUNDING

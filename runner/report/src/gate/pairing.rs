@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Cell, Results};
+use super::Results;
+use proofmark_evidence::{Baseline, CaseResults};
 
 /// Harness, runtime and model, in the order in which a plan chooses them.
 const AXES: usize = 3;
 
-fn values(cell: &Cell) -> [&str; AXES] {
+fn values(cell: &CaseResults) -> [&str; AXES] {
     [&cell.setup.harness, &cell.setup.runtime, &cell.setup.model]
 }
 
@@ -16,14 +17,14 @@ type Key<'a> = (&'a str, [Option<&'a str>; AXES]);
 
 pub(super) struct Pairing<'a> {
     /// Every new cell, with its partner.
-    pub current: Vec<(&'a Cell, Option<&'a Cell>)>,
+    pub current: Vec<(&'a CaseResults, Option<&'a CaseResults>)>,
     /// What the baseline has and the new run should have had.
-    pub removed: Vec<&'a Cell>,
+    pub removed: Vec<&'a CaseResults>,
     /// How many cells of the baseline the new run was not asked for.
     pub outside: usize,
 }
 
-pub(super) fn pair<'a>(baseline: &'a Results, new: &'a Results) -> Pairing<'a> {
+pub(super) fn pair<'a>(baseline: &'a Baseline, new: &'a Results) -> Pairing<'a> {
     let [old_keys, new_keys] = keys([&baseline.cells, &new.cells]);
     let places = baseline.cells.iter().zip(&old_keys).enumerate();
     let mut unclaimed: HashMap<(&str, Key), usize> =
@@ -38,13 +39,13 @@ pub(super) fn pair<'a>(baseline: &'a Results, new: &'a Results) -> Pairing<'a> {
     let scope = Scope::of(new);
     let inside =
         left.iter().filter(|place| scope.covers(&baseline.cells[**place], old_keys[**place]));
-    let removed: Vec<&Cell> = inside.map(|place| &baseline.cells[*place]).collect();
+    let removed: Vec<&CaseResults> = inside.map(|place| &baseline.cells[*place]).collect();
     Pairing { current, outside: left.len() - removed.len(), removed }
 }
 
 /// An axis counts where either run has several values on it that the earlier axes do not already
 /// tell apart. So changing the one runtime, or one runtime's own model, still pairs like with like.
-fn keys<'a>(runs: [&'a [Cell]; 2]) -> [Vec<Key<'a>>; 2] {
+fn keys<'a>(runs: [&'a [CaseResults]; 2]) -> [Vec<Key<'a>>; 2] {
     let mut keys: [Vec<Key<'a>>; 2] =
         runs.map(|cells| cells.iter().map(|cell| (&*cell.suite, [None; AXES])).collect());
     for axis in 0..AXES {
@@ -82,7 +83,7 @@ impl<'a> Scope<'a> {
     fn of(new: &'a Results) -> Self {
         let selection = &new.selection;
         let cases: HashSet<_> = new.cells.iter().map(|cell| (&*cell.suite, &*cell.case)).collect();
-        let left_out: HashSet<_> = selection
+        let left_out: HashSet<_> = new
             .left_out
             .iter()
             .flat_map(|(suite, cases)| cases.iter().map(move |case| (&**suite, &**case)))
@@ -96,7 +97,7 @@ impl<'a> Scope<'a> {
         Self { new, suites, cases, left_out, chosen }
     }
 
-    fn covers(&self, cell: &'a Cell, (suite, axes): Key<'a>) -> bool {
+    fn covers(&self, cell: &'a CaseResults, (suite, axes): Key<'a>) -> bool {
         let case = (suite, &*cell.case);
         let unchosen = axes.iter().zip(&self.chosen).any(|pair| match pair {
             (Some(value), Some(chosen)) => !chosen.contains(value),

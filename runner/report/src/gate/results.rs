@@ -1,101 +1,26 @@
 //! What the gate needs to know of a run, whether that comes from its log or from its summary.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use proofmark_evidence::{Digest, Run, Status, Totals};
-use serde::{Deserialize, Serialize};
+use proofmark_evidence::{Baseline, CaseResults, Origin, Run, Selection, Setup, Status, Totals};
+use serde::Deserialize;
 
-use crate::statistics::{Score, Setup, grouped};
+use crate::statistics::grouped;
 
-/// A baseline is stored in this form, in the first event of the run that is held to it.
-#[derive(Debug, Serialize, Deserialize)]
+/// The version of `summary.json` that this release writes, and the newest that it reads.
+pub(crate) const SUMMARY_FORMAT: u32 = 1;
+
+/// A run's results by case and setup, and what it was asked for.
+#[derive(Debug)]
 pub struct Results {
-    #[serde(flatten)]
+    /// Which run it is.
     pub origin: Origin,
-    pub cells: Vec<Cell>,
-    #[serde(skip)]
+    /// One entry for each case on each setup.
+    pub cells: Vec<CaseResults>,
+    /// How the run narrowed its suites.
     pub selection: Selection,
-}
-
-/// Which run it was, and what went into it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Origin {
-    pub run: String,
-    /// False for a run that was interrupted or killed.
-    #[serde(default = "sealed_unless_stated")]
-    pub sealed: bool,
-    /// The SHA-256 of the log's last line.
-    pub head: Option<Digest>,
-    pub runner_version: Option<String>,
-    pub sandbox: Option<String>,
-    /// Its model replies were those of an earlier run.
-    #[serde(default)]
-    pub replayed: bool,
-    /// The run whose stored answers it judged again.
-    pub regrade_of: Option<String>,
-    /// The SHA-256 of each spec, by its path from where the run was started.
-    #[serde(default)]
-    pub specs: BTreeMap<String, String>,
-}
-
-fn sealed_unless_stated() -> bool {
-    true
-}
-
-/// How a run narrowed its suites. The names are those in the first event's `options`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Selection {
-    pub harnesses: Vec<String>,
-    pub runtimes: Vec<String>,
-    pub models: Vec<String>,
-    pub filters: Vec<String>,
-    pub tags: Vec<String>,
-    pub shard: Option<Shard>,
-    /// The ids of the trials that were run again.
-    pub only: Option<BTreeSet<String>>,
     /// By suite, the cases that exist and that have no trial here.
     pub left_out: BTreeMap<String, Vec<String>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shard {
-    /// From 1.
-    pub index: u64,
-    pub count: u64,
-}
-
-/// The repeats of one case on one setup.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Cell {
-    pub suite: String,
-    pub case: String,
-    /// With the model that was asked for.
-    #[serde(flatten)]
-    pub setup: Setup,
-    pub statuses: Vec<Status>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runtime_version: Option<String>,
-    /// What answered, where that was another model or runtime.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub served_by: Option<String>,
-    /// For a baseline: the new run's filters or tags would not have chosen it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub filtered_out: bool,
-    #[serde(skip)]
-    pub trials: Vec<String>,
-    #[serde(skip)]
-    pub tags: Vec<String>,
-}
-
-impl Cell {
-    pub fn totals(&self) -> Totals {
-        self.statuses.iter().copied().collect()
-    }
-
-    pub fn score(&self) -> Score {
-        Score::of(self.totals())
-    }
 }
 
 /// A trial as `summary.json` has it.
@@ -148,7 +73,12 @@ impl Results {
             status: trial.end.status,
         });
         let cells = cells(&trials.collect::<Vec<_>>());
-        Self { origin: Origin::of(run), cells, selection: Selection::of(run) }
+        Self {
+            origin: run.origin(),
+            cells,
+            selection: run.manifest.selection.clone(),
+            left_out: run.left_out.clone(),
+        }
     }
 
     pub fn of_summary(json: &[u8]) -> Result<Self, BadSummary> {
@@ -156,23 +86,30 @@ impl Results {
         struct Version {
             format: u32,
         }
+        #[derive(Default, Deserialize)]
+        struct Chosen {
+            #[serde(flatten)]
+            selection: Selection,
+            #[serde(default)]
+            left_out: BTreeMap<String, Vec<String>>,
+        }
         #[derive(Deserialize)]
         struct Summary {
             totals: Totals,
             #[serde(default)]
-            selection: Selection,
+            selection: Chosen,
             trials: Vec<SummaryTrial>,
         }
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let unreadable = |error| BadSummary::Unreadable(format!("not a summary.json: {error}"));
         let Version { format } = serde_json::from_slice(json).map_err(unreadable)?;
-        if format > crate::summary::FORMAT {
+        if format > SUMMARY_FORMAT {
             return Err(BadSummary::Unreadable(format!(
                 "summary format {format} is newer than this release reads; upgrade Proofmark"
             )));
         }
         let origin = serde_json::from_slice(json).map_err(unreadable)?;
-        let Summary { totals, selection, trials } =
+        let Summary { totals, selection: Chosen { selection, left_out }, trials } =
             serde_json::from_slice(json).map_err(unreadable)?;
         let listed: Totals = trials.iter().map(|trial| trial.status).collect();
         if listed != totals {
@@ -180,15 +117,24 @@ impl Results {
                 "its totals say {totals}, and its trials add up to {listed}"
             )));
         }
-        Ok(Self { origin, cells: cells(&trials), selection })
+        Ok(Self { origin, cells: cells(&trials), selection, left_out })
     }
 
+    /// These results as another run's baseline. `is_chosen` says which cases that run asks for.
+    pub fn into_baseline(mut self, is_chosen: impl Fn(&CaseResults) -> bool) -> Baseline {
+        for cell in &mut self.cells {
+            cell.filtered_out = !is_chosen(cell);
+        }
+        Baseline { origin: self.origin, cells: self.cells }
+    }
+
+    /// How many trials ended with each status.
     pub fn totals(&self) -> Totals {
         self.cells.iter().flat_map(|cell| cell.statuses.iter().copied()).collect()
     }
 }
 
-fn cells(trials: &[SummaryTrial]) -> Vec<Cell> {
+fn cells(trials: &[SummaryTrial]) -> Vec<CaseResults> {
     let repeats = grouped(trials, |t| {
         (&t.suite, &t.case, &t.harness, t.requested_runtime(), t.requested_model())
     });
@@ -197,7 +143,7 @@ fn cells(trials: &[SummaryTrial]) -> Vec<Cell> {
         let swapped = repeats.iter().find(|trial| {
             trial.model != trial.requested_model() || trial.runtime != trial.requested_runtime()
         });
-        Cell {
+        CaseResults {
             suite: first.suite.clone(),
             case: first.case.clone(),
             setup: Setup {
@@ -217,29 +163,4 @@ fn cells(trials: &[SummaryTrial]) -> Vec<Cell> {
         }
     };
     repeats.into_iter().map(cell).collect()
-}
-
-impl Origin {
-    pub fn of(run: &Run) -> Self {
-        let specs = run.specs.iter().map(|spec| (run.relative(&spec.path), spec.sha256.clone()));
-        let cited = run.options["cites"]["run"].as_str().map(str::to_owned);
-        Self {
-            run: run.id.clone(),
-            sealed: run.is_sealed(),
-            head: Some(run.scan.head),
-            runner_version: Some(run.runner_version.clone()),
-            sandbox: run.options["sandbox"].as_str().map(str::to_owned),
-            replayed: !run.options["replay"].is_null(),
-            regrade_of: cited.filter(|_| run.command == "regrade"),
-            specs: specs.collect(),
-        }
-    }
-}
-
-impl Selection {
-    pub fn of(run: &Run) -> Self {
-        // Without options, nothing of a baseline is excused as being outside the selection.
-        let chosen = Self::deserialize(&run.options).unwrap_or_default();
-        Self { left_out: run.left_out.clone(), ..chosen }
-    }
 }

@@ -1,8 +1,9 @@
 //! Whether a drop in sampled cases is more than noise.
 
+use proofmark_evidence::Setup;
 use serde::Serialize;
 
-use crate::statistics::{Pair, Score, Setup, chance_of_so_few_passes, grouped, mean_rate};
+use crate::statistics::{Pair, Score, chance_of_so_few_passes, grouped, mean_rate};
 
 #[derive(Debug, Serialize)]
 pub struct PairedTest {

@@ -56,7 +56,7 @@ fn failing_trials<'a>(run: &'a Run, gate: Option<&Gate>) -> Vec<&'a StoredTrial>
         _ if blamed.contains(&trial.id) => true,
         Status::Fail | Status::Timeout => all_failures,
         Status::Error => gate.is_none_or(|gate| !gate.tolerates_errors),
-        Status::Unsupported => run.options["allow_unsupported"] != true,
+        Status::Unsupported => !run.manifest.allow_unsupported,
     };
     run.trials.iter().filter(is_culprit).collect()
 }
@@ -85,7 +85,7 @@ fn of_case(run: &Run, trials: &[&StoredTrial], checkout: Option<&Path>) -> Strin
         format!("{} {}: {reason}", trial.end.status, trial.id)
     };
     let message: Vec<String> = trials.iter().take(ANNOTATIONS).map(account).collect();
-    let full = Path::new(run.options["directory"].as_str().unwrap_or_default()).join(&start.file);
+    let full = run.manifest.directory.join(&start.file);
     let file = match checkout
         .filter(|_| !start.file.is_empty())
         .and_then(|root| full.strip_prefix(root).ok())

@@ -6,13 +6,13 @@ mod stories;
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use proofmark_evidence::{Digest, Run, Status, StoredTrial};
+use proofmark_evidence::{Digest, Run, Setup, Status, StoredTrial};
 use serde::Serialize;
 use serde_json::{Value, json};
 pub(crate) use stories::Stories;
 
 use crate::matrix::Labels;
-use crate::statistics::{self, Setup, labels};
+use crate::statistics::{self, labels};
 use crate::text::{Block, clip, counted};
 use crate::{RunReport, probes};
 
@@ -127,7 +127,7 @@ fn overview(RunReport { run, gate }: &RunReport, setups: &[Setup], notes: Vec<St
         .collect();
     let probes = run.is_probe().then(|| probes::cells(run));
     json!({
-        "id": run.id, "command": clip(&run.command_line, 1000), "started": run.started, "version": run.runner_version,
+        "id": run.id, "command": clip(&run.command_line(), 1000), "started": run.started, "version": run.runner_version,
         "head": run.scan.head, "sealed": run.is_sealed(), "planned": run.planned, "totals": run.totals, "notes": notes,
         "setups": names, "statistics": figures, "details": details, "gate": judgement, "changes": changes, "probes": probes,
     })

@@ -1,8 +1,9 @@
 //! The figures as people read them.
 
-use super::{Interval, Setup, Spread, Statistics};
+use super::{Interval, Spread, Statistics};
 use crate::Table;
 use crate::text::Block;
+use proofmark_evidence::Setup;
 
 /// The rows that a table of flaky cases may have.
 const FLAKY_LISTED: usize = 20;

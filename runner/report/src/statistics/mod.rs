@@ -12,16 +12,8 @@ pub(crate) use display::{labels, percent};
 pub(crate) use estimates::mean_rate;
 pub use estimates::{Interval, PassAtK, Score, Spread};
 pub use paired::{Pair, chance_of_so_few_passes};
-use proofmark_evidence::{Run, Status, StoredTrial, Totals};
-use serde::{Deserialize, Serialize};
-
-/// What ran a case.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Setup {
-    pub harness: String,
-    pub runtime: String,
-    pub model: String,
-}
+use proofmark_evidence::{Run, Setup, Status, StoredTrial, Totals};
+use serde::Serialize;
 
 /// The figures of one harness on one runtime and model.
 #[derive(Debug, Serialize)]

@@ -13,10 +13,11 @@ use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use proofmark_evidence::{Error, RunDir, Store};
+use proofmark_spec::HostEnv;
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 
-use crate::console;
+use crate::exit::Warn;
 
 const SEAL: &str = "seal.json";
 const FILES_AT_ONCE: usize = 8;
@@ -30,6 +31,7 @@ const CREDENTIALS: [&str; 6] = [
     "AWS_SKIP_SIGNATURE",
 ];
 
+/// A bucket, and a prefix in it.
 pub struct Remote {
     address: String,
     bucket: Arc<dyn ObjectStore>,
@@ -37,14 +39,15 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn open(address: &str) -> Result<Self, Error> {
+    /// Takes an `s3://` address, and credentials from the environment.
+    pub fn open(address: &str, env: &HostEnv) -> Result<Self, Error> {
         let address = address.trim_end_matches('/');
         let usage = |cause: &dyn std::fmt::Display| Error::Usage(format!("{address}: {cause}"));
         let rest = address
             .strip_prefix("s3://")
             .ok_or_else(|| usage(&"an address is s3://BUCKET/PREFIX"))?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let variable = |name: &str| env.variable(name);
         if CREDENTIALS.into_iter().all(|name| variable(name).is_none()) {
             return Err(usage(&"no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
         }
@@ -68,7 +71,7 @@ impl Remote {
         })
     }
 
-    /// Returns the run's address.
+    /// Uploads a run, and returns its address.
     pub fn push(&self, run: &RunDir, id: &str) -> Result<String, Error> {
         let root = self.prefix.clone().join(id);
         let push = async {
@@ -100,8 +103,8 @@ impl Remote {
     }
 
     /// The run at the address, the newest for `latest`, or else every run under it.
-    pub fn pull(&self, store: &Store) -> Result<Vec<RunDir>, Error> {
-        let roots = self.wait(self.find())?;
+    pub fn pull(&self, store: &Store, warn: Warn<'_>) -> Result<Vec<RunDir>, Error> {
+        let roots = self.wait(self.find(warn))?;
         if roots.is_empty() {
             return Err(Error::Usage(format!("{}: no whole run is there", self.address)));
         }
@@ -115,7 +118,7 @@ impl Remote {
         Handle::current().block_on(work).map_err(Error::io(Path::new(&self.address)))
     }
 
-    async fn find(&self) -> io::Result<Vec<Key>> {
+    async fn find(&self, warn: Warn<'_>) -> io::Result<Vec<Key>> {
         if self.seal(&self.prefix).await?.is_some() {
             return Ok(vec![self.prefix.clone()]);
         }
@@ -134,9 +137,7 @@ impl Remote {
         while let Some(root) = candidates.pop().filter(|_| !only_newest || whole.is_empty()) {
             match self.seal(&root).await? {
                 Some(_) => whole.insert(0, root),
-                None => console::note(&format!(
-                    "warning: {root} has no seal, so its upload did not finish"
-                )),
+                None => warn(format!("{root} has no seal, so its upload did not finish")),
             }
         }
         Ok(whole)

@@ -1,0 +1,120 @@
+//! What a caller asks to run, and how that becomes a manifest and a plan.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use proofmark_engine::{Interrupted, Recordings};
+use proofmark_evidence::{Run, RunManifest, Status};
+
+use super::context::Context;
+use super::execute::{Execution, Finished, PlannedRun};
+use super::gate::GateRequest;
+use super::plan::plan;
+use super::stored::read_sealed;
+use crate::exit::{Stop, Warn};
+
+/// The most retries that a trial can be given.
+pub const MAX_RETRIES: u32 = 100;
+
+/// A run that the command's flags, or a library's job, ask for.
+#[derive(Default)]
+pub struct Request {
+    /// The caller's own choices. Earlier runs and the gate fill in the rest.
+    pub manifest: RunManifest,
+    /// The run to finish, whose stored manifest then applies.
+    pub resume: Option<Interrupted>,
+    /// The run whose failed trials run again.
+    pub rerun_failed: Option<String>,
+    /// The run whose model replies are served.
+    pub replay: Option<String>,
+    pub gate: GateRequest,
+    pub execution: Execution,
+}
+
+/// What is left to do for a request.
+pub enum Prepared {
+    /// Its trials are to be run.
+    Planned(Box<PlannedRun>),
+    /// The run to resume had already finished, and its reports have been written again.
+    Finished(Box<Finished>),
+}
+
+/// Locks and reads the run to resume.
+pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
+    let held = context.store().find(name)?.absolute()?.hold()?;
+    let run = Run::read(held.run())?;
+    manifest_of(&run)?;
+    Ok(Interrupted { held, run })
+}
+
+impl Request {
+    /// Reads all that the run rests on, and plans it. It must not be called on an async thread.
+    pub fn prepare(self, context: &Context, warn: Warn<'_>) -> Result<Prepared, Stop> {
+        let Self { mut manifest, resume, rerun_failed, mut replay, gate, execution } = self;
+        let mut options = execution.options(context)?;
+        manifest.directory = context.env.directory().to_owned();
+        if let Some(Interrupted { held, run }) = &resume {
+            let allow_unsupported = manifest.allow_unsupported || run.manifest.allow_unsupported;
+            if run.is_sealed() {
+                if let Some(signer) = &options.signer {
+                    signer.sign_run(held.run())?;
+                }
+                let mut finished =
+                    Finished::read(held.run().clone(), execution.reports.as_deref())?;
+                finished.allow_unsupported = allow_unsupported;
+                return Ok(Prepared::Finished(Box::new(finished)));
+            }
+            manifest = RunManifest { allow_unsupported, ..run.manifest.clone() };
+            replay = manifest.replay.as_ref().map(|path| path.to_string_lossy().into_owned());
+        }
+        if let Some(name) = &rerun_failed {
+            let (_, earlier) = read_sealed(context, name)?;
+            manifest.selection.only = Some(failed_trials(&earlier)?);
+            manifest.inherit(manifest_of(&earlier)?);
+        }
+        if let Some(name) = &replay {
+            let (directory, recorded) = read_sealed(context, name)?;
+            manifest.inherit(manifest_of(&recorded)?);
+            manifest.replay = Some(context.absolute(directory.path()));
+            manifest.cites = Some(recorded.citation());
+            options.private.push(directory.path().to_owned());
+            options.replay = Some(Recordings::read(&directory, &recorded)?);
+        }
+        let mut loader = context.loader()?;
+        let plan = plan(&manifest, &mut loader);
+        loader.warnings.iter().for_each(|warning| warn(warning.to_string()));
+        let plan = plan?;
+        if resume.is_none() {
+            manifest.gate =
+                gate.terms(context, &manifest.selection, manifest.allow_unsupported, warn)?;
+        }
+        // A baseline holds answers that passed.
+        options.private.extend(gate.baseline.as_deref().map(Path::new).map(Path::to_owned));
+        (options.manifest, options.resume) = (manifest, resume);
+        Ok(Prepared::Planned(Box::new(PlannedRun { plan, options, reports: execution.reports })))
+    }
+}
+
+/// The manifest of a run that can be planned again.
+fn manifest_of(run: &Run) -> Result<&RunManifest, Stop> {
+    match &*run.command {
+        "run" | "merge" => Ok(&run.manifest),
+        other => Err(Stop::usage(format!(
+            "{} was made by `{other}`; only one made by `run` can be resumed or replayed",
+            run.id
+        ))),
+    }
+}
+
+/// The ids of the trials that did not pass, and could.
+fn failed_trials(run: &Run) -> Result<BTreeSet<String>, Stop> {
+    let failed = run
+        .trials
+        .iter()
+        .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Unsupported));
+    let ids: BTreeSet<String> = failed.map(|trial| trial.id.clone()).collect();
+    if ids.is_empty() {
+        return Err(Stop::usage(format!("nothing selected: no trial of run {} failed", run.id)));
+    }
+    Ok(ids)
+}

@@ -1,0 +1,54 @@
+//! How a command runs a plan: with progress on stderr, until a signal stops it.
+
+use std::num::NonZeroUsize;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::api::context::Context;
+use crate::api::execute::{Execution, Finished, PlannedRun};
+use crate::args::Results;
+use crate::exit::{Exit, Stop};
+use crate::progress::Display;
+
+/// What the flags choose, with a token that a signal cancels.
+pub fn execution(jobs: Option<NonZeroUsize>, results: Option<&Results>) -> Execution {
+    Execution {
+        jobs: jobs.map(Into::into),
+        reports: results.map(|results| results.out.clone()),
+        sign_key: results.and_then(|results| results.sign_key.clone()),
+        cancel: cancel_on_signal(),
+    }
+}
+
+/// Runs a plan with progress on stderr.
+pub async fn execute(planned: PlannedRun, context: &Context) -> Result<Finished, Stop> {
+    let (context, mut display) = (context.clone(), Display::default());
+    // On a worker, the scheduler and the trials need not wake each other's threads.
+    let run = tokio::spawn(async move {
+        planned.execute(&context, move |progress| display.show(progress)).await
+    });
+    Ok(run.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))?)
+}
+
+/// The first signal stops the trials in order. A second leaves at once, and each helper then kills
+/// what it supervises.
+fn cancel_on_signal() -> CancellationToken {
+    let cancel = CancellationToken::new();
+    let listen = |kind| signal(kind).expect("signals can be handled");
+    let (mut interrupt, mut terminate, token) =
+        (listen(SignalKind::interrupt()), listen(SignalKind::terminate()), cancel.clone());
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if token.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            token.cancel();
+        }
+    });
+    cancel
+}
