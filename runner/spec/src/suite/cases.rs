@@ -1,6 +1,6 @@
 //! A suite's [`Cases`]. One that comes from a dataset is made from its row only when it is needed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,6 +40,27 @@ struct Dataset {
     rows: Spool,
     /// The case of its first row.
     first: Case,
+    /// The index of its first row among the suite's cases.
+    start: usize,
+    /// Each row's key, if the rows are numbered.
+    keys: Vec<Digest>,
+}
+
+/// Gives each row a key from its content, whatever the order of the rows and of their columns.
+#[derive(Default)]
+struct RowKeys {
+    keys: Vec<Digest>,
+    occurrences: HashMap<Digest, u32>,
+}
+
+impl RowKeys {
+    fn add(&mut self, dataset: &str, row: &Map<String, Value>) {
+        let sorted: BTreeMap<&String, &Value> = row.iter().collect();
+        let content = Digest::of(serde_json::json!([dataset, sorted]).to_string().as_bytes());
+        let occurrence = self.occurrences.entry(content).or_default();
+        *occurrence += 1;
+        self.keys.push(Digest::of(format!("{content} {occurrence}").as_bytes()));
+    }
 }
 
 /// A case that waits for a row of the dataset at `path`.
@@ -82,6 +103,15 @@ impl Cases {
             Entry::Written(case) => &case.id,
             Entry::Row { id, .. } => id,
         }
+    }
+
+    /// What identifies a row that has no `id`, and whose number changes when its dataset is
+    /// reordered. It is unique in the suite: identical rows differ by their occurrence. `None` for
+    /// a case whose author chose its id.
+    pub fn row_key(&self, index: usize) -> Option<Digest> {
+        let Entry::Row { dataset, .. } = &self.entries[index] else { return None };
+        let Dataset { start, keys, .. } = &*self.datasets[*dataset];
+        keys.get(index - start).copied()
     }
 
     /// A case's tags, without making the case.
@@ -162,7 +192,8 @@ impl Cases {
         let stem = name.split('.').next().unwrap_or_default();
         let (dataset, before) = (self.datasets.len(), self.len());
         let (mut rows, mut first) = (Spool::new(document.host.temporary()), None);
-        let warnings = dataset::read(&path, &wanted, &mut |row| {
+        let mut keys = RowKeys::default();
+        let warnings = dataset::read(&path, &wanted, &mut |mut row| {
             if self.len() >= MAX_CASES {
                 return Err(Problem::on_line(
                     &path,
@@ -170,6 +201,10 @@ impl Cases {
                     format!("the suite has more cases than the limit of {MAX_CASES}"),
                 ));
             }
+            if numbered {
+                keys.add(stem, &row.values);
+            }
+            wanted.respell(&mut row.values);
             let slot = rows.put(&row.values).map_err(failed)?;
             let mut case = template.fill(row.values, row.line)?;
             if numbered {
@@ -186,7 +221,8 @@ impl Cases {
         })?;
         resolver.warnings.extend(warnings);
         let first = first.ok_or_else(|| Problem::in_file(path, "the dataset has no rows"))?;
-        self.datasets.push(Arc::new(Dataset { template, rows, first }));
+        let keys = keys.keys;
+        self.datasets.push(Arc::new(Dataset { template, rows, first, start: before, keys }));
         Ok(())
     }
 
@@ -232,5 +268,28 @@ impl Serialize for Cases {
                 Stored::Template(&self.datasets[*dataset].template.written)
             }
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{HostEnv, Loader, Offered};
+
+    #[test]
+    fn a_numbered_row_keeps_its_key_when_the_dataset_is_reordered() {
+        let directory = tempfile::tempdir().unwrap();
+        let keys = |rows: &str| {
+            let suite = directory.path().join("suite.yaml");
+            let cases = "cases: [{id: own, prompt: x}, {dataset: d.csv, prompt: '{{ q }}'}]";
+            std::fs::write(&suite, cases).unwrap();
+            std::fs::write(directory.path().join("d.csv"), rows).unwrap();
+            let mut loader = Loader::new(Offered::default(), HostEnv::capture());
+            let cases = loader.suite(&suite).unwrap().cases;
+            assert_eq!(cases.row_key(0), None);
+            (1..cases.len()).map(|index| cases.row_key(index).unwrap()).collect::<Vec<_>>()
+        };
+        let (before, after) = (keys("q,a\nx,1\ny,2\nx,1\n"), keys("a,q\n2,y\n1,x\n1,x\n"));
+        assert_eq!(after, [before[1], before[0], before[2]]);
+        assert_ne!(before[0], before[2]);
     }
 }

@@ -29,8 +29,7 @@ pub(crate) struct Row {
 
 type Visit<'a> = &'a mut dyn FnMut(Row) -> Result<(), Problem>;
 
-/// Hands over each row, with its columns named as the templates spell them. Returns what is
-/// doubtful about the file.
+/// Hands over each row. Returns what is doubtful about the file.
 pub(crate) fn read(
     path: &Path,
     wanted: &Wanted,
@@ -39,17 +38,13 @@ pub(crate) fn read(
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let (name, gzipped) = name.strip_suffix(".gz").map_or((&*name, false), |name| (name, true));
     let file = File::open(path).map_err(|error| unreadable(path, error))?;
-    let mut respelt = |mut row: Row| {
-        wanted.respell(&mut row.values);
-        visit(row)
-    };
     match name.rsplit('.').next().unwrap_or_default() {
-        "csv" => delimited::read(path, text(file, gzipped), b',', wanted, &mut respelt),
-        "tsv" | "tab" => delimited::read(path, text(file, gzipped), b'\t', wanted, &mut respelt),
+        "csv" => delimited::read(path, text(file, gzipped), b',', wanted, visit),
+        "tsv" | "tab" => delimited::read(path, text(file, gzipped), b'\t', wanted, visit),
         "json" | "jsonl" | "ndjson" => {
-            json::read(path, text(file, gzipped), &mut respelt).map(|()| Vec::new())
+            json::read(path, text(file, gzipped), visit).map(|()| Vec::new())
         }
-        "parquet" if !gzipped => columnar::read(path, file, &mut respelt).map(|()| Vec::new()),
+        "parquet" if !gzipped => columnar::read(path, file, visit).map(|()| Vec::new()),
         _ => Err(Problem::in_file(
             path,
             "a dataset's name ends in .csv, .tsv, .json or .jsonl, each perhaps with .gz, or in .parquet",
