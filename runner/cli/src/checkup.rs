@@ -5,8 +5,8 @@ use std::path::Path;
 
 use proofmark_engine::doctor::Diagnosis;
 use proofmark_evidence::{Error, Run, Status, Store};
-use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
-use proofmark_report::{Table, junit, write_file};
+use proofmark_report::render::{Table, junit, write_file};
+use proofmark_report::stats::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_runtimes::{Class, Finding};
 use serde::Serialize;
 

@@ -3,7 +3,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use proofmark_report::text::printable;
+use proofmark_report::render::text::printable;
 use proofmark_spec::HostEnv;
 
 /// A result, on stdout.

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use proofmark_report::RunReport;
 use proofmark_report::gate::Gate;
-use proofmark_report::github::{SUMMARY_BYTES, annotations, gate_summary, run_summary};
-use proofmark_report::probes::ProbeCell;
+use proofmark_report::render::github::{SUMMARY_BYTES, annotations, gate_summary, run_summary};
+use proofmark_report::stats::probes::ProbeCell;
 use proofmark_spec::HostEnv;
 
 use crate::console;

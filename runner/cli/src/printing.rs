@@ -1,9 +1,12 @@
 //! Plans, runs and tables as the terminal shows them.
 
 use proofmark_evidence::{Status, last_answer};
-use proofmark_report::probes::{self, ProbeCell, ProbeVerdict};
-use proofmark_report::text::{clip, counted, markdown_of, plain_of};
-use proofmark_report::{RunReport, Table, matrix, statistics};
+use proofmark_report::render::blocks::{markdown_of, plain_of};
+use proofmark_report::render::matrix::matrix;
+use proofmark_report::render::text::clip;
+use proofmark_report::render::{Table, probes, statistics, summary};
+use proofmark_report::stats::probes::{ProbeCell, ProbeVerdict};
+use proofmark_report::{RunReport, counted, stats};
 use proofmark_spec::{HostEnv, Loader, Plan, PlannedTrial};
 use serde_json::json;
 
@@ -69,10 +72,10 @@ pub fn print_run(report: &RunReport, format: Format) {
     let RunReport { run, gate } = report;
     run.caveat().into_iter().for_each(console::warn);
     if run.is_probe() {
-        return print_cells(&probes::cells(run), format);
+        return print_cells(&stats::probes::cells(run), format);
     } else if format == Format::Json {
         let mut json = Vec::new();
-        proofmark_report::write_summary(report, &mut json).expect("writing to memory");
+        summary::write(report, &mut json).expect("writing to memory");
         return console::json_text(&String::from_utf8_lossy(&json));
     }
     let mut table = matrix(run);
@@ -95,7 +98,7 @@ pub fn print_run(report: &RunReport, format: Format) {
     if troubled.len() > REASONS_SHOWN {
         console::result(&format!("\nand {} more, in summary.json", troubled.len() - REASONS_SHOWN));
     }
-    let mut blocks = statistics::describe(&statistics::of(run));
+    let mut blocks = statistics::describe(&stats::of(run));
     // One trial is no sample.
     blocks.retain(|_| run.totals.judged() > 1);
     blocks.extend(gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use proofmark_engine::Progress;
 use proofmark_evidence::{Status, Totals};
-use proofmark_report::text::{clip, printable};
+use proofmark_report::render::text::{clip, printable};
 
 use crate::console;
 

@@ -1,59 +1,54 @@
 //! The evidence store: one append-only, hash-chained log a run, with its blobs and seal.
 //!
 //! This crate knows no vendor and no spec. `docs/evidence.md` specifies the format.
+//!
+//! | Module | Holds | Start at |
+//! |---|---|---|
+//! | `format` | What is stored | [`Event`], [`Payload`], [`RunManifest`] |
+//! | `store` | Runs as directories | [`Store`], [`RunDir`], [`Seal`] |
+//! | `read` | Verifying readers | [`scan`], [`Run`], [`History`] |
+//! | `write` | The writer, and redaction | [`Log`], [`TrialLog`], [`Redactor`] |
+//!
+//! Each module uses only those above it.
+//!
+//! # On disk
+//!
+//! ```text
+//! STORE/runs/ID/
+//!     events.jsonl    one event a line, each with the SHA-256 of the line before
+//!     blobs/SHA256    large values and files' contents, each stored once
+//!     seal.json       the count of events, the last line's SHA-256 and the totals; written last
+//!     seal.sig        an Ed25519 signature of seal.json, if the run was signed
+//!     torn-N-HASH     the half line that a kill left, set aside when the run was resumed
+//! ```
 
-mod blob;
-mod copy;
-#[cfg(test)]
-mod crash_tests;
-mod deltas;
-mod disk;
-mod draft;
 mod error;
-mod event;
-mod gate_terms;
-mod history;
-mod kept;
-mod lines;
-mod log;
-mod manifest;
-pub mod payload;
+mod format;
 mod read;
-mod redact;
-mod run;
-mod seal;
-mod selection;
-mod signature;
-mod skim;
 mod store;
-mod trial_log;
-mod verify;
-mod vocabulary;
-mod writer;
+mod write;
 
-pub use blob::{BlobRef, Blobs, Digest, sha256_hex};
-pub use copy::Copier;
 pub use error::Error;
-pub use event::{Kind, Payload, Source};
-pub use gate_terms::{Baseline, CaseResults, GateSettings, GateTerms, Origin, Setup};
-pub use history::{History, TrialEvent, each_history, listed_files};
-pub use log::Log;
-pub use manifest::{ApprovalAnswer, Citation, RunManifest};
-pub use read::Event;
-pub use redact::Redactor;
-pub use run::{Fold, Run, Spent, StoredTrial, last_answer};
-pub use seal::Seal;
-pub use selection::{Selection, Shard};
-pub use signature::{PublicKey, Signer};
+pub use format::blob::{BlobRef, Blobs, Digest, sha256_hex};
+pub use format::event::Event;
+pub use format::gate_terms::{Baseline, CaseResults, GateSettings, GateTerms, Origin, Setup};
+pub use format::kinds::{Kind, Payload};
+pub use format::manifest::{ApprovalAnswer, Citation, RunManifest};
+pub use format::selection::{Selection, Shard};
+pub use format::vocabulary::{Source, Status, ToolKind, Totals, Usage};
+pub use format::{FORMAT, payload};
+pub use read::history::{History, TrialEvent, each_history, listed_files};
+pub use read::run::{Fold, Run, Spent, StoredTrial, last_answer};
 #[cfg(fuzzing)]
-pub use skim::assert_skimmed_as_parsed;
-pub use store::{Held, RunDir, Store};
-pub use trial_log::TrialLog;
-pub use verify::{Scan, follow, scan};
-pub use vocabulary::{Status, ToolKind, Totals, Usage};
-
-/// The version of the evidence format that this release writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+pub use read::skim::assert_skimmed_as_parsed;
+pub use read::verify::{Scan, follow, scan};
+pub use store::runs::{Held, RunDir, Store};
+pub use store::seal::Seal;
+pub use store::signature::{PublicKey, Signer};
+pub use write::copy::Copier;
+pub use write::log::Log;
+pub use write::redact::Redactor;
+pub use write::trial_log::TrialLog;
 
 /// A fresh random token of `N` bytes, as hex.
 pub fn random_hex<const N: usize>() -> String {

@@ -2,7 +2,7 @@
 
 use proofmark_evidence::Setup;
 use proofmark_report::gate::{DEFAULT_LEVEL, test_each};
-use proofmark_report::statistics::{Interval, Pair, Score};
+use proofmark_report::stats::{Interval, Pair, Score};
 
 /// SplitMix64.
 struct Dice(u64);

@@ -108,7 +108,7 @@ pub fn begin(manifest: &RunManifest, reports: Option<&Path>) -> Result<(), Stop>
     if let Err(cause) = serde_json::to_writer(std::io::sink(), manifest) {
         return Err(Stop::usage(format!("cannot record the run's directory and files: {cause}")));
     }
-    Ok(reports.map_or(Ok(()), proofmark_report::clear)?)
+    Ok(reports.map_or(Ok(()), proofmark_report::render::clear)?)
 }
 
 /// A run that has ended, as its log tells it.
@@ -127,7 +127,7 @@ impl Finished {
     /// Reads a run that ran to its end, and writes its reports in the same pass.
     pub fn read(directory: RunDir, reports: Option<&Path>) -> Result<Self, Stop> {
         let report = match reports {
-            Some(out) => proofmark_report::write_all(&directory, out)?,
+            Some(out) => proofmark_report::render::write_all(&directory, out)?,
             None => RunReport::of(Run::read(&directory)?),
         };
         let allow_unsupported = report.run.manifest.allow_unsupported;

@@ -1,7 +1,7 @@
 //! `compare`.
 
 use proofmark_report::gate::Gate;
-use proofmark_report::text::{markdown_of, plain_of};
+use proofmark_report::render::blocks::{markdown_of, plain_of};
 
 use crate::api::context::Context;
 use crate::api::gate::results;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use proofmark_engine::doctor::{self, Diagnosis};
 use proofmark_evidence::Selection;
-use proofmark_report::Table;
+use proofmark_report::render::Table;
 use proofmark_runtimes::Catalog;
 use proofmark_spec::{Case, Plan, RuntimeEntry, Spec, Step, Suite};
 

@@ -12,7 +12,7 @@ use crate::exit::{Exit, Outcome};
 use crate::printing::print_run;
 
 pub fn report(context: &Context, name: &str, out: &Path, format: Format) -> Outcome {
-    let run = proofmark_report::write_all(&context.store().find(name)?, out)?;
+    let run = proofmark_report::render::write_all(&context.store().find(name)?, out)?;
     print_run(&run, format);
     console::note(&format!("reports: {}", out.display()));
     Ok(Exit::Success)

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use proofmark_evidence::{Error, Run, RunDir};
-use proofmark_report::export;
-
+use proofmark_report::render::export;
 use proofmark_spec::HostEnv;
 
 use crate::api::context::Context;
@@ -20,7 +19,7 @@ pub fn export(context: &Context, args: &ExportArgs) -> Outcome {
     let prepare = || std::fs::create_dir_all(out).map_err(Error::io(out));
     let run = match args.format {
         ExportFormat::Parquet => {
-            prepare().and_then(|()| proofmark_report::write_parquet(&directory, out))?
+            prepare().and_then(|()| proofmark_report::render::write_parquet(&directory, out))?
         }
         _ => Run::read(&directory)?,
     };

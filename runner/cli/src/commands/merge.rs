@@ -17,7 +17,7 @@ pub fn merge(args: &MergeArgs, context: &Context) -> Outcome {
     let signer = results.sign_key.as_deref().map(Signer::read).transpose()?;
     let inputs = read_inputs(args, context);
     // After the baseline is read, which may be among them, and before a refusal can leave them looking new.
-    proofmark_report::clear(&results.out)?;
+    proofmark_report::render::clear(&results.out)?;
     let (mut shards, terms) = inputs?;
     let runs = std::mem::take(&mut shards.runs);
     let run = proofmark_engine::merge(

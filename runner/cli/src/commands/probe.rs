@@ -4,7 +4,7 @@ use std::path::Path;
 
 use proofmark_engine::{ProbeFiles, RunKind};
 use proofmark_evidence::{Run, Status};
-use proofmark_report::probes::{self, ProbeCell};
+use proofmark_report::stats::probes::{self, ProbeCell};
 use proofmark_spec::{Model, Plan, Suite};
 
 use crate::api::context::Context;
@@ -71,7 +71,7 @@ pub fn matrix(names: &[String], context: &Context, out: &Path, format: Format) -
             }
         }
     }
-    probes::write_all(&cells, None, out)?;
+    proofmark_report::render::probes::write_all(&cells, None, out)?;
     print_cells(&cells, format);
     Ok(Exit::Success)
 }

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use proofmark_evidence::{Error, Seal, Totals};
-use proofmark_report::Table;
+use proofmark_report::render::Table;
 use serde::Serialize;
 
 use crate::api::context::Context;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use indicatif::ProgressBar;
-use proofmark_report::Table;
+use proofmark_report::render::Table;
 use proofmark_runtimes::{Binder, Capability, Catalog, Origin};
 use proofmark_spec::{RuntimeEntry, Wire};
 use serde::Serialize;

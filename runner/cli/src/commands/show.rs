@@ -1,7 +1,7 @@
 //! `show`.
 
 use proofmark_evidence::{Error, Run, RunDir, StoredTrial, each_history, follow};
-use proofmark_report::transcript;
+use proofmark_report::render::transcript;
 
 use crate::api::context::Context;
 use crate::args::Format;

@@ -3,11 +3,11 @@
 use proofmark_evidence::{Baseline, CaseResults, Digest, GateSettings, Setup, Totals, words};
 use serde::Serialize;
 
-use super::Results;
 use super::differences::{Difference, differences};
 use super::pairing::pair;
+use super::results::Results;
 use super::significance::{PairedTest, test_each};
-use crate::statistics::{Pair, Score};
+use crate::stats::{Pair, Score};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {

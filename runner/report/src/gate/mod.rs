@@ -1,8 +1,11 @@
 //! Whether a run is worse than its baseline, or than the rates that it must keep.
+//!
+//! [`Gate::judge`] holds a run's [`Results`] to the terms that the run stored. With a baseline, a
+//! [`Comparison`] pairs the cases and names each [`Change`]. Cases whose model is sampled fail only
+//! together, by their setup's [`PairedTest`].
 
 mod comparison;
 mod differences;
-mod display;
 mod pairing;
 mod results;
 mod significance;
@@ -15,8 +18,8 @@ pub use results::{BadSummary, Results};
 use serde::Serialize;
 pub use significance::{PairedTest, test_each};
 
-use crate::statistics::{Score, grouped, labels, mean_rate, percent};
-use crate::text::counted;
+use crate::stats::{Score, grouped, mean_rate};
+use crate::wording::{counted, labels, percent};
 
 pub const DEFAULT_LEVEL: f64 = 0.05;
 

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Results;
 use proofmark_evidence::{Baseline, CaseResults};
+
+use super::results::Results;
 
 /// Harness, runtime and model, in the order in which a plan chooses them.
 const AXES: usize = 3;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proofmark_evidence::{Baseline, CaseResults, Origin, Run, Selection, Setup, Status, Totals};
 use serde::Deserialize;
 
-use crate::statistics::grouped;
+use crate::stats::grouped;
 
 /// The version of `summary.json` that this release writes, and the newest that it reads.
 pub(crate) const SUMMARY_FORMAT: u32 = 1;

@@ -3,7 +3,7 @@
 use proofmark_evidence::Setup;
 use serde::Serialize;
 
-use crate::statistics::{Pair, Score, chance_of_so_few_passes, grouped, mean_rate};
+use crate::stats::{Pair, Score, chance_of_so_few_passes, grouped, mean_rate};
 
 #[derive(Debug, Serialize)]
 pub struct PairedTest {

@@ -1,0 +1,106 @@
+//! One stored line, parsed no further than its reader needs.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::blob::{BlobRef, Blobs, TEXT_FIELDS, looks_like_reference};
+use super::kinds::{Kind, Payload};
+use crate::error::Error;
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Event<'a> {
+    pub seq: u64,
+    pub prev: &'a str,
+    pub ts: &'a str,
+    /// Text, so that a kind added by a later release is carried along, not refused.
+    pub kind: &'a str,
+    pub source: &'a str,
+    #[serde(borrow, default)]
+    pub(crate) trial: Option<Name<'a>>,
+    #[serde(borrow, default)]
+    pub(crate) step: Option<Name<'a>>,
+    /// JSON text, as is `raw`.
+    #[serde(deserialize_with = "json_text")]
+    pub data: &'a str,
+    #[serde(default, deserialize_with = "json_text_unless_null")]
+    pub raw: Option<&'a str>,
+}
+
+/// Serde borrows a `Cow` only where it is a field's whole type.
+#[derive(Debug, PartialEq, Deserialize)]
+pub(crate) struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+fn json_text<'de, D: Deserializer<'de>>(value: D) -> Result<&'de str, D::Error> {
+    <&RawValue>::deserialize(value).map(RawValue::get)
+}
+
+fn json_text_unless_null<'de, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Option<&'de str>, D::Error> {
+    json_text(value).map(|json| Some(json).filter(|json| *json != "null"))
+}
+
+impl Event<'_> {
+    pub fn trial(&self) -> Option<&str> {
+        self.trial.as_ref().map(|trial| &*trial.0)
+    }
+
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_ref().map(|step| &*step.0)
+    }
+
+    pub fn known_kind(&self) -> Option<Kind> {
+        Kind::from_word(self.kind)
+    }
+
+    pub fn unix_micros(&self) -> Option<i64> {
+        chrono::DateTime::parse_from_rfc3339(self.ts).ok().map(|time| time.timestamp_micros())
+    }
+
+    /// The fields of `data` that `T` declares, as they stand in the line.
+    pub fn peek<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(self.data).map_err(|error| format!("bad {}: {error}", self.kind))
+    }
+
+    /// `data`, with each field that went to a blob put back.
+    pub fn inflated_data(&self, blobs: &Blobs) -> Result<Value, Error> {
+        let damaged =
+            |problem: String| Error::damaged(&blobs.0, format!("event {}: {problem}", self.seq));
+        let mut fields: Map<String, Value> = self.peek().map_err(damaged)?;
+        for (name, value) in fields.iter_mut().filter(|(_, value)| value.get("blob").is_some()) {
+            let reference = BlobRef::deserialize(&*value).map_err(|e| damaged(e.to_string()))?;
+            let bytes = blobs.read(reference)?;
+            *value = match TEXT_FIELDS.contains(&name.as_str()) {
+                true => String::from_utf8_lossy(&bytes).into(),
+                false => serde_json::from_slice(&bytes).map_err(|e| damaged(e.to_string()))?,
+            };
+        }
+        Ok(fields.into())
+    }
+
+    /// The runtime's frame, as JSON or else as text.
+    pub fn inflated_raw(&self, blobs: &Blobs) -> Result<Option<Value>, Error> {
+        let Some(raw) = self.raw else { return Ok(None) };
+        let stored =
+            serde_json::from_str(raw).ok().map(|reference| blobs.read(reference)).transpose()?;
+        let bytes = stored.as_deref().unwrap_or(raw.as_bytes());
+        Ok(Some(
+            serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()),
+        ))
+    }
+
+    /// The typed payload; `None` for a kind that this release does not know.
+    pub fn payload(&self, blobs: &Blobs) -> Result<Option<Payload>, Error> {
+        let Some(kind) = self.known_kind() else { return Ok(None) };
+        let read = match looks_like_reference(self.data.as_bytes()) {
+            true => Payload::read(kind, self.inflated_data(blobs)?),
+            false => Payload::read(kind, &mut serde_json::Deserializer::from_str(self.data)),
+        };
+        read.map(Some)
+            .map_err(|error| Error::damaged(&blobs.0, format!("event {}: {error}", self.seq)))
+    }
+}

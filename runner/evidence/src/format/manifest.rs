@@ -1,0 +1,190 @@
+//! A run's options, as `run.started` stores them.
+//!
+//! Each way to derive one run from another takes the earlier manifest apart without `..`, so a new
+//! option does not compile until every one of them says what becomes of it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::blob::Digest;
+use super::gate_terms::GateTerms;
+use super::selection::Selection;
+use crate::words;
+
+/// What a run was asked to do: all that is needed to plan it again and to judge it.
+///
+/// A key that is absent was not chosen. One that is present and cannot be read is an error.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunManifest {
+    /// Which trials.
+    #[serde(flatten)]
+    pub selection: Selection,
+    /// Where it was started, and so what its paths are relative to.
+    pub directory: PathBuf,
+    /// The suites' files. With none and no prompt, the project's own suite runs.
+    pub suites: Vec<PathBuf>,
+    /// One prompt, which runs in place of suites.
+    pub prompt: Option<String>,
+    /// The prompt's starting workspace.
+    pub workspace: Option<PathBuf>,
+    /// The answer when the prompt's policy says to ask.
+    pub approvals: Option<ApprovalAnswer>,
+    /// The scripted model's replies to the prompt, as a suite writes them.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub script: Value,
+    /// The time for the prompt, or for each turn of a session, such as `1m 30s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+    /// Whether the run can be green with `unsupported` trials.
+    pub allow_unsupported: bool,
+    /// The directory of the run whose model replies are served.
+    pub replay: Option<PathBuf>,
+    /// The run that this one replays or regrades.
+    pub cites: Option<Citation>,
+    /// What the run is held to, in place of "every trial passes".
+    pub gate: Option<GateTerms>,
+    /// For a shard: a digest of the ids of all the trials that it was cut from.
+    pub plan: Option<Digest>,
+    /// For a merge: its shards, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<Citation>,
+}
+
+words! {
+    /// What a run answers when the policy says to ask.
+    pub enum ApprovalAnswer {
+        Allow = "allow",
+        Deny = "deny",
+    }
+}
+
+/// Names another run, and pins its content.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Citation {
+    /// The run's id.
+    pub run: String,
+    /// The SHA-256 of its last line.
+    pub head: Digest,
+}
+
+impl RunManifest {
+    /// For a replay or a rerun: takes from the earlier run what this one leaves unsaid.
+    pub fn inherit(&mut self, earlier: &Self) {
+        let Self {
+            selection,
+            suites,
+            prompt,
+            workspace,
+            approvals,
+            script,
+            timeout,
+            // The new run says for itself where it starts, what it cites and when it is green.
+            directory: _,
+            allow_unsupported: _,
+            replay: _,
+            cites: _,
+            gate: _,
+            plan: _,
+            shards: _,
+        } = earlier;
+        self.selection.inherit(selection);
+        if self.suites.is_empty() && self.prompt.is_none() {
+            (self.suites, self.prompt) = (suites.clone(), prompt.clone());
+            (self.workspace, self.approvals) = (workspace.clone(), *approvals);
+            (self.script, self.timeout) = (script.clone(), timeout.clone());
+        }
+    }
+
+    /// The manifest of a regrade of this run. `own` holds what the regrade's caller chose.
+    pub fn regraded(&self, this_run: Citation, own: Self) -> Self {
+        // A regrade plans no trial and runs no agent, so it takes no option of the earlier run.
+        let Self {
+            selection: _,
+            directory: _,
+            suites: _,
+            prompt: _,
+            workspace: _,
+            approvals: _,
+            script: _,
+            timeout: _,
+            allow_unsupported: _,
+            replay: _,
+            cites: _,
+            gate: _,
+            plan: _,
+            shards: _,
+        } = self;
+        Self { cites: Some(this_run), ..own }
+    }
+
+    /// The manifest of a merge whose first shard this is. A `new_gate` replaces the shard's.
+    pub fn merged(
+        self,
+        shards: Vec<Citation>,
+        also_allow_unsupported: bool,
+        new_gate: Option<GateTerms>,
+    ) -> Self {
+        let Self {
+            selection,
+            directory,
+            suites,
+            prompt,
+            workspace,
+            approvals,
+            script,
+            timeout,
+            allow_unsupported,
+            replay,
+            cites,
+            gate,
+            plan,
+            shards: _,
+        } = self;
+        Self {
+            selection: Selection { shard: None, ..selection },
+            allow_unsupported: allow_unsupported || also_allow_unsupported,
+            gate: new_gate.or(gate),
+            shards,
+            directory,
+            suites,
+            prompt,
+            workspace,
+            approvals,
+            script,
+            timeout,
+            replay,
+            cites,
+            plan,
+        }
+    }
+
+    /// The first option that shards of one run must share, and these two do not.
+    pub fn difference_between_shards(&self, other: &Self) -> Option<&'static str> {
+        let Self {
+            selection,
+            cites,
+            // The digests of the specs and of the plan, which a merge compares, cover these.
+            suites: _,
+            prompt: _,
+            workspace: _,
+            approvals: _,
+            script: _,
+            timeout: _,
+            plan: _,
+            // These are paths on each shard's own machine.
+            directory: _,
+            replay: _,
+            // A merge takes the first shard's, or its own.
+            allow_unsupported: _,
+            gate: _,
+            shards: _,
+        } = self;
+        match selection.difference(&other.selection) {
+            None if *cites != other.cites => Some("cites"),
+            found => found,
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! Folds a log into one record a trial.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::verify::{Scan, scan};
+use crate::error::Error;
+use crate::format::blob::Blobs;
+use crate::format::event::Event;
+use crate::format::gate_terms::Origin;
+use crate::format::kinds::{Kind, Payload};
+use crate::format::manifest::{Citation, RunManifest};
+use crate::format::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
+use crate::format::vocabulary::{Status, Totals, Usage};
+use crate::store::runs::RunDir;
+
+/// A run that has been read and verified, with the last attempt of each trial.
+#[derive(Debug)]
+pub struct Run {
+    pub id: String,
+    pub command: String,
+    pub runner_version: String,
+    /// What it was asked to do.
+    pub manifest: RunManifest,
+    /// By suite, the cases that exist and that the selection has no trial of.
+    pub left_out: BTreeMap<String, Vec<String>>,
+    /// With their digests only.
+    pub specs: Vec<SpecFile>,
+    /// RFC 3339.
+    pub started: String,
+    pub started_micros: i64,
+    /// How many trials the run planned; more than `trials` holds if it was killed.
+    pub planned: u64,
+    /// In the order of the plan.
+    pub trials: Vec<StoredTrial>,
+    pub totals: Totals,
+    pub spent: Spent,
+    pub scan: Scan,
+}
+
+impl Run {
+    /// Reads a run, verifying it on the way.
+    pub fn read(directory: &RunDir) -> Result<Self, Error> {
+        let mut fold = Fold::new(directory.blobs());
+        let scanned = scan(directory, |event| fold.add(event))?;
+        fold.finish(scanned)
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.command == "probe"
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.scan.seal.is_some()
+    }
+
+    /// A path as it was from where the run was started, and so on any machine.
+    pub fn relative(&self, path: &str) -> String {
+        match Path::new(path).strip_prefix(&self.manifest.directory) {
+            Ok(inside) => inside.display().to_string(),
+            Err(_) => path.into(),
+        }
+    }
+
+    /// How another run refers to this one.
+    pub fn citation(&self) -> Citation {
+        Citation { run: self.id.clone(), head: self.scan.head }
+    }
+
+    /// Which run this is and what went into it, as a summary and a baseline state that.
+    pub fn origin(&self) -> Origin {
+        let specs = self.specs.iter().map(|spec| (self.relative(&spec.path), spec.sha256.clone()));
+        let regrade_of = match &self.manifest.cites {
+            Some(cited) if self.command == "regrade" => Some(cited.run.clone()),
+            _ => None,
+        };
+        Origin {
+            run: self.id.clone(),
+            sealed: self.is_sealed(),
+            head: Some(self.scan.head),
+            runner_version: Some(self.runner_version.clone()),
+            sandbox: self.manifest.selection.sandbox.clone(),
+            replayed: self.manifest.replay.is_some(),
+            regrade_of,
+            specs: specs.collect(),
+        }
+    }
+
+    /// The command, with the options that chose its trials.
+    pub fn command_line(&self) -> String {
+        let chosen = &self.manifest.selection;
+        let flags = [
+            ("runtime", chosen.runtimes.join(",")),
+            ("model", chosen.models.join(",")),
+            ("sandbox", chosen.sandbox.clone().unwrap_or_default()),
+            ("repeats", chosen.repeats.map(|count| count.to_string()).unwrap_or_default()),
+            ("filter", chosen.filters.join(" --filter ")),
+        ];
+        let given = flags.iter().filter(|(_, value)| !value.is_empty());
+        let given: String = given.map(|(flag, value)| format!(" --{flag} {value}")).collect();
+        format!("proofmark {}{given}", self.command)
+    }
+
+    /// What a reader must know about a run that did not finish.
+    pub fn caveat(&self) -> Option<String> {
+        let finished = self.totals.trials() - self.totals.cancelled;
+        (!self.is_sealed()).then(|| {
+            format!("This run is unfinished and has no seal: {finished} of {} trials ended, and only its chain was checked.", self.planned)
+        })
+    }
+}
+
+/// What is known to have been spent, by every attempt that ended and by its judges.
+#[derive(Debug, Default)]
+pub struct Spent {
+    pub requests: u64,
+    pub usage: Usage,
+}
+
+impl Spent {
+    fn add(&mut self, end: &TrialFinished) {
+        self.requests += end.model_requests + u64::from(end.judge_usage.is_some());
+        for part in [end.usage].into_iter().chain(end.judge_usage) {
+            let add = |sum: &mut Option<u64>, count: Option<u64>| {
+                *sum = Some(sum.unwrap_or(0).saturating_add(count.unwrap_or(0)));
+            };
+            add(&mut self.usage.input_tokens, part.input_tokens);
+            add(&mut self.usage.output_tokens, part.output_tokens);
+            *self.usage.cost_usd.get_or_insert(0.0) += part.cost_usd.unwrap_or(0.0);
+        }
+    }
+}
+
+/// A trial's last attempt.
+#[derive(Debug)]
+pub struct StoredTrial {
+    pub id: String,
+    /// With the runtime that really ran.
+    pub start: TrialStarted,
+    /// Where another ran in its place.
+    pub requested_runtime: Option<String>,
+    pub end: TrialFinished,
+    pub started_micros: Option<i64>,
+    pub finished_micros: Option<i64>,
+    pub warnings: Vec<String>,
+}
+
+/// Enough to notice a problem; the log has them all.
+const WARNINGS_KEPT: usize = 10;
+const WARNING_BYTES: usize = 500;
+
+/// Builds a [`Run`] event by event, for a reader that does other work in the same pass.
+pub struct Fold {
+    blobs: Blobs,
+    opening: Option<RunStarted>,
+    spent: Spent,
+    started: (String, i64),
+    trials: Vec<StoredTrial>,
+    /// In `trials`, by id.
+    places: HashMap<String, usize>,
+}
+
+impl Fold {
+    pub fn new(blobs: Blobs) -> Self {
+        Self {
+            blobs,
+            opening: None,
+            spent: Spent::default(),
+            started: Default::default(),
+            trials: Vec::new(),
+            places: HashMap::new(),
+        }
+    }
+
+    pub fn run_id(&self) -> &str {
+        self.opening.as_ref().map_or("", |opening| &opening.run)
+    }
+
+    pub fn planned(&self) -> u64 {
+        self.opening.as_ref().map_or(0, |opening| opening.trials)
+    }
+
+    pub fn trial(&self, id: &str) -> Option<&StoredTrial> {
+        self.places.get(id).map(|place| &self.trials[*place])
+    }
+
+    pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
+        let kind = event.known_kind();
+        let Some(id) = event.trial() else {
+            if event.seq == 0
+                && let Some(Payload::RunStarted(mut opening)) = event.payload(&self.blobs)?
+            {
+                opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
+                self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
+                self.opening = Some(opening);
+                self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
+            }
+            return Ok(());
+        };
+        let matters =
+            matches!(kind, Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning));
+        if !matters {
+            return Ok(());
+        }
+        match (
+            event.payload(&self.blobs)?,
+            self.places.get(id).map(|place| &mut self.trials[*place]),
+        ) {
+            (Some(Payload::TrialStarted(start)), earlier) => {
+                let end = unfinished(&start);
+                let record = StoredTrial {
+                    id: id.into(),
+                    start,
+                    requested_runtime: None,
+                    end,
+                    started_micros: event.unix_micros(),
+                    finished_micros: None,
+                    warnings: Vec::new(),
+                };
+                match earlier {
+                    Some(earlier) => *earlier = record,
+                    None => {
+                        self.places.insert(id.to_owned(), self.trials.len());
+                        self.trials.push(record);
+                    }
+                }
+            }
+            (Some(Payload::TrialFinished(end)), Some(record)) => {
+                self.spent.add(&end);
+                record.requested_runtime = end
+                    .runtime
+                    .clone()
+                    .map(|ran| std::mem::replace(&mut record.start.runtime, ran));
+                (record.end, record.finished_micros) = (end, event.unix_micros())
+            }
+            (Some(Payload::Warning(warning)), Some(record))
+                if record.warnings.len() < WARNINGS_KEPT =>
+            {
+                let shown = warning.message.floor_char_boundary(WARNING_BYTES);
+                let mark = if shown < warning.message.len() { "…" } else { "" };
+                let line = format!("{}: {}{mark}", warning.code, &warning.message[..shown]);
+                if !record.warnings.contains(&line) {
+                    record.warnings.push(line);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The run, once its whole log has been added and has verified.
+    pub fn finish(self, scan: Scan) -> Result<Run, Error> {
+        let Some(opening) = self.opening else {
+            return Err(Error::damaged(Path::new(&scan.run), "the log has no run.started"));
+        };
+        let mut trials = self.trials;
+        trials.sort_by_cached_key(|trial| trial.start.index);
+        let (started, started_micros) = self.started;
+        let RunStarted {
+            command, runner_version, trials: planned, options, left_out, specs, ..
+        } = opening;
+        Ok(Run {
+            id: scan.run.clone(),
+            command,
+            runner_version,
+            manifest: *options,
+            left_out,
+            specs,
+            started,
+            started_micros,
+            planned,
+            trials,
+            totals: scan.totals,
+            spent: self.spent,
+            scan,
+        })
+    }
+}
+
+fn unfinished(start: &TrialStarted) -> TrialFinished {
+    let reason = Some("the run ended before this trial did".into());
+    TrialFinished { reason, ..TrialFinished::blank(start, Status::Cancelled) }
+}
+
+/// The whole answer of a trial's last turn.
+pub fn last_answer(run: &RunDir, trial: &str) -> Result<String, Error> {
+    let mut answer = String::new();
+    scan(run, |event| {
+        if event.known_kind() == Some(Kind::TurnFinished)
+            && event.trial() == Some(trial)
+            && let Some(Payload::TurnFinished(turn)) = event.payload(&run.blobs())?
+        {
+            answer = turn.output;
+        }
+        Ok::<_, Error>(())
+    })?;
+    Ok(answer)
+}

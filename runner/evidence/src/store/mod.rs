@@ -1,0 +1,10 @@
+//! Runs as directories.
+//!
+//! A [`Store`](crate::Store) makes, lists and finds runs. A [`RunDir`](crate::RunDir) names one
+//! run's files, and is [`Held`](crate::Held) by its one writer. A finished run has a
+//! [`Seal`](crate::Seal), which a [`Signer`](crate::Signer) may sign.
+
+pub mod durable;
+pub mod runs;
+pub mod seal;
+pub mod signature;

@@ -1,0 +1,62 @@
+//! Ed25519 signatures of a seal, with keys in PEM as OpenSSL writes them.
+
+use std::path::Path;
+use std::{fs, io};
+
+use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+
+use super::durable;
+use super::runs::RunDir;
+use crate::error::Error;
+
+fn read_key<K, E: std::fmt::Display>(
+    path: &Path,
+    what: &str,
+    decode: impl Fn(&str) -> Result<K, E>,
+) -> Result<K, Error> {
+    let unusable = |cause: String| {
+        Error::Usage(format!("{}: not an Ed25519 {what} key in PEM: {cause}", path.display()))
+    };
+    let text = fs::read_to_string(path).map_err(|error| unusable(error.to_string()))?;
+    decode(text.trim_start_matches('\u{feff}').trim()).map_err(|error| unusable(error.to_string()))
+}
+
+pub struct Signer(SigningKey);
+
+impl Signer {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        read_key(path, "private", SigningKey::from_pkcs8_pem).map(Self)
+    }
+
+    /// Signs the seal of a run that has just been verified.
+    pub fn sign_run(&self, run: &RunDir) -> Result<(), Error> {
+        self.sign(run, &fs::read(run.seal_path()).map_err(Error::io(&run.seal_path()))?)
+    }
+
+    pub(crate) fn sign(&self, run: &RunDir, seal: &[u8]) -> Result<(), Error> {
+        durable::publish(&run.signature_path(), &self.0.sign(seal).to_bytes())
+    }
+}
+
+pub struct PublicKey(VerifyingKey);
+
+impl PublicKey {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        read_key(path, "public", VerifyingKey::from_public_key_pem).map(Self)
+    }
+
+    pub fn check(&self, run: &RunDir) -> Result<(), Error> {
+        let path = run.signature_path();
+        let signature = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(Error::damaged(&path, "the run is not signed"));
+            }
+            read => read.map_err(Error::io(&path))?,
+        };
+        let seal = fs::read(run.seal_path()).map_err(Error::io(&run.seal_path()))?;
+        Signature::from_slice(&signature)
+            .and_then(|signature| self.0.verify_strict(&seal, &signature))
+            .map_err(|_| Error::damaged(&path, "this is not that key's signature of the seal"))
+    }
+}

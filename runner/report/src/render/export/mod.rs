@@ -1,0 +1,61 @@
+//! A run in other people's formats. Each export verifies the run before it writes.
+
+mod atif;
+pub mod otlp;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use proofmark_evidence::{Error, Run, RunDir, each_history, scan};
+use serde_json::json;
+
+use crate::render::output::write_file;
+
+/// `events.jsonl`, with each large value put back in place of its reference.
+pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
+    let (path, blobs) = (out.join("events.jsonl"), directory.blobs());
+    if path.canonicalize().ok() == directory.events_path().canonicalize().ok() {
+        return Err(Error::Usage(
+            "--out is the run's own directory; the export would replace its log".into(),
+        ));
+    }
+    let mut failure = None;
+    let written = write_file(&path, |file| {
+        let scanned = scan(directory, |event| {
+            let mut line = json!({"seq": event.seq, "ts": event.ts, "kind": event.kind, "source": event.source, "trial": event.trial()});
+            line["data"] = event.inflated_data(&blobs)?;
+            if let Some(step) = event.step() {
+                line["step"] = step.into();
+            }
+            if let Some(raw) = event.inflated_raw(&blobs)? {
+                line["raw"] = raw;
+            }
+            writeln!(file, "{line}").map_err(Error::io(&path))
+        });
+        scanned.map(drop).map_err(|error| io::Error::other(failure.insert(error).clone()))
+    });
+    failure.map_or(written, Err).map(|()| path)
+}
+
+/// One file for each trial that began, named by its place in the plan.
+pub fn atif(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error> {
+    let folder = out.join("atif");
+    std::fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+    let earlier =
+        std::fs::read_dir(&folder).map_err(Error::io(&folder))?.flatten().map(|entry| entry.path());
+    for path in earlier.filter(|path| path.to_string_lossy().ends_with(".trajectory.json")) {
+        std::fs::remove_file(&path).map_err(Error::io(&path))?;
+    }
+    each_history(
+        directory,
+        run,
+        |_| true,
+        |history| {
+            let path = folder.join(format!("{:06}.trajectory.json", history.trial.start.index));
+            atif::trajectory(&run.id, &history).map_or(Ok(()), |trajectory| {
+                write_file(&path, |file| Ok(serde_json::to_writer_pretty(file, &trajectory)?))
+            })
+        },
+    )?;
+    Ok(folder)
+}

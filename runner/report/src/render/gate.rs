@@ -1,0 +1,102 @@
+//! The gate as people read it.
+
+use proofmark_evidence::Totals;
+
+use super::blocks::Block;
+use super::table::Table;
+use crate::gate::{Change, Comparison, Gate, GateVerdict, PairedTest};
+use crate::wording::{counted, labels, percent};
+
+impl Gate {
+    pub fn headline(&self) -> &'static str {
+        match self.verdict {
+            GateVerdict::Pass => "Gate: passed",
+            GateVerdict::Inconclusive => "Gate: inconclusive",
+            GateVerdict::Fail => "Gate: failed",
+            GateVerdict::NotJudged => "Gate: not judged",
+        }
+    }
+
+    /// The verdict and its reasons, then the comparison, with at most `rows` in each table.
+    pub fn describe(&self, rows: usize) -> Vec<Block> {
+        let reasons = self.obstacles.iter().chain(&self.failures).chain(&self.notes);
+        let mut blocks = vec![Block::Heading(self.headline().into())];
+        blocks.extend(Block::list(reasons.cloned().collect()));
+        if let Some(comparison) = &self.comparison {
+            blocks.push(Block::Paragraph(comparison.overview()));
+            blocks.extend(Block::table(comparison.changes_table(), rows));
+            blocks.extend(Block::table(tests_table(&comparison.tests, self.settings.level), rows));
+            blocks.extend(Block::table(comparison.differences_table(), rows));
+        }
+        blocks
+    }
+}
+
+fn spoken(change: Change) -> String {
+    change.as_str().replace('_', " ")
+}
+
+impl Comparison {
+    fn overview(&self) -> String {
+        let mut parts = vec![format!("{} paired", counted(self.paired, "case"))];
+        let changed = Change::ALL
+            .iter()
+            .map(|change| (self.count(|case| case.change == *change), spoken(*change)));
+        let others = [
+            (self.known_failures, "failing as before".to_owned()),
+            (self.outside_selection, "outside this selection".to_owned()),
+        ];
+        let present = changed.chain(others).filter(|(count, _)| *count > 0);
+        parts.extend(present.map(|(count, what)| format!("{count} {what}")));
+        format!("Against {}: {}.", self.baseline, parts.join(", "))
+    }
+
+    fn changes_table(&self) -> Table {
+        let mut table = Table::new(["change", "case", "setup", "before", "now", "fails the gate"]);
+        let labels = labels(&self.changes.iter().map(|case| &case.setup).collect::<Vec<_>>());
+        let outcome = |totals: Option<Totals>| {
+            totals.as_ref().map_or("-".into(), crate::render::matrix::describe)
+        };
+        for (case, label) in self.changes.iter().zip(labels) {
+            table.push([
+                spoken(case.change),
+                format!("{}/{}", case.suite, case.case),
+                label,
+                outcome(case.before),
+                outcome(case.after),
+                if case.fails_gate { "yes" } else { "no" }.into(),
+            ]);
+        }
+        table
+    }
+
+    fn differences_table(&self) -> Table {
+        let mut table = Table::new(["what differs", "before", "now"]);
+        for difference in &self.differences {
+            let [before, after] =
+                [&difference.before, &difference.after].map(|side| side.as_deref().unwrap_or("-"));
+            table.push([&*difference.what, before, after]);
+        }
+        table
+    }
+}
+
+fn tests_table(tests: &[PairedTest], level: f64) -> Table {
+    let at_level = format!("at level {level}");
+    let mut table = Table::new(["paired test", "cases", "before", "now", "p", &at_level]);
+    let labels = labels(&tests.iter().map(|test| &test.setup).collect::<Vec<_>>());
+    for (test, label) in tests.iter().zip(labels) {
+        let chance = match test.adjusted_p_value {
+            tiny if tiny < 0.0001 => format!("{tiny:.1e}"),
+            chance => format!("{chance:.4}"),
+        };
+        let finding = match test {
+            PairedTest { is_worse: true, .. } => "worse",
+            PairedTest { too_few: true, .. } => "too few to tell",
+            _ => "within noise",
+        };
+        let (before, after) = (percent(test.rate_before), percent(test.rate_after));
+        table.push([label, test.cases.to_string(), before, after, chance, finding.into()]);
+    }
+    table
+}

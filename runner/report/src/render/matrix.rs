@@ -1,0 +1,108 @@
+//! Cases against runtimes.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
+
+use proofmark_evidence::{Run, Status, StoredTrial, Totals};
+
+use super::blocks::{Block, markdown_of};
+use super::statistics;
+use super::table::Table;
+use super::text::clip;
+use crate::run_report::RunReport;
+
+const REASONS_LISTED: usize = 500;
+
+type Axis = fn(&StoredTrial) -> &str;
+
+/// Distinct labels, in the order in which they first appear.
+#[derive(Default)]
+pub(crate) struct Labels {
+    pub ordered: Vec<String>,
+    places: HashMap<String, usize>,
+}
+
+impl Labels {
+    pub fn place(&mut self, label: String) -> usize {
+        *self.places.entry(label).or_insert_with_key(|label| {
+            self.ordered.push(label.clone());
+            self.ordered.len() - 1
+        })
+    }
+}
+
+/// An axis with only one value is left out of the labels.
+pub fn matrix(run: &Run) -> Table {
+    let varies = |axis: Axis| run.trials.iter().map(axis).collect::<HashSet<_>>().len() > 1;
+    let (suites, harnesses, models) =
+        (varies(|t| &t.start.suite), varies(|t| &t.start.harness), varies(|t| &t.end.model));
+    let (mut rows, mut columns) = (Labels::default(), Labels::default());
+    let mut cells: HashMap<(usize, usize), Totals> = HashMap::new();
+    for StoredTrial { start, end, .. } in &run.trials {
+        let mut row =
+            if suites { format!("{}/{}", start.suite, start.case) } else { start.case.clone() };
+        row.extend(harnesses.then(|| format!(" ({})", start.harness)));
+        let column = if models {
+            format!("{} ({})", start.runtime, end.model)
+        } else {
+            start.runtime.clone()
+        };
+        cells.entry((rows.place(row), columns.place(column))).or_default().add(end.status);
+    }
+    let mut table =
+        Table::new(["case".to_owned()].into_iter().chain(columns.ordered.iter().cloned()));
+    for (row, label) in rows.ordered.into_iter().enumerate() {
+        let results = (0..columns.ordered.len())
+            .map(|column| cells.get(&(row, column)).map_or("-".into(), describe));
+        table.push([label].into_iter().chain(results));
+    }
+    table
+}
+
+pub(crate) fn describe(totals: &Totals) -> String {
+    match Status::ALL.iter().find(|status| totals.count(**status) > 0) {
+        Some(only) if totals.trials() == 1 => only.to_string(),
+        _ => totals.to_string(),
+    }
+}
+
+pub(crate) fn write_markdown(report: &RunReport, file: &mut dyn Write) -> io::Result<()> {
+    file.write_all(markdown_of(&describe_run(report, usize::MAX, REASONS_LISTED)).as_bytes())
+}
+
+/// The whole run, with what matters most first. The matrix has at most `cases` rows, and each list
+/// of what went wrong at most `reasons`.
+pub(crate) fn describe_run(
+    RunReport { run, gate }: &RunReport,
+    cases: usize,
+    reasons: usize,
+) -> Vec<Block> {
+    let mut blocks = vec![
+        Block::Title(format!("Proofmark run {}", run.id)),
+        Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)),
+    ];
+    blocks.extend(run.caveat().map(Block::Alert));
+    blocks.extend(gate.iter().flat_map(|gate| gate.describe(reasons)));
+    if run.trials.is_empty() {
+        return blocks;
+    }
+    blocks.push(Block::Heading("Statistics".into()));
+    blocks.extend(statistics::describe(&crate::stats::of(run)));
+    blocks.push(Block::Heading("Cases".into()));
+    blocks.extend(Block::table(matrix(run), cases));
+
+    let mut troubled = run.trials.iter().filter(|trial| trial.end.status != Status::Pass);
+    let account = |trial: &StoredTrial| {
+        let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), 500);
+        format!("{} {}: {reason}", trial.end.status, trial.id)
+    };
+    let mut listed: Vec<String> = troubled.by_ref().take(reasons).map(account).collect();
+    match troubled.count() {
+        0 => {}
+        more => listed.push(format!("and {more} more, in summary.json")),
+    }
+    if let Some(list) = Block::list(listed) {
+        blocks.extend([Block::Heading("Trials that did not pass".into()), list]);
+    }
+    blocks
+}

@@ -1,0 +1,26 @@
+//! Every output of a run, one module for each.
+//!
+//! [`write_all`] writes the files of `--out` in one pass over the log; a new report is added there.
+//! What reads the same in a terminal, in Markdown and on the page is built from [`blocks::Block`]s
+//! and [`Table`]s. Text from a user or an agent goes through [`text`] on its way out.
+
+pub mod blocks;
+pub mod export;
+mod files;
+mod gate;
+pub mod github;
+mod html;
+pub mod junit;
+pub mod matrix;
+mod output;
+mod parquet;
+pub mod probes;
+pub mod statistics;
+pub mod summary;
+mod table;
+pub mod text;
+pub mod transcript;
+
+pub use files::{clear, write_all, write_parquet};
+pub use output::write_file;
+pub use table::Table;

@@ -1,0 +1,70 @@
+//! The figures as people read them.
+
+use super::blocks::Block;
+use super::table::Table;
+use crate::stats::{Interval, Spread, Statistics};
+use crate::wording::{labels, percent};
+
+/// The rows that a table of flaky cases may have.
+const FLAKY_LISTED: usize = 20;
+
+pub fn describe(all: &[Statistics]) -> Vec<Block> {
+    let labels = labels(&all.iter().map(|one| &one.setup).collect::<Vec<_>>());
+    let mut rates =
+        Table::new(["setup", "pass rate", "95% interval", "cases", "trials passed", "not judged"]);
+    let mut tries = Table::new(["setup", "k", "pass@k", "pass^k", "cases"]);
+    let mut flaky = Table::new(["setup", "flaky case", "trials passed"]);
+    let mut spending =
+        Table::new(["setup", "tokens in", "tokens out", "cost", "time p50", "p90", "p99"]);
+    for (one, label) in all.iter().zip(&labels) {
+        rates.push([
+            label.clone(),
+            one.pass_rate.map_or("-".into(), percent),
+            one.interval.map_or("-".into(), interval),
+            one.cases.to_string(),
+            format!("{}/{}", one.totals.pass, one.judged),
+            one.not_judged.to_string(),
+        ]);
+        // With one try, both rates are the pass rate.
+        for row in one.pass_at_k.iter().filter(|row| row.k > 1) {
+            let (any, every) = (percent(row.pass_at_k), percent(row.pass_all_k));
+            tries.push([label.clone(), row.k.to_string(), any, every, row.cases.to_string()]);
+        }
+        for case in &one.flaky {
+            let passed = format!("{}/{}", case.score.passed, case.score.judged);
+            flaky.push([label.clone(), format!("{}/{}", case.suite, case.case), passed]);
+        }
+        if one.input_tokens.trials > 0 {
+            spending.push([label.clone()].into_iter().chain(spent(one)));
+        }
+    }
+    let tables = [
+        Block::table(rates, usize::MAX),
+        Block::table(tries, usize::MAX),
+        Block::table(flaky, FLAKY_LISTED),
+        Block::table(spending, usize::MAX),
+    ];
+    tables.into_iter().flatten().collect()
+}
+
+fn spent(one: &Statistics) -> [String; 6] {
+    let tokens = |spread: &Spread| spread.total.map_or("unknown".into(), |total| total.to_string());
+    let seconds = |ms: Option<f64>| ms.map_or("-".into(), |ms| format!("{:.2}s", ms / 1000.0));
+    let cost = match one.cost_usd.total {
+        Some(total) if 0.0 < total && total < 0.0001 => "under $0.0001".into(),
+        Some(total) => format!("${total:.4}"),
+        None => "unknown".into(),
+    };
+    [
+        tokens(&one.input_tokens),
+        tokens(&one.output_tokens),
+        cost,
+        seconds(one.duration_ms.p50),
+        seconds(one.duration_ms.p90),
+        seconds(one.duration_ms.p99),
+    ]
+}
+
+fn interval(Interval { low, high }: Interval) -> String {
+    format!("{} to {}", percent(low), percent(high))
+}

@@ -1,0 +1,128 @@
+//! `summary.json`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use proofmark_evidence::{Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
+use serde::{Serialize, Serializer};
+
+use crate::gate::{Gate, SUMMARY_FORMAT};
+use crate::run_report::RunReport;
+use crate::stats::{self, Statistics};
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    format: u32,
+    #[serde(flatten)]
+    origin: Origin,
+    command: &'a str,
+    started: &'a str,
+    selection: SelectionSummary<'a>,
+    planned: u64,
+    totals: Totals,
+    statistics: Vec<Statistics>,
+    gate: Option<&'a Gate>,
+    #[serde(serialize_with = "one_by_one")]
+    trials: &'a [StoredTrial],
+}
+
+/// What a gate needs of a run's selection, to tell a case that was left out from one that is gone.
+#[derive(Serialize)]
+struct SelectionSummary<'a> {
+    harnesses: &'a [String],
+    runtimes: &'a [String],
+    models: &'a [String],
+    filters: &'a [String],
+    tags: &'a [String],
+    shard: Option<Shard>,
+    only: Option<&'a BTreeSet<String>>,
+    left_out: &'a BTreeMap<String, Vec<String>>,
+}
+
+fn one_by_one<S: Serializer>(trials: &[StoredTrial], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(trials.iter().map(TrialSummary::from))
+}
+
+#[derive(Serialize)]
+struct TrialSummary<'a> {
+    id: &'a str,
+    suite: &'a str,
+    case: &'a str,
+    tags: &'a [String],
+    harness: &'a str,
+    runtime: &'a str,
+    requested_runtime: &'a str,
+    runtime_version: Option<&'a str>,
+    model: &'a str,
+    requested_model: &'a str,
+    repeat: u32,
+    attempt: u32,
+    status: Status,
+    reason: Option<&'a str>,
+    output: &'a str,
+    usage: Usage,
+    usage_source: Option<Source>,
+    judge_usage: Option<Usage>,
+    model_requests: u64,
+    tool_calls: u64,
+    duration_ms: u64,
+    warnings: &'a [String],
+}
+
+impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
+    fn from(
+        StoredTrial { id, start, end, warnings, requested_runtime, .. }: &'a StoredTrial,
+    ) -> Self {
+        Self {
+            id,
+            suite: &start.suite,
+            case: &start.case,
+            tags: &start.tags,
+            harness: &start.harness,
+            runtime: &start.runtime,
+            requested_runtime: requested_runtime.as_deref().unwrap_or(&start.runtime),
+            runtime_version: end.runtime_version.as_deref(),
+            model: &end.model,
+            requested_model: &start.model,
+            repeat: start.repeat,
+            attempt: end.attempt,
+            status: end.status,
+            reason: end.reason.as_deref(),
+            output: &end.output,
+            usage: end.usage,
+            usage_source: end.usage_source,
+            judge_usage: end.judge_usage,
+            model_requests: end.model_requests,
+            tool_calls: end.tool_calls,
+            duration_ms: end.duration_ms,
+            warnings,
+        }
+    }
+}
+
+pub fn write(RunReport { run, gate }: &RunReport, file: &mut dyn Write) -> io::Result<()> {
+    let chosen = &run.manifest.selection;
+    let summary = Summary {
+        format: SUMMARY_FORMAT,
+        origin: run.origin(),
+        command: &run.command,
+        started: &run.started,
+        selection: SelectionSummary {
+            harnesses: &chosen.harnesses,
+            runtimes: &chosen.runtimes,
+            models: &chosen.models,
+            filters: &chosen.filters,
+            tags: &chosen.tags,
+            shard: chosen.shard,
+            only: chosen.only.as_ref(),
+            left_out: &run.left_out,
+        },
+        planned: run.planned,
+        totals: run.totals,
+        statistics: stats::of(run),
+        gate: gate.as_ref(),
+        trials: &run.trials,
+    };
+    serde_json::to_writer_pretty(&mut *file, &summary)?;
+    file.write_all(b"\n")
+}

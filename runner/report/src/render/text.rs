@@ -1,0 +1,85 @@
+//! Keeps text from a user or an agent as text, wherever it is put.
+
+use std::borrow::Cow;
+
+/// At most `limit` bytes, with a mark where it was cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+    }
+}
+
+/// Spells out what a terminal would obey, and what XML 1.0 cannot hold.
+pub fn visible(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.to_owned();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        match c {
+            '\n' | '\t' => shown.push(c),
+            _ if c.is_control()
+                || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
+            {
+                shown.extend(c.escape_default());
+            }
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+/// For a terminal or a CI log. GitHub obeys `::` at the start of a line, and `##[` anywhere.
+pub fn printable(text: &str) -> String {
+    let text = visible(text).replace("##[", "## [");
+    let defused =
+        text.split_inclusive('\n').map(|line| match line.trim_start().starts_with("::") {
+            true => line.replacen("::", ": :", 1),
+            false => line.to_owned(),
+        });
+    defused.collect()
+}
+
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// For a Markdown table or list: no markup, no link and no new line.
+pub fn markdown(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in one_line(&visible(text)).chars() {
+        match c {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            // Inside a word, an underscore is no emphasis.
+            '_' if !escaped.ends_with(char::is_alphanumeric) => escaped.push_str("\\_"),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn workflow_commands_and_escapes_are_defused() {
+        assert_eq!(
+            printable("a\n \t::error::x ##[group]\x1b[2J\r::y"),
+            "a\n \t: :error::x ## [group]\\u{1b}[2J\\r::y"
+        );
+    }
+
+    #[test]
+    fn markup_stays_text() {
+        assert_eq!(
+            markdown("a|b\n<img> [x](y) _i_ snake_case"),
+            r"a\|b &lt;img&gt; \[x\](y) \_i_ snake_case"
+        );
+    }
+}

@@ -1,0 +1,109 @@
+//! Figures from a run's trials.
+//!
+//! [`Statistics`] has the rates, intervals and percentiles of one setup. They rest on a [`Score`]
+//! for each case, so repeats of one case never count as more cases. A [`Pair`] of scores is what the
+//! gate's test takes. [`probes`] turns a probe run's trials into verdicts.
+
+mod estimates;
+mod grouping;
+mod paired;
+pub mod probes;
+
+pub(crate) use estimates::mean_rate;
+pub use estimates::{Interval, PassAtK, Score, Spread};
+pub(crate) use grouping::grouped;
+pub use paired::{Pair, chance_of_so_few_passes};
+use proofmark_evidence::{Run, Setup, Status, StoredTrial, Totals};
+use serde::Serialize;
+
+/// The figures of one harness on one runtime and model.
+#[derive(Debug, Serialize)]
+pub struct Statistics {
+    #[serde(flatten)]
+    pub setup: Setup,
+    pub totals: Totals,
+    /// Trials that are `pass`, `fail` or `timeout`. No other trial is in any rate.
+    pub judged: u64,
+    pub not_judged: u64,
+    /// Cases with a judged trial: the denominator of `pass_rate`.
+    pub cases: usize,
+    /// The mean of the cases' own pass rates.
+    pub pass_rate: Option<f64>,
+    /// At 95%.
+    pub interval: Option<Interval>,
+    pub pass_at_k: Vec<PassAtK>,
+    pub flaky: Vec<Flaky>,
+    pub input_tokens: Spread,
+    pub output_tokens: Spread,
+    pub cost_usd: Spread,
+    /// Of judged trials only, since one that broke says nothing of how long the work takes.
+    pub duration_ms: Spread,
+}
+
+/// A case that both passed and failed.
+#[derive(Debug, Serialize)]
+pub struct Flaky {
+    pub suite: String,
+    pub case: String,
+    #[serde(flatten)]
+    pub score: Score,
+}
+
+/// Each setup's figures, in the order of the plan.
+pub fn of(run: &Run) -> Vec<Statistics> {
+    let setups = grouped(&run.trials, |t| (&t.start.harness, &t.start.runtime, &t.end.model));
+    setups.iter().map(|trials| Statistics::of(trials)).collect()
+}
+
+impl Statistics {
+    fn of(trials: &[&StoredTrial]) -> Self {
+        let mut scores = Vec::new();
+        let mut flaky = Vec::new();
+        for repeats in grouped(trials.iter().copied(), |t| (&t.start.suite, &t.start.case)) {
+            let score = Score::of(repeats.iter().map(|trial| trial.end.status).collect());
+            if score.judged > 0 {
+                scores.push(score);
+            }
+            if 0 < score.passed && score.passed < score.judged {
+                let start = &repeats[0].start;
+                flaky.push(Flaky { suite: start.suite.clone(), case: start.case.clone(), score });
+            }
+        }
+        let totals: Totals = trials.iter().map(|trial| trial.end.status).collect();
+        let usages = || trials.iter().filter(|t| may_have_spent(t)).map(|trial| trial.end.usage);
+        let as_float = |count: Option<u64>| count.map(|count| count as f64);
+        let judged = trials.iter().filter(|trial| is_judged(trial.end.status));
+        let StoredTrial { start, end, .. } = trials[0];
+        Self {
+            setup: Setup {
+                harness: start.harness.clone(),
+                runtime: start.runtime.clone(),
+                model: end.model.clone(),
+            },
+            totals,
+            judged: totals.judged(),
+            not_judged: totals.trials() - totals.judged(),
+            cases: scores.len(),
+            pass_rate: mean_rate(&scores),
+            interval: Interval::of(&scores),
+            pass_at_k: PassAtK::series(&scores),
+            flaky,
+            input_tokens: Spread::of(usages().map(|usage| as_float(usage.input_tokens))),
+            output_tokens: Spread::of(usages().map(|usage| as_float(usage.output_tokens))),
+            cost_usd: Spread::of(usages().map(|usage| usage.cost_usd)),
+            duration_ms: Spread::of(judged.map(|trial| Some(trial.end.duration_ms as f64))),
+        }
+    }
+}
+
+fn is_judged(status: Status) -> bool {
+    matches!(status, Status::Pass | Status::Fail | Status::Timeout)
+}
+
+/// A trial that was refused, or that never started, cost nothing. One that was killed may have.
+fn may_have_spent(trial: &StoredTrial) -> bool {
+    let never_ran = matches!(trial.end.status, Status::Unsupported | Status::Cancelled)
+        && trial.end.model_requests == 0
+        && !trial.end.usage.is_known();
+    !never_ran || trial.finished_micros.is_none()
+}
