@@ -150,6 +150,7 @@ pub fn measurements(checkups: &[Checkup]) -> Table {
     table
 }
 
+/// Every table that has rows, as one page.
 pub fn markdown(checkups: &[Checkup]) -> String {
     let tables = tables(checkups)
         .into_iter()
@@ -159,8 +160,9 @@ pub fn markdown(checkups: &[Checkup]) -> String {
     format!("# Proofmark doctor\n\n{}", tables.collect::<Vec<_>>().join("\n"))
 }
 
+/// Writes `doctor.json`, `doctor.md` and `doctor.xml`.
 pub fn write_all(checkups: &[Checkup], out: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(out).map_err(Error::io(out))?;
+    fs_err::create_dir_all(out)?;
     write_file(&out.join("doctor.json"), |file| Ok(serde_json::to_writer_pretty(file, checkups)?))?;
     write_file(&out.join("doctor.md"), |file| file.write_all(markdown(checkups).as_bytes()))?;
     write_file(&out.join("doctor.xml"), |file| write_junit(checkups, file))

@@ -26,6 +26,7 @@ pub fn workflow_command(line: &str) {
     write_line(io::stderr().lock(), line);
 }
 
+/// A result as JSON, on stdout.
 pub fn json(value: &impl serde::Serialize) {
     json_text(&serde_json::to_string_pretty(value).expect("results serialize"));
 }

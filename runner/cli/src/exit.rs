@@ -5,6 +5,7 @@ use proofmark_report::RunReport;
 use proofmark_report::gate::{Gate, GateVerdict};
 use proofmark_spec::Problem;
 
+/// The code that a command exits with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
@@ -16,6 +17,7 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// The code for a gate's verdict.
     pub fn of_gate(gate: &Gate) -> Self {
         match gate.verdict {
             GateVerdict::NotJudged => Self::NotJudged,
@@ -24,6 +26,7 @@ impl Exit {
         }
     }
 
+    /// The code for a run that has ended.
     pub fn of_run(
         RunReport { run, gate }: &RunReport,
         interrupted: bool,
@@ -59,6 +62,7 @@ pub struct Stop {
 }
 
 impl Stop {
+    /// The caller asked for something wrong.
     pub fn usage(message: impl Into<String>) -> Self {
         Self { exit: Exit::Usage, message: message.into() }
     }

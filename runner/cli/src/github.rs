@@ -23,6 +23,7 @@ pub fn publish_run(run: &RunReport, violations: &[&ProbeCell], env: &HostEnv) {
     }
 }
 
+/// Adds a gate to the step's summary.
 pub fn publish_gate(gate: &Gate, env: &HostEnv) {
     append_summary(env, |room| gate_summary(gate, room));
 }

@@ -14,6 +14,7 @@ use crate::console;
 /// More running trials than this are counted, but get no line of their own.
 const SPINNERS: usize = 12;
 
+/// Shows one run's progress.
 #[derive(Default)]
 pub struct Display {
     bars: Option<Bars>,
@@ -28,6 +29,7 @@ struct Bars {
 }
 
 impl Display {
+    /// Takes the run's next step.
     pub fn show(&mut self, progress: Progress<'_>) {
         match progress {
             Progress::RunStarted { run, trials } => {

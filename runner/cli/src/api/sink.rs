@@ -55,6 +55,7 @@ pub(super) struct Tail {
 }
 
 impl Tail {
+    /// Starts to deliver a run's events. A sink that fails the run cancels `cancel`.
     pub fn start(run: &RunDir, sinks: Vec<Sink>, cancel: CancellationToken) -> Self {
         let (run, ended) = (run.clone(), CancellationToken::new());
         let running = ended.clone().drop_guard();

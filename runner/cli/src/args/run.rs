@@ -54,6 +54,7 @@ pub struct Axes {
 }
 
 impl Axes {
+    /// What these flags choose.
     pub fn selection(&self) -> Selection {
         Selection {
             runtimes: self.runtime.iter().map(|name| name.trim().to_owned()).collect(),
@@ -102,6 +103,7 @@ pub struct Common {
 }
 
 impl Common {
+    /// What these flags choose.
     pub fn selection(&self) -> Selection {
         Selection {
             repeats: self.repeats.map(Into::into),

@@ -17,6 +17,7 @@ const STARTER_SUITE: &str = include_str!("../starter.yaml");
 const STARTER_WORKFLOW: &str = include_str!("../starter-workflow.yaml");
 const WORKFLOW_FILE: &str = ".github/workflows/proofmark.yml";
 
+/// Writes the starter suite, or a preset as a harness.
 pub fn init(path: Option<PathBuf>, template: Option<&str>) -> Outcome {
     let (default_name, text, next) = match template {
         None => (PROJECT_FILE, STARTER_SUITE, "run"),
@@ -85,6 +86,7 @@ fn create(path: &Path, text: &str) -> Result<(), Stop> {
     Ok(())
 }
 
+/// Loads and plans each file, and runs nothing.
 pub fn validate(files: &[PathBuf], context: &Context) -> Outcome {
     let mut exit = Exit::Success;
     for file in files {
@@ -112,6 +114,7 @@ pub fn validate(files: &[PathBuf], context: &Context) -> Outcome {
     Ok(exit)
 }
 
+/// Prints the JSON Schema of a kind of spec.
 pub fn schema(kind: SchemaOf) -> Outcome {
     console::json(&proofmark_spec::schema(match kind {
         SchemaOf::Suite => SchemaKind::Suite,
@@ -120,6 +123,7 @@ pub fn schema(kind: SchemaOf) -> Outcome {
     Ok(Exit::Success)
 }
 
+/// Prints a shell's completion script.
 pub fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "proofmark", &mut script);

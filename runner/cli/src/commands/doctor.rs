@@ -19,6 +19,7 @@ use crate::{console, launch};
 
 const SURVEYED_PRESETS: [&str; 4] = ["permissive", "coding", "read-only", "no-tool"];
 
+/// Says whether each runtime can run each harness here.
 pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
     let mut selection = args.axes.selection();
     // A survey of every runtime asks for none of them, so it cannot fail.
@@ -66,6 +67,7 @@ pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
     })
 }
 
+/// Says what becomes of each field of a harness on each runtime.
 pub async fn explain(file: PathBuf, axes: &Axes, format: Format, context: &Context) -> Outcome {
     let plan = plan(&[file], &axes.selection(), false, context)?;
     let diagnoses = diagnose(&plan, context).await;

@@ -11,6 +11,7 @@ use crate::console;
 use crate::exit::{Exit, Outcome};
 use crate::printing::print_run;
 
+/// Writes a stored run's reports again.
 pub fn report(context: &Context, name: &str, out: &Path, format: Format) -> Outcome {
     let run = proofmark_report::render::write_all(&context.store().find(name)?, out)?;
     print_run(&run, format);
@@ -18,6 +19,7 @@ pub fn report(context: &Context, name: &str, out: &Path, format: Format) -> Outc
     Ok(Exit::Success)
 }
 
+/// Checks a run's chain, blobs and seal, and its signature if there is a key.
 pub fn verify(context: &Context, name: &str, public_key: Option<&Path>) -> Outcome {
     let (directory, key) =
         (context.store().find(name)?, public_key.map(PublicKey::read).transpose()?);

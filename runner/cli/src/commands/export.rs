@@ -11,6 +11,7 @@ use crate::args::{ExportArgs, ExportFormat};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 
+/// Writes a run in another format, or sends its traces.
 pub fn export(context: &Context, args: &ExportArgs) -> Outcome {
     if args.endpoint.is_some() && args.format != ExportFormat::Otlp {
         return Err(Stop::usage("--endpoint is for --format otlp"));

@@ -16,6 +16,7 @@ use crate::exit::{Exit, Outcome, Stop};
 use crate::printing::{print_cells, print_places, print_plan, print_run, print_warnings};
 use crate::{console, github, launch};
 
+/// Measures runtimes with probes.
 pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     let files = ProbeFiles::unpack(&context.machine())?;
     let plan = plan(&args, &files, context)?;
@@ -59,6 +60,7 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     })
 }
 
+/// Joins probe runs into one compatibility matrix.
 pub fn matrix(names: &[String], context: &Context, out: &Path, format: Format) -> Outcome {
     let mut cells: Vec<ProbeCell> = Vec::new();
     for name in names {

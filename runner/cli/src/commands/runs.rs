@@ -20,6 +20,7 @@ struct Listing {
     totals: Option<Totals>,
 }
 
+/// Lists the store's runs.
 pub fn list(context: &Context, format: Format) -> Outcome {
     let listings = context.store().runs()?.into_iter().map(|run| {
         let seal = Seal::read(&run);
@@ -54,6 +55,7 @@ pub fn list(context: &Context, format: Format) -> Outcome {
     Ok(Exit::Success)
 }
 
+/// Removes old runs, and never one that is being written.
 pub fn prune(context: &Context, args: &PruneArgs) -> Outcome {
     let mut runs = context.store().runs()?;
     runs.truncate(runs.len().saturating_sub(args.keep.unwrap_or(0)));

@@ -34,6 +34,7 @@ struct Listing {
     hint: Option<String>,
 }
 
+/// Lists each runtime, and whether it is installed.
 pub async fn list(format: Format, context: &Context) -> Outcome {
     let defaults = context.loader()?.default_runtimes()?;
     let active: Vec<String> = defaults
@@ -87,6 +88,7 @@ pub async fn list(format: Format, context: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
+/// Installs runtimes into Proofmark's own directory.
 pub async fn install(names: &[String], context: &Context) -> Outcome {
     let entries: Vec<RuntimeEntry> =
         names.iter().flat_map(|list| list.split(',')).map(RuntimeEntry::named).collect();
@@ -134,6 +136,7 @@ struct Description {
     capabilities: Vec<Capability>,
 }
 
+/// Lists what each runtime declares that it can do.
 pub fn capabilities(format: Format) -> Outcome {
     let descriptions = Catalog::rows().map(|row| Description {
         name: row.name.clone(),

@@ -9,6 +9,7 @@ use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
 use crate::printing::print_run;
 
+/// Prints a run or one of its trials, or follows a live run.
 pub fn show(
     context: &Context,
     name: &str,

@@ -11,10 +11,12 @@ use sha2::{Digest as _, Sha256};
 
 use crate::error::Error;
 
+/// A SHA-256, which is stored and shown as hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
+    /// The digest of these bytes.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
     }
@@ -34,6 +36,7 @@ impl Digest {
         }
     }
 
+    /// The digest's own 32 bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
@@ -73,6 +76,7 @@ impl<'de> Deserialize<'de> for Digest {
     }
 }
 
+/// The SHA-256 of these bytes, as hex.
 pub fn sha256_hex(bytes: &[u8]) -> String {
     Digest::of(bytes).to_string()
 }
@@ -86,6 +90,7 @@ pub struct BlobRef {
 }
 
 impl BlobRef {
+    /// The reference that these bytes would have as a blob.
     pub fn of(bytes: &[u8]) -> Self {
         Self { blob: Digest::of(bytes), bytes: bytes.len() as u64 }
     }
@@ -114,6 +119,7 @@ pub(crate) fn looks_like_reference(json: &[u8]) -> bool {
 pub struct Blobs(pub(crate) PathBuf);
 
 impl Blobs {
+    /// Where the blob of this digest is, or would be.
     pub fn path(&self, digest: Digest) -> PathBuf {
         self.0.join(digest.to_string())
     }
@@ -121,7 +127,7 @@ impl Blobs {
     /// Reads a blob, and checks it against its reference.
     pub fn read(&self, reference: BlobRef) -> Result<Vec<u8>, Error> {
         let path = self.path(reference.blob);
-        let bytes = fs::read(&path).map_err(Error::io(&path))?;
+        let bytes = fs_err::read(&path)?;
         matches(&path, reference, BlobRef::of(&bytes)).map(|()| bytes)
     }
 

@@ -11,6 +11,7 @@ use super::blob::{BlobRef, Blobs, TEXT_FIELDS, looks_like_reference};
 use super::kinds::{Kind, Payload};
 use crate::error::Error;
 
+/// One line of a log, borrowed from its text. `prev` is the SHA-256 of the line before.
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Event<'a> {
     pub seq: u64,
@@ -45,18 +46,22 @@ fn json_text_unless_null<'de, D: Deserializer<'de>>(
 }
 
 impl Event<'_> {
+    /// The id of the trial that it belongs to.
     pub fn trial(&self) -> Option<&str> {
         self.trial.as_ref().map(|trial| &*trial.0)
     }
 
+    /// The id of the workflow step that it belongs to.
     pub fn step(&self) -> Option<&str> {
         self.step.as_ref().map(|step| &*step.0)
     }
 
+    /// Its kind, unless a later release added that.
     pub fn known_kind(&self) -> Option<Kind> {
         Kind::from_word(self.kind)
     }
 
+    /// Its time, in microseconds since 1970.
     pub fn unix_micros(&self) -> Option<i64> {
         chrono::DateTime::parse_from_rfc3339(self.ts).ok().map(|time| time.timestamp_micros())
     }

@@ -8,6 +8,7 @@ use crate::words;
 macro_rules! events {
     ($($variant:ident($data:ident) = $word:literal,)+) => {
         words! {
+            /// What an event tells. It decides the type of the event's `data`.
             pub enum Kind {
                 $($variant = $word,)+
             }
@@ -21,6 +22,7 @@ macro_rules! events {
         }
 
         impl Payload {
+            /// The kind of event that carries this.
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Self::$variant(_) => Kind::$variant,)+
@@ -71,10 +73,12 @@ events! {
 }
 
 impl Payload {
+    /// A warning, with a short code that programs can match.
     pub fn warning(code: &str, message: impl Into<String>) -> Self {
         Self::Warning(payload::Warning { code: code.into(), message: message.into() })
     }
 
+    /// A runtime's plain output.
     pub fn log(stream: payload::Stream, text: impl Into<String>) -> Self {
         Self::RuntimeLog(payload::RuntimeLog { stream, text: text.into() })
     }

@@ -15,6 +15,7 @@ macro_rules! payloads {
 }
 
 payloads! {
+    /// The first event: what was asked for, of which specs, and where.
     pub struct RunStarted {
         pub format: u32,
         pub run: String,
@@ -32,12 +33,14 @@ payloads! {
         pub left_out: std::collections::BTreeMap<String, Vec<String>>,
     }
 
+    /// The machine that a run was on.
     pub struct Host {
         pub os: String,
         pub arch: String,
         pub kernel: Option<String>,
     }
 
+    /// A file that went into the plan.
     pub struct SpecFile {
         pub path: String,
         /// Of the file's bytes.
@@ -46,6 +49,7 @@ payloads! {
         pub resolved: Value,
     }
 
+    /// An interrupted run goes on.
     pub struct RunResumed {
         pub runner_version: String,
         pub host: Host,
@@ -53,10 +57,12 @@ payloads! {
         pub torn_bytes: u64,
     }
 
+    /// The last event of a sealed run.
     pub struct RunFinished {
         pub totals: Totals,
     }
 
+    /// An attempt at a trial begins.
     pub struct TrialStarted {
         /// The trial's place in the plan, from 0.
         pub index: u64,
@@ -94,6 +100,7 @@ payloads! {
         pub state: FileState,
     }
 
+    /// What is at a path of a workspace.
     pub struct FileState {
         #[serde(rename = "type")]
         pub file_type: FileType,
@@ -107,6 +114,7 @@ payloads! {
         pub target: Option<String>,
     }
 
+    /// An attempt's status, and what it took.
     pub struct TrialFinished {
         pub status: Status,
         pub reason: Option<String>,
@@ -136,6 +144,7 @@ payloads! {
         pub judge_usage: Option<Usage>,
     }
 
+    /// The agent's runtime was started.
     pub struct RuntimeStarted {
         /// Empty for a runtime that runs inside the runner.
         pub command: Vec<String>,
@@ -143,22 +152,26 @@ payloads! {
         pub enforcement: Vec<String>,
     }
 
+    /// Output of a runtime that tells nothing of the agent's work.
     pub struct RuntimeLog {
         pub stream: Stream,
         pub text: String,
     }
 
+    /// A frame that was not understood. The event's `raw` has it.
     pub struct RuntimeUnknown {
         /// The frame's method or type, where it has one.
         pub name: Option<String>,
     }
 
+    /// The runtime's process ended.
     pub struct RuntimeExited {
         pub code: Option<i32>,
         /// Whether the runner had to signal it.
         pub stopped: bool,
     }
 
+    /// The agent was given a prompt.
     pub struct TurnStarted {
         /// From 1.
         pub turn: u32,
@@ -168,6 +181,7 @@ pub prompt: String,
         pub images: Vec<BlobRef>,
     }
 
+    /// The agent ended its turn.
     pub struct TurnFinished {
         pub turn: u32,
         /// As the runtime told it.
@@ -179,6 +193,7 @@ pub prompt: String,
         pub usage: Usage,
     }
 
+    /// A piece of streamed text.
     pub struct Delta {
         /// The tool call or subagent that the text belongs to.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -186,19 +201,23 @@ pub prompt: String,
         pub text: String,
     }
 
+    /// A whole message from the agent.
     pub struct Message {
         pub text: String,
     }
 
+    /// The agent's own list of what it means to do.
     pub struct Plan {
         pub entries: Vec<PlanEntry>,
     }
 
+    /// One item of an agent's plan.
     pub struct PlanEntry {
         pub content: String,
         pub status: String,
     }
 
+    /// The agent called a tool, or asked whether it may.
     pub struct ToolCalled {
         pub id: String,
         /// The runtime's own name for the tool.
@@ -207,6 +226,7 @@ pub prompt: String,
         pub arguments: Value,
     }
 
+    /// A tool call's result.
     pub struct ToolFinished {
         pub id: String,
         pub ok: bool,
@@ -214,6 +234,7 @@ pub prompt: String,
         pub output: String,
     }
 
+    /// The ruling on a tool call that was asked about.
     pub struct ApprovalDecided {
         pub id: String,
         pub allowed: bool,
@@ -221,23 +242,27 @@ pub prompt: String,
         pub by: String,
     }
 
+    /// The agent asked the user something.
     pub struct QuestionAsked {
         pub id: String,
         pub text: String,
         pub options: Vec<String>,
     }
 
+    /// The user's answer to a question.
     pub struct QuestionAnswered {
         pub id: String,
         /// Null when the question was declined.
         pub answer: Option<String>,
     }
 
+    /// A subagent, or a workflow's step, began.
     pub struct SubagentStarted {
         pub id: String,
         pub name: String,
     }
 
+    /// A subagent, or a workflow's step, ended.
     pub struct SubagentFinished {
         pub id: String,
         pub ok: bool,
@@ -249,6 +274,7 @@ pub prompt: String,
         pub detail: Value,
     }
 
+    /// A request to a model, as the gateway saw it.
     pub struct ModelRequested {
         /// From 1, within the attempt.
         pub request: u64,
@@ -269,6 +295,7 @@ pub prompt: String,
         pub messages: Value,
     }
 
+    /// A model's whole response, as the gateway saw it.
     pub struct ModelResponded {
         pub request: u64,
         pub outcome: ResponseOutcome,
@@ -284,6 +311,7 @@ pub prompt: String,
         pub duration_ms: u64,
     }
 
+    /// A tool call in a model's response.
     pub struct ModelToolCall {
         pub id: String,
         pub name: String,
@@ -293,6 +321,7 @@ pub prompt: String,
         pub freeform: bool,
     }
 
+    /// One path that differs from the starting workspace.
     pub struct WorkspaceChanged {
         pub path: String,
         pub change: Change,
@@ -300,12 +329,14 @@ pub prompt: String,
         pub after: Option<FileState>,
     }
 
+    /// The agent did what a spec forbids.
     pub struct PolicyViolated {
         /// The spec field that forbade it.
         pub field: String,
         pub message: String,
     }
 
+    /// One check's result.
     pub struct CheckFinished {
         /// From 0, within the attempt.
         pub index: u32,
@@ -321,6 +352,7 @@ pub prompt: String,
         pub duration_ms: u64,
     }
 
+    /// Something doubtful that changes no status.
     pub struct Warning {
         pub code: String,
         pub message: String,
@@ -328,6 +360,7 @@ pub prompt: String,
 }
 
 words! {
+    /// Where a runtime's plain output came from.
     pub enum Stream {
         Stdout = "stdout",
         Stderr = "stderr",
@@ -337,6 +370,7 @@ words! {
 }
 
 words! {
+    /// How a turn ended.
     pub enum TurnOutcome {
         Completed = "completed",
         Interrupted = "interrupted",
@@ -347,6 +381,7 @@ words! {
 }
 
 words! {
+    /// What a model request was for.
     pub enum Purpose {
         Main = "main",
         /// A title, a token count or another request beside the task.
@@ -357,6 +392,7 @@ words! {
 }
 
 words! {
+    /// Whether a model's response arrived whole.
     pub enum ResponseOutcome {
         Complete = "complete",
         /// An HTTP error, no connection, or an error inside the stream.
@@ -369,6 +405,7 @@ words! {
 }
 
 words! {
+    /// Why a model stopped writing.
     pub enum Finish {
         Stop = "stop",
         ToolCalls = "tool_calls",
@@ -378,6 +415,7 @@ words! {
 }
 
 words! {
+    /// What kind of thing is at a path.
     pub enum FileType {
         File = "file",
         Directory = "directory",
@@ -388,6 +426,7 @@ words! {
 }
 
 words! {
+    /// How a path differs from the starting workspace.
     pub enum Change {
         Added = "added",
         Modified = "modified",

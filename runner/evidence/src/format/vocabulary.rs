@@ -16,14 +16,17 @@ macro_rules! words {
         }
 
         impl $name {
+            /// Every variant, in the order of declaration.
             pub const ALL: &'static [Self] = &[$(Self::$variant),+];
 
+            /// The stored word.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
                 }
             }
 
+            /// The variant that is stored as this word.
             pub fn from_word(word: &str) -> Option<Self> {
                 match word {
                     $($word => Some(Self::$variant),)+
@@ -51,6 +54,7 @@ words! {
 }
 
 words! {
+    /// How a trial or a check ended. Only the first three judge the agent.
     pub enum Status {
         Pass = "pass",
         Fail = "fail",
@@ -62,6 +66,7 @@ words! {
 }
 
 words! {
+    /// What a tool does, whatever its runtime calls it.
     pub enum ToolKind {
         Read = "read",
         Write = "write",
@@ -87,10 +92,12 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// Counts one more trial.
     pub fn add(&mut self, status: Status) {
         *self.slot(status) += 1;
     }
 
+    /// How many trials have this status.
     pub fn count(mut self, status: Status) -> u64 {
         *self.slot(status)
     }
@@ -100,6 +107,7 @@ impl Totals {
         self.pass + self.fail + self.timeout
     }
 
+    /// How many trials there are.
     pub fn trials(self) -> u64 {
         self.judged() + self.error + self.unsupported + self.cancelled
     }
@@ -149,6 +157,7 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Whether anything counted the tokens.
     pub fn is_known(&self) -> bool {
         self.input_tokens.is_some() || self.output_tokens.is_some()
     }

@@ -96,10 +96,12 @@ impl History<'_> {
         self.events.push(event);
     }
 
+    /// Each event's payload, in order.
     pub fn payloads(&self) -> impl Iterator<Item = &Payload> {
         self.events.iter().map(|event| &event.payload)
     }
 
+    /// The model request of this number.
     pub fn request(&self, number: u64) -> Option<&ModelRequested> {
         match &self.events[*self.requests.get(&number)?].payload {
             Payload::ModelRequested(request) => Some(request),
@@ -131,6 +133,7 @@ impl History<'_> {
         messages.into_iter().cloned().collect()
     }
 
+    /// The workspace as the agent found it.
     pub fn starting_files(&self, blobs: &Blobs) -> Result<BTreeMap<String, FileState>, Error> {
         let mut files = BTreeMap::new();
         for manifest in &self.trial.start.workspace {

@@ -1,7 +1,5 @@
 //! Takes a run from elsewhere into a store, once it has been verified.
 
-use std::fs;
-
 use super::verify::scan;
 use crate::error::Error;
 use crate::store::runs::{RunDir, Store};
@@ -12,10 +10,10 @@ impl Store {
         &self,
         fill: impl FnOnce(&RunDir) -> Result<(), Error>,
     ) -> Result<RunDir, Error> {
-        fs::create_dir_all(&self.runs).map_err(Error::io(&self.runs))?;
+        fs_err::create_dir_all(&self.runs)?;
         let staging = tempfile::tempdir_in(&self.runs).map_err(Error::io(&self.runs))?;
         let staged = RunDir { path: staging.path().join("run"), id: String::new() };
-        fs::create_dir_all(&staged.blobs().0).map_err(Error::io(staged.path()))?;
+        fs_err::create_dir_all(&staged.blobs().0)?;
         fill(&staged)?;
         let scanned = scan(&staged, |_| Ok::<_, Error>(()))?;
         let is_plain = !scanned.run.is_empty()
@@ -25,7 +23,7 @@ impl Store {
         }
         let run = RunDir { path: self.runs.join(&scanned.run), id: scanned.run };
         if !run.path.exists() {
-            fs::rename(&staged.path, &run.path).map_err(Error::io(&run.path))?;
+            fs_err::rename(&staged.path, &run.path)?;
         } else if scan(&run, |_| Ok::<_, Error>(()))?.seal != scanned.seal {
             return Err(Error::damaged(&run.path, "the store already has another run of this id"));
         }

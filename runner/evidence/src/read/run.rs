@@ -48,10 +48,12 @@ impl Run {
         fold.finish(scanned)
     }
 
+    /// Whether `probe` made it.
     pub fn is_probe(&self) -> bool {
         self.command == "probe"
     }
 
+    /// Whether it finished.
     pub fn is_sealed(&self) -> bool {
         self.scan.seal.is_some()
     }
@@ -163,6 +165,7 @@ pub struct Fold {
 }
 
 impl Fold {
+    /// A fold of the run that has these blobs.
     pub fn new(blobs: Blobs) -> Self {
         Self {
             blobs,
@@ -174,18 +177,22 @@ impl Fold {
         }
     }
 
+    /// The run's id, once its first event has been added.
     pub fn run_id(&self) -> &str {
         self.opening.as_ref().map_or("", |opening| &opening.run)
     }
 
+    /// How many trials the run planned, once its first event has been added.
     pub fn planned(&self) -> u64 {
         self.opening.as_ref().map_or(0, |opening| opening.trials)
     }
 
+    /// A trial's latest attempt so far.
     pub fn trial(&self, id: &str) -> Option<&StoredTrial> {
         self.places.get(id).map(|place| &self.trials[*place])
     }
 
+    /// Takes the next event. One that cannot be read is an error, and never a default.
     pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
         let kind = event.known_kind();
         let Some(id) = event.trial() else {

@@ -13,23 +13,25 @@ use crate::random_hex;
 
 const EVENTS: &str = "events.jsonl";
 
+/// A directory that holds runs.
 #[derive(Debug, Clone)]
 pub struct Store {
     pub(crate) runs: PathBuf,
 }
 
 impl Store {
+    /// The store at this path, which need not exist yet.
     pub fn new(root: &Path) -> Self {
         Self { runs: root.join("runs") }
     }
 
     /// Makes an empty run. Ids sort by time, and a random part keeps simultaneous runs apart.
     pub fn create_run(&self) -> Result<RunDir, Error> {
-        fs::create_dir_all(&self.runs).map_err(Error::io(&self.runs))?;
+        fs_err::create_dir_all(&self.runs)?;
         let id = format!("{}-{}", Utc::now().format("%Y%m%dT%H%M%S%3fZ"), random_hex::<3>());
         let run = RunDir { path: self.runs.join(&id), id };
         for directory in [run.path(), &run.blobs().0] {
-            fs::create_dir(directory).map_err(Error::io(directory))?;
+            fs_err::create_dir(directory)?;
         }
         durable::sync_path(&self.runs)?;
         Ok(run)
@@ -37,13 +39,13 @@ impl Store {
 
     /// Every run, oldest first.
     pub fn runs(&self) -> Result<Vec<RunDir>, Error> {
-        let entries = match fs::read_dir(&self.runs) {
+        let entries = match fs_err::read_dir(&self.runs) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            listing => listing.map_err(Error::io(&self.runs))?,
+            listing => listing?,
         };
         let mut runs = Vec::new();
         for entry in entries {
-            runs.extend(RunDir::at(&entry.map_err(Error::io(&self.runs))?.path()));
+            runs.extend(RunDir::at(&entry?.path()));
         }
         runs.retain(|run| !run.id.starts_with('.'));
         runs.sort_by(|a, b| a.id.cmp(&b.id));
@@ -91,6 +93,7 @@ impl RunDir {
         &self.id
     }
 
+    /// The directory.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -103,14 +106,17 @@ impl RunDir {
         })
     }
 
+    /// The log.
     pub fn events_path(&self) -> PathBuf {
         self.path.join(EVENTS)
     }
 
+    /// The seal, which only a finished run has.
     pub fn seal_path(&self) -> PathBuf {
         self.path.join("seal.json")
     }
 
+    /// The run's blobs.
     pub fn blobs(&self) -> Blobs {
         Blobs(self.path.join("blobs"))
     }
@@ -130,6 +136,7 @@ impl RunDir {
         )
     }
 
+    /// The seal's signature, which only a signed run has.
     pub fn signature_path(&self) -> PathBuf {
         self.path.join("seal.sig")
     }
@@ -154,6 +161,7 @@ impl RunDir {
         Err(Error::Usage(format!("another process holds run {}", self.id)))
     }
 
+    /// Whether some process holds the run.
     pub fn is_being_written(&self) -> bool {
         File::open(self.events_path())
             .is_ok_and(|events| matches!(events.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -167,6 +175,7 @@ pub struct Held {
 }
 
 impl Held {
+    /// The run that is held.
     pub fn run(&self) -> &RunDir {
         &self.run
     }
@@ -174,8 +183,7 @@ impl Held {
     /// The run leaves the store in one step, so that half of one is never listed.
     pub fn remove(self) -> Result<(), Error> {
         let doomed = self.run.path.with_file_name(format!(".{}.removing", self.run.id));
-        fs::rename(&self.run.path, &doomed)
-            .and_then(|()| fs::remove_dir_all(&doomed))
-            .map_err(Error::io(&self.run.path))
+        fs_err::rename(&self.run.path, &doomed)?;
+        Ok(fs_err::remove_dir_all(&doomed)?)
     }
 }

@@ -1,6 +1,6 @@
 //! The seal, whose presence says that a run is whole.
 
-use std::{fs, io};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,6 +13,7 @@ use crate::format::FORMAT;
 use crate::format::blob::Digest;
 use crate::format::vocabulary::Totals;
 
+/// `seal.json`: where a finished run's chain ends, and its totals.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
     pub format: u32,
@@ -29,7 +30,7 @@ impl Seal {
         json.push(b'\n');
         // The signature comes first, so that a sealed run is never caught without it. One left by
         // a run that was killed just here is of another seal.
-        let _ = fs::remove_file(run.signature_path());
+        let _ = fs_err::remove_file(run.signature_path());
         signer.map_or(Ok(()), |signer| signer.sign(run, &json))?;
         durable::publish(&run.seal_path(), &json)
     }
@@ -37,9 +38,9 @@ impl Seal {
     /// The run's seal, unchecked; `None` for a run that did not finish.
     pub fn read(run: &RunDir) -> Result<Option<Self>, Error> {
         let path = run.seal_path();
-        let json = match fs::read(&path) {
+        let json = match fs_err::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(Error::io(&path))?,
+            read => read?,
         };
         let seal: Value = serde_json::from_slice(&json).map_err(|e| Error::damaged(&path, e))?;
         match seal["format"].as_u64() {

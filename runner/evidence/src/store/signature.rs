@@ -22,16 +22,18 @@ fn read_key<K, E: std::fmt::Display>(
     decode(text.trim_start_matches('\u{feff}').trim()).map_err(|error| unusable(error.to_string()))
 }
 
+/// A private key that signs seals.
 pub struct Signer(SigningKey);
 
 impl Signer {
+    /// Reads a private key in PKCS #8 PEM.
     pub fn read(path: &Path) -> Result<Self, Error> {
         read_key(path, "private", SigningKey::from_pkcs8_pem).map(Self)
     }
 
     /// Signs the seal of a run that has just been verified.
     pub fn sign_run(&self, run: &RunDir) -> Result<(), Error> {
-        self.sign(run, &fs::read(run.seal_path()).map_err(Error::io(&run.seal_path()))?)
+        self.sign(run, &fs_err::read(run.seal_path())?)
     }
 
     pub(crate) fn sign(&self, run: &RunDir, seal: &[u8]) -> Result<(), Error> {
@@ -39,22 +41,25 @@ impl Signer {
     }
 }
 
+/// A key that checks signatures.
 pub struct PublicKey(VerifyingKey);
 
 impl PublicKey {
+    /// Reads a public key in PEM.
     pub fn read(path: &Path) -> Result<Self, Error> {
         read_key(path, "public", VerifyingKey::from_public_key_pem).map(Self)
     }
 
+    /// Succeeds only if this key signed the run's seal. It does not verify the log.
     pub fn check(&self, run: &RunDir) -> Result<(), Error> {
         let path = run.signature_path();
-        let signature = match fs::read(&path) {
+        let signature = match fs_err::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Err(Error::damaged(&path, "the run is not signed"));
             }
-            read => read.map_err(Error::io(&path))?,
+            read => read?,
         };
-        let seal = fs::read(run.seal_path()).map_err(Error::io(&run.seal_path()))?;
+        let seal = fs_err::read(run.seal_path())?;
         Signature::from_slice(&signature)
             .and_then(|signature| self.0.verify_strict(&seal, &signature))
             .map_err(|_| Error::damaged(&path, "this is not that key's signature of the seal"))

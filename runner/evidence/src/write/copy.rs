@@ -9,6 +9,7 @@ use crate::format::blob::{BlobRef, Blobs};
 use crate::format::event::Event;
 use crate::format::kinds::Kind;
 
+/// Appends other runs' events to a log, with each blob that they name.
 pub struct Copier {
     log: Log,
     copied: HashSet<BlobRef>,
@@ -17,6 +18,7 @@ pub struct Copier {
 }
 
 impl Copier {
+    /// A copier into this log.
     pub fn new(log: &Log) -> Self {
         Self { log: log.clone(), copied: HashSet::new(), listed: HashSet::new() }
     }

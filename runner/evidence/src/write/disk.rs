@@ -1,6 +1,6 @@
 //! The file operations of the writer, behind a trait so that tests can fail each in turn.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -24,6 +24,7 @@ pub(crate) struct RunFiles {
 }
 
 impl RunFiles {
+    /// Takes the run and its locked log.
     pub fn new(run: RunDir, events: File) -> Self {
         Self { run, events, unsynced_blobs: Vec::new() }
     }
@@ -31,15 +32,11 @@ impl RunFiles {
     /// Past a few files, one sync of the file system is cheaper than one for each.
     #[cfg(target_os = "linux")]
     fn sync_in_bulk(&self) -> io::Result<bool> {
-        use std::os::fd::AsRawFd;
         if self.unsynced_blobs.len() < 64 {
             return Ok(false);
         }
-        // SAFETY: the descriptor is open for the length of the call.
-        match unsafe { libc::syncfs(self.events.as_raw_fd()) } {
-            0 => Ok(true),
-            _ => Err(io::Error::last_os_error()),
-        }
+        rustix::fs::syncfs(&self.events)?;
+        Ok(true)
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -53,9 +50,8 @@ impl Disk for RunFiles {
         let path = self.run.blobs().path(name);
         // A blob appears under its name only when whole.
         let partial = self.run.path().join("blob.partial");
-        fs::write(&partial, bytes)
-            .and_then(|()| fs::rename(&partial, &path))
-            .map_err(Error::io(&path))?;
+        fs_err::write(&partial, bytes)?;
+        fs_err::rename(&partial, &path)?;
         self.unsynced_blobs.push(path);
         Ok(())
     }

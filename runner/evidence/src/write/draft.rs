@@ -64,6 +64,7 @@ impl Draft {
         draft
     }
 
+    /// Another run's event, as it stands.
     pub fn copy_of(event: &Event<'_>) -> Self {
         let names = PLACE_KEYS.into_iter().zip([event.trial(), event.step()]);
         let place: String =
@@ -74,12 +75,14 @@ impl Draft {
         Self { line: line.into_bytes(), blobs: Vec::new(), time: (*ts).to_owned() }
     }
 
+    /// Adds a blob, which is stored before the line.
     pub fn attach(&mut self, bytes: Vec<u8>) -> BlobRef {
         let reference = BlobRef::of(&bytes);
         self.blobs.push((reference, bytes));
         reference
     }
 
+    /// The bytes that it holds in the writer's queue.
     pub fn size(&self) -> usize {
         self.line.len() + self.blobs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
     }

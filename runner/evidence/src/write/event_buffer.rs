@@ -12,7 +12,8 @@ use crate::format::vocabulary::Source;
 
 const IN_MEMORY_BYTES: usize = 1 << 20;
 
-/// After a failure to write, nothing can be read, so that no check judges half a trial.
+/// A trial's events, unredacted. After a failure to write, nothing can be read, so that no check
+/// judges half a trial.
 pub(crate) struct EventBuffer(Result<SpooledTempFile, String>);
 
 #[derive(Serialize)]
@@ -25,10 +26,12 @@ struct Line<'a> {
 }
 
 impl EventBuffer {
+    /// An empty buffer, which moves to a temporary file once it is large.
     pub fn new() -> Self {
         Self(Ok(SpooledTempFile::new(IN_MEMORY_BYTES)))
     }
 
+    /// Appends an event.
     pub fn add(&mut self, source: Source, step: Option<&str>, data: &Payload) {
         let Ok(file) = &mut self.0 else { return };
         let mut line = serde_json::to_vec(&Line { kind: data.kind(), source, step, data })
@@ -39,10 +42,12 @@ impl EventBuffer {
         }
     }
 
+    /// Writes the events as JSON Lines.
     pub fn copy_to(&mut self, target: &mut impl Write) -> io::Result<()> {
         self.read(|lines| io::copy(lines, target).map(drop))
     }
 
+    /// The payloads of these kinds, in order.
     pub fn payloads(&mut self, kinds: &[Kind]) -> io::Result<Vec<Payload>> {
         let openings: Vec<String> =
             kinds.iter().map(|kind| format!("{{\"kind\":\"{kind}\"")).collect();

@@ -1,6 +1,6 @@
 //! The producers' handle on a run's log.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, mpsc};
 
@@ -26,6 +26,8 @@ use crate::store::signature::Signer;
 /// Producers wait while this many bytes are queued for the writer.
 const QUEUE_BYTES: usize = 8 * 1024 * 1024;
 
+/// A run's log, open for appending. Clones share one writer.
+///
 /// Appending never returns an error: after the first failure nothing more is written, and
 /// [`Log::sync`] and [`Log::failed`] report it.
 #[derive(Clone)]
@@ -49,7 +51,7 @@ impl Log {
         let log = Self::start(run.clone(), RunFiles::new(run, events), Tip::default(), redactor)?;
         log.append(Payload::RunStarted(first)).await;
         log.sync().await?;
-        fs::rename(&unnamed, &path).map_err(Error::io(&path))?;
+        fs_err::rename(&unnamed, &path)?;
         durable::sync_path(log.run().path()).map(|()| log)
     }
 
@@ -96,10 +98,12 @@ impl Log {
         Ok(Self(Arc::new(LogState { run, jobs, room, failure, redactor })))
     }
 
+    /// The run's directory.
     pub fn run(&self) -> &RunDir {
         &self.0.run
     }
 
+    /// What removes this run's secrets.
     pub fn redactor(&self) -> &Redactor {
         &self.0.redactor
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 pub(crate) const MARK: &str = "[redacted]";
 
+/// Finds a run's secrets, as they stand or escaped for JSON, and replaces them.
 #[derive(Debug, Clone, Default)]
 pub struct Redactor {
     spellings: Vec<String>,
@@ -22,6 +23,7 @@ impl Redactor {
     /// A shorter secret would also match ordinary words, and shred the evidence.
     pub const MIN_SECRET_BYTES: usize = 6;
 
+    /// A redactor of these secrets. Any that is too short is passed over.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let mut spellings = BTreeSet::new();
         for secret in secrets {
@@ -45,14 +47,17 @@ impl Redactor {
         Self { spellings: spellings.into_iter().collect(), finder }
     }
 
+    /// Whether it has no secret to look for.
     pub fn is_empty(&self) -> bool {
         self.finder.is_none()
     }
 
+    /// Whether these bytes hold a secret.
     pub fn finds(&self, bytes: &[u8]) -> bool {
         self.finder.as_ref().is_some_and(|finder| finder.is_match(bytes))
     }
 
+    /// The text, with each secret replaced.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => Cow::Borrowed(text),
@@ -60,6 +65,7 @@ impl Redactor {
         }
     }
 
+    /// The bytes, with each secret replaced.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         if !self.finds(bytes) {
             return Cow::Borrowed(bytes);

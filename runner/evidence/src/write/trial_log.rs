@@ -14,6 +14,7 @@ use super::redact::Redactor;
 use crate::format::kinds::{Kind, Payload};
 use crate::format::vocabulary::Source;
 
+/// Appends events under one trial's id.
 #[derive(Clone)]
 pub struct TrialLog {
     log: Log,
@@ -27,6 +28,7 @@ pub struct TrialLog {
 }
 
 impl TrialLog {
+    /// The view of the trial with this id.
     pub fn new(log: &Log, trial: &str) -> Self {
         let guard = (!log.redactor().is_empty()).then(Arc::default);
         Self {
@@ -53,10 +55,12 @@ impl TrialLog {
         }
     }
 
+    /// The workflow step whose events these are.
     pub fn step(&self) -> Option<&str> {
         self.step.as_deref()
     }
 
+    /// The trial's id.
     pub fn trial(&self) -> &str {
         &self.trial
     }
@@ -76,18 +80,22 @@ impl TrialLog {
         self.requests.fetch_add(1, Ordering::Relaxed) + 1
     }
 
+    /// The whole run's log.
     pub fn log(&self) -> &Log {
         &self.log
     }
 
+    /// What removes the run's secrets.
     pub fn redactor(&self) -> &Redactor {
         self.log.redactor()
     }
 
+    /// Appends an event.
     pub async fn emit(&self, source: Source, payload: Payload) {
         self.emit_with_raw(source, payload, None).await;
     }
 
+    /// Appends a warning of the runner's.
     pub async fn warn(&self, code: &str, message: impl Into<String>) {
         self.emit(Source::Runner, Payload::warning(code, message)).await;
     }

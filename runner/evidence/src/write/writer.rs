@@ -36,6 +36,7 @@ pub(crate) struct Writer<D> {
 }
 
 impl<D: Disk> Writer<D> {
+    /// A writer whose next line follows `tip`.
     pub fn new(disk: D, tip: Tip) -> Self {
         Self { disk, tip, stored_blobs: HashSet::new(), lines: Vec::new(), waiting: Vec::new() }
     }

@@ -9,6 +9,7 @@ use super::results::Results;
 use super::significance::{PairedTest, test_each};
 use crate::stats::{Pair, Score};
 
+/// How a run differs from its baseline, case by case and in what went into it.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     pub baseline: String,
@@ -27,6 +28,7 @@ pub struct Comparison {
 }
 
 words! {
+    /// How a case's results differ from the baseline's.
     pub enum Change {
         /// It passes less often than it did.
         Regressed = "regressed",
@@ -41,6 +43,7 @@ words! {
     }
 }
 
+/// One case on one setup whose results differ from the baseline's.
 #[derive(Debug, Serialize)]
 pub struct CaseChange {
     pub change: Change,
@@ -119,6 +122,7 @@ impl Comparison {
         }
     }
 
+    /// How many changes are of the wanted sort.
     pub fn count(&self, wanted: impl Fn(&CaseChange) -> bool) -> usize {
         self.changes.iter().filter(|case| wanted(case)).count()
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 /// Enough of a SHA-256 to tell two files apart by eye.
 const DIGEST_SHOWN: usize = 12;
 
+/// One input that differs, such as a spec or a runtime's version.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Difference {
     pub what: String,

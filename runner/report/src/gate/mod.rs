@@ -21,12 +21,14 @@ pub use significance::{PairedTest, test_each};
 use crate::stats::{Score, grouped, mean_rate};
 use crate::wording::{counted, labels, percent};
 
+/// The greatest chance of a false alarm, unless the caller gives another.
 pub const DEFAULT_LEVEL: f64 = 0.05;
 
 /// A rate that equals its limit meets it, however it was rounded on the way.
 const ROUNDING: f64 = 1e-9;
 
 words! {
+    /// A gate's answer.
     pub enum GateVerdict {
         Pass = "pass",
         /// Nothing failed it, and some setup had too few sampled cases for that to mean anything.
@@ -36,6 +38,7 @@ words! {
     }
 }
 
+/// The judgement of one run by its terms, with the reasons.
 #[derive(Debug, Serialize)]
 pub struct Gate {
     pub verdict: GateVerdict,

@@ -50,6 +50,7 @@ impl SummaryTrial {
     }
 }
 
+/// Why a `summary.json` gives no results.
 #[derive(Debug)]
 pub enum BadSummary {
     Unreadable(String),
@@ -58,6 +59,7 @@ pub enum BadSummary {
 }
 
 impl Results {
+    /// The results in a run's log.
     pub fn of_run(run: &Run) -> Self {
         let trials = run.trials.iter().map(|trial| SummaryTrial {
             id: trial.id.clone(),
@@ -81,6 +83,7 @@ impl Results {
         }
     }
 
+    /// The results in a `summary.json`.
     pub fn of_summary(json: &[u8]) -> Result<Self, BadSummary> {
         #[derive(Deserialize)]
         struct Version {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::stats::{Pair, Score, chance_of_so_few_passes, grouped, mean_rate};
 
+/// Whether one setup's sampled cases have dropped by more than noise.
 #[derive(Debug, Serialize)]
 pub struct PairedTest {
     #[serde(flatten)]

@@ -23,11 +23,13 @@ impl Block {
         (!table.rows.is_empty()).then_some(Self::Table(table)).into_iter().chain(more).collect()
     }
 
+    /// A list, or nothing if there are no items.
     pub fn list(items: Vec<String>) -> Option<Self> {
         (!items.is_empty()).then_some(Self::List(items))
     }
 }
 
+/// The blocks as text for a terminal.
 pub fn plain_of(blocks: &[Block]) -> String {
     let plain = |block: &Block| match block {
         Block::Title(text) | Block::Heading(text) | Block::Paragraph(text) | Block::Alert(text) => {
@@ -39,6 +41,7 @@ pub fn plain_of(blocks: &[Block]) -> String {
     blocks.iter().map(plain).collect::<Vec<_>>().join("\n")
 }
 
+/// The blocks as Markdown.
 pub fn markdown_of(blocks: &[Block]) -> String {
     let marked_up = |block: &Block| match block {
         Block::Title(text) => format!("# {}\n", markdown(text)),

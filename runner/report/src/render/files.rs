@@ -22,9 +22,9 @@ const FILES: [&str; 8] = [
 
 /// Removes an earlier run's reports, so that they cannot be taken for those of a run that breaks.
 pub fn clear(out: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(out).map_err(Error::io(out))?;
-    FILES.iter().map(|name| out.join(name)).try_for_each(|path| match std::fs::remove_file(&path) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::io(&path)(error)),
+    fs_err::create_dir_all(out)?;
+    FILES.iter().map(|name| out.join(name)).try_for_each(|path| match fs_err::remove_file(&path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
     })
 }

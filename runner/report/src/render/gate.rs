@@ -8,6 +8,7 @@ use crate::gate::{Change, Comparison, Gate, GateVerdict, PairedTest};
 use crate::wording::{counted, labels, percent};
 
 impl Gate {
+    /// The verdict in a few words.
     pub fn headline(&self) -> &'static str {
         match self.verdict {
             GateVerdict::Pass => "Gate: passed",

@@ -14,6 +14,7 @@ const TEXT_BUDGET: usize = 24_000_000;
 /// What a test's tags and attributes take, beside its name.
 const TEST_OVERHEAD: usize = 300;
 
+/// One `testcase` element, as raw text.
 pub struct Test<'a> {
     pub suite: &'a str,
     pub class: &'a str,

@@ -23,6 +23,7 @@ pub(crate) struct Labels {
 }
 
 impl Labels {
+    /// The label's position, which a new one is given now.
     pub fn place(&mut self, label: String) -> usize {
         *self.places.entry(label).or_insert_with_key(|label| {
             self.ordered.push(label.clone());

@@ -22,6 +22,7 @@ pub(crate) fn publish(draft: NamedTempFile, path: &Path) -> Result<(), Error> {
     draft.persist(path).map(drop).map_err(|failure| Error::io(path)(failure.error))
 }
 
+/// Writes a file, which gets its name only once it is whole.
 pub fn write_file(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -215,6 +215,7 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
+    /// Starts the files in `out`, under temporary names.
     pub fn create(out: &Path, blobs: Blobs) -> Result<Self, Error> {
         Ok(Self {
             blobs,
@@ -224,6 +225,7 @@ impl Tables {
         })
     }
 
+    /// Takes the log's next event.
     pub fn add(&mut self, run: &str, attempt: Option<u32>, event: &Event<'_>) -> Result<(), Error> {
         let (attempt, time) = (attempt.map(u64::from), event.unix_micros());
         self.events.push(&[
@@ -260,6 +262,7 @@ impl Tables {
         ])
     }
 
+    /// Adds the trials, and gives the files their names.
     pub fn finish(mut self, run: &Run) -> Result<(), Error> {
         for StoredTrial { id, start, end, started_micros, finished_micros, .. } in &run.trials {
             self.trials.push(&[

@@ -74,7 +74,7 @@ pub(crate) fn reasons(cells: &[ProbeCell], verdict: ProbeVerdict) -> Table {
 
 /// Writes `probes.json` and `matrix.md`.
 pub fn write_all(cells: &[ProbeCell], caveat: Option<String>, out: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(out).map_err(Error::io(out))?;
+    fs_err::create_dir_all(out)?;
     write_file(&out.join("probes.json"), |file| {
         serde_json::to_writer_pretty(&mut *file, cells)?;
         writeln!(file)

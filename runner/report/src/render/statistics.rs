@@ -8,6 +8,7 @@ use crate::wording::{labels, percent};
 /// The rows that a table of flaky cases may have.
 const FLAKY_LISTED: usize = 20;
 
+/// The tables of each setup's rates, flaky cases and spending.
 pub fn describe(all: &[Statistics]) -> Vec<Block> {
     let labels = labels(&all.iter().map(|one| &one.setup).collect::<Vec<_>>());
     let mut rates =

@@ -100,6 +100,7 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
     }
 }
 
+/// Writes a run's summary, one trial at a time.
 pub fn write(RunReport { run, gate }: &RunReport, file: &mut dyn Write) -> io::Result<()> {
     let chosen = &run.manifest.selection;
     let summary = Summary {

@@ -1,7 +1,15 @@
 //! A table of text, for a terminal or for Markdown.
 
+use comfy_table::{ColumnConstraint, Width};
+
 use super::text::{markdown, one_line, visible};
 
+const GAP: u16 = 2;
+
+/// A wider cell wraps, so that one long text does not pad every row.
+const WIDEST: u16 = 200;
+
+/// Rows of raw text, which is escaped only when the table is shown.
 #[derive(Debug, Default)]
 pub struct Table {
     pub header: Vec<String>,
@@ -9,33 +17,32 @@ pub struct Table {
 }
 
 impl Table {
+    /// A table with this header and no rows.
     pub fn new<T: ToString>(header: impl IntoIterator<Item = T>) -> Self {
         Self { header: header.into_iter().map(|name| name.to_string()).collect(), rows: Vec::new() }
     }
 
+    /// Adds a row.
     pub fn push<T: ToString>(&mut self, row: impl IntoIterator<Item = T>) {
         self.rows.push(row.into_iter().map(|cell| cell.to_string()).collect());
     }
 
-    /// In aligned columns.
+    /// The table in aligned columns, by the width that a terminal gives each character.
     pub fn plain(&self) -> String {
-        let clean =
-            |row: &Vec<String>| row.iter().map(|cell| one_line(&visible(cell))).collect::<Vec<_>>();
-        let rows: Vec<Vec<String>> =
-            [&self.header].into_iter().chain(&self.rows).map(clean).collect();
-        let width = |column: usize| {
-            rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
-        };
-        let widths: Vec<usize> =
-            (0..self.header.len()).map(|column| width(column).unwrap_or(0).min(200)).collect();
-        let line = |row: &Vec<String>| {
-            let cells: Vec<String> =
-                row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-            format!("{}\n", cells.join("  ").trim_end())
-        };
-        rows.iter().map(line).collect()
+        let mut table = comfy_table::Table::new();
+        table.load_style(comfy_table::presets::NOTHING);
+        for row in [&self.header].into_iter().chain(&self.rows) {
+            table.add_row(row.iter().map(|cell| one_line(&visible(cell))));
+        }
+        for column in table.column_iter_mut() {
+            column
+                .set_padding((0, GAP))
+                .set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(WIDEST + GAP)));
+        }
+        table.trim_fmt() + "\n"
     }
 
+    /// The table in GitHub's Markdown.
     pub fn markdown(&self) -> String {
         let line = |row: &Vec<String>| {
             format!(
@@ -45,5 +52,28 @@ impl Table {
         };
         let rule = format!("|{}\n", "---|".repeat(self.header.len()));
         [line(&self.header), rule].into_iter().chain(self.rows.iter().map(line)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_under_wide_and_combining_characters() {
+        let mut table = Table::new(["case", "result"]);
+        table.push(["日本語", "pass"]);
+        table.push(["e\u{301}", ""]);
+        table.push(["e\u{301}\n!", "fail"]);
+        assert_eq!(table.plain(), "case    result\n日本語  pass\ne\u{301}\ne\u{301} !     fail\n");
+    }
+
+    #[test]
+    fn a_cell_of_any_length_is_shown_whole() {
+        let mut table = Table::new(["case", "result"]);
+        table.push(["x".repeat(70_000), "pass".into()]);
+        let shown = table.plain();
+        assert_eq!(shown.matches('x').count(), 70_000);
+        assert!(shown.lines().all(|line| line.len() <= 208));
     }
 }

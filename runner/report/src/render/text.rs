@@ -42,6 +42,7 @@ pub fn printable(text: &str) -> String {
     defused.collect()
 }
 
+/// The text with each run of white space as one space.
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -88,6 +88,7 @@ fn labelled(label: &str, text: &str) -> String {
     format!("{label:>8}  {}", clip(text.trim_end(), SHOWN_BYTES).replace('\n', "\n          "))
 }
 
+/// One trial in full: what was said and done, the diff, and the checks.
 pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error> {
     let (trial, end) = (history.trial, &history.trial.end);
     let version = end.runtime_version.as_deref().unwrap_or("(version unknown)");

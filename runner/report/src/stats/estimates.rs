@@ -18,14 +18,17 @@ pub struct Score {
 }
 
 impl Score {
+    /// The score of one case's trials.
     pub fn of(totals: Totals) -> Self {
         Self { passed: totals.pass, judged: totals.judged() }
     }
 
+    /// How many judged trials did not pass.
     pub fn failed(self) -> u64 {
         self.judged - self.passed
     }
 
+    /// The share that passed; NaN if none was judged.
     pub fn rate(self) -> f64 {
         self.passed as f64 / self.judged as f64
     }
@@ -40,6 +43,7 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| values.sum::<f64>() / count as f64)
 }
 
+/// A 95% confidence interval of a pass rate.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Interval {
     pub low: f64,
@@ -77,6 +81,7 @@ fn lower_bound(successes: f64, observations: f64) -> f64 {
     below
 }
 
+/// What `k` tries at each case would give.
 #[derive(Debug, Serialize)]
 pub struct PassAtK {
     pub k: u64,

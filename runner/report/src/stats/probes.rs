@@ -15,6 +15,7 @@ words! {
     }
 }
 
+/// One probe on one runtime and model, as `probes.json` has it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ProbeCell {
     pub probe: String,
@@ -40,6 +41,7 @@ pub struct ProbeCell {
 }
 
 impl ProbeCell {
+    /// The verdict, marked if its repeats disagreed.
     pub fn label(&self) -> String {
         format!("{}{}", self.verdict, if self.varying { " (varies)" } else { "" })
     }

@@ -40,11 +40,10 @@ pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
 /// One file for each trial that began, named by its place in the plan.
 pub fn atif(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error> {
     let folder = out.join("atif");
-    std::fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
-    let earlier =
-        std::fs::read_dir(&folder).map_err(Error::io(&folder))?.flatten().map(|entry| entry.path());
+    fs_err::create_dir_all(&folder)?;
+    let earlier = fs_err::read_dir(&folder)?.flatten().map(|entry| entry.path());
     for path in earlier.filter(|path| path.to_string_lossy().ends_with(".trajectory.json")) {
-        std::fs::remove_file(&path).map_err(Error::io(&path))?;
+        fs_err::remove_file(&path)?;
     }
     each_history(
         directory,

@@ -29,6 +29,7 @@ pub fn run_summary(report: &RunReport, room: usize) -> String {
     fitted(markdown_of(&blocks), room)
 }
 
+/// A gate by itself, as Markdown of at most `room` bytes.
 pub fn gate_summary(gate: &Gate, room: usize) -> String {
     fitted(markdown_of(&gate.describe(ROWS)), room)
 }

@@ -68,6 +68,7 @@ pub(crate) struct TrialDetails {
 }
 
 impl TrialDetails {
+    /// Starts to gather, in a temporary file under `out`.
     pub fn new(out: &Path, blobs: Blobs) -> Result<Self, Error> {
         let spool = BufWriter::new(tempfile::tempfile_in(out).map_err(Error::io(out))?);
         Ok(Self {
