@@ -4,35 +4,46 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod broken_machinery;
 mod checks;
 mod commands;
+mod dataset_formats;
 mod datasets;
+mod derived_runs;
 mod docs;
 mod driving;
 mod evidence;
 mod fair_tasks;
+mod fallbacks;
 mod false_passes;
+mod fields;
+mod fingerprints;
 mod gate;
+mod gate_coverage;
+mod gate_rounds;
 mod gateway;
 mod github;
 mod judging;
-mod spending;
-
-mod fallbacks;
-mod fields;
 mod library;
 mod library_runs;
 mod load;
 mod mcp;
 mod merging;
-mod workflows;
-
+mod outputs;
 mod policy;
+mod protocols;
 mod reading;
+mod refusals;
+mod regrading;
 mod released_stores;
+mod replaying;
 mod reports;
 mod resuming;
 mod sessions;
 mod snapshots;
 mod specs;
+mod spending;
+mod store;
+mod verdicts;
+mod workflows;
 mod workspaces;

@@ -88,6 +88,7 @@ pub(crate) async fn attempt(
         attempt: ticket.attempt,
         suite: suite.name.clone(),
         case: run.plan.case_id(trial).to_owned(),
+        row_key: suite.cases.row_key(trial.case),
         harness: binding.cell.harness.name.clone(),
         runtime: asked.runtime.name.clone(),
         backend: binding.row.name.clone(),

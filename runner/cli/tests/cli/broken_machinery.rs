@@ -1,0 +1,1 @@
+//! Broken machinery never passes, and never hides a failure.

@@ -1,0 +1,1 @@
+//! Resume, rerun, replay, regrade and merge agree with the live run.

@@ -1,0 +1,1 @@
+//! What a trial records of its inputs, and who notices a change.

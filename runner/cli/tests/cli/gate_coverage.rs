@@ -1,0 +1,1 @@
+//! A gate that compared less than was meant is not green.

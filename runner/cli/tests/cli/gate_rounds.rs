@@ -1,0 +1,1 @@
+//! A gate that adds rounds until it can decide.

@@ -1,0 +1,1 @@
+//! Outputs belong to one run, and show its warnings.

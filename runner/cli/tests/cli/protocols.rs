@@ -1,0 +1,1 @@
+//! Agents' protocols and MCP, against their specifications.

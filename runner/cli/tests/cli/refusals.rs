@@ -1,0 +1,1 @@
+//! Specs that cannot mean what they say are refused.

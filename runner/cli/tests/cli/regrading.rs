@@ -1,0 +1,1 @@
+//! A regrade agrees with the live run, or says why it cannot.

@@ -1,0 +1,1 @@
+//! A replay notices what changed.

@@ -1,0 +1,1 @@
+//! No command loses or hides evidence.

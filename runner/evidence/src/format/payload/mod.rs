@@ -1,0 +1,23 @@
+//! The `data` of each event kind. Fields may be added, with a default; none is ever removed.
+
+macro_rules! payloads {
+    ($($item:item)+) => {
+        $(#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)] $item)+
+    };
+}
+
+mod agent;
+mod model;
+mod run;
+mod trial;
+mod workspace;
+
+pub use agent::*;
+pub use model::*;
+pub use run::*;
+pub use trial::*;
+pub use workspace::*;
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}

@@ -1,0 +1,89 @@
+//! Requests to a model and its responses, as the gateway saw them.
+
+use serde_json::Value;
+
+use crate::format::vocabulary::Usage;
+use crate::words;
+
+payloads! {
+    /// A request to a model, as the gateway saw it.
+    pub struct ModelRequested {
+        /// From 1, within the attempt.
+        pub request: u64,
+        pub wire: String,
+        pub path: String,
+        pub model: String,
+        pub purpose: Purpose,
+        pub stream: bool,
+        pub tools: Vec<String>,
+        /// The request's body, less its tool definitions, system prompt and messages.
+        pub settings: Value,
+        pub tool_definitions: Value,
+        pub system: Value,
+        /// The conversation begins with `shared_messages` messages of this earlier request.
+        pub extends: Option<u64>,
+        pub shared_messages: u64,
+        /// The rest of the conversation.
+        pub messages: Value,
+    }
+
+    /// A model's whole response, as the gateway saw it.
+    pub struct ModelResponded {
+        pub request: u64,
+        pub outcome: ResponseOutcome,
+        pub http_status: Option<u16>,
+        pub error: Option<String>,
+        pub model: Option<String>,
+        pub finish: Option<Finish>,
+        pub text: String,
+        pub tool_calls: Vec<ModelToolCall>,
+        pub usage: Usage,
+        /// The response as it crossed the wire; null where its pieces would spell a secret.
+        pub body: Option<String>,
+        pub duration_ms: u64,
+    }
+
+    /// A tool call in a model's response.
+    pub struct ModelToolCall {
+        pub id: String,
+        pub name: String,
+        /// JSON text as the model wrote it, or a freeform tool's input.
+        pub arguments: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub freeform: bool,
+    }
+}
+
+words! {
+    /// What a model request was for.
+    pub enum Purpose {
+        Main = "main",
+        /// A title, a token count or another request beside the task.
+        Side = "side",
+        /// Made by a `judge` check.
+        Judge = "judge",
+    }
+}
+
+words! {
+    /// Whether a model's response arrived whole.
+    pub enum ResponseOutcome {
+        Complete = "complete",
+        /// An HTTP error, no connection, or an error inside the stream.
+        Failed = "failed",
+        /// The body ended before the reply did.
+        Cut = "cut",
+        /// The runtime hung up first.
+        Abandoned = "abandoned",
+    }
+}
+
+words! {
+    /// Why a model stopped writing.
+    pub enum Finish {
+        Stop = "stop",
+        ToolCalls = "tool_calls",
+        Length = "length",
+        Filtered = "filtered",
+    }
+}

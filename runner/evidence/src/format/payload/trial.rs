@@ -1,0 +1,125 @@
+//! The events that frame and judge an attempt.
+
+use super::is_zero;
+use crate::format::blob::{BlobRef, Digest};
+use crate::format::vocabulary::{Source, Status, Usage};
+
+payloads! {
+    /// An attempt at a trial begins.
+    pub struct TrialStarted {
+        /// The trial's place in the plan, from 0.
+        pub index: u64,
+        /// From 1.
+        pub attempt: u32,
+        pub suite: String,
+        pub case: String,
+        /// For a dataset's row that has no `id`: a digest of its content, which survives reordering.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub row_key: Option<Digest>,
+        pub harness: String,
+        pub runtime: String,
+        pub backend: String,
+        pub runtime_version: Option<String>,
+        pub model: String,
+        /// From 1.
+        pub repeat: u32,
+        /// Which of the harness's fallbacks this attempt takes; 0 for none.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        pub fallback: u32,
+        /// Where the case is written.
+        pub file: String,
+        pub line: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub tags: Vec<String>,
+        /// For a probe: the case that is its control, and the harness field that it measures.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub control: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub measures: Option<String>,
+        /// Manifests of the starting workspace, each laid over the one before.
+        pub workspace: Vec<BlobRef>,
+    }
+
+    /// An attempt's status, and what it took.
+    pub struct TrialFinished {
+        pub status: Status,
+        pub reason: Option<String>,
+        pub attempt: u32,
+        /// The agent finished its turns and the diff was taken, so other checks could judge it too.
+        #[serde(default)]
+        pub reached_checks: bool,
+        /// The first 4 KiB of the answer.
+        pub output: String,
+        /// The model that ran, which may differ from the one that was asked for.
+        pub model: String,
+        /// What ran in place of the runtime that was asked for: a fallback, or a workflow's own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub runtime: Option<String>,
+        /// As installed, or else as the runtime introduced itself.
+        pub runtime_version: Option<String>,
+        pub usage: Usage,
+        /// Whose count `usage` is: the gateway's, or the runtime's where the wire was not seen.
+        pub usage_source: Option<Source>,
+        pub model_requests: u64,
+        pub tool_calls: u64,
+        pub duration_ms: u64,
+        /// The time that the agent's turns took, without start-up, set-up and checks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub agent_ms: Option<u64>,
+        /// What `judge` checks spent, which is no part of `usage`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub judge_usage: Option<Usage>,
+    }
+
+    /// The agent did what a spec forbids.
+    pub struct PolicyViolated {
+        /// The spec field that forbade it.
+        pub field: String,
+        pub message: String,
+    }
+
+    /// One check's result.
+    pub struct CheckFinished {
+        /// From 0, within the attempt.
+        pub index: u32,
+        /// The turn that it judged; null for a check of the whole case.
+        pub turn: Option<u32>,
+        /// The check's key, such as `file_exists`.
+        pub check: String,
+        pub status: Status,
+        /// False for a check whose failure does not fail the trial.
+        pub required: bool,
+        pub expected: String,
+        pub actual: String,
+        pub duration_ms: u64,
+    }
+}
+
+impl std::fmt::Display for PolicyViolated {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.message, self.field)
+    }
+}
+
+impl TrialFinished {
+    /// The result of an attempt in which nothing has happened.
+    pub fn blank(start: &TrialStarted, status: Status) -> Self {
+        Self {
+            status,
+            reason: None,
+            attempt: start.attempt,
+            reached_checks: false,
+            output: String::new(),
+            model: start.model.clone(),
+            runtime: None,
+            runtime_version: start.runtime_version.clone(),
+            usage: Usage::default(),
+            usage_source: None,
+            model_requests: 0,
+            tool_calls: 0,
+            duration_ms: 0,
+            agent_ms: None,
+            judge_usage: None,
+        }
+    }
+}

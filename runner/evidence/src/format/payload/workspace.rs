@@ -1,0 +1,57 @@
+//! A workspace's files, and what changed among them.
+
+use crate::format::blob::BlobRef;
+use crate::words;
+
+payloads! {
+    /// One entry of a workspace manifest.
+    pub struct FileEntry {
+        pub path: String,
+        #[serde(flatten)]
+        pub state: FileState,
+    }
+
+    /// What is at a path of a workspace.
+    pub struct FileState {
+        #[serde(rename = "type")]
+        pub file_type: FileType,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub executable: bool,
+        /// A file's bytes; absent for a file too large to keep.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub content: Option<BlobRef>,
+        /// Where a link points.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub target: Option<String>,
+    }
+
+    /// One path that differs from the starting workspace.
+    pub struct WorkspaceChanged {
+        pub path: String,
+        pub change: Change,
+        /// What is there now; null for a deleted or skipped path.
+        pub after: Option<FileState>,
+    }
+}
+
+words! {
+    /// What kind of thing is at a path.
+    pub enum FileType {
+        File = "file",
+        Directory = "directory",
+        Link = "link",
+        /// A socket, pipe or device.
+        Special = "special",
+    }
+}
+
+words! {
+    /// How a path differs from the starting workspace.
+    pub enum Change {
+        Added = "added",
+        Modified = "modified",
+        Deleted = "deleted",
+        /// Changed, but left out of the diff.
+        Skipped = "skipped",
+    }
+}
