@@ -1,5 +1,8 @@
 //! What a run's trials share on the way to a model: the gateway, the budget and the judges.
 
+#[path = "fingerprint/mod.rs"]
+pub(crate) mod fingerprint;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,6 +13,7 @@ use proofmark_spec::suite::Budget;
 use proofmark_spec::{Model, Plan, Suite, Wire};
 use tokio::sync::Semaphore;
 
+use self::fingerprint::Fingerprints;
 use crate::Recordings;
 use crate::verdict::Verdict;
 
@@ -18,6 +22,7 @@ pub(crate) struct Models {
     pub meter: Arc<Meter>,
     pub replay: Option<Recordings>,
     pub hooks: Arc<Hooks>,
+    pub fingerprints: Fingerprints,
     slots: HashMap<String, Arc<Semaphore>>,
     judges: Judges,
 }
@@ -48,6 +53,7 @@ impl Models {
         Self {
             gateway: Arc::default(),
             meter: Arc::new(Meter::new(budget)),
+            fingerprints: Fingerprints::new(binder.host(), replay.as_ref().map(Recordings::run)),
             replay,
             hooks: binder.hooks.clone(),
             slots,

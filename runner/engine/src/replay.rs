@@ -39,6 +39,11 @@ impl Recordings {
         Ok(Self { run: run.id.clone(), by_trial })
     }
 
+    /// The id of the recorded run.
+    pub(crate) fn run(&self) -> &str {
+        &self.run
+    }
+
     /// The recorded replies are those of the fallback that the trial ended on.
     pub(crate) fn fallback_of(&self, trial: &str) -> u32 {
         self.by_trial.get(trial).map_or(0, |replies| replies.fallback)

@@ -102,6 +102,7 @@ pub(crate) async fn attempt(
         control: case.control.clone(),
         measures: case.measures.clone(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
+        fingerprint: run.fingerprint(suite, made.as_deref().ok(), binding).await,
     };
     let mut result = TrialFinished {
         model: binding.model.to_string(),

@@ -4,11 +4,13 @@
 //! [`Payload`](crate::Payload) its `data` is, and [`payload`] has the fields of each. A large value
 //! is replaced by a [`BlobRef`](crate::BlobRef). The first event holds the
 //! [`RunManifest`](crate::RunManifest), with the run's [`Selection`](crate::Selection) and
-//! [`GateTerms`](crate::GateTerms).
+//! [`GateTerms`](crate::GateTerms). Each trial begins with the
+//! [`Fingerprint`](crate::Fingerprint) of its inputs.
 
 pub mod blob;
 pub mod chain;
 pub mod event;
+pub mod fingerprint;
 pub mod gate_terms;
 pub mod kinds;
 pub mod manifest;

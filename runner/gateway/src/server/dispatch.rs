@@ -38,7 +38,7 @@ async fn run(route: Arc<RouteState>, request: Arc<Request>, head: oneshot::Sende
             request.counts_tokens || (!ledger.all_main && route.config.dialect.is_side(&request));
         let purpose = if side { Purpose::Side } else { Purpose::Main };
         let requested = ledger.note_request(&request, route.config.log.next_request(), purpose);
-        (requested, ledger.limit_reached(purpose, &route.config))
+        (requested, ledger.limit_reached(&request, purpose, &route.config))
     };
     let (number, purpose) = (requested.request, requested.purpose);
     if route.config.is_judge {

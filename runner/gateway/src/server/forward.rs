@@ -1,10 +1,11 @@
 //! Answers a request from a real provider.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use proofmark_evidence::Status;
+use proofmark_evidence::payload::Purpose;
 
 use super::exchange::{Abandoned, Exchange, MAX_BODY_BYTES};
 use super::halt::Halt;
@@ -22,12 +23,12 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
     let body = outgoing_body(exchange).await;
     let slots = exchange.route.config.spending.slots.clone();
     let _slot = match slots {
-        Some(slots) => Some(exchange.unless_hung_up(slots.acquire_owned()).await?),
+        Some(slots) => Some(wait_for_provider(exchange, slots.acquire_owned()).await?),
         None => None,
     };
     let mut waits = BACKOFF.into_iter();
     loop {
-        exchange.unless_hung_up(endpoint.rested()).await?;
+        wait_for_provider(exchange, endpoint.rested()).await?;
         let prepared = match endpoint.prepare(&exchange.request, body.clone()) {
             Ok(prepared) => prepared,
             Err(reason) => {
@@ -51,6 +52,7 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
         };
         if let Some(wait) = asked_wait.filter(|wait| *wait <= LONGEST_RETRY_AFTER) {
             endpoint.rest_for(wait);
+            count_rest(exchange, wait);
         }
         let wait = waits
             .next()
@@ -64,11 +66,38 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
                         format!("request {}: {failure}; trying again in {wait:?}", exchange.number),
                     )
                     .await;
-                exchange.unless_hung_up(tokio::time::sleep(wait)).await?;
+                wait_for_provider(exchange, tokio::time::sleep(wait)).await?;
             }
             (None, Ok(response)) => return relay(exchange, response).await,
             (None, Err(_)) => return exchange.send_error(StatusCode::BAD_GATEWAY, &failure).await,
         }
+    }
+}
+
+/// Waits off the agent's clock. A side request holds no agent up, so its waits are not counted.
+async fn wait_for_provider<T>(
+    exchange: &mut Exchange,
+    wait: impl Future<Output = T>,
+) -> Result<T, Abandoned> {
+    if exchange.purpose != Purpose::Main {
+        return exchange.unless_hung_up(wait).await;
+    }
+    let _counted = exchange.route.config.spending.trial.waits.start();
+    let done = exchange.unless_hung_up(wait).await?;
+    // The provider's silence is measured from when it is asked.
+    exchange.route.ledger().turn.last_heard = Some(Instant::now());
+    Ok(done)
+}
+
+/// Counts a `Retry-After` to its end, even where the refusal is passed on and the runtime waits.
+fn count_rest(exchange: &Exchange, rest: Duration) {
+    if exchange.purpose == Purpose::Main {
+        let counted = exchange.route.config.spending.trial.waits.start();
+        let ended = exchange.route.ended.clone();
+        tokio::spawn(async move {
+            ended.run_until_cancelled(tokio::time::sleep(rest)).await;
+            drop(counted);
+        });
     }
 }
 

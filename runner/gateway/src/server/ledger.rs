@@ -1,5 +1,6 @@
 //! The gateway's own account of a trial, on which its verdict rests.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -21,6 +22,8 @@ const MAX_REQUESTS: u64 = 2000;
 pub struct TurnWire {
     /// The model that the turn's first request named.
     pub first_model: Option<String>,
+    /// Each model that the turn's requests named.
+    pub models: BTreeSet<String>,
     /// The turn's latest request.
     pub last_request: Option<Arc<Request>>,
     /// The answer to `last_request`; `None` while there is none yet.
@@ -68,6 +71,9 @@ pub(super) struct Ledger {
     pub script: Script,
     pub told_model: String,
     pub all_main: bool,
+    pub forbids_tools: bool,
+    /// The models that main requests have named.
+    pub models_called: BTreeSet<String>,
     pub turn: TurnWire,
     /// The latest main request and its number, whose messages the next need not repeat.
     latest: Option<(u64, Arc<Request>)>,
@@ -86,8 +92,25 @@ impl Ledger {
     }
 
     /// Why a further request may not be served.
-    pub fn limit_reached(&self, purpose: Purpose, config: &RouteConfig) -> Option<Halt> {
-        let (status, reason) = if self.requests > MAX_REQUESTS {
+    pub fn limit_reached(
+        &self,
+        request: &Request,
+        purpose: Purpose,
+        config: &RouteConfig,
+    ) -> Option<Halt> {
+        let (status, reason) = if self.forbids_tools
+            && purpose == Purpose::Main
+            && !request.tools.is_empty()
+        {
+            let offered: Vec<&str> = request.tools.iter().map(|tool| &*tool.name).collect();
+            (
+                Status::Fail,
+                format!(
+                    "the harness has no tools, yet the model was offered {}",
+                    offered.join(", ")
+                ),
+            )
+        } else if self.requests > MAX_REQUESTS {
             (
                 Status::Timeout,
                 format!("the agent made more than the limit of {MAX_REQUESTS} model requests"),
@@ -136,6 +159,8 @@ impl Ledger {
         if purpose == Purpose::Main {
             self.latest = Some((number, request.clone()));
             self.turn.first_model.get_or_insert_with(|| request.model.clone());
+            self.turn.models.insert(request.model.clone());
+            self.models_called.insert(request.model.clone());
             self.turn.last_request = Some(request.clone());
             self.turn.last_reply = None;
             self.turn.last_heard = Some(Instant::now());

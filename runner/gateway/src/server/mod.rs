@@ -20,6 +20,7 @@ mod ledger;
 mod play;
 mod route;
 mod spending;
+mod waiting;
 
 use std::io;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! One trial's way through the gateway.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -133,6 +133,27 @@ impl Route {
     pub fn begin_turn(&self, turn: &TurnConfig<'_>) {
         self.shared.ledger().begin_turn(turn.script.map(Script::new), turn.model, turn.all_main);
         self.shared.hold.send_replace(if turn.hold { Hold::Armed } else { Hold::Open });
+    }
+
+    /// From now on, a request of the agent's that offers the model a tool halts the trial as `fail`.
+    /// No other halt has that status.
+    pub fn forbid_tools(&self) {
+        self.shared.ledger().forbids_tools = true;
+    }
+
+    /// [`Meter::provider_wait`](crate::Meter::provider_wait) of the trial that this route belongs to.
+    pub fn provider_wait(&self) -> Duration {
+        self.shared.config.spending.trial.provider_wait()
+    }
+
+    /// Each model that a request has named, in any turn, side requests apart.
+    pub fn models_called(&self) -> BTreeSet<String> {
+        self.shared.ledger().models_called.clone()
+    }
+
+    /// Whether any model request has arrived, even a side request.
+    pub fn saw_request(&self) -> bool {
+        self.shared.ledger().requests > 0
     }
 
     /// The steps that have not been played.

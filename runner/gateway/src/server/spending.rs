@@ -2,6 +2,7 @@
 //! already on their way may take it past its limit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::{Status, Usage};
@@ -10,12 +11,14 @@ use proofmark_spec::suite::{Budget, Price, Prices};
 use tokio::sync::Semaphore;
 
 use super::halt::Halt;
+use super::waiting::WaitClock;
 
 /// A budget, and what has been spent of it.
 #[derive(Default)]
 pub struct Meter {
     budget: Budget,
     spent: Mutex<Spent>,
+    pub(super) waits: WaitClock,
 }
 
 #[derive(Default)]
@@ -30,7 +33,13 @@ struct Spent {
 impl Meter {
     /// A meter with nothing spent.
     pub fn new(budget: Budget) -> Self {
-        Self { budget, spent: Mutex::default() }
+        Self { budget, ..Self::default() }
+    }
+
+    /// For a trial's meter: how long its agents have waited for a provider to take a request. That
+    /// is `Retry-After`, back-off and the limit on requests at once. It grows during a wait.
+    pub fn provider_wait(&self) -> Duration {
+        self.waits.read()
     }
 
     fn spent(&self) -> MutexGuard<'_, Spent> {

@@ -209,6 +209,13 @@ impl Endpoint {
         self.bases.iter().map(|(wire, _)| *wire).collect()
     }
 
+    /// Where it takes requests in this format, less any user, password or query, which may be secret.
+    pub fn address(&self, wire: Wire) -> Option<String> {
+        let (_, base) = self.bases.iter().find(|(own, _)| *own == wire)?;
+        let url = reqwest::Url::parse(base).ok()?;
+        Some(url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
+    }
+
     /// The variable that its key is expected in, if it needs one.
     pub fn key_variable(&self) -> Option<&str> {
         let set = self.key_variables.iter().find(|name| variable(&self.host, name).is_some());

@@ -2,6 +2,7 @@
 
 use super::is_zero;
 use crate::format::blob::{BlobRef, Digest};
+use crate::format::fingerprint::Fingerprint;
 use crate::format::vocabulary::{Source, Status, Usage};
 
 payloads! {
@@ -38,6 +39,9 @@ payloads! {
         pub measures: Option<String>,
         /// Manifests of the starting workspace, each laid over the one before.
         pub workspace: Vec<BlobRef>,
+        /// Digests of the attempt's inputs; absent where it was cancelled before they were read.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub fingerprint: Option<Box<Fingerprint>>,
     }
 
     /// An attempt's status, and what it took.
