@@ -30,7 +30,7 @@ jobs:
             ~/.cache/proofmark-ci
             ~/.cargo/registry
             target
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'runner/runtimes/rows/*', '.ci/*') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'runner/runtimes/descriptors/*', '.ci/*') }}
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       # The sandboxes, and the tests' own network namespace, need user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

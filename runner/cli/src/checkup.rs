@@ -69,7 +69,7 @@ impl Checkup {
             self.declared.ready = false;
             let detail = format!("one real turn ended as {status}: {}", reason.unwrap_or_default());
             self.declared.findings.push(Finding {
-                field: "live".into(),
+                subject: "live".into(),
                 class: Class::Refused,
                 detail,
                 fix: None,
@@ -111,12 +111,18 @@ pub fn tables(checkups: &[Checkup]) -> [Table; 2] {
             &checkup.state(),
             &checkup.measured_counts(),
         ]);
-        for Finding { field, class, detail, fix } in checkup.concerns() {
+        for Finding { subject, class, detail, fix } in checkup.concerns() {
             // A missing runtime is missing for every harness.
             let harness = if checkup.declared.installed { harness } else { "any" };
-            let row =
-                [runtime, harness, class.as_str(), field, detail, fix.as_deref().unwrap_or("-")]
-                    .map(str::to_owned);
+            let row = [
+                runtime,
+                harness,
+                class.as_str(),
+                subject.as_str(),
+                detail,
+                fix.as_deref().unwrap_or("-"),
+            ]
+            .map(str::to_owned);
             if !concerns.rows.iter().any(|other| *other == row) {
                 concerns.push(row);
             }
@@ -133,14 +139,14 @@ pub fn measurements(checkups: &[Checkup]) -> Table {
             let cells = checkup
                 .measured
                 .iter()
-                .filter(|cell| cell.measures.as_ref() == Some(&finding.field));
+                .filter(|cell| cell.measures.as_deref() == Some(finding.subject.as_str()));
             let measured: Vec<String> =
                 cells.map(|cell| format!("{}: {}", cell.probe, cell.label())).collect();
             if !measured.is_empty() {
                 table.push([
                     &checkup.declared.runtime,
                     &checkup.declared.harness,
-                    &finding.field,
+                    finding.subject.as_str(),
                     finding.class.as_str(),
                     &measured.join(", "),
                 ]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use proofmark_gateway::Upstream;
-use proofmark_runtimes::{Binder, Binding, Class, Finding, ModelAccess};
+use proofmark_runtimes::{Binder, Binding, Class, Finding, ModelAccess, Subject};
 use proofmark_sandbox::Machine;
 use proofmark_spec::{Approvals, Plan, Suite};
 use serde::Serialize;
@@ -81,7 +81,7 @@ impl Diagnosis {
                 })
             }
             Ok(ModelAccess::Login { .. }) => "own login (wire not seen)".to_owned(),
-            Err(refusal) if refusal.field == "credentials" => "missing".to_owned(),
+            Err(refusal) if refusal.subject == Subject::Credentials => "missing".to_owned(),
             Err(_) => "-".to_owned(),
         };
         Self {

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use proofmark_evidence::payload::ToolCalled;
+use proofmark_evidence::{Payload, TrialLog};
 use proofmark_gateway::Tool;
 use proofmark_spec::harness::McpServer;
 use proofmark_spec::{Model, Offered};
 use serde_json::Value;
 
-use crate::{Catalog, Runtime};
+use crate::catalog::Catalog;
+use crate::session::Session;
 
+/// An async function of the host's.
 pub type Callback<I, O> = Arc<dyn Fn(I) -> BoxFuture<'static, O> + Send + Sync>;
 /// A refusal gives its reason.
 pub type Authorizer<I> = Option<Callback<I, Result<(), String>>>;
@@ -29,15 +32,30 @@ pub struct Work {
     pub arguments: Value,
 }
 
+/// What a runtime of the host's is given to open a session with.
+pub struct HostSetup {
+    pub workspace: PathBuf,
+    pub system_prompt: Option<String>,
+    pub model: String,
+    /// The gateway's address, and its key for this trial.
+    pub base_url: String,
+    pub api_key: String,
+    pub log: TrialLog,
+    /// Records a frame's events, the first with the frame itself. It does nothing after the trial.
+    pub record: Callback<(Vec<Payload>, String), ()>,
+}
+
+/// A tool that the host registered.
 #[derive(Clone)]
 pub struct HostTool {
     pub described: Tool,
     pub call: Callback<Work, Result<String, String>>,
 }
 
+/// All that the host has registered.
 #[derive(Clone, Default)]
 pub struct Hooks {
-    pub runtimes: BTreeMap<String, Arc<dyn Runtime>>,
+    pub runtimes: BTreeMap<String, Callback<HostSetup, Result<Box<dyn Session>, String>>>,
     pub tools: BTreeMap<String, HostTool>,
     pub checks: BTreeMap<String, Check>,
     pub steps: BTreeMap<String, Callback<Work, Result<String, String>>>,
@@ -49,6 +67,7 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    /// The names that a spec may use: the catalog's and the host's.
     pub fn offered(&self) -> Offered {
         let mut offered = Catalog::names();
         offered.runtimes.extend(self.runtimes.keys().map(|name| (name.clone(), name.clone())));

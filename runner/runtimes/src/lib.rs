@@ -1,35 +1,43 @@
-//! Agent runtimes: how each is found, started, held to a policy and understood.
-//! This is the only crate that knows a vendor's protocol.
+//! Agent runtimes: how each is found, started, held to a policy and understood. This is the only
+//! crate that knows a vendor's protocol.
+//!
+//! The folders follow a runtime's life, and each uses only those above it:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `catalog` | What exists: a [`Descriptor`] for each runtime, and its [`Install`] on this machine |
+//! | `vendor` | One vendor's settings in a harness, turned into overrides that name no vendor |
+//! | `resolve` | A [`Binding`] of harness, runtime and model, with a [`Finding`] for each field |
+//! | `trial` | The [`Context`] that a trial shares with its adapter |
+//! | `mcp` | The harness's MCP servers |
+//! | `tools` | The tools that Proofmark runs itself |
+//! | `protocol` | Translators between a runtime's frames and our events, with no I/O |
+//! | `launch` | A process's arguments, environment and home |
+//! | `adapter` | The [`Agent`] that the engine starts, and a [`Session`] for each kind of runtime |
+//!
+//! `finding.rs`, `session.rs` and [`hooks`] are the vocabulary that they share.
 
-mod assess;
-mod binder;
-mod binding;
-mod builtin;
+mod adapter;
 mod catalog;
-mod context;
-mod deepseek;
-mod dialect;
-mod driver;
+mod finding;
 pub mod hooks;
 mod launch;
 mod mcp;
-mod permissions;
 mod protocol;
-mod pydanticai;
-mod recorder;
-mod render;
+mod resolve;
 mod session;
+mod tools;
+mod trial;
+mod vendor;
 
-pub use assess::{Class, Finding};
-pub use binder::Binder;
-pub use binding::{Binding, ModelAccess};
-pub use catalog::{Capability, Catalog, Install, Missing, Origin, Row, install};
-pub use context::Context;
-pub use dialect::is_argument;
+pub use adapter::Agent;
+pub use catalog::{
+    Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument,
+};
+pub use finding::{Class, Finding, Subject};
 pub use hooks::Hooks;
-pub use permissions::Permissions;
-pub use recorder::Recorder;
-pub use session::{Closing, Control, Failure, Operation, Prompt, Runtime, Session, Start, TurnEnd};
-
 #[cfg(fuzzing)]
 pub use protocol::fuzz::fuzz_frames;
+pub use resolve::{Binder, Binding, ModelAccess};
+pub use session::{Closing, Control, Failure, Operation, Prompt, Session, Start, TurnEnd};
+pub use trial::{Briefing, Context, Permissions, Recorder};

@@ -1,7 +1,6 @@
 //! What the engine asks of any runtime.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use proofmark_evidence::Usage;
@@ -10,22 +9,10 @@ use proofmark_gateway::Image;
 use proofmark_sandbox::SandboxPath;
 use tokio::sync::mpsc;
 
-use crate::Context;
-
-#[async_trait]
-pub trait Runtime: Send + Sync {
-    /// Starts the runtime. The session is ready once it has performed [`Operation::Open`].
-    async fn start(
-        &self,
-        context: Arc<Context>,
-        start: Start,
-        model: &str,
-    ) -> Result<Box<dyn Session>, Failure>;
-}
-
+/// One conversation with a running agent. It is ready once it has performed [`Operation::Open`].
 #[async_trait]
 pub trait Session: Send + Sync {
-    /// May be dropped midway, after which only [`Self::close`] is called.
+    /// Carries out one operation. It may be dropped midway, after which only [`Self::close`] is called.
     async fn perform(
         &mut self,
         operation: Operation,
@@ -47,6 +34,7 @@ pub trait Session: Send + Sync {
     }
 }
 
+/// Whether a session begins a conversation, or goes on from the one with this id.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Start {
     Fresh,
@@ -54,6 +42,7 @@ pub enum Start {
     Fork(String),
 }
 
+/// One thing that a session is asked to do.
 #[derive(Debug, Clone)]
 pub enum Operation {
     /// The handshake.
@@ -64,6 +53,7 @@ pub enum Operation {
     History,
 }
 
+/// What the user says in a turn.
 #[derive(Debug, Clone, Default)]
 pub struct Prompt {
     pub text: String,
@@ -78,6 +68,7 @@ pub enum Control {
     Interrupt,
 }
 
+/// Why a session is closed, which decides how long it is given to exit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Closing {
     /// Its work is done.

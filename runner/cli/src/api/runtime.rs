@@ -1,17 +1,16 @@
 //! A runtime of the host's own.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use proofmark_evidence::payload::{
-    Delta, Message, RuntimeStarted, RuntimeUnknown, ToolCalled, ToolFinished, TurnOutcome,
+    Delta, Message, RuntimeUnknown, ToolCalled, ToolFinished, TurnOutcome,
 };
-use proofmark_evidence::{Payload, Source, ToolKind};
-use proofmark_runtimes::{
-    self as engine, Catalog, Closing, Context, Control, Failure, Operation, Start, TurnEnd,
-};
+use proofmark_evidence::{Payload, ToolKind, TrialLog};
+use proofmark_runtimes::hooks::{Callback, HostSetup};
+use proofmark_runtimes::{Catalog, Closing, Control, Failure, Operation, Session, TurnEnd};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -66,7 +65,7 @@ pub struct Setup {
 /// Puts a runtime's frames in the evidence. Once the trial has ended, it does nothing.
 #[derive(Clone)]
 pub struct Frames {
-    context: Weak<Context>,
+    record: Callback<(Vec<Payload>, String), ()>,
     runtime: Arc<dyn Runtime>,
 }
 
@@ -105,7 +104,6 @@ impl Normalized {
 impl Frames {
     /// Stores a frame, with whatever [`Runtime::normalize`] makes of it.
     pub async fn record(&self, frame: Value) {
-        let Some(context) = self.context.upgrade() else { return };
         let mut payloads: Vec<Payload> =
             self.runtime.normalize(&frame).into_iter().map(|normalized| normalized.0).collect();
         if payloads.is_empty() {
@@ -113,55 +111,47 @@ impl Frames {
                 name: frame["type"].as_str().map(Into::into),
             }));
         }
-        let mut raw = Some(frame.to_string());
-        for payload in payloads {
-            context.record(payload, raw.take().as_ref().map(String::as_bytes)).await;
-        }
+        (self.record)((payloads, frame.to_string())).await;
     }
 }
 
 impl Host {
     /// Makes `name` a runtime that suites and jobs can choose.
     pub fn runtime(mut self, name: &str, runtime: impl Runtime) -> Self {
-        let is_unfit = Catalog::row(name).is_some() || name.is_empty() || name.contains(['@', ',']);
+        let is_unfit = Catalog::get(name).is_some() || name.is_empty() || name.contains(['@', ',']);
         self.fault =
             self.fault.or(is_unfit.then(|| format!("no custom runtime can be named `{name}`")));
-        self.hooks.runtimes.insert(name.into(), Arc::new(Adapter(Arc::new(runtime))));
+        let runtime: Arc<dyn Runtime> = Arc::new(runtime);
+        self.hooks
+            .runtimes
+            .insert(name.into(), Arc::new(move |setup| Box::pin(open(runtime.clone(), setup))));
         self
     }
 }
 
-struct Adapter(Arc<dyn Runtime>);
-
+/// The host's session, as the engine drives it.
 struct Adapted {
-    context: Arc<Context>,
-    runtime: Arc<dyn Runtime>,
-    session: Option<Box<dyn RuntimeSession>>,
+    log: TrialLog,
+    session: Box<dyn RuntimeSession>,
+}
+
+async fn open(runtime: Arc<dyn Runtime>, given: HostSetup) -> Result<Box<dyn Session>, String> {
+    let HostSetup { workspace, system_prompt, model, base_url, api_key, log, record } = given;
+    let frames = Frames { record, runtime: runtime.clone() };
+    let setup = Setup { workspace, system_prompt, model, base_url, api_key, frames };
+    let session = runtime.open(setup).await.map_err(|error| error.to_string())?;
+    Ok(Box::new(Adapted { log, session }))
 }
 
 #[async_trait]
-impl engine::Runtime for Adapter {
-    async fn start(
-        &self,
-        context: Arc<Context>,
-        _: Start,
-        _: &str,
-    ) -> Result<Box<dyn engine::Session>, Failure> {
-        let started = RuntimeStarted { command: Vec::new(), enforcement: Vec::new() };
-        context.recorder.log.emit(Source::Runner, Payload::RuntimeStarted(started)).await;
-        Ok(Box::new(Adapted { context, runtime: self.0.clone(), session: None }))
-    }
-}
-
-#[async_trait]
-impl engine::Session for Adapted {
+impl Session for Adapted {
     async fn perform(
         &mut self,
         operation: Operation,
         controls: &mut mpsc::Receiver<Control>,
     ) -> Result<TurnEnd, Failure> {
-        let (Operation::Prompt(prompt), Some(session)) = (operation, &self.session) else {
-            return self.open().await;
+        let (Operation::Prompt(prompt), session) = (operation, &self.session) else {
+            return Err(Failure::Unsupported("a host's runtime takes only prompts".into()));
         };
         let mut turn = session.prompt(&prompt.text);
         let (outcome, answer) = tokio::select! {
@@ -178,47 +168,15 @@ impl engine::Session for Adapted {
     }
 
     async fn close(&mut self, _: Closing) {
-        let Some(session) = self.session.take() else { return };
-        let closed = tokio::time::timeout(CLOSE_LIMIT, session.close())
+        let closed = tokio::time::timeout(CLOSE_LIMIT, self.session.close())
             .await
             .unwrap_or_else(|late| Err(late.into()));
         if let Err(cause) = closed {
-            self.context
-                .recorder
-                .log
-                .warn("cleanup", format!("the runtime did not close: {cause}"))
-                .await;
+            self.log.warn("cleanup", format!("the runtime did not close: {cause}")).await;
         }
     }
 
     fn conversation(&self) -> Option<String> {
         None
-    }
-}
-
-impl Adapted {
-    async fn open(&mut self) -> Result<TurnEnd, Failure> {
-        let context = &self.context;
-        context.sandbox.scratch.make()?;
-        let port = context
-            .gateway
-            .port()
-            .await
-            .map_err(|error| format!("the gateway cannot listen: {error}"))?;
-        let setup = Setup {
-            workspace: context.sandbox.scratch.workspace().into(),
-            system_prompt: context.system_prompt.clone(),
-            model: context.binding.model_name().to_owned(),
-            base_url: context.route.url(port),
-            api_key: context.route.credential().to_owned(),
-            frames: Frames { context: Arc::downgrade(context), runtime: self.runtime.clone() },
-        };
-        self.session = Some(
-            self.runtime
-                .open(setup)
-                .await
-                .map_err(|error| format!("the runtime could not start: {error}"))?,
-        );
-        Ok(TurnEnd::completed())
     }
 }

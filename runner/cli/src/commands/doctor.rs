@@ -44,8 +44,10 @@ pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
             if !measured.rows.is_empty() {
                 console::result(&format!("\n{}", measured.plain()));
             }
-            for row in &concerns.rows {
-                let [runtime, harness, class, field, detail, fix] = &row[..] else { continue };
+            for descriptor in &concerns.rows {
+                let [runtime, harness, class, field, detail, fix] = &descriptor[..] else {
+                    continue;
+                };
                 let fix = if fix == "-" { String::new() } else { format!("\n    fix: {fix}") };
                 console::result(&format!(
                     "\n{class}: {runtime}, {harness} harness, {field}\n    {detail}{fix}"
@@ -80,7 +82,7 @@ pub async fn explain(file: PathBuf, axes: &Axes, format: Format, context: &Conte
         for finding in &diagnosis.findings {
             let fix = finding.fix.as_ref().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
             table.push([
-                &finding.field,
+                finding.subject.as_str(),
                 finding.class.as_str(),
                 &format!("{}{fix}", finding.detail),
             ]);
@@ -129,8 +131,8 @@ fn plan(
         suites.push(suite);
     }
     if suites.is_empty() {
-        let named = Catalog::rows().filter(|row| every_runtime && row.name != "acp");
-        let runtimes = named.map(|row| RuntimeEntry::named(&row.name)).collect();
+        let named = Catalog::all().filter(|descriptor| every_runtime && !descriptor.generic);
+        let runtimes = named.map(|descriptor| RuntimeEntry::named(&descriptor.name)).collect();
         suites.push(Suite { runtimes, ..Suite::of_cases("doctor", vec![one_turn()]) });
     }
     let plan = select(&mut loader, suites, selection);

@@ -39,21 +39,21 @@ pub async fn list(format: Format, context: &Context) -> Outcome {
     let defaults = context.loader()?.default_runtimes()?;
     let active: Vec<String> = defaults
         .iter()
-        .filter_map(|entry| Some(Catalog::row(entry.backend_and_version().0)?.name.clone()))
+        .filter_map(|entry| Some(Catalog::get(entry.backend_and_version().0)?.name.clone()))
         .collect();
     let binder = Binder::new(&context.machine());
-    let each = Catalog::rows().map(|row| async {
-        let row = row;
+    let each = Catalog::all().map(|descriptor| async {
+        let descriptor = descriptor;
         let (install, missing) = binder
-            .locate(&row)
+            .locate(&descriptor)
             .await
             .map_or_else(|missing| (None, Some(missing)), |install| (Some(install), None));
         Listing {
-            name: row.name.clone(),
-            aliases: row.aliases.clone(),
-            active: active.contains(&row.name),
+            name: descriptor.name.clone(),
+            aliases: descriptor.aliases.clone(),
+            active: active.contains(&descriptor.name),
             installed: install.is_some(),
-            verified: !row.unverified,
+            verified: !descriptor.unverified,
             version: install.as_ref().and_then(|install| install.version.clone()),
             origin: install.as_ref().map(|install| install.origin),
             path: install.and_then(|install| install.argv.first().map(PathBuf::from)),
@@ -98,7 +98,8 @@ pub async fn install(names: &[String], context: &Context) -> Outcome {
     let mut exit = Exit::Success;
     for entry in &entries {
         let (name, version) = entry.backend_and_version();
-        let Some(row) = Catalog::row(name).filter(|row| row.name != "builtin") else {
+        let Some(descriptor) = Catalog::get(name).filter(|descriptor| !descriptor.is_in_process())
+        else {
             console::result("builtin: built in");
             continue;
         };
@@ -109,7 +110,7 @@ pub async fn install(names: &[String], context: &Context) -> Outcome {
             None => console::note(&format!("{name}: {stage}")),
         };
         let installed =
-            proofmark_runtimes::install(&row, version, &context.machine(), &progress).await;
+            proofmark_runtimes::install(&descriptor, version, &context.machine(), &progress).await;
         spinner.iter().for_each(ProgressBar::finish_and_clear);
         match installed {
             Ok(directory) => {
@@ -138,18 +139,18 @@ struct Description {
 
 /// Lists what each runtime declares that it can do.
 pub fn capabilities(format: Format) -> Outcome {
-    let descriptions = Catalog::rows().map(|row| Description {
-        name: row.name.clone(),
-        title: row.title.clone(),
-        package: row
+    let descriptions = Catalog::all().map(|descriptor| Description {
+        name: descriptor.name.clone(),
+        title: descriptor.title.clone(),
+        package: descriptor
             .package
             .as_ref()
             .and_then(|package| package.npm.clone().or(package.pypi.clone())),
-        pinned_version: row.package.as_ref().map(|package| package.version.clone()),
-        node: row.node,
-        verified: !row.unverified,
-        wires: row.wires.clone(),
-        capabilities: row.capabilities.clone(),
+        pinned_version: descriptor.package.as_ref().map(|package| package.version.clone()),
+        node: descriptor.node,
+        verified: !descriptor.unverified,
+        wires: descriptor.wires.clone(),
+        capabilities: descriptor.capabilities.clone(),
     });
     if format == Format::Json {
         console::json(&descriptions.collect::<Vec<_>>());

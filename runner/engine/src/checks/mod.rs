@@ -11,7 +11,7 @@ mod trajectory;
 
 use proofmark_evidence::payload::{CheckFinished, TrialFinished};
 use proofmark_evidence::{Payload, Source, Status, TrialLog, Usage};
-use proofmark_runtimes::{Context, Row};
+use proofmark_runtimes::{Context, Descriptor};
 use proofmark_sandbox::{Machine, Sandbox, Scratch};
 use proofmark_spec::{Case, Check, Harness, Suite};
 use tokio::time::Instant;
@@ -49,7 +49,7 @@ pub(crate) struct Judge<'a> {
     pub machine: &'a Machine,
     pub suite: &'a Suite,
     pub case: &'a Case,
-    pub row: &'a Row,
+    pub row: &'a Descriptor,
     pub models: &'a Models,
     pub deadline: Instant,
     pub cancel: &'a CancellationToken,

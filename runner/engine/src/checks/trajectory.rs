@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use proofmark_evidence::payload::{ModelToolCall, Purpose, ResponseOutcome, ToolCalled};
 use proofmark_evidence::{Kind, Payload, ToolKind};
-use proofmark_runtimes::{Catalog, Row, is_argument};
+use proofmark_runtimes::{Catalog, Descriptor, is_argument};
 use proofmark_spec::suite::ToolUse;
 use serde_json::Value;
 
@@ -88,7 +88,7 @@ fn describe(wanted: &ToolUse) -> String {
 
 /// In the order of the wire. A reported call joins the wire's of the same id, or else the earliest
 /// unreported one of its kind.
-fn merge(payloads: Vec<Payload>, row: &Row) -> Vec<Call> {
+fn merge(payloads: Vec<Payload>, row: &Descriptor) -> Vec<Call> {
     let (mut own, mut on_wire, mut reported) = (HashSet::new(), Vec::new(), Vec::new());
     for (place, payload) in payloads.into_iter().enumerate() {
         match payload {
@@ -132,13 +132,13 @@ fn merge(payloads: Vec<Payload>, row: &Row) -> Vec<Call> {
     on_wire.into_iter().map(|(_, call)| call).collect()
 }
 
-fn from_wire(call: ModelToolCall, row: &Row) -> ToolCalled {
+fn from_wire(call: ModelToolCall, row: &Descriptor) -> ToolCalled {
     let arguments = serde_json::from_str(&call.arguments)
         .unwrap_or_else(|_| serde_json::json!({"input": call.arguments}));
     // A workflow's agents have several runtimes, and an unknown one often borrows a known one's names.
     let kind = row
         .kind_of(&call.name)
-        .or_else(|| Catalog::rows().find_map(|other| other.kind_of(&call.name)));
+        .or_else(|| Catalog::all().find_map(|other| other.kind_of(&call.name)));
     ToolCalled { id: call.id, kind: kind.unwrap_or(ToolKind::Other), name: call.name, arguments }
 }
 

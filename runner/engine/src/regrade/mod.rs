@@ -193,7 +193,7 @@ impl Regrader<'_> {
         let backend =
             backend.map_err(|refusal| Verdict::new(Status::Unsupported, refusal.to_string()))?;
         let harness = self.harness(history.trial);
-        let row = Catalog::row(&history.trial.start.backend).unwrap_or_default();
+        let row = Catalog::get(&history.trial.start.backend).unwrap_or_default();
         let machine = &self.options.machine;
         let network = harness.is_some_and(|harness| harness.policy.network);
         let mut judge = Judge {

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use proofmark_evidence::{Status, TrialLog};
 use proofmark_gateway::{RouteConfig, Upstream};
-use proofmark_runtimes::{Binding, Context, Finding, ModelAccess, Permissions, Recorder};
+use proofmark_runtimes::{
+    Agent, Binding, Briefing, Context, Finding, ModelAccess, Permissions, Recorder,
+};
 use proofmark_sandbox::{Access, Sandbox, Scratch};
 use proofmark_spec::{Check, Conduct, Model, Profile, Step};
+use tokio::time::Instant;
 
 use super::{Attempt, instructions};
 use crate::checks::Tripwires;
@@ -19,13 +22,14 @@ const FAILURES_IN_A_ROW: u64 = 5;
 const FAILURES_TO_GIVE_UP: u64 = 20;
 
 impl Attempt<'_> {
-    pub(super) async fn context(
+    pub(super) async fn agent(
         &self,
         binding: &Arc<Binding>,
         log: TrialLog,
         scratch: Arc<Scratch>,
         tripwires: &Tripwires,
-    ) -> Result<Context, Verdict> {
+        deadline: Instant,
+    ) -> Result<Agent, Verdict> {
         let (case, workspace) = (self.case, scratch.workspace().to_path_buf());
         let harness = &binding.cell.harness;
 
@@ -103,13 +107,14 @@ impl Attempt<'_> {
             .flat_map(|turn| &turn.script)
             .chain(case.scripts.values().flatten())
             .any(|step| matches!(step, Step::Ask { .. }));
-        Ok(Context {
+        let context = Context {
             binding: binding.clone(),
             sandbox,
             recorder: Recorder::new(log.clone()),
             permissions,
-            gateway: self.run.models.gateway.clone(),
             route,
+        };
+        let briefing = Briefing {
             system_prompt,
             models: [binding.model_name().to_owned()]
                 .into_iter()
@@ -117,9 +122,9 @@ impl Attempt<'_> {
                 .collect(),
             vars: case.vars.clone().unwrap_or_default(),
             takes_questions: asks || !case.answers.is_empty(),
-            conversations: Default::default(),
-            mcp: Default::default(),
-        })
+            time_left: deadline.saturating_duration_since(Instant::now()),
+        };
+        Ok(Agent::new(context, briefing, self.run.models.gateway.clone()))
     }
 
     fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Verdict> {

@@ -7,7 +7,9 @@ use base64::Engine;
 use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
 use proofmark_gateway::{Image, TurnConfig, TurnWire};
-use proofmark_runtimes::{Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd};
+use proofmark_runtimes::{
+    Agent, Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd,
+};
 use proofmark_sandbox::place;
 use proofmark_spec::{Conduct, Span, Step, Turn};
 use serde_json::{Value, json};
@@ -47,6 +49,7 @@ pub(crate) struct TurnAccount {
 
 pub(super) struct Conversation<'a> {
     pub attempt: &'a Attempt<'a>,
+    agent: Agent,
     pub context: Arc<Context>,
     pub deadline: Instant,
     pub timeout: Span,
@@ -66,11 +69,12 @@ pub(super) struct Conversation<'a> {
 type Live = Option<mpsc::UnboundedReceiver<Control>>;
 
 impl<'a> Conversation<'a> {
-    pub fn new(attempt: &'a Attempt<'a>, context: Arc<Context>, deadline: Instant) -> Self {
+    pub fn new(attempt: &'a Attempt<'a>, agent: Agent, deadline: Instant) -> Self {
         Self {
             attempt,
-            model: context.binding.model_name().to_owned(),
-            context,
+            model: agent.context.binding.model_name().to_owned(),
+            context: agent.context.clone(),
+            agent,
             deadline,
             timeout: attempt.timeout(),
             session: None,
@@ -93,6 +97,7 @@ impl<'a> Conversation<'a> {
         {
             verdict.reason = self.context.recorder.with_stderr(std::mem::take(&mut verdict.reason));
         }
+        self.agent.stop().await;
         (self.transcript, held)
     }
 
@@ -143,8 +148,7 @@ impl<'a> Conversation<'a> {
             hold: false,
             all_main: false,
         });
-        self.session =
-            Some(binding.runtime().start(self.context.clone(), start, &self.model).await?);
+        self.session = Some(self.agent.start(start, &self.model).await?);
         let silent = || {
             Verdict::error(format!(
                 "the runtime did not answer the handshake in {:.1?}",
@@ -354,7 +358,7 @@ impl<'a> Conversation<'a> {
             self.transcript.other_model = Some(model.clone());
         }
         let was_told =
-            binding.model.name().is_some() || turn.model.is_some() || binding.row.name != "acp";
+            binding.model.name().is_some() || turn.model.is_some() || !binding.row.generic;
         if let Some(called) = wire.first_model.as_ref().filter(|called| {
             was_told
                 && !turn.compact

@@ -167,8 +167,7 @@ impl Attempt<'_> {
         };
         if !refusals.is_empty() {
             let reasons: Vec<String> = refusals.iter().map(Finding::to_string).collect();
-            let is_models =
-                refusals.iter().all(|refusal| ["model", "credentials"].contains(&&*refusal.field));
+            let is_models = refusals.iter().all(|refusal| refusal.subject.depends_on_model());
             return Err(Verdict::new(Status::Unsupported, reasons.join("; "))
                 .blaming(if is_models { Blame::Model } else { Blame::Runtime }));
         }
@@ -220,11 +219,11 @@ impl Attempt<'_> {
         let (transcript, shares, held) = match &binding.cell.harness.workflow {
             Some(workflow) => Box::pin(Team::run(self, workflow, deadline)).await,
             None => {
-                let context = context.insert(Arc::new(
-                    self.context(binding, self.log.clone(), self.scratch.clone(), &tripwires)
-                        .await?,
-                ));
-                let mut conversation = Conversation::new(self, context.clone(), deadline);
+                let agent = self
+                    .agent(binding, self.log.clone(), self.scratch.clone(), &tripwires, deadline)
+                    .await?;
+                let context = context.insert(agent.context.clone());
+                let mut conversation = Conversation::new(self, agent, deadline);
                 let held = self.take_turns(&mut conversation, &tripwires, &mut judge).await;
                 let (transcript, held) = conversation.end(held).await;
                 let share = Share::of(context, &transcript, self.suite).await;

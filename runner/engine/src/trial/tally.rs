@@ -26,7 +26,6 @@ pub(super) struct Share {
 impl Share {
     /// Waits until the agent's processes and requests have ended.
     pub async fn of(context: &Context, transcript: &Transcript, suite: &Suite) -> Self {
-        context.mcp.stop().await;
         context.sandbox.wait_for_stopped().await;
         let (binding, (requests, on_wire)) = (&context.binding, context.route.close().await);
         let model = transcript

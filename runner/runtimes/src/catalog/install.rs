@@ -11,21 +11,21 @@ use proofmark_spec::json_ext::plain;
 use serde_json::json;
 use tokio::process::Command;
 
+use super::descriptor::{Descriptor, Package};
 use super::locate::{Locator, check_platform, executable_in, versions_directory};
-use super::row::{Package, Row};
-use crate::render::Renderer;
+use super::template::Renderer;
 
 /// Installs `version`, or the pinned release, and returns its directory. `progress` is told of
 /// each stage.
 pub async fn install(
-    row: &Row,
+    descriptor: &Descriptor,
     version: Option<&str>,
     machine: &Arc<Machine>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<PathBuf, String> {
-    let Some(package) = &row.package else {
-        let hint = row.install_hint.as_deref().unwrap_or("there is nothing to install");
-        return Err(format!("{} has no package: {hint}", row.name));
+    let Some(package) = &descriptor.package else {
+        let hint = descriptor.install_hint.as_deref().unwrap_or("there is nothing to install");
+        return Err(format!("{} has no package: {hint}", descriptor.name));
     };
     let version = version.unwrap_or(&package.version);
     let exact = version.starts_with(|c: char| c.is_ascii_digit())
@@ -40,12 +40,14 @@ pub async fn install(
     if !exact {
         return Err(format!("`{version}` is not one exact version, such as {}", package.version));
     }
-    let directory = versions_directory(row, &machine.env);
+    let directory = versions_directory(descriptor, &machine.env);
     let target = directory.join(version);
     if target.exists() {
         return Ok(target);
     }
-    let ready = async { check_platform(row).and(Locator::new(machine).check_node(row).await) };
+    let ready = async {
+        check_platform(descriptor).and(Locator::new(machine).check_node(descriptor).await)
+    };
     ready.await.map_err(|missing| format!("{}; {}", missing.reason, missing.fix))?;
 
     let failed = |error: std::io::Error| format!("{}: {error}", directory.display());
@@ -60,7 +62,7 @@ pub async fn install(
     if !target.exists() {
         let _ = fs::remove_dir_all(&staging);
         fs::create_dir(&staging).map_err(failed)?;
-        let fetched = fetch(row, package, version, &staging, &machine.env, progress).await;
+        let fetched = fetch(descriptor, package, version, &staging, &machine.env, progress).await;
         let published = fetched.and_then(|()| fs::rename(&staging, &target).map_err(failed));
         let _ = fs::remove_dir_all(&staging);
         published?;
@@ -69,7 +71,7 @@ pub async fn install(
 }
 
 async fn fetch(
-    row: &Row,
+    descriptor: &Descriptor,
     package: &Package,
     version: &str,
     into: &Path,
@@ -107,8 +109,11 @@ async fn fetch(
         command.env_clear().envs(minimal_environment(host, [])).env("HOME", into).envs(variables);
         run(command.args(arguments.iter().map(plain)).current_dir(into)).await?;
     }
-    executable_in(row, into).map(drop).ok_or_else(|| {
-        format!("the package of {} {version} holds no executable for this platform", row.name)
+    executable_in(descriptor, into).map(drop).ok_or_else(|| {
+        format!(
+            "the package of {} {version} holds no executable for this platform",
+            descriptor.name
+        )
     })
 }
 

@@ -12,11 +12,12 @@ use proofmark_spec::HostEnv;
 use regex::Regex;
 use tokio::sync::OnceCell;
 
-use super::{ProtocolName, Row};
+use super::descriptor::{Descriptor, ProtocolName};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 words! {
+    /// Where a runtime was found.
     pub enum Origin {
         BuiltIn = "built in",
         Config = "config",
@@ -25,6 +26,7 @@ words! {
     }
 }
 
+/// A runtime that is on this machine.
 #[derive(Debug, Clone)]
 pub struct Install {
     /// The program, and any arguments that belong to it.
@@ -35,6 +37,7 @@ pub struct Install {
     pub root: Option<PathBuf>,
 }
 
+/// Why a runtime cannot be started here, and how to get it.
 #[derive(Debug, Clone)]
 pub struct Missing {
     pub reason: String,
@@ -51,8 +54,8 @@ fn managed_home(host: &HostEnv) -> PathBuf {
     host.directory().join(home)
 }
 
-pub(super) fn versions_directory(row: &Row, host: &HostEnv) -> PathBuf {
-    managed_home(host).join("runtimes").join(&row.name)
+pub(super) fn versions_directory(descriptor: &Descriptor, host: &HostEnv) -> PathBuf {
+    managed_home(host).join("runtimes").join(&descriptor.name)
 }
 
 type Answer = Arc<OnceCell<Option<String>>>;
@@ -70,16 +73,16 @@ impl Locator {
 
     pub async fn locate(
         &self,
-        row: &Row,
+        descriptor: &Descriptor,
         command: Vec<String>,
         version: Option<&str>,
     ) -> Result<Install, Missing> {
-        if matches!(row.protocol, ProtocolName::Builtin | ProtocolName::Host) {
-            let version = (row.protocol == ProtocolName::Builtin)
+        if matches!(descriptor.protocol, ProtocolName::Builtin | ProtocolName::Host) {
+            let version = (descriptor.protocol == ProtocolName::Builtin)
                 .then(|| env!("CARGO_PKG_VERSION").to_owned());
             return Ok(Install { argv: Vec::new(), version, origin: Origin::BuiltIn, root: None });
         }
-        check_platform(row)?;
+        check_platform(descriptor)?;
         if let Some(program) = command.first() {
             let found = self.machine.env.find_program(program).ok_or_else(|| Missing {
                 reason: format!("`{program}` is not an executable file, nor on PATH"),
@@ -87,29 +90,33 @@ impl Locator {
             })?;
             let argv = [&[found.to_string_lossy().into_owned()], &command[1..]].concat();
             // Only a program that we know is sure to understand `--version`.
-            let known = row.bridge.is_some()
+            let known = descriptor.bridge.is_some()
                 || (argv.len() == 1
                     && found
                         .file_name()
-                        .is_some_and(|name| name.to_str() == row.program.as_deref()));
-            let version = if known { self.version_of(row, &argv).await } else { None };
+                        .is_some_and(|name| name.to_str() == descriptor.program.as_deref()));
+            let version = if known { self.version_of(descriptor, &argv).await } else { None };
             return Ok(Install { argv, version, origin: Origin::Config, root: None });
         }
-        let found = match managed(row, version, &self.machine.env) {
-            None if version.is_none() => self.on_path(row).await,
+        let found = match managed(descriptor, version, &self.machine.env) {
+            None if version.is_none() => self.on_path(descriptor).await,
             managed => managed,
         };
-        let install = found.ok_or_else(|| missing(row, version))?;
-        self.check_node(row).await.map(|()| install)
+        let install = found.ok_or_else(|| missing(descriptor, version))?;
+        self.check_node(descriptor).await.map(|()| install)
     }
 
-    async fn on_path(&self, row: &Row) -> Option<Install> {
+    async fn on_path(&self, descriptor: &Descriptor) -> Option<Install> {
         let argv = vec![
-            self.machine.env.find_program(row.program.as_ref()?)?.to_string_lossy().into_owned(),
+            self.machine
+                .env
+                .find_program(descriptor.program.as_ref()?)?
+                .to_string_lossy()
+                .into_owned(),
         ];
-        let version = self.version_of(row, &argv).await;
+        let version = self.version_of(descriptor, &argv).await;
         // An interpreter is the runtime only if the framework is installed for it.
-        (version.is_some() || row.bridge.is_none()).then_some(Install {
+        (version.is_some() || descriptor.bridge.is_none()).then_some(Install {
             argv,
             version,
             origin: Origin::Path,
@@ -117,20 +124,22 @@ impl Locator {
         })
     }
 
-    async fn version_of(&self, row: &Row, argv: &[String]) -> Option<String> {
-        let question =
-            match (&row.bridge, row.package.as_ref().and_then(|package| package.pypi.as_ref())) {
-                (None, _) => vec!["--version".to_owned()],
-                (Some(_), Some(package)) => {
-                    let name = package.split('[').next().unwrap_or(package).to_owned();
-                    vec![
-                        "-c".into(),
-                        "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))".into(),
-                        name,
-                    ]
-                }
-                (Some(_), None) => return None,
-            };
+    async fn version_of(&self, descriptor: &Descriptor, argv: &[String]) -> Option<String> {
+        let question = match (
+            &descriptor.bridge,
+            descriptor.package.as_ref().and_then(|package| package.pypi.as_ref()),
+        ) {
+            (None, _) => vec!["--version".to_owned()],
+            (Some(_), Some(package)) => {
+                let name = package.split('[').next().unwrap_or(package).to_owned();
+                vec![
+                    "-c".into(),
+                    "import importlib.metadata as m, sys; print(m.version(sys.argv[1]))".into(),
+                    name,
+                ]
+            }
+            (Some(_), None) => return None,
+        };
         self.ask_version([argv, &question].concat()).await
     }
 
@@ -151,15 +160,18 @@ impl Locator {
         answer.get_or_init(ask).await.clone()
     }
 
-    pub async fn check_node(&self, row: &Row) -> Result<(), Missing> {
-        let Some(needed) = row.node else { return Ok(()) };
+    pub async fn check_node(&self, descriptor: &Descriptor) -> Result<(), Missing> {
+        let Some(needed) = descriptor.node else { return Ok(()) };
         let found = self.ask_version(vec!["node".into(), "--version".into()]).await;
         if found.as_deref().is_some_and(|version| numbers(version).first() >= Some(&needed)) {
             return Ok(());
         }
         let found = found.map_or("none".to_owned(), |version| format!("Node {version}"));
         Err(Missing {
-            reason: format!("{} needs Node {needed} or later, and PATH has {found}", row.name),
+            reason: format!(
+                "{} needs Node {needed} or later, and PATH has {found}",
+                descriptor.name
+            ),
             fix: format!(
                 "put Node {needed} or later first on PATH (conda-forge has it as `nodejs`)"
             ),
@@ -167,28 +179,32 @@ impl Locator {
     }
 }
 
-pub(super) fn check_platform(row: &Row) -> Result<(), Missing> {
+pub(super) fn check_platform(descriptor: &Descriptor) -> Result<(), Missing> {
     let here = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
-    if row.platforms.is_empty() || row.platforms.contains(&here) {
+    if descriptor.platforms.is_empty() || descriptor.platforms.contains(&here) {
         return Ok(());
     }
     Err(Missing {
-        reason: format!("{} is not made for {here}", row.name),
-        fix: format!("run on {}", row.platforms.join(" or ")),
+        reason: format!("{} is not made for {here}", descriptor.name),
+        fix: format!("run on {}", descriptor.platforms.join(" or ")),
     })
 }
 
-fn missing(row: &Row, version: Option<&str>) -> Missing {
-    let name = version.map_or(row.name.clone(), |version| format!("{}@{version}", row.name));
-    let mut fix =
-        row.install_hint.clone().unwrap_or_else(|| format!("proofmark runtimes install {name}"));
-    fix.extend(row.node.map(|major| format!(" (needs Node {major} or later)")));
+fn missing(descriptor: &Descriptor, version: Option<&str>) -> Missing {
+    let name =
+        version.map_or(descriptor.name.clone(), |version| format!("{}@{version}", descriptor.name));
+    let mut fix = descriptor
+        .install_hint
+        .clone()
+        .unwrap_or_else(|| format!("proofmark runtimes install {name}"));
+    fix.extend(descriptor.node.map(|major| format!(" (needs Node {major} or later)")));
     Missing { reason: format!("{name} is not installed"), fix }
 }
 
 /// The named version; or else the pinned one, or else the newest.
-fn managed(row: &Row, version: Option<&str>, host: &HostEnv) -> Option<Install> {
-    let (pinned, directory) = (&row.package.as_ref()?.version, versions_directory(row, host));
+fn managed(descriptor: &Descriptor, version: Option<&str>, host: &HostEnv) -> Option<Install> {
+    let (pinned, directory) =
+        (&descriptor.package.as_ref()?.version, versions_directory(descriptor, host));
     let present = std::fs::read_dir(&directory)
         .ok()?
         .flatten()
@@ -198,15 +214,15 @@ fn managed(row: &Row, version: Option<&str>, host: &HostEnv) -> Option<Install> 
     let chosen = wanted.max_by_key(|name| (name == pinned, numbers(name)))?;
     let root = directory.join(&chosen);
     Some(Install {
-        argv: vec![executable_in(row, &root)?],
+        argv: vec![executable_in(descriptor, &root)?],
         version: Some(chosen),
         origin: Origin::Managed,
         root: Some(root),
     })
 }
 
-pub(super) fn executable_in(row: &Row, root: &Path) -> Option<String> {
-    let (package, program) = (row.package.as_ref()?, row.program.as_ref()?);
+pub(super) fn executable_in(descriptor: &Descriptor, root: &Path) -> Option<String> {
+    let (package, program) = (descriptor.package.as_ref()?, descriptor.program.as_ref()?);
     let globbed = package.executable.as_ref().and_then(|glob| {
         glob.split('/').try_fold(root.to_owned(), |directory, part| {
             let matcher = globset::Glob::new(part).ok()?.compile_matcher();
@@ -221,7 +237,9 @@ pub(super) fn executable_in(row: &Row, root: &Path) -> Option<String> {
     let path = match globbed {
         Some(path) => path,
         // The interpreter of a Node bridge is no part of its install.
-        None if package.npm.is_some() && row.bridge.is_some() => return Some(program.clone()),
+        None if package.npm.is_some() && descriptor.bridge.is_some() => {
+            return Some(program.clone());
+        }
         None if package.npm.is_some() => root.join("node_modules/.bin").join(program),
         None => root.join("bin").join(program),
     };

@@ -1,121 +1,23 @@
-//! The runtimes that Proofmark knows.
+//! The runtimes that Proofmark knows, and where they are on this machine.
+//!
+//! A [`Descriptor`] says all that differs between two runtimes with one protocol. The [`Catalog`]
+//! holds those in `descriptors/`, and their templates are filled by a [`Renderer`]. A [`Locator`]
+//! finds a descriptor's [`Install`], or says why it is [`Missing`]; [`install`] fetches one.
 
+mod descriptor;
+mod embedded;
 mod install;
 mod locate;
-mod row;
+pub(crate) mod own_tools;
+mod template;
+mod tool_names;
 
-use std::sync::{Arc, LazyLock, OnceLock};
-
+pub use descriptor::{Capability, Descriptor};
+pub(crate) use descriptor::{ProtocolName, Setting, SideRequest};
+pub use embedded::Catalog;
 pub use install::install;
 pub(crate) use locate::Locator;
 pub use locate::{Install, Missing, Origin};
-use proofmark_spec::Offered;
-use proofmark_spec::harness::merge;
-pub use row::{Capability, Row};
-pub(crate) use row::{ProtocolName, Setting, SideRequest};
-use serde_json::{Map, Value};
-
-/// Each row's file, under its name and aliases. A row is parsed only when it is used.
-macro_rules! rows {
-    ($($name:literal $(| $alias:literal)*,)+) => {
-        &[$(($name, &[$($alias),*], include_str!(concat!("../../rows/", $name, ".yaml")))),+]
-    };
-}
-
-type Written = (&'static str, &'static [&'static str], &'static str);
-
-const RUNTIMES: &[Written] = rows![
-    "builtin",
-    "claude-code" | "claude-agent-sdk",
-    "codex" | "codex-sdk",
-    "opencode",
-    "gemini",
-    "qwen",
-    "claude-acp",
-    "codex-acp",
-    "grok",
-    "cursor",
-    "antigravity",
-    "deepseek-harness" | "dsh" | "deepseek",
-    "openai-agents",
-    "pydanticai",
-    "adk",
-    "deepagents",
-    "agent-runtime",
-    "acp",
-];
-
-/// Rows that others are `like`, or that a harness picks, but that are no runtime's name.
-const PARTS: &[Written] = rows!["framework", "deepseek-harness-acp",];
-
-static PARSED: LazyLock<Vec<OnceLock<Arc<Row>>>> =
-    LazyLock::new(|| RUNTIMES.iter().map(|_| OnceLock::new()).collect());
-
-pub struct Catalog;
-
-impl Catalog {
-    pub fn names() -> Offered {
-        let spellings = RUNTIMES.iter().flat_map(|(name, aliases, _)| {
-            [name].into_iter().chain(*aliases).map(move |alias| (*alias, *name))
-        });
-        let runtimes = spellings.map(|(alias, name)| (alias.to_owned(), name.to_owned())).collect();
-        Offered { runtimes, registered: Vec::new() }
-    }
-
-    pub fn rows() -> impl Iterator<Item = Arc<Row>> {
-        RUNTIMES.iter().filter_map(|(name, ..)| Self::row(name))
-    }
-
-    /// By name or alias.
-    pub fn row(name: &str) -> Option<Arc<Row>> {
-        let index = RUNTIMES
-            .iter()
-            .position(|(own, aliases, _)| *own == name || aliases.contains(&name))?;
-        let parse = || {
-            Arc::new(
-                Self::customized(RUNTIMES[index].0, Map::new()).expect("embedded rows are tested"),
-            )
-        };
-        Some(PARSED[index].get_or_init(parse).clone())
-    }
-
-    /// An embedded row with a user's fields laid over it.
-    pub(crate) fn customized(name: &str, mut over: Map<String, Value>) -> Result<Row, String> {
-        let like = over.shift_remove("like");
-        let mut fields = fields_of(like.as_ref().and_then(Value::as_str).unwrap_or(name))?;
-        if over.contains_key("package") {
-            fields.insert("name".into(), name.into());
-        }
-        merge(&mut fields, over);
-        serde_json::from_value(fields.into()).map_err(|error| format!("config.row: {error}"))
-    }
-}
-
-fn fields_of(name: &str) -> Result<Map<String, Value>, String> {
-    let written = RUNTIMES.iter().chain(PARTS).find(|(own, ..)| *own == name);
-    let (_, aliases, text) =
-        written.ok_or_else(|| format!("config.row: there is no row `{name}` to be like"))?;
-    let mut own: Map<String, Value> =
-        proofmark_spec::embedded(name, text).map_err(|problem| problem.to_string())?;
-    let mut fields = match own.shift_remove("like") {
-        Some(Value::String(parent)) => fields_of(&parent)?,
-        _ => Map::new(),
-    };
-    fields.extend([("name".to_owned(), name.into()), ("aliases".to_owned(), (*aliases).into())]);
-    merge(&mut fields, own);
-    Ok(fields)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_embedded_row_parses() {
-        for (name, ..) in RUNTIMES.iter().chain(PARTS) {
-            let row = Catalog::customized(name, Map::new())
-                .unwrap_or_else(|error| panic!("{name}: {error}"));
-            assert!(!row.capabilities.contains(&Capability::Detach), "{name}");
-        }
-    }
-}
+pub(crate) use template::Renderer;
+pub use tool_names::is_argument;
+pub(crate) use tool_names::{lent_name, mcp_names, usual_tool};

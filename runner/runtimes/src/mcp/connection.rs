@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
 use std::time::Duration;
 
-use proofmark_sandbox::{Ending, Phase, Pipes, Process, Program};
+use proofmark_sandbox::{Ending, Phase, Pipes, Process, Program, Sandbox};
 use proofmark_spec::harness::{McpAddress, McpServer};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
@@ -19,7 +19,7 @@ use tokio::process::ChildStdout;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Context;
+use crate::trial::Recorder;
 
 /// How long a server may take to list its tools, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -62,15 +62,20 @@ impl From<ClientInitializeError> for Unopened {
 
 impl Connection {
     /// Also returns every tool that the server has.
-    pub async fn open(context: &Context, server: &McpServer) -> Result<(Self, Vec<Tool>), String> {
+    pub async fn open(
+        sandbox: &Sandbox,
+        recorder: &Recorder,
+        server: &McpServer,
+    ) -> Result<(Self, Vec<Tool>), String> {
         let opening = async {
             // `initialize` goes first, since older servers ignore or die of a request before it.
             let connection =
-                match Self::greet(context, server, ClientLifecycleMode::Initialize).await {
+                match Self::greet(sandbox, recorder, server, ClientLifecycleMode::Initialize).await
+                {
                     Err(Unopened { cause, refused: true }) => {
                         let preferred_versions = vec![ProtocolVersion::LATEST];
                         let mode = ClientLifecycleMode::Discover { preferred_versions };
-                        Self::greet(context, server, mode).await.map_err(|_| cause)?
+                        Self::greet(sandbox, recorder, server, mode).await.map_err(|_| cause)?
                     }
                     first => first.map_err(|unopened| unopened.cause)?,
                 };
@@ -85,7 +90,8 @@ impl Connection {
     }
 
     async fn greet(
-        context: &Context,
+        sandbox: &Sandbox,
+        recorder: &Recorder,
         server: &McpServer,
         mode: ClientLifecycleMode,
     ) -> Result<Self, Unopened> {
@@ -99,7 +105,7 @@ impl Connection {
                 return Ok(Self { client, child: None });
             }
         };
-        let started = Child::start(context, &server.name, argv, env);
+        let started = Child::start(sandbox, recorder, &server.name, argv, env);
         let (child, pipes) = started.map_err(|error| error.to_string())?;
         match serve_client_with_lifecycle(config, pipes, mode).await {
             Ok(client) => Ok(Self { client, child: Some(child) }),
@@ -133,12 +139,12 @@ impl Connection {
 impl Child {
     /// A server is held to the policy as a shell is.
     fn start(
-        context: &Context,
+        sandbox: &Sandbox,
+        recorder: &Recorder,
         name: &str,
         argv: &[String],
         env: &BTreeMap<String, String>,
     ) -> Result<(Self, (ChildStdout, pipe::Sender)), proofmark_sandbox::Error> {
-        let sandbox = &context.sandbox;
         sandbox.scratch.make()?;
         // The agent's home may hold a login.
         let folder = format!("mcp-home-{name}-{}", proofmark_evidence::random_hex::<4>());
@@ -149,7 +155,7 @@ impl Child {
         program.variables.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
 
         let (process, Pipes { stdin, stdout, stderr }) = sandbox.spawn(&program)?;
-        let reading = context.recorder.clone().log_stderr(stderr, format!("[mcp {name}] "));
+        let reading = recorder.clone().log_stderr(stderr, format!("[mcp {name}] "));
         let stderr = AbortOnDropHandle::new(tokio::spawn(reading));
         Ok((Self { process, stderr }, (stdout, stdin)))
     }

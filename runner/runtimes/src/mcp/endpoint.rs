@@ -7,12 +7,12 @@ use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use proofmark_evidence::random_hex;
+use proofmark_gateway::Gateway;
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{ServedTool, ruled_form, tool};
-use crate::Context;
+use super::served::ServedTools;
+use super::tool::failure;
 
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
@@ -29,7 +29,7 @@ pub(super) struct Endpoint {
 }
 
 struct Handler {
-    context: std::sync::Weak<Context>,
+    tools: Arc<ServedTools>,
     server: String,
     instructions: Option<String>,
     listed: CancellationToken,
@@ -38,19 +38,20 @@ struct Handler {
 
 impl Endpoint {
     pub async fn attach(
-        context: &Arc<Context>,
+        gateway: &Arc<Gateway>,
+        tools: &Arc<ServedTools>,
         server: &str,
         instructions: Option<String>,
     ) -> Result<Self, String> {
         let (listed, closed) = (CancellationToken::new(), CancellationToken::new());
         let handler = Arc::new(Handler {
-            context: Arc::downgrade(context),
+            tools: tools.clone(),
             server: server.to_owned(),
             instructions,
             listed: listed.clone(),
             closed: closed.clone(),
         });
-        let attached = context.gateway.attach(move |request| handler.clone().serve(request)).await;
+        let attached = gateway.attach(move |request| handler.clone().serve(request)).await;
         let attachment = attached.map_err(|error| format!("the gateway cannot listen: {error}"))?;
         Ok(Self {
             server: server.to_owned(),
@@ -83,12 +84,10 @@ impl Handler {
         let Ok(message @ Value::Object(_)) = serde_json::from_slice(&body) else {
             return (StatusCode::BAD_REQUEST, "expected one JSON-RPC message").into_response();
         };
-        let (Some(id), Some(method), Some(context)) =
-            (message.get("id"), message["method"].as_str(), self.context.upgrade())
-        else {
+        let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else {
             return StatusCode::ACCEPTED.into_response();
         };
-        let answer = match self.answer(&context, method, &message["params"]).await {
+        let answer = match self.answer(method, &message["params"]).await {
             Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
             None => {
                 let error = json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
@@ -98,8 +97,8 @@ impl Handler {
         ([(header::CONTENT_TYPE, "application/json")], answer.to_string()).into_response()
     }
 
-    async fn answer(&self, context: &Context, method: &str, params: &Value) -> Option<Value> {
-        let mut tools = context.mcp.tools();
+    async fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        let mut tools = self.tools.all();
         tools.retain(|tool| tool.server == self.server);
         Some(match method {
             "initialize" => self.greeting(&params["protocolVersion"]),
@@ -110,8 +109,12 @@ impl Handler {
             }
             "tools/call" => {
                 match tools.iter().find(|tool| tool.definition["name"] == params["name"]) {
-                    Some(tool) => call(context, tool, &params["arguments"]).await,
-                    None => tool::failure(&format!("There is no tool {}.", params["name"])),
+                    Some(tool) => {
+                        let arguments = &params["arguments"];
+                        let arguments = if arguments.is_null() { &json!({}) } else { arguments };
+                        self.tools.call(tool, &self.tools.id_of(tool, arguments), arguments).await
+                    }
+                    None => failure(&format!("There is no tool {}.", params["name"])),
                 }
             }
             _ => return None,
@@ -129,14 +132,4 @@ impl Handler {
         }
         greeting
     }
-}
-
-/// The ruling bears the runtime's id for the call, if the runtime has told of it yet.
-async fn call(context: &Context, tool: &ServedTool, arguments: &Value) -> Value {
-    let arguments = if arguments.is_null() { &json!({}) } else { arguments };
-    let pending = context.recorder.pending_calls();
-    let mut told = pending.iter().filter_map(|call| ruled_form(context, call));
-    let same = told.find(|call| *call == tool.ruled(&call.id, arguments.clone()));
-    let id = same.map_or_else(|| format!("mcp_{}", random_hex::<6>()), |call| call.id);
-    super::call(context, tool, &id, arguments).await
 }

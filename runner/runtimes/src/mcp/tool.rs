@@ -1,19 +1,17 @@
 //! One tool of a server, and its results.
 
+use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
-use proofmark_evidence::{ToolKind, sha256_hex};
 use proofmark_gateway::Tool;
 use proofmark_spec::harness::plain_tool_name;
 use rmcp::model::CallToolRequestParams;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 
-use crate::Row;
+use super::connection::cause_of;
+use crate::catalog::{Descriptor, lent_name, mcp_names};
 
-/// Providers refuse a longer name.
-const MAX_NAME_BYTES: usize = 64;
-const DIGEST_BYTES: usize = 8;
-
+/// A tool that a server listed and the harness allows.
 pub(crate) struct ServedTool {
     pub server: String,
     /// The server's own name for it.
@@ -27,19 +25,9 @@ pub(crate) struct ServedTool {
     peer: Peer<RoleClient>,
 }
 
-/// `mcp_SERVER_TOOL`, with a digest in place of what is too long.
-pub(super) fn lent_name(server: &str, tool: &str) -> String {
-    let name = format!("mcp_{server}_{}", plain_tool_name(tool));
-    if name.len() <= MAX_NAME_BYTES {
-        return name;
-    }
-    let digest = sha256_hex(name.as_bytes());
-    format!("{}{}", &name[..MAX_NAME_BYTES - DIGEST_BYTES], &digest[..DIGEST_BYTES])
-}
-
 impl ServedTool {
     pub(super) fn new(
-        row: &Row,
+        descriptor: &Descriptor,
         server: &str,
         discovered: &rmcp::model::Tool,
         peer: Peer<RoleClient>,
@@ -51,7 +39,7 @@ impl ServedTool {
         Ok(Self {
             server: server.to_owned(),
             lent_name: lent_name(server, &name),
-            reported_as: super::names_of(row, server, &name)?,
+            reported_as: mcp_names(descriptor, server, &name)?,
             name,
             definition,
             peer,
@@ -80,7 +68,7 @@ impl ServedTool {
         match self.peer.call_tool(request).await {
             Ok(result) => Ok(json!(result)),
             Err(ServiceError::McpError(refusal)) => Ok(failure(&refusal.message)),
-            Err(fault) => Err(super::connection::cause_of(&fault)),
+            Err(fault) => Err(cause_of(&fault)),
         }
     }
 }
@@ -90,7 +78,7 @@ pub(super) fn failure(text: &str) -> Value {
 }
 
 /// A result for a model that is given only text.
-pub(super) fn text_of(result: &Value) -> String {
+pub(crate) fn text_of(result: &Value) -> String {
     let block_text = |block: &Value| {
         let text = [&block["text"], &block["resource"]["text"], &block["uri"]];
         let text = text.into_iter().find_map(Value::as_str).map(str::to_owned);

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::{ToolCalled, TurnOutcome};
 use proofmark_evidence::{Payload, ToolKind, Usage};
+use proofmark_spec::json_ext::{items, text};
 use serde_json::{Value, json};
 
-use super::{Effect, Effects, Protocol, delta, items, text};
-use crate::{Control, Operation, Row, Start, TurnEnd};
+use super::content::delta;
+use super::effects::{Effect, Effects};
+use super::interface::Protocol;
+use crate::catalog::Descriptor;
+use crate::session::{Control, Operation, Start, TurnEnd};
 
 pub(super) struct Antigravity {
-    row: Arc<Row>,
+    descriptor: Arc<Descriptor>,
     conversation: Option<String>,
     announced: HashSet<String>,
     /// By step, since a step's updates repeat its count and the result's covers the conversation.
@@ -20,10 +24,10 @@ pub(super) struct Antigravity {
 }
 
 impl Antigravity {
-    pub fn new(row: Arc<Row>, start: Start) -> Self {
+    pub fn new(descriptor: Arc<Descriptor>, start: Start) -> Self {
         let conversation = if let Start::Resume(id) = start { Some(id) } else { None };
         Self {
-            row,
+            descriptor,
             conversation,
             announced: HashSet::new(),
             usage: BTreeMap::new(),
@@ -55,7 +59,7 @@ impl Antigravity {
         };
         let info = &step["tool_info"];
         if self.announced.insert(id.clone()) {
-            let kind = self.row.kind_of(name).unwrap_or(ToolKind::Other);
+            let kind = self.descriptor.kind_of(name).unwrap_or(ToolKind::Other);
             out.event(Payload::ToolCalled(ToolCalled {
                 id: id.clone(),
                 name: name.into(),

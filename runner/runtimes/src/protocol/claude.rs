@@ -7,16 +7,20 @@ use proofmark_evidence::payload::{
     QuestionAsked, SubagentFinished, SubagentStarted, ToolCalled, TurnOutcome,
 };
 use proofmark_evidence::{Payload, ToolKind, Usage};
+use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Map, Value, json};
 
-use super::{Effect, Effects, Opening, Protocol, block_text, delta, items, merged, text};
-use crate::{Control, Operation, Row, Start, TurnEnd};
+use super::content::{delta, merged};
+use super::effects::{Effect, Effects};
+use super::interface::{Opening, Protocol};
+use crate::catalog::Descriptor;
+use crate::session::{Control, Operation, Start, TurnEnd};
 
 /// The id of a control request whose response ends the operation.
 const AWAITED: &str = "proofmark-awaited";
 
 pub(super) struct Claude {
-    row: Arc<Row>,
+    descriptor: Arc<Descriptor>,
     opening: Opening,
     session: Option<String>,
     subagents: HashSet<String>,
@@ -27,10 +31,10 @@ pub(super) struct Claude {
 }
 
 impl Claude {
-    pub fn new(row: Arc<Row>, start: Start, opening: Opening) -> Self {
+    pub fn new(descriptor: Arc<Descriptor>, start: Start, opening: Opening) -> Self {
         let session = if let Start::Resume(id) = start { Some(id) } else { None };
         Self {
-            row,
+            descriptor,
             opening,
             session,
             subagents: HashSet::new(),
@@ -46,7 +50,7 @@ impl Claude {
     }
 
     fn call(&self, id: &Value, name: &Value, input: &Value) -> ToolCalled {
-        let kind = self.row.kind_of(text(name)).unwrap_or(ToolKind::Other);
+        let kind = self.descriptor.kind_of(text(name)).unwrap_or(ToolKind::Other);
         ToolCalled { id: text(id).into(), name: text(name).into(), kind, arguments: input.clone() }
     }
 

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::{Delta, ToolCalled, TurnOutcome};
 use proofmark_evidence::{Payload, ToolKind, Usage};
+use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Value, json};
 
+use super::content::{content_blocks, exit_code_in, merged};
+use super::effects::Effects;
+use super::interface::{Opening, Protocol};
 use super::rpc::{self, Incoming, Rpc};
-use super::{
-    Effects, Opening, Protocol, block_text, content_blocks, exit_code_in, items, merged, text,
-};
-use crate::{Control, Operation, Row, Start, TurnEnd};
+use crate::catalog::Descriptor;
+use crate::session::{Control, Operation, Start, TurnEnd};
 
 /// The client names the session, and each trial has a store of its own.
 const SESSION: &str = "proofmark";
@@ -23,7 +25,7 @@ enum Awaited {
 }
 
 pub(super) struct Deepseek {
-    row: Arc<Row>,
+    descriptor: Arc<Descriptor>,
     resumes: bool,
     opening: Opening,
     rpc: Rpc<Awaited>,
@@ -34,10 +36,10 @@ pub(super) struct Deepseek {
 }
 
 impl Deepseek {
-    pub fn new(row: Arc<Row>, start: Start, opening: Opening) -> Self {
+    pub fn new(descriptor: Arc<Descriptor>, start: Start, opening: Opening) -> Self {
         let resumes = start != Start::Fresh;
         Self {
-            row,
+            descriptor,
             resumes,
             opening,
             rpc: Rpc::default(),
@@ -66,7 +68,7 @@ impl Deepseek {
                 out.event(Payload::ToolCalled(ToolCalled {
                     id: text(&data["callId"]).into(),
                     name: name.into(),
-                    kind: self.row.kind_of(name).unwrap_or(ToolKind::Other),
+                    kind: self.descriptor.kind_of(name).unwrap_or(ToolKind::Other),
                     arguments: serde_json::from_str(written).unwrap_or_else(|_| written.into()),
                 }));
             }

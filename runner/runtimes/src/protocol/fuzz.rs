@@ -2,18 +2,23 @@
 
 use serde_json::json;
 
-use super::{Effect, Effects, Opening, parse_frames};
-use crate::{Catalog, Control, Operation, Prompt, Start};
+use super::choose::new;
+use super::effects::{Effect, Effects};
+use super::frame::parse_frames;
+use super::interface::Opening;
+use crate::catalog::Catalog;
+use crate::session::{Control, Operation, Prompt, Start};
 
 /// The first line names a runtime, and the others are what it says.
 pub fn fuzz_frames(input: &[u8]) {
     let mut lines = input.split(|byte| *byte == b'\n');
-    let Some(row) = lines.next().and_then(|name| Catalog::row(str::from_utf8(name).ok()?)) else {
+    let Some(descriptor) = lines.next().and_then(|name| Catalog::get(str::from_utf8(name).ok()?))
+    else {
         return;
     };
     let opening =
         Opening { workspace: "/workspace".into(), session: json!({}), after_open: Vec::new() };
-    let (mut protocol, mut next) = (super::new(row, Start::Fresh, opening), Some(Operation::Open));
+    let (mut protocol, mut next) = (new(descriptor, Start::Fresh, opening), Some(Operation::Open));
     for line in lines {
         let mut effects = Effects::default();
         next.take().into_iter().for_each(|operation| protocol.begin(operation, &mut effects));

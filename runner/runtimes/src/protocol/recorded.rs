@@ -1,12 +1,18 @@
 //! Each protocol, against the frames in `fixtures/frames`: recorded from the real runtime, or, for
 //! an unverified one, written from its documents.
 
-use proofmark_evidence::ToolKind;
-use proofmark_evidence::payload::TurnOutcome;
-use serde_json::json;
+use std::sync::Arc;
 
-use super::*;
-use crate::{Catalog, Prompt};
+use proofmark_evidence::payload::TurnOutcome;
+use proofmark_evidence::{Payload, ToolKind};
+use serde_json::{Value, json};
+
+use super::choose::new;
+use super::effects::{Effect, Effects};
+use super::frame::parse_frames;
+use super::interface::Opening;
+use crate::catalog::{Catalog, Descriptor};
+use crate::session::{Operation, Prompt, Start, TurnEnd};
 
 struct Played {
     events: Vec<Payload>,
@@ -14,19 +20,19 @@ struct Played {
     end: TurnEnd,
 }
 
-fn play(row: Arc<Row>, scenario: &str) -> Played {
+fn play(descriptor: Arc<Descriptor>, scenario: &str) -> Played {
     let path = format!(
         "{}/../../fixtures/frames/{}/{scenario}.jsonl",
         env!("CARGO_MANIFEST_DIR"),
-        row.name
+        descriptor.name
     );
     let lines = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path}: {error}"));
     let frames: Vec<Value> = lines.lines().flat_map(|line| parse_frames(line.as_bytes())).collect();
-    // Beyond the handshake, the session and the prompt, each response is to a row's own request.
+    // Beyond the handshake, the session and the prompt, each response is to a descriptor's own request.
     let responses =
         frames.iter().filter(|frame| frame["id"].is_u64() && frame["method"].is_null()).count();
     let after_open = vec![json!({"method": "setup"}); responses.saturating_sub(3)];
-    let mut protocol = new(row, Start::Fresh, Opening { after_open, ..Opening::default() });
+    let mut protocol = new(descriptor, Start::Fresh, Opening { after_open, ..Opening::default() });
 
     let mut operations =
         vec![Operation::Prompt(Prompt { text: "Run the command.".into(), images: Vec::new() })];
@@ -61,9 +67,11 @@ fn play(row: Arc<Row>, scenario: &str) -> Played {
 
 #[test]
 fn every_runtimes_shell_turn_gives_the_same_events() {
-    for row in Catalog::rows().filter(|row| !["builtin", "acp"].contains(&row.name.as_str())) {
-        let name = &row.name;
-        let Played { events, sent, end } = play(row.clone(), "shell");
+    for descriptor in
+        Catalog::all().filter(|descriptor| !descriptor.is_in_process() && !descriptor.generic)
+    {
+        let name = &descriptor.name;
+        let Played { events, sent, end } = play(descriptor.clone(), "shell");
         let (mut calls, mut ends, mut streamed, mut whole) =
             (Vec::new(), Vec::new(), String::new(), None);
         for event in events {
@@ -79,14 +87,14 @@ fn every_runtimes_shell_turn_gives_the_same_events() {
         assert_eq!(ends, [(id.clone(), true)], "{name}");
         assert_eq!(whole.unwrap_or(streamed).trim(), "Done.", "{name}");
         assert_eq!(end.outcome, TurnOutcome::Completed, "{name}");
-        assert!(row.unverified || end.usage.output_tokens > Some(0), "{name}");
+        assert!(descriptor.unverified || end.usage.output_tokens > Some(0), "{name}");
         assert!(sent.iter().any(|frame| frame.to_string().contains("Run the command.")), "{name}");
     }
 }
 
 #[test]
 fn an_action_that_antigravity_denied_is_a_warning() {
-    let events = play(Catalog::row("antigravity").unwrap(), "denied").events;
+    let events = play(Catalog::get("antigravity").unwrap(), "denied").events;
     assert!(events.iter().any(
         |event| matches!(event, Payload::Warning(warning) if warning.code == "action_denied")
     ));

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use proofmark_spec::json_ext::text;
 use serde_json::{Value, json};
 
-use super::{Effects, text};
+use super::effects::Effects;
 
 /// Our requests in flight, each with a note of what it is for.
 pub(super) struct Rpc<P> {

@@ -135,11 +135,16 @@ impl Team<'_> {
         let script = self.take_script(&member.id);
         let scratch = Arc::new(attempt.scratch.for_step(id)?);
         attempt.copy_home(binding, scratch.clone()).await?;
-        let context = Arc::new(
-            attempt
-                .context(binding, attempt.log.for_step(Some(id)), scratch, &Default::default())
-                .await?,
-        );
+        let agent = attempt
+            .agent(
+                binding,
+                attempt.log.for_step(Some(id)),
+                scratch,
+                &Default::default(),
+                self.deadline,
+            )
+            .await?;
+        let context = agent.context.clone();
         let role =
             member.role.as_ref().map(|role| format!("Your role: {role}\n\n")).unwrap_or_default();
         let prompt = format!("{role}{}{}", order.prompt, self.offer_of_delegates(order));
@@ -149,7 +154,7 @@ impl Team<'_> {
             script,
             ..Turn::default()
         };
-        let mut conversation = Conversation::new(attempt, context.clone(), self.deadline);
+        let mut conversation = Conversation::new(attempt, agent, self.deadline);
         let talk = async {
             conversation.begin().await?;
             conversation.ask(&turn, false, None).await?;

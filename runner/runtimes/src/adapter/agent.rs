@@ -1,0 +1,92 @@
+//! One agent of a trial, across all of its sessions.
+
+use std::sync::Arc;
+
+use proofmark_gateway::Gateway;
+
+use super::with_servers::WithServers;
+use super::{builtin, hosted, stdio};
+use crate::catalog::ProtocolName;
+use crate::launch::{Inputs, Launch};
+use crate::mcp::Servers;
+use crate::session::{Failure, Session, Start};
+use crate::tools::Toolbox;
+use crate::trial::{Briefing, Context};
+
+/// Starts an agent's sessions, and holds what outlives each: its MCP servers and its conversations.
+#[derive(Clone)]
+pub struct Agent {
+    pub context: Arc<Context>,
+    briefing: Arc<Briefing>,
+    gateway: Arc<Gateway>,
+    servers: Arc<Servers>,
+    conversations: builtin::Conversations,
+}
+
+impl Agent {
+    /// An agent of which nothing runs yet.
+    pub fn new(context: Context, briefing: Briefing, gateway: Arc<Gateway>) -> Self {
+        let context = Arc::new(context);
+        Self {
+            servers: Arc::new(Servers::new(context.clone())),
+            context,
+            briefing: Arc::new(briefing),
+            gateway,
+            conversations: builtin::Conversations::default(),
+        }
+    }
+
+    /// Starts a session, which is ready once it has performed [`Open`](crate::Operation::Open).
+    pub async fn start(&self, start: Start, model: &str) -> Result<Box<dyn Session>, Failure> {
+        if self.context.binding.mcp.servers.is_empty() {
+            return self.start_runtime(start, model).await;
+        }
+        let (agent, model) = (self.clone(), model.to_owned());
+        let starting = async move {
+            agent.servers.start(&agent.gateway).await?;
+            agent.start_runtime(start, &model).await
+        };
+        let in_background = self.context.binding.row.mcp.connects_in_background;
+        Ok(Box::new(WithServers::new(self.servers.clone(), in_background, Box::pin(starting))))
+    }
+
+    /// Stops what outlives a session. Returns once every server's process is gone.
+    pub async fn stop(&self) {
+        self.servers.stop().await;
+    }
+
+    async fn start_runtime(&self, start: Start, model: &str) -> Result<Box<dyn Session>, Failure> {
+        let (context, briefing) = (&self.context, &*self.briefing);
+        let toolbox = Toolbox {
+            context: context.clone(),
+            served: self.servers.tools.clone(),
+            takes_questions: briefing.takes_questions,
+        };
+        let system_prompt = briefing.system_prompt.as_deref();
+        match context.binding.row.protocol {
+            ProtocolName::Builtin => {
+                let conversations = self.conversations.clone();
+                Ok(builtin::start(toolbox, conversations, system_prompt, &start, model).await)
+            }
+            ProtocolName::Host => hosted::start(context, system_prompt, self.port().await?).await,
+            _ => {
+                let (servers, port) = (self.servers.addresses(), self.port().await?);
+                let inputs = Inputs {
+                    context,
+                    briefing,
+                    toolbox: &toolbox,
+                    servers,
+                    start: &start,
+                    model,
+                    port,
+                };
+                let launch = Launch::prepare(&inputs)?;
+                stdio::start(toolbox, launch, start).await
+            }
+        }
+    }
+
+    async fn port(&self) -> Result<u16, String> {
+        self.gateway.port().await.map_err(|error| format!("the gateway cannot listen: {error}"))
+    }
+}

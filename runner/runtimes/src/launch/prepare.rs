@@ -1,0 +1,109 @@
+//! Fills a descriptor's `launch` section.
+
+use proofmark_sandbox::{HostPath, Phase, Program};
+use proofmark_spec::json_ext::plain;
+use serde_json::{Map, Value, json};
+
+use super::home::{OWN_FILES, SCRIPTS, write_files};
+use super::own_sandbox::refuse_loosened_sandbox;
+use super::variables::{Inputs, variables};
+use crate::catalog::Renderer;
+use crate::protocol::Opening;
+use crate::resolve::ModelAccess;
+use crate::session::Failure;
+use crate::trial::Context;
+
+/// All that it takes to start one runtime's process.
+pub(crate) struct Launch {
+    pub program: Program,
+    pub opening: Opening,
+}
+
+impl Launch {
+    /// Writes the runtime's home, and says how to start it.
+    pub fn prepare(inputs: &Inputs<'_>) -> Result<Self, Failure> {
+        let &Inputs { context, briefing, port, .. } = inputs;
+        let Context { binding, sandbox, .. } = context;
+        let (descriptor, config, scratch) =
+            (&binding.row, &binding.cell.runtime.config, &sandbox.scratch);
+        let install = binding
+            .install
+            .as_ref()
+            .map_err(|missing| Failure::Unsupported(missing.reason.clone()))?;
+        scratch.make()?;
+        refuse_loosened_sandbox(context)?;
+        let renderer = Renderer::new(&variables(inputs, install));
+        let list = |templates: &[Value]| {
+            Ok::<_, String>(
+                renderer.render(&templates.into())?.as_array().cloned().unwrap_or_default(),
+            )
+        };
+        let mapping = |templates: &Map<String, Value>| {
+            Ok::<_, String>(
+                renderer
+                    .render(&templates.clone().into())?
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default(),
+            )
+        };
+
+        let home = sandbox.inside(&scratch.home());
+        let mut files = mapping(&descriptor.launch.files)?;
+        files.extend(
+            briefing
+                .system_prompt
+                .as_ref()
+                .map(|prompt| (format!("{OWN_FILES}/system-prompt.md"), prompt.as_str().into())),
+        );
+        let mut argv = install.argv.clone();
+        let scripts = SCRIPTS.iter().filter(|(name, _)| {
+            descriptor.launch.scripts.iter().chain(&descriptor.bridge).any(|own| own == name)
+        });
+        files.extend(
+            scripts.map(|(name, source)| (format!("{OWN_FILES}/{name}"), (*source).into())),
+        );
+        if let Some(bridge) = &descriptor.bridge {
+            argv.push(home.join(OWN_FILES).join(bridge).to_string());
+        }
+        write_files(binding, &scratch.home(), files)
+            .map_err(|error| format!("cannot prepare the runtime's home: {error}"))?;
+        argv.extend(
+            list(&descriptor.launch.args)?.iter().map(plain).chain(config.args.iter().cloned()),
+        );
+
+        // The harness's policy is in the descriptor's variables, so they come last. An agent that we know
+        // nothing about is the user's own to point elsewhere.
+        let own =
+            mapping(&descriptor.launch.env)?.into_iter().map(|(name, value)| (name, plain(&value)));
+        let mut env = binding.overrides.env.clone();
+        env.extend(config.env.clone());
+        env.extend(own.filter(|(name, _)| !descriptor.generic || !config.env.contains_key(name)));
+        if let Ok(ModelAccess::Login { variables, .. }) = &binding.access {
+            env.extend(
+                variables.iter().filter_map(|name| {
+                    Some((name.clone(), binding.host.variable(name)?.to_owned()))
+                }),
+            );
+        }
+
+        let program = Program {
+            variables: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            reads: install.root.iter().chain(&config.manifest).map(HostPath::new).collect(),
+            starts: descriptor.node.map(|_| "node".to_owned()).into_iter().collect(),
+            ..Program::new(argv, Phase::Agent { gateway_port: port })
+        };
+        let mut session = renderer.render(&descriptor.launch.session)?;
+        if descriptor.mcp.in_session && !binding.mcp.servers.is_empty() {
+            let described =
+                |(name, url)| json!({"type": "http", "name": name, "url": url, "headers": []});
+            session["mcpServers"] = inputs.servers.iter().cloned().map(described).collect();
+        }
+        let opening = Opening {
+            workspace: sandbox.inside(&scratch.workspace()).to_string(),
+            session,
+            after_open: list(&descriptor.launch.after_open)?,
+        };
+        Ok(Self { program, opening })
+    }
+}

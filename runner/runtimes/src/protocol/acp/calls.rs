@@ -1,0 +1,192 @@
+//! Gathers ACP's piecemeal tool updates into one `tool.called` and one `tool.finished` a call.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use proofmark_evidence::payload::{Delta, ToolCalled};
+use proofmark_evidence::{Payload, ToolKind};
+use proofmark_spec::json_ext::{items, text};
+use serde_json::{Value, json};
+
+use crate::catalog::Descriptor;
+use crate::protocol::content::{exit_code_in, merged};
+use crate::protocol::effects::Effects;
+
+/// Where agents put the exit code of a command.
+const EXIT_CODES: [&str; 4] = [
+    "/rawOutput/metadata/exit",
+    "/rawOutput/exitCode",
+    "/rawOutput/exit_code",
+    "/_meta/terminal_exit/exit_code",
+];
+
+/// Where agents put a tool's own name.
+const NAMES: [&str; 4] =
+    ["/name", "/_meta/toolName", "/_meta/claudeCode/toolName", "/_meta/x.ai~1tool/name"];
+
+#[derive(Default)]
+struct Call {
+    /// The latest value of each field.
+    fields: Value,
+    /// Later titles describe the call; the first is often the tool's name.
+    first_title: String,
+    streamed_output: String,
+    announced: bool,
+}
+
+pub(super) struct Calls {
+    descriptor: Arc<Descriptor>,
+    open: HashMap<String, Call>,
+}
+
+impl Calls {
+    pub fn new(descriptor: Arc<Descriptor>) -> Self {
+        Self { descriptor, open: HashMap::new() }
+    }
+
+    pub fn update(&mut self, update: &Value, out: &mut Effects) {
+        let id = text(&update["toolCallId"]);
+        let call = self.open.entry(id.to_owned()).or_default();
+        call.absorb(update);
+        let status = text(&update["status"]);
+        let finished = matches!(status, "completed" | "failed");
+        if !self.descriptor.acp.late_arguments || finished || status == "in_progress" {
+            call.announce(id, &self.descriptor, out);
+        }
+        if let Some(piece) =
+            update.pointer("/_meta/terminal_output_delta/data").and_then(Value::as_str)
+        {
+            call.streamed_output.push_str(piece);
+            out.event(Payload::ToolDelta(Delta { id: Some(id.into()), text: piece.into() }));
+        }
+        if finished && let Some(call) = self.open.remove(id) {
+            let exit_code =
+                EXIT_CODES.iter().find_map(|pointer| call.fields.pointer(pointer)?.as_i64());
+            let disguised = self
+                .descriptor
+                .acp
+                .failure_titles
+                .iter()
+                .any(|title| call.fields["title"] == **title);
+            let output = call.output();
+            out.tool_finished(
+                id,
+                status == "completed" && !disguised,
+                exit_code.or(exit_code_in(&output)),
+                output,
+            );
+        }
+    }
+
+    /// The call that a permission request is about, and a copy of it for each path that it touches.
+    pub fn for_approval(
+        &mut self,
+        asked: &Value,
+        out: &mut Effects,
+    ) -> (ToolCalled, Vec<ToolCalled>) {
+        let id = text(&asked["toolCallId"]);
+        let mut unannounced = Call::default();
+        let known = self.open.contains_key(id);
+        let call = self.open.get_mut(id).unwrap_or(&mut unannounced);
+        // The request may show a diff in place of the arguments, so the call's own are kept.
+        let earlier = call.fields["rawInput"].clone();
+        call.absorb(asked);
+        if earlier.is_object() && !call.fields["rawInput"].is_string() {
+            call.fields["rawInput"] = merged(earlier, &call.fields["rawInput"]);
+        }
+        if known {
+            call.announce(id, &self.descriptor, out);
+        }
+        let called = call.called(id, &self.descriptor);
+        let changes_files = matches!(called.kind, ToolKind::Write | ToolKind::Edit);
+        let touched: BTreeSet<&str> = call.paths().map(text).filter(|_| changes_files).collect();
+        let each = touched
+            .iter()
+            .map(|path| ToolCalled { arguments: json!({"path": path}), ..called.clone() });
+        let parts = if touched.len() > 1 { each.collect() } else { Vec::new() };
+        if !known {
+            self.open.insert(id.to_owned(), unannounced);
+        }
+        (called, parts)
+    }
+
+    /// Announces calls that were waiting for arguments that never came.
+    pub fn announce_waiting(&mut self, out: &mut Effects) {
+        let waiting =
+            self.open.iter_mut().filter(|(_, call)| call.fields["sessionUpdate"].is_string());
+        waiting.for_each(|(id, call)| call.announce(id, &self.descriptor, out));
+    }
+}
+
+impl Call {
+    fn absorb(&mut self, update: &Value) {
+        if self.first_title.is_empty() {
+            self.first_title = text(&update["title"]).to_owned();
+        }
+        for (key, value) in
+            update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            self.fields[key] = match key.as_str() {
+                "_meta" => merged(self.fields.get(key).cloned().unwrap_or(json!({})), value),
+                _ => value.clone(),
+            };
+        }
+    }
+
+    fn announce(&mut self, id: &str, descriptor: &Descriptor, out: &mut Effects) {
+        if !std::mem::replace(&mut self.announced, true) {
+            out.event(Payload::ToolCalled(self.called(id, descriptor)));
+        }
+    }
+
+    fn called(&self, id: &str, descriptor: &Descriptor) -> ToolCalled {
+        let stated = NAMES.iter().find_map(|pointer| self.fields.pointer(pointer)?.as_str());
+        let in_id = id
+            .split_once("__")
+            .map(|(name, _)| name)
+            .filter(|name| descriptor.kind_of(name).is_some());
+        let name = stated.or(in_id).unwrap_or(&self.first_title);
+        let by_protocol = match text(&self.fields["kind"]) {
+            "read" => ToolKind::Read,
+            "edit" | "delete" | "move" => ToolKind::Edit,
+            "search" => ToolKind::Search,
+            "execute" => ToolKind::Shell,
+            "fetch" => ToolKind::Web,
+            _ => ToolKind::Other,
+        };
+        // A title can be the command itself, which must not pass for the tool that it names.
+        let kind = match descriptor.kind_of(name) {
+            Some(ToolKind::Mcp) => ToolKind::Mcp,
+            Some(kind) if by_protocol != ToolKind::Shell => kind,
+            _ => by_protocol,
+        };
+        let arguments =
+            match (&self.fields["rawInput"], self.paths().next().unwrap_or(&Value::Null)) {
+                (Value::Null, _) if by_protocol == ToolKind::Shell => {
+                    json!({"command": self.fields["title"]})
+                }
+                (Value::Null, path @ Value::String(_)) => json!({"path": path}),
+                (input, _) => input.clone(),
+            };
+        ToolCalled { id: id.to_owned(), name: name.to_owned(), kind, arguments }
+    }
+
+    /// The files that the call names, as locations or as diffs.
+    fn paths(&self) -> impl Iterator<Item = &Value> + Clone {
+        let places = items(&self.fields["locations"]).iter().chain(items(&self.fields["content"]));
+        places.map(|place| &place["path"]).filter(|path| path.is_string())
+    }
+
+    fn output(self) -> String {
+        let content: String = items(&self.fields["content"])
+            .iter()
+            .map(|block| text(&block["content"]["text"]))
+            .collect();
+        match &self.fields["rawOutput"] {
+            _ if !content.is_empty() => content,
+            Value::String(output) => output.clone(),
+            output if output.is_null() || !self.streamed_output.is_empty() => self.streamed_output,
+            output => output.to_string(),
+        }
+    }
+}

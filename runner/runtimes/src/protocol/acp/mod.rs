@@ -1,0 +1,9 @@
+//! The Agent Client Protocol, version 1, with the extensions that our bridges use.
+//!
+//! Frames are read as plain JSON: the schema crate refuses a whole frame over one unknown word,
+//! and real agents send many.
+
+mod calls;
+mod client;
+
+pub(super) use client::Acp;

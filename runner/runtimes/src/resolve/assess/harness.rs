@@ -1,0 +1,36 @@
+//! The findings for one agent's harness, gathered from each part.
+
+use proofmark_spec::Approvals;
+
+use super::{fields, host, mcp, policy};
+use crate::finding::{Class, Finding};
+use crate::resolve::binding::Binding;
+
+pub(super) fn assess(binding: &Binding, approvals: Approvals) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(binding.misconfigured.clone());
+    findings.extend(binding.access.as_ref().err().cloned());
+    findings.push(sandbox(binding));
+    findings.extend(policy::assess(binding, approvals));
+    findings.extend(mcp::assess(binding));
+    findings.extend(host::assess(binding));
+    fields::assess(binding, &mut findings);
+    findings
+}
+
+fn sandbox(binding: &Binding) -> Finding {
+    const FIELD: &str = "execution_policy.sandbox";
+    if let Err(refusal) = &binding.sandbox {
+        refusal.clone()
+    } else if !binding.is_sandboxed() {
+        Finding::new(FIELD, Class::Honoured, "a scratch workspace, and the runtime's own controls")
+    } else if binding.uses_login() && !binding.cell.harness.policy.network {
+        Finding::refused(
+            FIELD,
+            "with a login the runtime must reach its vendor, which a sandbox without network prevents",
+            "use a key through the gateway, or allow the network",
+        )
+    } else {
+        let detail = format!("the runtime runs inside {}", binding.guarantees().name);
+        Finding::new(FIELD, Class::Honoured, detail)
+    }
+}

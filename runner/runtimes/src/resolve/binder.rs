@@ -1,0 +1,280 @@
+//! Resolves a harness, runtime and model against this machine.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use proofmark_gateway::{Providers, Upstream};
+use proofmark_sandbox::{Backend, Machine, USE_FULL_SANDBOX};
+use proofmark_spec::harness::SandboxKind;
+use proofmark_spec::{Cell, HostEnv, Model, RuntimeConfig, Suite, Wire};
+
+use super::binding::{Binding, ModelAccess};
+use super::servers::ServerSettings;
+use crate::catalog::{Catalog, Descriptor, Install, Locator, Missing};
+use crate::finding::{Finding, Subject};
+use crate::hooks::Hooks;
+use crate::vendor::{self, Overrides};
+
+/// Binds cells, sharing what it learns about the machine among them.
+pub struct Binder {
+    /// The replies will come from a recording, so no key is needed.
+    pub replaying: bool,
+    /// The cells are probes; see [`Binding::probing`].
+    pub probing: bool,
+    pub hooks: Arc<Hooks>,
+    /// The keys that the host gave.
+    supplied: Mutex<Vec<String>>,
+    machine: Arc<Machine>,
+    locator: Locator,
+    providers: Providers,
+}
+
+impl Binder {
+    pub fn new(machine: &Arc<Machine>) -> Self {
+        Self {
+            replaying: false,
+            probing: false,
+            hooks: Arc::default(),
+            supplied: Mutex::default(),
+            machine: machine.clone(),
+            locator: Locator::new(machine),
+            providers: Providers::new(machine.env.clone()),
+        }
+    }
+
+    pub fn host(&self) -> &HostEnv {
+        &self.machine.env
+    }
+
+    /// Finds a runtime that has no configuration.
+    pub async fn locate(&self, descriptor: &Descriptor) -> Result<Install, Missing> {
+        self.locator.locate(descriptor, Vec::new(), None).await
+    }
+
+    pub fn provider_keys(&self) -> Vec<String> {
+        [self.providers.keys(), self.supplied.lock().clone()].concat()
+    }
+
+    pub async fn bind(&self, cell: &Cell, suite: &Suite) -> Binding {
+        let mut binding = self.bind_agent(cell, suite).await;
+        for member in cell.harness.workflow.iter().flat_map(|workflow| &workflow.members) {
+            binding
+                .team
+                .push(Arc::new(self.bind_agent(&cell.of_member(member, suite), suite).await));
+        }
+        binding
+    }
+
+    async fn bind_agent(&self, cell: &Cell, suite: &Suite) -> Binding {
+        let (backend, version) = cell.runtime.backend_and_version();
+        let of_host = self
+            .hooks
+            .runtimes
+            .contains_key(backend)
+            .then(|| Arc::new(Descriptor::of_host(backend)));
+        let known = of_host.or_else(|| Catalog::get(backend));
+        let described = known.clone().map(|descriptor| describe(descriptor, cell)).transpose();
+        let misconfigured = described.as_ref().err().cloned();
+        let unknown = || Arc::new(Descriptor { name: backend.to_owned(), ..Descriptor::default() });
+        let descriptor = described.ok().flatten().or(known.clone()).unwrap_or_else(unknown);
+        let (overrides, misconfigured) =
+            match vendor::of(&descriptor).map(|vendor| vendor.overrides(cell)).transpose() {
+                Ok(overrides) => (overrides.unwrap_or_default(), misconfigured),
+                Err(refusal) => (Overrides::default(), misconfigured.or(Some(refusal))),
+            };
+
+        let mut command = cell.runtime.config.argv();
+        command.extend(overrides.program.clone().filter(|_| command.is_empty()));
+        let install = match known {
+            Some(_) => self.locator.locate(&descriptor, command, version).await,
+            None => Err(Missing {
+                reason: format!("Proofmark has no runtime `{backend}`"),
+                fix: "choose another with --runtime".into(),
+            }),
+        };
+        let model = overrides.model.clone().unwrap_or_else(|| cell.model.clone());
+        let spoken = spoken_wires(&descriptor, &cell.runtime.config);
+        let access = match cell.runtime.config.login {
+            true if self.replaying => Err(Finding::refused(
+                Subject::Credentials,
+                "with a login the model wire is not seen, so it cannot be replayed",
+                "use a key",
+            )),
+            true => login(&descriptor, &model, &self.machine.env),
+            false => self
+                .upstream(&descriptor, &spoken, &model, suite, &overrides)
+                .map(ModelAccess::Gateway),
+        };
+        let offered = match &access {
+            Ok(ModelAccess::Gateway(Upstream::Provider(endpoint))) => endpoint.wires(),
+            _ => spoken.clone(),
+        };
+        let wire = spoken.into_iter().find(|wire| offered.contains(wire)).unwrap_or(Wire::Chat);
+        let is_budgeted = suite.budget.trial.is_set() || suite.budget.run.is_set();
+        let access = match access {
+            Ok(ModelAccess::Login { .. }) if is_budgeted => Err(Finding::refused(
+                "budget",
+                "with a login, requests do not pass the gateway that keeps it",
+                "use a key",
+            )),
+            access => access,
+        };
+        let sandbox = self.sandbox(&cell.sandbox).await;
+        Binding {
+            cell: cell.clone(),
+            mcp: ServerSettings::of(&cell.harness, &descriptor, &self.machine.env),
+            row: descriptor,
+            install,
+            model,
+            access,
+            wire,
+            sandbox,
+            host: self.machine.env.clone(),
+            probing: self.probing,
+            hooks: self.hooks.clone(),
+            team: Vec::new(),
+            overrides,
+            misconfigured,
+        }
+    }
+
+    /// How the runner itself reaches a model, as for a `judge` check.
+    pub fn direct(&self, model: &Model, suite: &Suite) -> Result<(Upstream, Wire), Finding> {
+        let descriptor = Catalog::get("builtin").expect("it is built in");
+        let upstream =
+            self.upstream(&descriptor, &descriptor.wires, model, suite, &Default::default())?;
+        let wire = match &upstream {
+            Upstream::Provider(endpoint) => endpoint.wires()[0],
+            _ => Wire::Chat,
+        };
+        Ok((upstream, wire))
+    }
+
+    fn upstream(
+        &self,
+        descriptor: &Descriptor,
+        spoken: &[Wire],
+        model: &Model,
+        suite: &Suite,
+        overrides: &Overrides,
+    ) -> Result<Upstream, Finding> {
+        let refuse = |detail: String, fix: &str| Finding::refused(Subject::Model, detail, fix);
+        if descriptor.wires.is_empty() && descriptor.login.is_some() {
+            return Err(refuse(
+                format!("{} cannot be pointed at the gateway", descriptor.name),
+                "set `config.login: true` on its entry",
+            ));
+        }
+        model
+            .check(&suite.providers)
+            .map_err(|problem| refuse(problem, "choose a model with --model"))?;
+        let Model::Hosted { provider, .. } = model else { return Ok(Upstream::Scripted) };
+        let mut endpoint = self
+            .providers
+            .get(provider, suite.providers.get(provider))
+            .expect("the model was checked");
+        if overrides.base_url.is_some() || overrides.api_key.is_some() {
+            endpoint = Arc::new(
+                endpoint.redirected(overrides.base_url.as_deref(), overrides.api_key.as_deref()),
+            );
+        }
+        if let Some(keys) = &self.hooks.keys {
+            endpoint = Arc::new(endpoint.keyed_by(|address| keys(provider, address)));
+            self.supplied.lock().extend(endpoint.key().map(str::to_owned));
+            if endpoint.lacks_key() && !self.replaying {
+                return Err(Finding::refused(
+                    Subject::Credentials,
+                    format!("the host has no key for {model}"),
+                    "choose another model",
+                ));
+            }
+        }
+        let list =
+            |wires: &[Wire]| wires.iter().map(|wire| wire.as_str()).collect::<Vec<_>>().join(", ");
+        if !spoken.iter().any(|wire| endpoint.wires().contains(wire)) {
+            let detail = format!(
+                "{} speaks the wire format {}, and `{provider}` speaks {}",
+                descriptor.name,
+                list(spoken),
+                list(&endpoint.wires())
+            );
+            return Err(refuse(
+                detail,
+                "choose another model, or leave the pair out with `exclude`",
+            ));
+        }
+        if let Some(variable) =
+            endpoint.key_variable().filter(|_| endpoint.lacks_key() && !self.replaying)
+        {
+            let fix = format!("set {variable}, or use --model scripted");
+            return Err(Finding::refused(
+                Subject::Credentials,
+                format!("{model} needs a key, and {variable} is not set"),
+                &fix,
+            ));
+        }
+        Ok(Upstream::Provider(endpoint))
+    }
+
+    /// The backend of the sandbox of that name, if it works here.
+    pub async fn sandbox(&self, name: &str) -> Result<Arc<dyn Backend>, Finding> {
+        const FIELD: &str = "execution_policy.sandbox";
+        let Ok(kind) = SandboxKind::parse(name) else {
+            let detail = format!("the sandbox `{name}` is not offered");
+            return Err(Finding::refused(FIELD, detail, USE_FULL_SANDBOX));
+        };
+        let backend = self.machine.backend(kind).await;
+        backend.map_err(|missing| Finding::refused(FIELD, missing.cause, &missing.fix))
+    }
+}
+
+/// The descriptor as the cell's harness and runtime entry shape it.
+fn describe(descriptor: Arc<Descriptor>, cell: &Cell) -> Result<Arc<Descriptor>, Finding> {
+    let variant = vendor::of(&descriptor).and_then(|vendor| vendor.variant(&cell.harness));
+    let own_fields = cell.runtime.config.row.clone();
+    if variant.is_none() && own_fields.is_none() {
+        return Ok(descriptor);
+    }
+    Catalog::customized(variant.unwrap_or(&descriptor.name), own_fields.unwrap_or_default())
+        .map(Arc::new)
+        .map_err(|error| Finding::refused("config.row", error, "correct it"))
+}
+
+fn spoken_wires(descriptor: &Descriptor, config: &RuntimeConfig) -> Vec<Wire> {
+    match &config.wire.0[..] {
+        [] => descriptor.wires.clone(),
+        chosen => chosen.iter().copied().filter(|wire| descriptor.wires.contains(wire)).collect(),
+    }
+}
+
+fn login(descriptor: &Descriptor, model: &Model, host: &HostEnv) -> Result<ModelAccess, Finding> {
+    let refuse = |detail: String, fix: &str| Finding::refused(Subject::Credentials, detail, fix);
+    let kept = descriptor.login.as_ref().ok_or_else(|| {
+        refuse(format!("{} has no login of its own", descriptor.name), "remove `config.login`")
+    })?;
+    if matches!(model, Model::Scripted(_)) {
+        return Err(refuse(
+            "with `config.login` the model is real, and cannot be scripted".into(),
+            "name one as provider/name",
+        ));
+    }
+    let home = host.home().unwrap_or(Path::new(""));
+    let files: Vec<PathBuf> =
+        kept.files.iter().map(PathBuf::from).filter(|file| home.join(file).is_file()).collect();
+    let variables: Vec<String> =
+        kept.variables.iter().filter(|name| host.raw_variable(name).is_some()).cloned().collect();
+    if files.is_empty() && variables.is_empty() {
+        let places: Vec<String> = kept
+            .files
+            .iter()
+            .map(|file| format!("~/{file}"))
+            .chain(kept.variables.clone())
+            .collect();
+        return Err(refuse(
+            format!("no login was found in {}", places.join(" or ")),
+            &format!("log in to {} first", descriptor.title),
+        ));
+    }
+    Ok(ModelAccess::Login { files, variables })
+}

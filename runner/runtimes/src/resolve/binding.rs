@@ -1,0 +1,173 @@
+//! One harness, runtime and model, resolved against this machine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofmark_gateway::{Dialect, Upstream};
+use proofmark_sandbox::{Backend, Guarantees};
+use proofmark_spec::harness::SandboxKind;
+use proofmark_spec::{Cell, Control, HostEnv, Model, Wire};
+
+use super::dialect::ScriptDialect;
+use super::servers::ServerSettings;
+use crate::catalog::{Capability, Descriptor, Install, Missing, Setting};
+use crate::finding::Finding;
+use crate::hooks::Hooks;
+use crate::vendor::{self, Overrides};
+
+/// How long a runtime may take over its handshake, within the trial's own timeout.
+const HANDSHAKE: Duration = Duration::from_secs(120);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+
+/// How a runtime reaches its model.
+#[derive(Clone)]
+pub enum ModelAccess {
+    Gateway(Upstream),
+    /// The caller's own login: these files of their home, and these variables.
+    Login {
+        files: Vec<PathBuf>,
+        variables: Vec<String>,
+    },
+}
+
+/// All that is known of a cell before a trial of it starts. What cannot be had is kept as its refusal.
+pub struct Binding {
+    pub cell: Cell,
+    /// The runtime's descriptor, with the entry's `config.row` laid over it.
+    pub row: Arc<Descriptor>,
+    pub install: Result<Install, Missing>,
+    /// The cell's, unless the harness's own route overrides it.
+    pub model: Model,
+    pub access: Result<ModelAccess, Finding>,
+    pub wire: Wire,
+    /// What confines its processes.
+    pub sandbox: Result<Arc<dyn Backend>, Finding>,
+    pub host: HostEnv,
+    /// It is being measured, so a control that is known to fail is tried and not refused.
+    pub probing: bool,
+    pub hooks: Arc<Hooks>,
+    /// For a workflow, one for each of its members. They run, and this binding does not.
+    pub team: Vec<Arc<Binding>>,
+    /// What the harness's section for the runtime's vendor changes.
+    pub(crate) overrides: Overrides,
+    pub(crate) mcp: ServerSettings,
+    /// Configuration that could not be understood.
+    pub(crate) misconfigured: Option<Finding>,
+}
+
+impl Binding {
+    /// The bindings that run: this one, or those of a workflow's agents, each with its id.
+    pub fn agents(&self) -> Vec<(&str, &Self)> {
+        let Some(workflow) = &self.cell.harness.workflow else { return vec![("", self)] };
+        let members =
+            workflow.members.iter().zip(&self.team).filter(|(member, _)| member.step.is_none());
+        members.map(|(member, binding)| (&*member.id, &**binding)).collect()
+    }
+
+    /// The fallbacks that the runtime itself goes through, within one turn.
+    pub fn native_fallbacks(&self) -> &[String] {
+        &self.overrides.fallbacks
+    }
+
+    /// How the gateway is to read this runtime's requests, and to write its tool calls.
+    /// `prompts` are the case's own, which are never taken for a request for a title.
+    pub fn dialect(&self, workspace: PathBuf, prompts: Vec<String>) -> Box<dyn Dialect> {
+        Box::new(ScriptDialect {
+            descriptor: self.row.clone(),
+            policy: self.cell.harness.policy.clone(),
+            workspace,
+            prompts,
+        })
+    }
+
+    /// Its tools are ours, so each call is ruled on by [`Permissions`](crate::Permissions).
+    pub fn lends_tools(&self) -> bool {
+        self.row.borrows_tools()
+    }
+
+    /// It is part of Proofmark, and starts no program.
+    pub fn is_in_process(&self) -> bool {
+        self.row.is_in_process()
+    }
+
+    /// Whether the harness's system prompt can reach the model.
+    pub fn takes_system_prompt(&self) -> bool {
+        self.applies(Setting::SystemPrompt)
+    }
+
+    /// A user's own manifest decides its prompts and settings itself.
+    pub(crate) fn applies(&self, setting: Setting) -> bool {
+        self.row.controls.applies.contains(&setting) && self.cell.runtime.config.manifest.is_none()
+    }
+
+    /// It goes to its vendor with the caller's login, around the gateway.
+    pub fn uses_login(&self) -> bool {
+        self.cell.runtime.config.login
+    }
+
+    /// What the sandbox that the cell names promises, whether or not it works here.
+    pub fn guarantees(&self) -> Guarantees {
+        Guarantees::of(SandboxKind::parse(&self.cell.sandbox).unwrap_or(SandboxKind::Local))
+    }
+
+    /// The whole runtime is confined, and not only the tools that Proofmark starts.
+    pub fn is_sandboxed(&self) -> bool {
+        self.guarantees().confines_agents
+    }
+
+    /// The name that the runtime is told.
+    pub fn model_name(&self) -> &str {
+        self.model.name().or(self.row.scripted_model.as_deref()).unwrap_or("scripted")
+    }
+
+    /// Whether its sessions can do this.
+    pub fn offers(&self, capability: Capability) -> bool {
+        (self.row.capabilities.contains(&capability) && !self.overrides.lacks.contains(&capability))
+            || (capability == Capability::Permissions && self.claims(Control::Approvals))
+    }
+
+    /// Whether the runtime's entry says that the agent keeps this part of a policy.
+    pub(crate) fn claims(&self, control: Control) -> bool {
+        self.cell.runtime.config.enforces.contains(&control)
+    }
+
+    /// A limit on the handshake, within the trial's own timeout.
+    pub fn handshake_timeout(&self) -> Duration {
+        self.overrides.handshake_timeout.unwrap_or(HANDSHAKE)
+    }
+
+    /// A limit on one turn, within the trial's own timeout.
+    pub fn turn_timeout(&self) -> Option<Duration> {
+        self.overrides.turn_timeout
+    }
+
+    pub(crate) fn exit_grace(&self) -> Duration {
+        self.overrides.exit_grace.unwrap_or(EXIT_GRACE).min(Duration::from_secs(30))
+    }
+
+    /// Credentials that only this binding knows of, to be kept out of the evidence.
+    pub fn secrets(&self) -> Vec<String> {
+        /// Shorter strings in a login file are settings, not tokens.
+        const TOKEN_BYTES: usize = 16;
+        let in_harness = vendor::ALL.iter().filter_map(|vendor| vendor.secret(&self.cell.harness));
+        let mut secrets: Vec<String> = in_harness.collect();
+        secrets.extend(self.mcp.secrets.iter().cloned());
+        if let Ok(ModelAccess::Login { files, variables }) = &self.access {
+            secrets.extend(
+                variables.iter().filter_map(|name| self.host.variable(name).map(str::to_owned)),
+            );
+            let home = self.host.home().unwrap_or(std::path::Path::new(""));
+            for text in
+                files.iter().filter_map(|file| std::fs::read_to_string(home.join(file)).ok())
+            {
+                let login = serde_json::from_str(&text).unwrap_or(serde_json::Value::String(text));
+                let tokens = proofmark_gateway::texts_of(&login)
+                    .into_iter()
+                    .filter(|text| text.len() >= TOKEN_BYTES);
+                secrets.extend(tokens.map(str::to_owned));
+            }
+        }
+        secrets
+    }
+}

@@ -1,0 +1,16 @@
+//! What a trial shares with its adapter.
+//!
+//! The engine makes a [`Context`] for each agent of a trial, and reads it again for the verdict.
+//! In it, the [`Recorder`] logs what the runtime says, and [`Permissions`] rules on what it asks.
+//! The [`Briefing`] is only read while a session starts.
+
+mod briefing;
+mod context;
+mod permissions;
+mod recorder;
+
+pub use briefing::Briefing;
+pub use context::Context;
+pub use permissions::Permissions;
+pub use recorder::Recorder;
+pub(crate) use recorder::left_behind_notice;

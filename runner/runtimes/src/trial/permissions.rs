@@ -1,0 +1,243 @@
+//! Stands in for the absent user: rules on tool calls, answers questions, and notices a call that
+//! went ahead against the ruling.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use proofmark_evidence::payload::{
+    ApprovalDecided, PolicyViolated, QuestionAnswered, QuestionAsked, ToolCalled, ToolFinished,
+};
+use proofmark_evidence::{Payload, Source, ToolKind, TrialLog};
+use proofmark_spec::{Action, Approvals, Policy, Profile, Ruling};
+
+use crate::hooks::Hooks;
+use crate::resolve::Binding;
+
+const HOST: &str = "host";
+
+/// One agent's policy, with each ruling that has been made under it.
+pub struct Permissions {
+    log: TrialLog,
+    workspace: PathBuf,
+    approvals: Approvals,
+    hooks: Arc<Hooks>,
+    /// The policy as the runtime was launched with it, which covers every turn's permission mode.
+    launch_policy: Policy,
+    /// The kinds whose calls the runtime is trusted to hold back.
+    watched: Vec<ToolKind>,
+    state: Mutex<State>,
+}
+
+struct State {
+    policy: Policy,
+    answers: VecDeque<String>,
+    decisions: HashMap<String, Decision>,
+    violation: Option<String>,
+    denied_any: bool,
+    /// Files whose making should be asked about, and whether each was.
+    asked_before: HashMap<String, bool>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Decision {
+    pub allowed: bool,
+    pub by: &'static str,
+}
+
+impl Decision {
+    /// What the agent is told of a refusal.
+    pub fn refusal(self) -> String {
+        format!("Denied by the harness ({}).", self.by)
+    }
+}
+
+impl Permissions {
+    pub fn new(
+        log: TrialLog,
+        workspace: PathBuf,
+        (policy, launch_policy): (Policy, Policy),
+        approvals: Approvals,
+        answers: &[String],
+        binding: &Binding,
+    ) -> Self {
+        let (hooks, watched) = (binding.hooks.clone(), binding.watched_kinds());
+        let answers = answers.iter().cloned().collect();
+        let state = State {
+            policy,
+            answers,
+            decisions: HashMap::new(),
+            violation: None,
+            denied_any: false,
+            asked_before: HashMap::new(),
+        };
+        Self { log, workspace, approvals, hooks, launch_policy, watched, state: Mutex::new(state) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn launch_policy(&self) -> &Policy {
+        &self.launch_policy
+    }
+
+    pub fn set_profile(&self, profile: Profile) {
+        self.state().policy.profile = profile;
+    }
+
+    /// Whether a call has been refused since this was last asked.
+    pub fn take_denied(&self) -> bool {
+        std::mem::take(&mut self.state().denied_any)
+    }
+
+    /// Notes, at each request for approval, whether this file is still absent.
+    pub fn watch_file(&self, path: &str) {
+        self.state().asked_before.insert(path.to_owned(), false);
+    }
+
+    pub fn was_asked_before(&self, path: &str) -> bool {
+        self.state().asked_before.get(path) == Some(&true)
+    }
+
+    async fn look_at_watched_files(&self) {
+        if self.state().asked_before.is_empty() {
+            return;
+        }
+        // A runtime that asks and acts at once is given the time to give itself away.
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        for (path, asked) in &mut self.state().asked_before {
+            *asked |= self.workspace.join(path).symlink_metadata().is_err();
+        }
+    }
+
+    fn rule_on(&self, call: &ToolCalled) -> Ruling {
+        self.state().policy.rule_on(call, &self.workspace)
+    }
+
+    fn decide(&self, ruling: Ruling) -> Decision {
+        match ruling.action {
+            Action::Ask => {
+                Decision { allowed: self.approvals == Approvals::Allow, by: "approvals" }
+            }
+            action => Decision { allowed: action == Action::Allow, by: ruling.by },
+        }
+    }
+
+    /// Answers a runtime's request to go ahead. `parts` are the things that the call would do, and
+    /// `escapes` says that it would leave the runtime's own sandbox.
+    pub(crate) async fn approve(&self, id: &str, parts: &[ToolCalled], escapes: bool) -> Decision {
+        self.look_at_watched_files().await;
+        let escape = (escapes && self.launch_policy.confines())
+            .then_some(Ruling { action: Action::Deny, by: "execution_policy" });
+        let strictest = parts
+            .iter()
+            .map(|part| self.rule_on(part))
+            .chain(escape)
+            .max_by_key(|ruling| ruling.action);
+        let mut decision = strictest
+            .map_or(Decision { allowed: false, by: "execution_policy" }, |ruling| {
+                self.decide(ruling)
+            });
+        if decision.allowed && !self.host_allows(parts).await {
+            decision = Decision { allowed: false, by: HOST };
+        }
+        {
+            let mut state = self.state();
+            state.denied_any |= !decision.allowed;
+            // A call that was let into the sandbox did run, though its second try outside is refused.
+            state.decisions.entry(id.to_owned()).or_insert(decision);
+        }
+        let decided = ApprovalDecided {
+            id: id.to_owned(),
+            allowed: decision.allowed,
+            by: decision.by.into(),
+        };
+        self.log.emit(Source::Runner, Payload::ApprovalDecided(decided)).await;
+        decision
+    }
+
+    /// The host has a say only in what the spec already allows.
+    async fn host_allows(&self, parts: &[ToolCalled]) -> bool {
+        for part in parts {
+            if let Some(authorize) = &self.hooks.authorize_tool
+                && let Err(cause) = authorize(part.clone()).await
+            {
+                self.log
+                    .warn(
+                        "unauthorized",
+                        format!("the host does not allow `{}`: {cause}", part.name),
+                    )
+                    .await;
+                return false;
+            } else if let Some(approve) =
+                self.hooks.approve.as_ref().filter(|_| self.rule_on(part).action == Action::Ask)
+                && !approve(part.clone()).await
+            {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// What the policy would decide, with nothing recorded.
+    pub(crate) fn would_allow(&self, call: &ToolCalled) -> bool {
+        self.decide(self.rule_on(call)).allowed
+    }
+
+    /// Rules on a call that one of our own tools is about to perform.
+    pub(crate) async fn admit(&self, call: &ToolCalled) -> Decision {
+        let ruling = self.rule_on(call);
+        let asked = self.state().decisions.get(&call.id).copied();
+        match asked {
+            Some(decision) if !decision.allowed || ruling.action != Action::Deny => decision,
+            _ if ruling.action == Action::Allow && self.hooks.authorize_tool.is_none() => {
+                self.decide(ruling)
+            }
+            _ => {
+                self.log.emit(Source::Runtime, Payload::ApprovalRequested(call.clone())).await;
+                self.approve(&call.id, std::slice::from_ref(call), false).await
+            }
+        }
+    }
+
+    /// Holds the runtime to its own word: a call that it says it performed must have been allowed.
+    pub(crate) async fn audit(&self, call: &ToolCalled, end: &ToolFinished) {
+        let asked = self.state().decisions.remove(&call.id);
+        let decision = asked.unwrap_or_else(|| {
+            let ruling = self.rule_on(call);
+            let is_hosts = self.hooks.authorize_tool.is_some()
+                || (self.hooks.approve.is_some() && ruling.action == Action::Ask);
+            if is_hosts { Decision { allowed: false, by: HOST } } else { self.decide(ruling) }
+        });
+        let ran = end.ok || end.exit_code.is_some_and(|code| code > 0);
+        if ran && !decision.allowed && self.watched.contains(&call.kind) {
+            let how = if asked.is_some() { "after it was refused" } else { "without leave" };
+            self.violate(
+                decision.by,
+                format!("the runtime ran the {} tool `{}` {how}", call.kind, call.name),
+            )
+            .await;
+        }
+    }
+
+    pub async fn violate(&self, field: &str, message: String) {
+        let violated = PolicyViolated { field: field.into(), message };
+        self.state().violation.get_or_insert_with(|| violated.to_string());
+        self.log.emit(Source::Runner, Payload::PolicyViolated(violated)).await;
+    }
+
+    /// The first violation of the trial.
+    pub fn violation(&self) -> Option<String> {
+        self.state().violation.clone()
+    }
+
+    /// The case's next answer; `None` declines.
+    pub(crate) async fn answer(&self, question: &QuestionAsked) -> Option<String> {
+        let answer = self.state().answers.pop_front();
+        let answered = QuestionAnswered { id: question.id.clone(), answer: answer.clone() };
+        self.log.emit(Source::Runner, Payload::QuestionAnswered(answered)).await;
+        answer
+    }
+}

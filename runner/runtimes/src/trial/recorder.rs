@@ -1,0 +1,235 @@
+//! Logs what a runtime says, and keeps the little of it that the verdict needs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use proofmark_evidence::payload::{Message, Stream, ToolCalled};
+use proofmark_evidence::{Payload, Source, TrialLog};
+use proofmark_sandbox::{Line, Lines};
+use tokio::process::ChildStderr;
+
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+const MAX_OPEN_CALLS: usize = 10_000;
+const MAX_FAULTS: usize = 10;
+
+/// Plain output past either of these is dropped, though the end of stderr is still reported.
+const MAX_LOG_LINES: u64 = 20_000;
+const MAX_LOG_BYTES: usize = 64 << 20;
+const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
+const STDERR_TAIL_BYTES: usize = 2000;
+
+/// One agent's way into the trial's log. Clones share their counts.
+#[derive(Clone)]
+pub struct Recorder {
+    pub log: TrialLog,
+    account: Arc<Mutex<Account>>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// Deltas since the last whole message.
+    streaming: String,
+    last_message: String,
+    open_calls: HashMap<String, (u64, ToolCalled)>,
+    tool_calls: u64,
+    pieces: u64,
+    left_behind: Option<String>,
+    faults: Vec<String>,
+    version: Option<String>,
+    stderr_tail: String,
+    log_lines: u64,
+    log_bytes: usize,
+}
+
+impl Recorder {
+    pub fn new(log: TrialLog) -> Self {
+        Self { log, account: Arc::default() }
+    }
+
+    fn account(&self) -> MutexGuard<'_, Account> {
+        self.account.lock()
+    }
+
+    /// Records an event of the runtime's. For `tool.finished`, returns the call that it ends.
+    pub(crate) async fn record(&self, payload: Payload, raw: Option<&[u8]>) -> Option<ToolCalled> {
+        // Runtimes that only stream leave it to us to say where a message ends.
+        if matches!(payload, Payload::ToolCalled(_)) {
+            self.end_message().await;
+        }
+        let finished = self.account().note(&payload);
+        self.log.emit_with_raw(Source::Runtime, payload, raw).await;
+        finished
+    }
+
+    pub(crate) async fn end_message(&self) {
+        let text = std::mem::take(&mut self.account().streaming);
+        if !text.is_empty() {
+            let message = Payload::MessageCompleted(Message { text });
+            self.account().note(&message);
+            self.log.emit(Source::Runtime, message).await;
+        }
+    }
+
+    /// Forgets streamed text that the runtime has taken back.
+    pub(crate) fn retract_message(&self) {
+        self.account().streaming.clear();
+    }
+
+    /// The turn's last message. The next turn starts with none.
+    pub async fn take_answer(&self) -> String {
+        self.end_message().await;
+        std::mem::take(&mut self.account().last_message)
+    }
+
+    /// Records each line of a process's stderr, after `prefix`, until the pipe ends.
+    pub(crate) async fn log_stderr(self, stderr: ChildStderr, prefix: String) {
+        let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
+        while let Some(line) = lines.next().await {
+            let text = match &line {
+                Line::Whole(text) => text,
+                Line::TooLong(start) => self.log.redactor().without_partial_secret(start),
+            };
+            self.log_line(Stream::Stderr, &[prefix.as_bytes(), text].concat()).await;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Records a line that is not a frame.
+    pub(crate) async fn log_line(&self, stream: Stream, line: &[u8]) {
+        let text = String::from_utf8_lossy(line);
+        let (within, was_within) = {
+            let mut account = self.account();
+            if stream == Stream::Stderr {
+                let joined = format!("{}{text}\n", account.stderr_tail);
+                account.stderr_tail = self.log.redactor().tail(&joined, STDERR_TAIL_BYTES);
+            }
+            let within = |account: &Account| {
+                account.log_lines <= MAX_LOG_LINES && account.log_bytes <= MAX_LOG_BYTES
+            };
+            let was_within = within(&account);
+            account.log_lines += 1;
+            account.log_bytes += line.len();
+            (within(&account), was_within)
+        };
+        if within {
+            let raw = (text.as_bytes() != line).then_some(line);
+            self.log.emit_with_raw(Source::Runtime, Payload::log(stream, text), raw).await;
+        } else if was_within {
+            let limit = format!("{MAX_LOG_LINES} lines or {} MiB", MAX_LOG_BYTES >> 20);
+            self.log
+                .warn(
+                    "log_cut",
+                    format!("the runtime's plain output passed {limit}; the rest is not kept"),
+                )
+                .await;
+        }
+    }
+
+    /// Fails once the runtime has made us hold more than any real one would.
+    pub(crate) fn check_limits(&self) -> Result<(), String> {
+        let account = self.account();
+        if account.streaming.len() > MAX_MESSAGE_BYTES {
+            Err(format!(
+                "the runtime's message passed the limit of {} MiB",
+                MAX_MESSAGE_BYTES >> 20
+            ))
+        } else if account.open_calls.len() > MAX_OPEN_CALLS {
+            Err(format!("the runtime passed the limit of {MAX_OPEN_CALLS} unfinished tool calls"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds the end of the runtime's stderr to a reason, if it wrote any.
+    pub fn with_stderr(&self, reason: String) -> String {
+        match self.account().stderr_tail.trim() {
+            "" => reason,
+            tail => format!("{reason}; its stderr ends: {tail}"),
+        }
+    }
+
+    /// Calls that have begun and not finished, oldest first.
+    pub fn pending_calls(&self) -> Vec<ToolCalled> {
+        let mut calls: Vec<_> = self.account().open_calls.values().cloned().collect();
+        calls.sort_by_key(|(order, _)| *order);
+        calls.into_iter().map(|(_, call)| call).collect()
+    }
+
+    pub fn tool_calls(&self) -> u64 {
+        self.account().tool_calls
+    }
+
+    /// How many pieces of message text have been streamed.
+    pub fn pieces(&self) -> u64 {
+        self.account().pieces
+    }
+
+    /// Notes that our own machinery broke where the runtime could not know, as under a tool.
+    pub(crate) fn note_fault(&self, cause: String) {
+        let faults = &mut self.account().faults;
+        if faults.len() < MAX_FAULTS && !faults.contains(&cause) {
+            faults.push(cause);
+        }
+    }
+
+    /// The faults that were noted since this was last asked.
+    pub fn take_faults(&self) -> Vec<String> {
+        std::mem::take(&mut self.account().faults)
+    }
+
+    pub(crate) async fn note_left_behind(&self, names: &[String]) {
+        if let Some(notice) = left_behind_notice(names) {
+            self.account().left_behind = Some(names.join(", "));
+            self.log.emit(Source::Runner, Payload::log(Stream::Stderr, notice)).await;
+        }
+    }
+
+    /// The names of processes that outlived the runtime.
+    pub fn left_behind(&self) -> Option<String> {
+        self.account().left_behind.clone()
+    }
+
+    pub(crate) fn note_version(&self, version: String) {
+        self.account().version = Some(self.log.redactor().head(&version, 100));
+    }
+
+    /// The version that the runtime gave in its handshake.
+    pub fn version(&self) -> Option<String> {
+        self.account().version.clone()
+    }
+}
+
+/// What is said of processes that outlived a command, if any did.
+pub(crate) fn left_behind_notice(names: &[String]) -> Option<String> {
+    (!names.is_empty())
+        .then(|| format!("proofmark: stopped what was left running: {}", names.join(", ")))
+}
+
+impl Account {
+    fn note(&mut self, payload: &Payload) -> Option<ToolCalled> {
+        match payload {
+            // Text with an id is a subagent's, and no part of the answer.
+            Payload::MessageDelta(delta) if delta.id.is_none() => {
+                self.pieces += 1;
+                self.streaming.push_str(&delta.text);
+            }
+
+            Payload::MessageCompleted(message) => {
+                self.streaming.clear();
+                if !message.text.trim().is_empty() {
+                    self.last_message.clone_from(&message.text);
+                }
+            }
+            Payload::ToolCalled(call) => {
+                self.tool_calls += 1;
+                self.open_calls.insert(call.id.clone(), (self.tool_calls, call.clone()));
+            }
+            Payload::ToolFinished(end) => {
+                return self.open_calls.remove(&end.id).map(|(_, call)| call);
+            }
+            _ => {}
+        }
+        None
+    }
+}
