@@ -20,9 +20,9 @@ impl Exit {
     /// The code for a gate's verdict.
     pub fn of_gate(gate: &Gate) -> Self {
         match gate.verdict {
-            GateVerdict::NotJudged => Self::NotJudged,
+            GateVerdict::NotJudged | GateVerdict::Inconclusive => Self::NotJudged,
             GateVerdict::Fail => Self::Failed,
-            GateVerdict::Pass | GateVerdict::Inconclusive => Self::Success,
+            GateVerdict::Pass => Self::Success,
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use proofmark_engine::Progress;
 use proofmark_evidence::{Status, Totals};
+use proofmark_report::counted;
 use proofmark_report::render::text::{clip, printable};
 
 use crate::console;
@@ -40,6 +41,11 @@ impl Display {
                 ));
                 self.planned = trials;
                 self.bars = std::io::stderr().is_terminal().then(|| Bars::new(trials));
+            }
+            Progress::RoundAdded { reason, trials } => {
+                self.line(&format!("{reason}\nadding {}", counted(trials, "trial")));
+                self.planned += trials;
+                self.bars.iter().for_each(|bars| bars.overall.inc_length(trials as u64));
             }
             Progress::Warning(message) => self.line(&format!("warning: {message}")),
             Progress::TrialStarted { id } => self.bars.iter_mut().for_each(|bars| bars.start(id)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
 use proofmark_evidence::{
-    Error, FORMAT, Log, Payload, Redactor, RunDir, RunManifest, Signer, Store,
+    Error, FORMAT, Log, Payload, Redactor, RunDir, RunManifest, Signer, Store, Totals,
 };
 
 use proofmark_runtimes::{Binder, Hooks};
@@ -18,7 +18,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::fallbacks::{Choices, bind};
 use crate::models::Models;
-use crate::resume::remaining;
+use crate::resume::{Ticket, remaining};
+use crate::rounds::{self, NextRound};
 use crate::sandboxes::Sandboxes;
 use crate::schedule::schedule;
 use crate::workspace::Sources;
@@ -47,6 +48,8 @@ pub struct RunOptions {
     pub signer: Option<Signer>,
     pub replay: Option<Recordings>,
     pub resume: Option<Interrupted>,
+    /// Is asked for more trials whenever those so far have ended. A shard must have none.
+    pub next_round: Option<NextRound>,
     pub hooks: Arc<Hooks>,
     /// Makes the plan's one trial a session, whose turns come from here.
     pub feed: Option<Feed>,
@@ -58,6 +61,11 @@ pub struct RunOptions {
 pub enum Progress<'a> {
     RunStarted {
         run: &'a RunDir,
+        trials: usize,
+    },
+    /// The run goes on past its plan, with this many more trials.
+    RoundAdded {
+        reason: &'a str,
         trials: usize,
     },
     TrialStarted {
@@ -104,6 +112,13 @@ impl RunState {
     pub fn choices(&self, trial: PlannedTrial) -> &Choices {
         &self.bound[trial.suite][trial.cell]
     }
+
+    /// Whether a retry, a fallback or an added trial may start.
+    pub fn may_spend_more(&self) -> bool {
+        !self.cancel.is_cancelled()
+            && !self.failed_fast.is_cancelled()
+            && self.models.meter.used_up().is_none()
+    }
 }
 
 pub async fn run(
@@ -111,13 +126,14 @@ pub async fn run(
     mut options: RunOptions,
     mut progress: impl FnMut(Progress<'_>),
 ) -> Result<Outcome, Error> {
-    let (mut tickets, finished) =
+    let (added_tickets, added_statuses) = match &mut options.resume {
+        Some(interrupted) => rounds::take_added(&plan, &mut interrupted.run),
+        None => Default::default(),
+    };
+    let (mut tickets, mut finished) =
         remaining(&plan, options.resume.as_ref().map(|interrupted| &interrupted.run))?;
-    if let Some(recordings) = &options.replay {
-        tickets.iter_mut().for_each(|ticket| {
-            ticket.fallback = recordings.fallback_of(&plan.trial_id(ticket.trial))
-        });
-    }
+    tickets.extend(added_tickets);
+    added_statuses.into_iter().for_each(|status| finished.add(status));
     let mut binder = Binder::new(&options.machine);
     binder.replaying = options.replay.is_some();
     (binder.probing, binder.hooks) = (options.kind == RunKind::Probe, options.hooks.clone());
@@ -130,7 +146,9 @@ pub async fn run(
     let log = open_log(&plan, &mut options, redactor).await?;
     progress(Progress::RunStarted { run: log.run(), trials: tickets.len() });
 
-    let wanted = options.jobs.min(tickets.len());
+    // A resumed run may have nothing left but rounds.
+    let most = if options.next_round.is_some() { plan.trials.len() } else { tickets.len() };
+    let wanted = options.jobs.min(most);
     let jobs = wanted.min(affordable_jobs()).max(1);
     if jobs < wanted {
         warnings.push(format!(
@@ -158,7 +176,8 @@ pub async fn run(
         log,
         bound,
     });
-    let totals = schedule(&run, tickets, finished, jobs, &mut progress).await;
+    let next_round = options.next_round.as_ref();
+    let totals = run_rounds(&run, tickets, finished, jobs, next_round, &mut progress).await;
     let interrupted = options.cancel.is_cancelled();
     let ended = match totals {
         Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),
@@ -177,6 +196,39 @@ pub async fn run(
         .filter(|bound| bound.binding.absence().is_some() || bound.binding.sandbox.is_err());
     let missing_runtimes = absent.map(|bound| bound.binding.cell.runtime.name.clone()).collect();
     Ok(Outcome { run: run.log.run().clone(), interrupted, missing_runtimes })
+}
+
+/// Runs the tickets, and then each round that the caller asks for and the budget allows.
+async fn run_rounds(
+    run: &Arc<RunState>,
+    mut tickets: Vec<Ticket>,
+    mut totals: Totals,
+    jobs: usize,
+    next_round: Option<&NextRound>,
+    progress: &mut impl FnMut(Progress<'_>),
+) -> Result<Totals, Error> {
+    loop {
+        if let Some(recordings) = &run.models.replay {
+            for ticket in &mut tickets {
+                ticket.fallback = recordings.fallback_of(&run.plan.trial_id(ticket.trial));
+            }
+        }
+        totals = schedule(run, tickets, totals, jobs, progress).await?;
+        let has_stopped = run.cancel.is_cancelled() || run.failed_fast.is_cancelled();
+        let Some(next_round) = next_round.filter(|_| !has_stopped) else { return Ok(totals) };
+        let Some((reason, added)) = rounds::ask(&run.plan, &run.log, next_round).await? else {
+            return Ok(totals);
+        };
+        if let Some(limit) = run.models.meter.used_up() {
+            let warning = format!("the run's budget of {limit} is used up, so no round is added");
+            progress(Progress::Warning(&warning));
+            run.log.append(Payload::warning("run", warning)).await;
+            return Ok(totals);
+        }
+        progress(Progress::RoundAdded { reason: &reason, trials: added.len() });
+        run.log.append(Payload::warning("round_added", reason)).await;
+        tickets = added;
+    }
 }
 
 async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> Result<Log, Error> {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{Error, Status, Totals};
-use proofmark_spec::Plan;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use crate::resume::Ticket;
+use crate::rounds::is_added;
 use crate::run::RunState;
 use crate::verdict::Blame;
 use crate::{Progress, trial};
@@ -22,7 +23,15 @@ const AWAITING_SYNC: usize = 256;
 struct Lane {
     /// Places in [`Queue::room`].
     limits: Vec<usize>,
-    waiting: VecDeque<Ticket>,
+    waiting: VecDeque<Waiting>,
+}
+
+/// An attempt that has not started.
+struct Waiting {
+    ticket: Ticket,
+    /// For a retry or a fallback: the result of the attempt before it, which stands if this one
+    /// never starts.
+    earlier: Option<Box<TrialFinished>>,
 }
 
 struct Queue {
@@ -55,7 +64,7 @@ impl Queue {
                 lanes.push(Lane { limits: limits.clone(), waiting: VecDeque::new() });
                 lanes.len() - 1
             });
-            lanes[place].waiting.push_back(ticket);
+            lanes[place].waiting.push_back(Waiting { ticket, earlier: None });
         }
         Self { lanes, room }
     }
@@ -67,19 +76,19 @@ impl Queue {
             .iter()
             .enumerate()
             .filter(|(_, lane)| lane.limits.iter().all(|limit| self.room[*limit] > 0));
-        let fronts =
-            open.filter_map(|(place, lane)| Some((lane.waiting.front()?.trial.index, place)));
+        let fronts = open
+            .filter_map(|(place, lane)| Some((lane.waiting.front()?.ticket.trial.index, place)));
         fronts.min().map(|(_, place)| place)
     }
 
-    fn take(&mut self, lane: usize) -> Ticket {
+    fn take(&mut self, lane: usize) -> Waiting {
         self.lanes[lane].limits.iter().for_each(|limit| self.room[*limit] -= 1);
         self.lanes[lane].waiting.pop_front().expect("the lane was ready")
     }
 
-    fn release(&mut self, lane: usize, again: Option<Ticket>) {
+    fn release(&mut self, lane: usize, again: Option<Waiting>) {
         self.lanes[lane].limits.iter().for_each(|limit| self.room[*limit] += 1);
-        again.into_iter().for_each(|ticket| self.lanes[lane].waiting.push_front(ticket));
+        again.into_iter().for_each(|next| self.lanes[lane].waiting.push_front(next));
     }
 }
 
@@ -90,6 +99,7 @@ struct Ended {
     result: Result<TrialFinished, Error>,
 }
 
+/// Runs the tickets, and adds each trial's final status to `totals`.
 pub(crate) async fn schedule(
     run: &Arc<RunState>,
     tickets: Vec<Ticket>,
@@ -101,11 +111,18 @@ pub(crate) async fn schedule(
     let mut queue = Queue::new(run, tickets);
     let mut running = JoinSet::new();
     let mut failure = None;
+    // Set by --fail-fast. The trials are told only once all that were admitted have ended, so that
+    // a retry is never admitted here and then refused there.
+    let stopping = CancellationToken::new();
+    let is_draining = || stopping.is_cancelled() && !run.failed_fast.is_cancelled();
     let log_failed = run.log.failed();
     tokio::pin!(log_failed);
     loop {
-        let ready =
-            queue.ready().filter(|_| failure.is_none() && running.len() < jobs + AWAITING_SYNC);
+        if is_draining() && running.is_empty() {
+            run.failed_fast.cancel();
+        }
+        let has_room = running.len() < jobs + AWAITING_SYNC;
+        let ready = queue.ready().filter(|_| failure.is_none() && has_room && !is_draining());
         if ready.is_none() && running.is_empty() {
             return failure.map_or(Ok(totals), Err);
         }
@@ -119,30 +136,51 @@ pub(crate) async fn schedule(
             Some(joined) = running.join_next() => {
                 let Ended { id, lane, again, result } =
                     joined.expect("a trial's panic is caught inside it");
-                queue.release(lane, again);
-                match result {
-                    Ok(result) if again.is_some() => {
+                match (result, again) {
+                    (Ok(result), Some(ticket)) => {
                         progress(Progress::TrialRetried { id: &id, result: &result });
+                        let earlier = Some(Box::new(result));
+                        queue.release(lane, Some(Waiting { ticket, earlier }));
                     }
-                    Ok(result) => {
+                    (Ok(result), None) => {
                         totals.add(result.status);
                         progress(Progress::TrialFinished { id: &id, result: &result });
+                        queue.release(lane, None);
                     }
-                    Err(error) => {
+                    (Err(error), _) => {
                         failure.get_or_insert(error);
                         run.cancel.cancel();
                     }
                 }
             }
             Ok(slot) = slots.clone().acquire_owned(), if ready.is_some() => {
-                let Some(lane) = ready else { continue };
-                let ticket = queue.take(lane);
-                let (run, id) = (run.clone(), run.plan.trial_id(ticket.trial));
+                let Some(lane) = ready.filter(|_| !is_draining()) else { continue };
+                let Waiting { ticket, earlier } = queue.take(lane);
+                let id = run.plan.trial_id(ticket.trial);
+                // The log ends a trial with its last attempt, so one that would only be refused
+                // must not begin.
+                let is_extra =
+                    earlier.is_some() || (is_added(&run.plan, ticket.trial) && ticket.attempt == 1);
+                if is_extra && !run.may_spend_more() {
+                    if let Some(result) = earlier {
+                        totals.add(result.status);
+                        progress(Progress::TrialFinished { id: &id, result: &result });
+                    }
+                    queue.release(lane, None);
+                    continue;
+                }
+                let (run, stopping) = (run.clone(), stopping.clone());
                 progress(Progress::TrialStarted { id: &id });
                 // Boxed, so that spawning does not copy its many kilobytes again and again.
                 running.spawn(Box::pin(async move {
                     let (result, blame) = trial::attempt(&run, &id, ticket).await;
-                    let again = sequel(&run, ticket, result.status, blame);
+                    let again = sequel(&run, ticket, result.status, blame)
+                        .filter(|_| run.may_spend_more() && !stopping.is_cancelled());
+                    let went_wrong =
+                        matches!(result.status, Status::Fail | Status::Timeout | Status::Error);
+                    if again.is_none() && went_wrong && run.plan.selection.fail_fast {
+                        stopping.cancel();
+                    }
                     // The next trial starts while this one's result is being synced.
                     drop(slot);
                     Ended { id, lane, again, result: run.log.sync().await.map(|()| result) }
@@ -152,18 +190,14 @@ pub(crate) async fn schedule(
     }
 }
 
-/// A further attempt, if the trial is due one. Otherwise its status is final, and may stop the run.
+/// The further attempt that a trial is due, if any: a fallback, or else a retry.
 fn sequel(run: &RunState, ticket: Ticket, status: Status, blame: Option<Blame>) -> Option<Ticket> {
-    let Plan { selection, .. } = &run.plan;
-    let may_help = !run.cancel.is_cancelled() && run.models.meter.used_up().is_none();
     let fallback = blame.and_then(|blame| run.choices(ticket.trial).after(ticket.fallback, blame));
-    if let Some(fallback) = fallback.filter(|_| may_help) {
-        return Some(Ticket { attempt: ticket.attempt + 1, fallback, ..ticket });
-    } else if status == Status::Error && ticket.retries < selection.retries && may_help {
-        return Some(Ticket { attempt: ticket.attempt + 1, retries: ticket.retries + 1, ..ticket });
+    if let Some(fallback) = fallback {
+        Some(Ticket { attempt: ticket.attempt + 1, fallback, ..ticket })
+    } else if status == Status::Error && ticket.retries < run.plan.selection.retries {
+        Some(Ticket { attempt: ticket.attempt + 1, retries: ticket.retries + 1, ..ticket })
+    } else {
+        None
     }
-    if selection.fail_fast && matches!(status, Status::Fail | Status::Timeout | Status::Error) {
-        run.failed_fast.cancel();
-    }
-    None
 }

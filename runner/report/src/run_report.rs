@@ -15,7 +15,9 @@ pub struct RunReport {
 
 impl RunReport {
     /// Judges the run by the terms that it stored.
-    pub fn of(run: Run) -> Self {
+    pub fn of(mut run: Run) -> Self {
+        // Added rounds take a run past its plan, and no output should say "60 of 20".
+        run.planned = run.planned.max(run.trials.len() as u64);
         let gate =
             run.manifest.gate.as_ref().map(|terms| Gate::judge(terms, &Results::of_run(&run)));
         Self { run, gate }

@@ -23,3 +23,8 @@ pub(crate) fn percent(rate: f64) -> String {
     let shown = if 0.0 < rate && rate < 1.0 { rate.clamp(0.001, 0.999) } else { rate };
     format!("{:.1}%", shown * 100.0)
 }
+
+/// An interval of a change in a rate, such as "-35.2 to +1.4 points".
+pub(crate) fn points(low: f64, high: f64) -> String {
+    format!("{:+.1} to {:+.1} points", low * 100.0, high * 100.0)
+}

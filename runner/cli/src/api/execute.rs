@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::context::Context;
 use super::error::{Error, public};
+use super::gate::{fit_to_plan, next_round};
 use super::sink::Tail;
 use crate::exit::{Exit, Stop};
 
@@ -47,6 +48,7 @@ impl Execution {
             signer: self.sign_key.as_deref().map(Signer::read).transpose()?,
             replay: None,
             resume: None,
+            next_round: None,
             hooks: Arc::new(context.host.hooks.clone()),
             feed: None,
             tidying: None,
@@ -69,7 +71,8 @@ impl PlannedRun {
         context: &Context,
         mut progress: impl FnMut(Progress<'_>),
     ) -> Result<Finished, Error> {
-        let Self { plan, mut options, reports } = self;
+        let fitting = context.clone();
+        let Self { plan, mut options, reports } = blocking(move || self.fitted(&fitting)).await?;
         begin(&options.manifest, reports.as_deref()).map_err(public)?;
         let allow_unsupported = options.manifest.allow_unsupported;
         // The reports are written while the trials' directories are still being removed.
@@ -99,6 +102,15 @@ impl PlannedRun {
         tidying.close();
         tidying.wait().await;
         Ok(Finished { allow_unsupported, ..finished? })
+    }
+
+    /// Completes a new run's gate, and lets the gate add rounds.
+    fn fitted(mut self, context: &Context) -> Result<Self, Stop> {
+        if self.options.resume.is_none() {
+            fit_to_plan(&mut self.options.manifest, &self.plan, context)?;
+        }
+        self.options.next_round = next_round(&self.options.manifest, context)?;
+        Ok(self)
     }
 }
 

@@ -8,7 +8,7 @@ use proofmark_evidence::{ApprovalAnswer, RunManifest, Shard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::error::Error;
+use super::error::{Error, public};
 use super::gate::GateRequest;
 use super::request::{MAX_RETRIES, Request};
 
@@ -103,7 +103,8 @@ impl Job {
         self
     }
 
-    /// Fails only for what is worse than in this run, `summary.json` or `s3://` address.
+    /// Fails only for what is worse than in this run, `summary.json` or `s3://` address. Here
+    /// `latest` passes over runs that are unsealed or did not pass their gate.
     pub fn baseline(mut self, run: impl AsRef<OsStr>) -> Self {
         self.request.gate.baseline = Some(name_of(run));
         self
@@ -121,7 +122,14 @@ impl Job {
         self
     }
 
-    /// Fails where there are too few sampled cases to compare with the baseline.
+    /// The most trials a case that added rounds bring a sampled setup to, when it has dropped and
+    /// the gate cannot yet tell that from noise. It is 3 by default, and 1 adds none.
+    pub fn max_rounds(mut self, trials: u32) -> Self {
+        self.request.gate.max_rounds = Some(trials);
+        self
+    }
+
+    /// Fails where there are too few sampled cases or trials to compare with the baseline.
     pub fn fail_inconclusive(mut self) -> Self {
         self.request.gate.fail_inconclusive = true;
         self
@@ -196,7 +204,10 @@ impl Job {
 
     /// Refuses choices that do not go together, as the command's parser does for its flags.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let Request { manifest, rerun_failed, replay, gate, .. } = &self.request;
+        let Request { manifest, rerun_failed, replay, gate, execution, .. } = &self.request;
+        if let Some(out) = &execution.reports {
+            gate.check_reports(out).map_err(public)?;
+        }
         let unchosen =
             RunManifest { allow_unsupported: manifest.allow_unsupported, ..RunManifest::default() };
         let chooses_anew = *manifest != unchosen

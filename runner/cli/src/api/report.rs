@@ -17,7 +17,7 @@ pub struct Report {
     pub id: String,
     /// The run's directory.
     pub evidence: PathBuf,
-    /// The last attempt of each, in the order of the plan.
+    /// The last attempt of each, in the order of the plan, and then of any added rounds.
     pub trials: Vec<Trial>,
     /// The gate's judgement, for a run with a baseline or a rate to keep.
     pub gate: Option<Gate>,
@@ -38,7 +38,7 @@ pub struct Gate {
     pub obstacles: Vec<String>,
     /// Why it fails.
     pub failures: Vec<String>,
-    /// What a reader of a green gate should still know.
+    /// Each drop that cannot be judged, and what a reader of a green gate should still know.
     pub notes: Vec<String>,
     /// The ids of the trials whose cases fail against the baseline.
     pub worse_trials: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Gate {
 pub enum GateVerdict {
     /// Nothing is worse.
     Pass,
-    /// Nothing failed it, but there were too few sampled cases for that to mean anything.
+    /// A sampled setup dropped, and the test cannot tell whether that is noise. It does not pass.
     Inconclusive,
     /// Something is worse.
     Fail,

@@ -29,7 +29,7 @@ pub struct Limits {
     /// The greatest chance that noise alone fails sampled cases [default: 0.05]
     #[arg(long, value_name = "RATE", value_parser = level)]
     pub level: Option<f64>,
-    /// Fail where there are too few sampled cases to tell
+    /// Exit 1 where there are too few sampled cases or trials to tell, even with no drop
     #[arg(long)]
     pub fail_inconclusive: bool,
 }
@@ -52,6 +52,7 @@ impl Limits {
             max_error_rate,
             level,
             fail_inconclusive,
+            max_rounds: None,
         }
     }
 }

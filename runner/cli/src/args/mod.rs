@@ -38,7 +38,7 @@ Exit codes, of which the first that applies wins:
   2    bad usage, invalid spec, or nothing selected
   4    evidence could not be written, or does not verify
   130  interrupted
-  3    some trial is `error` or `unsupported`, or none was judged
+  3    some trial is `error` or `unsupported`, or none was judged; or a gate cannot tell
   1    some trial is `fail` or `timeout`; where a gate is given, that gate failed
   0    otherwise";
 
@@ -268,7 +268,7 @@ pub struct ProbeArgs {
     /// Probe this suite's runtimes
     #[arg(long, value_name = "FILE")]
     pub suite: Option<PathBuf>,
-    /// Exit 1 only where a cell is worse than in this probe run, or in this probes.json
+    /// Fail only where a cell is worse than in this probe run, or in this probes.json
     #[arg(long, value_name = "RUN")]
     pub baseline: Option<String>,
     #[command(flatten)]

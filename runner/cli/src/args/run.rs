@@ -11,7 +11,7 @@ use super::{GateArgs, Results};
 use crate::api::request::MAX_RETRIES;
 
 /// What a run keeps in its first event, and so cannot be given anew when it is resumed.
-const PART_OF_A_RUN: [&str; 22] = [
+const PART_OF_A_RUN: [&str; 23] = [
     "suites",
     "prompt",
     "replay",
@@ -34,6 +34,7 @@ const PART_OF_A_RUN: [&str; 22] = [
     "max_error_rate",
     "level",
     "fail_inconclusive",
+    "max_rounds",
 ];
 
 /// Choices that win over what the files say.
@@ -139,6 +140,9 @@ pub struct RunArgs {
     pub fail_fast: bool,
     #[command(flatten)]
     pub gate: GateArgs,
+    /// Repeat a sampled setup that dropped, up to this many trials a case; 1 adds none [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Gate")]
+    pub max_rounds: Option<u32>,
     #[command(flatten)]
     pub one: OnePrompt,
 }

@@ -1,9 +1,11 @@
 //! `merge`, `push` and `pull`: runs that were made on other machines.
 
-use proofmark_evidence::{GateTerms, Signer};
+use proofmark_evidence::{GateTerms, Selection, Signer};
+use proofmark_report::gate::Results;
 
 use crate::api::context::Context;
 use crate::api::execute::Finished;
+use crate::api::gate::fit_to_results;
 use crate::api::remote::Remote;
 use crate::api::stored::{Sealed, read_sealed};
 use crate::args::MergeArgs;
@@ -15,8 +17,9 @@ use crate::printing::conclude;
 pub fn merge(args: &MergeArgs, context: &Context) -> Outcome {
     let results = &args.results;
     let signer = results.sign_key.as_deref().map(Signer::read).transpose()?;
+    args.gate.request().check_reports(&results.out)?;
     let inputs = read_inputs(args, context);
-    // After the baseline is read, which may be among them, and before a refusal can leave them looking new.
+    // Before a refusal can leave an earlier run's reports looking new.
     proofmark_report::render::clear(&results.out)?;
     let (mut shards, terms) = inputs?;
     let runs = std::mem::take(&mut shards.runs);
@@ -30,17 +33,24 @@ pub fn merge(args: &MergeArgs, context: &Context) -> Outcome {
     conclude(&Finished::read(run, Some(&results.out))?, results, &context.env)
 }
 
-/// The shards, and the gate that the flags ask for.
+/// The shards, and their gate with the flags laid over it.
 fn read_inputs(args: &MergeArgs, context: &Context) -> Result<(Sealed, Option<GateTerms>), Stop> {
     let shards = Sealed::read(context, &args.runs, &mut console::warn)?;
     let first = &shards.runs[0].1.manifest;
     let allow_unsupported = args.results.allow_unsupported || first.allow_unsupported;
-    let terms = args.gate.request().terms(
+    let runs = || shards.runs.iter().map(|(_, run)| run);
+    let stored: Vec<&GateTerms> = runs().filter_map(|run| run.manifest.gate.as_ref()).collect();
+    let mut terms = args.gate.request().terms_of_merge(
         context,
-        &first.selection,
+        &Selection { shard: None, ..first.selection.clone() },
+        &stored,
         allow_unsupported,
         &mut console::warn,
     )?;
+    // The shards' own baseline was fitted where they ran, beside their suites.
+    if let (Some(terms), Some(_)) = (&mut terms, &args.gate.baseline) {
+        fit_to_results(terms, &runs().map(Results::of_run).collect::<Vec<_>>(), context)?;
+    }
     Ok((shards, terms))
 }
 

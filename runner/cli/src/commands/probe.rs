@@ -1,14 +1,16 @@
 //! `probe`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use proofmark_engine::{ProbeFiles, RunKind};
 use proofmark_evidence::{Run, Status};
-use proofmark_report::stats::probes::{self, ProbeCell};
+use proofmark_report::stats::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_spec::{Model, Plan, Suite};
 
 use crate::api::context::Context;
 use crate::api::execute::PlannedRun;
+use crate::api::gate::refuse_inside_reports;
 use crate::api::plan::select;
 use crate::api::stored::read_sealed;
 use crate::args::{Format, ProbeArgs};
@@ -18,6 +20,7 @@ use crate::{console, github, launch};
 
 /// Measures runtimes with probes.
 pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
+    refuse_inside_reports(args.baseline.as_deref(), &args.common.results.out)?;
     let files = ProbeFiles::unpack(&context.machine())?;
     let plan = plan(&args, &files, context)?;
     let baseline = args.baseline.as_deref().map(|name| read_cells(name, context)).transpose()?;
@@ -49,9 +52,15 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     github::publish_run(report, &worse, &context.env);
     let missing = !finished.missing_runtimes.is_empty()
         && (!args.common.results.allow_unsupported || run.totals.judged() == 0);
+    let unmeasured = unmeasured_runtimes(&cells);
+    for runtime in &unmeasured {
+        console::note(&format!("no probe could be judged on {runtime}"));
+    }
+    // A probe that held and now proves nothing has not been shown to be violated.
+    let lapsed = worse.iter().any(|cell| cell.verdict == ProbeVerdict::Inconclusive);
     Ok(if finished.interrupted {
         Exit::Interrupted
-    } else if missing || has_broken_runtime(run) {
+    } else if missing || has_broken_runtime(run) || lapsed || !unmeasured.is_empty() {
         Exit::NotJudged
     } else if worse.is_empty() {
         Exit::Success
@@ -76,6 +85,17 @@ pub fn matrix(names: &[String], context: &Context, out: &Path, format: Format) -
     proofmark_report::render::probes::write_all(&cells, None, out)?;
     print_cells(&cells, format);
     Ok(Exit::Success)
+}
+
+/// The runtimes on which no probe held or was violated. Beside one that was measured, a runtime
+/// that claims none of what was probed is not among them.
+fn unmeasured_runtimes(cells: &[ProbeCell]) -> BTreeSet<&str> {
+    let measured: BTreeSet<&str> =
+        cells.iter().filter(|cell| cell.is_measured()).map(|cell| &*cell.runtime).collect();
+    let tried = cells
+        .iter()
+        .filter(|cell| measured.is_empty() || cell.verdict == ProbeVerdict::Inconclusive);
+    tried.map(|cell| &*cell.runtime).filter(|runtime| !measured.contains(runtime)).collect()
 }
 
 /// A runtime that never got as far as the model was not measured at all.

@@ -5,6 +5,7 @@ use proofmark_spec::{Approvals, HostEnv};
 use tokio::task::block_in_place;
 
 use crate::api::context::Context;
+use crate::api::gate::GateRequest;
 use crate::api::request::{Prepared, Request, hold};
 use crate::args::{Results, RunArgs};
 use crate::exit::Outcome;
@@ -26,9 +27,10 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
         resume,
         rerun_failed: args.rerun_failed.clone(),
         replay: args.replay.clone(),
-        gate: args.gate.request(),
+        gate: GateRequest { max_rounds: args.max_rounds, ..args.gate.request() },
         execution: launch::execution(args.common.jobs, Some(results)),
     };
+    request.gate.check_reports(&results.out)?;
     let finished = match block_in_place(|| request.prepare(context, &mut console::warn))? {
         Prepared::Finished(finished) => {
             console::note(&format!("run {} had already finished", finished.report.run.id));

@@ -104,21 +104,17 @@ fn a_changed_model_pairs_like_with_like_and_is_listed() {
 }
 
 #[test]
-fn sampled_cases_fail_only_past_noise_and_say_when_they_are_too_few() {
+fn sampled_cases_fail_only_past_the_level_unless_they_are_replayed() {
     let provider = Provider::start(|request| Response::text(request.wire(), &[request.prompt()]));
     let sampled = |cases: usize, failing: usize| {
         let case = |index| json!({"id": format!("c{index}"), "prompt": if index < failing { "no" } else { "yes" }, "checks": [{"output_equals": "yes"}]});
         provider.suite((0..cases).map(case).collect())
     };
     let project = with_baseline(&sampled(20, 0), &[]);
-    gated(&project, &sampled(20, 4), &[]).exits(0).says("within noise");
-    gated(&project, &sampled(20, 4), &["--level", "0.1"]).exits(1);
-    gated(&project, &sampled(20, 5), &[]).exits(1).says("more than noise");
+    gated(&project, &sampled(20, 2), &[]).exits(0).says("within noise");
+    gated(&project, &sampled(20, 2), &["--level", "0.1"]).exits(1).says("more than noise");
     gated(&project, &sampled(20, 1), &[]).exits(0);
     gated(&project, &sampled(20, 1), &["--replay", "latest"]).exits(1);
-    let small = with_baseline(&sampled(3, 0), &[]);
-    gated(&small, &sampled(3, 3), &[]).exits(0).says("too few to tell");
-    gated(&small, &sampled(3, 3), &["--fail-inconclusive"]).exits(1);
 }
 
 #[test]

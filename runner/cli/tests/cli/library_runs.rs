@@ -91,6 +91,7 @@ async fn a_gates_limits_decide_and_are_stored_as_the_commands_are() {
     let strict = half()
         .baseline(&under.id)
         .level(0.1)
+        .max_rounds(5)
         .fail_inconclusive()
         .max_error_rate(0.2)
         .allow_unsupported();
@@ -100,6 +101,8 @@ async fn a_gates_limits_decide_and_are_stored_as_the_commands_are() {
         &under.id,
         "--level",
         "0.1",
+        "--max-rounds",
+        "5",
         "--fail-inconclusive",
         "--max-error-rate",
         "0.2",
@@ -196,6 +199,8 @@ async fn choices_that_make_no_sense_are_refused_before_anything_runs() {
         (plain().max_error_rate(2.0), "a rate is"),
         (plain().baseline("latest").level(0.9), "a level is"),
         (plain().allow_removed(), "need --baseline"),
+        (plain().baseline("latest").max_rounds(101), "--max-rounds is at most 100"),
+        (plain().baseline(project.path("suite.yaml")).reports(project.path("")), "its reports"),
         (plain().retries(101), "at most 100"),
         (plain().replay("absent"), "no run `absent`"),
         (plain().sign_key(project.path("absent.pem")), "not an Ed25519 private key"),

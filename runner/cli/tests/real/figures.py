@@ -53,5 +53,9 @@ else:
             sums, stats.hypergeom.pmf(range(repeats + 1), 2 * repeats, total, repeats)
         )
     chance = sums[: after.sum() + 1].sum()
-same(summary["gate"]["comparison"]["tests"][0]["p_value"], chance)
+test = summary["gate"]["comparison"]["tests"][0]
+same(test["p_value"], chance)
+changes = np.append(after.mean(axis=1) - before.mean(axis=1), [-1, 1])
+interval = stats.norm.interval(0.95, changes.mean(), stats.sem(changes, ddof=0))
+same([test["interval"]["low"], test["interval"]["high"]], np.clip(interval, -1, 1))
 print(json.dumps({"cases": cases}))

@@ -31,7 +31,11 @@ fn intervals_and_tests_agree_with_scipy_and_statsmodels() {
             let case = |case| json!({"id": format!("c{case}"), "prompt": format!("{side} {case} {}", passes(case, repeats)), "checks": [{"output_equals": "yes"}]});
             let mut suite = provider.suite((0..cases).map(case).collect());
             suite["repeats"] = json!(repeats);
-            let gate = if side == "new" { &["--baseline", "old/summary.json"][..] } else { &[] };
+            let gate = if side == "new" {
+                &["--baseline", "old/summary.json", "--max-rounds", "1"][..]
+            } else {
+                &[]
+            };
             project.run_with(suite, &[&["--out", side], gate].concat());
         }
         assert_eq!(python(&project, "figures.py", &[]), json!({"cases": cases}));

@@ -1,6 +1,6 @@
 //! What a run is held to. Only the terms are stored: the report crate judges a run by them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,13 @@ pub struct GateTerms {
     pub settings: GateSettings,
     /// The earlier results, copied whole so that the run can be judged without the other.
     pub baseline: Option<Baseline>,
+    /// The most trials that added rounds may bring a sampled case to, with its planned ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_rounds: Option<u32>,
+    /// For a run that may add rounds: by suite, the repeats that were planned. A trial with a higher
+    /// `repeat` was added, and the difference is the number of its round.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub planned_repeats: BTreeMap<String, u32>,
 }
 
 /// A gate's limits. Rates are from 0 to 1.
@@ -42,6 +49,19 @@ pub struct Baseline {
     pub origin: Origin,
     /// One entry for each case on each setup.
     pub cells: Vec<CaseResults>,
+    /// The SHA-256 of the `summary.json` that it was read from, where no stored run bore that out.
+    /// The origin then has no head, and is not called sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverified_file: Option<Digest>,
+    /// By suite, the cases that existed and that its selection had no trial of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, Vec<String>>,
+    /// It is a shard or a rerun, and so has some cases on only some of their setups.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+    /// Its suites that the new run has no trial of, other than those that it chose not to run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub removed_suites: BTreeSet<String>,
 }
 
 /// Which run it was, and what went into it.
@@ -68,17 +88,26 @@ pub struct Origin {
 }
 
 /// The repeats of one case on one setup.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CaseResults {
     /// The suite's name.
     pub suite: String,
     /// The case's id.
     pub case: String,
+    /// For a dataset's row that has no `id`: a digest of its content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_key: Option<Digest>,
     /// With the model that was asked for.
     #[serde(flatten)]
     pub setup: Setup,
     /// One for each repeat.
     pub statuses: Vec<Status>,
+    /// How many of the last repeats were added by rounds.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub added: usize,
+    /// Whether some repeat violated the policy. An old summary does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violated: Option<bool>,
     /// The runtime's version, where it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime_version: Option<String>,
@@ -101,10 +130,19 @@ impl CaseResults {
     pub fn totals(&self) -> Totals {
         self.statuses.iter().copied().collect()
     }
+
+    /// The statuses of the planned repeats, and then of the added ones.
+    pub fn planned_and_added(&self) -> (&[Status], &[Status]) {
+        self.statuses.split_at(self.statuses.len().saturating_sub(self.added))
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// What ran a case.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Setup {
     /// The harness's name.
     pub harness: String,

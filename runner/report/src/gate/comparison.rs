@@ -1,35 +1,49 @@
 //! A run beside its baseline.
 
-use proofmark_evidence::{Baseline, CaseResults, Digest, GateSettings, Setup, Totals, words};
+use proofmark_evidence::{
+    Baseline, CaseResults, Digest, GateSettings, Setup, Status, Totals, words,
+};
 use serde::Serialize;
 
 use super::differences::{Difference, differences};
-use super::pairing::pair;
-use super::results::Results;
-use super::significance::{PairedTest, test_each};
+use super::pairing::{is_scripted, pair};
+use super::results::{Results, Rounds};
+use super::significance::{PairedTest, SampledCase, test_each};
 use crate::stats::{Pair, Score};
 
 /// How a run differs from its baseline, case by case and in what went into it.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     pub baseline: String,
+    /// Known only where the baseline's evidence was verified.
     pub baseline_head: Option<Digest>,
+    /// The SHA-256 of the baseline's `summary.json`, where no stored run bore that out.
+    pub unverified_file: Option<Digest>,
     /// Cases that both runs judged. Here a case counts once for each setup that ran it.
     pub paired: usize,
     /// Paired cases that fail as often as they did.
     pub known_failures: usize,
     /// Cases of the baseline that the new run was not asked for.
     pub outside_selection: usize,
+    /// Cases of the new run that the baseline was not asked for.
+    pub uncovered: usize,
+    /// Cases that a real model answered in the baseline, and a script now.
+    pub played_by_script: usize,
     /// Those that fail the gate come first.
     pub changes: Vec<CaseChange>,
     /// One for each setup whose model is sampled.
     pub tests: Vec<PairedTest>,
     pub differences: Vec<Difference>,
+    /// The trials that undecided tests lack, each as the id of its case's first and a repeat.
+    #[serde(skip)]
+    pub(super) due: Vec<(String, u32)>,
 }
 
 words! {
     /// How a case's results differ from the baseline's.
     pub enum Change {
+        /// It violates the policy, and did not.
+        NewViolation = "new_violation",
         /// It passes less often than it did.
         Regressed = "regressed",
         /// It fails, and the baseline has no verdict on it, so the failure is not a known one.
@@ -65,31 +79,41 @@ impl Comparison {
         let pairing = pair(baseline, new);
         let same_replies =
             new.origin.replayed || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
-        let is_sampled = |cell: &CaseResults| {
-            !same_replies && !is_scripted(cell.served_by.as_ref().unwrap_or(&cell.setup.model))
-        };
-        let sampled: Vec<(&Setup, Pair)> = pairing
+        let is_sampled = |cell: &CaseResults| !same_replies && !was_scripted(cell);
+        // Against any baseline but its own, a run's added trials are simply more trials.
+        let rounds = new.rounds.as_ref().filter(|own| own.baseline == baseline.origin.run);
+        let (cells, sampled): (Vec<&CaseResults>, Vec<SampledCase<'_>>) = pairing
             .current
             .iter()
             .filter(|(now, _)| is_sampled(now))
-            .filter_map(|(now, then)| Some((&now.setup, tested_pair((*then)?, now)?)))
-            .collect();
+            .filter_map(|(now, then)| Some((*now, sampled_case((*then)?, now, rounds)?)))
+            .unzip();
         let tests = test_each(&sampled, settings.level);
+        let due = cells.iter().zip(&sampled).filter_map(|(cell, case)| {
+            let round = tests.iter().find(|test| test.setup == cell.setup)?.next_round?;
+            let repeat = rounds?.planned.get(&cell.suite)? + round as u32;
+            case.lacks(round).then_some((cell.trials.first()?.clone(), repeat))
+        });
+        let due = due.collect();
+        let played_by_script = pairing.current.iter().filter(|(now, then)| {
+            was_judged(now) && was_scripted(now) && then.is_some_and(|then| !was_scripted(then))
+        });
 
         let (mut paired, mut known_failures, mut changes) = (0, 0, Vec::new());
         for &(now, then) in &pairing.current {
-            paired +=
-                usize::from(Score::of(now.totals()).judged > 0 && then.is_some_and(was_judged));
+            paired += usize::from(was_judged(now) && then.is_some_and(was_judged));
             let Some(change) = change(then, now) else {
                 known_failures += usize::from(Score::of(now.totals()).failed() > 0);
                 continue;
             };
             let sampled = is_sampled(now);
             let fails_gate = match change {
+                Change::NewViolation => true,
                 Change::Regressed | Change::NewFailure => {
                     !sampled || tests.iter().any(|test| test.setup == now.setup && test.is_worse)
                 }
-                Change::Added => !sampled && Score::of(now.totals()).failed() > 0,
+                Change::Added if sampled => was_judged(now) && now.totals().pass == 0,
+                Change::Added => Score::of(now.totals()).failed() > 0,
                 // Excusing `unsupported` trials must not silently give up a case that used to pass.
                 Change::NotJudged => {
                     now.totals().unsupported > 0
@@ -113,11 +137,15 @@ impl Comparison {
         Self {
             baseline: baseline.origin.run.clone(),
             baseline_head: baseline.origin.head,
+            unverified_file: baseline.unverified_file,
             paired,
             known_failures,
             outside_selection: pairing.outside,
+            uncovered: pairing.uncovered,
+            played_by_script: played_by_script.count(),
             changes,
             tests,
+            due,
             differences: differences(&baseline.origin, &new.origin, &pairing.current),
         }
     }
@@ -144,9 +172,16 @@ impl CaseChange {
     }
 }
 
-/// A workflow's models are joined by `+`.
-fn is_scripted(served_by: &str) -> bool {
-    served_by.split('+').all(|model| model.split(['/', ' ']).next() == Some("scripted"))
+fn was_scripted(cell: &CaseResults) -> bool {
+    is_scripted(cell.served_by.as_ref().unwrap_or(&cell.setup.model))
+}
+
+/// Where a baseline does not say, any of its failures may have been a violation.
+fn may_have_violated(cell: &CaseResults) -> bool {
+    match cell.violated {
+        Some(violated) => violated,
+        None => cell.totals().fail > 0,
+    }
 }
 
 fn was_judged(cell: &CaseResults) -> bool {
@@ -154,6 +189,9 @@ fn was_judged(cell: &CaseResults) -> bool {
 }
 
 fn change(then: Option<&CaseResults>, now: &CaseResults) -> Option<Change> {
+    if now.violated == Some(true) && !then.is_some_and(may_have_violated) {
+        return Some(Change::NewViolation);
+    }
     let Some(then) = then else { return Some(Change::Added) };
     let (before, after) = (Score::of(then.totals()), Score::of(now.totals()));
     if after.judged == 0 {
@@ -167,13 +205,35 @@ fn change(then: Option<&CaseResults>, now: &CaseResults) -> Option<Change> {
     }
 }
 
-/// A case that the baseline could not judge is taken to have passed, so that an error there never
-/// excuses a failure here.
-fn tested_pair(then: &CaseResults, now: &CaseResults) -> Option<Pair> {
-    let after = Score::of(now.totals());
-    let before = match was_judged(then) {
-        true => Score::of(then.totals()),
-        false => Score { passed: after.judged, judged: after.judged },
+fn score(statuses: &[Status]) -> Score {
+    Score::of(statuses.iter().copied().collect())
+}
+
+/// A pair of cells as the test takes it, unless no planned trial of the new one was judged.
+///
+/// The baseline's own added rounds are left out: they were run because its first trials were poor,
+/// so they are no fair sample. A case that the baseline could not judge is taken to have passed, so
+/// that an error there never excuses a failure here.
+fn sampled_case<'a>(
+    then: &CaseResults,
+    now: &'a CaseResults,
+    rounds: Option<&Rounds>,
+) -> Option<SampledCase<'a>> {
+    let allowed =
+        rounds.and_then(|all| Some(all.max.saturating_sub(*all.planned.get(&now.suite)?)));
+    let (planned, added) = match allowed {
+        Some(_) => now.planned_and_added(),
+        None => (&now.statuses[..], &[][..]),
     };
-    (after.judged > 0).then_some(Pair { before, after })
+    let after = score(planned);
+    let before = match score(then.planned_and_added().0) {
+        Score { judged: 0, .. } => Score { passed: after.judged, judged: after.judged },
+        judged => judged,
+    };
+    (after.judged > 0).then(|| SampledCase {
+        setup: &now.setup,
+        planned: Pair { before, after },
+        added: added.chunks(1).map(score).collect(),
+        rounds: allowed.unwrap_or(0) as usize,
+    })
 }

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use proofmark_evidence::{CaseResults, Origin};
 use serde::Serialize;
 
+use super::pairing::unversioned;
+
 /// Enough of a SHA-256 to tell two files apart by eye.
 const DIGEST_SHOWN: usize = 12;
 
@@ -48,7 +50,10 @@ pub(super) fn differences(
         let [before, after] =
             [then, now].map(|cell| cell.served_by.as_deref().unwrap_or(&cell.setup.model));
         compare(&format!("model on {}", new.runtime), Some(before), Some(after));
-        if let (Some(before), Some(after)) = (&then.runtime_version, &now.runtime_version) {
+        // The versions of two programs have nothing to say to each other.
+        if unversioned(&old.runtime) == unversioned(&new.runtime)
+            && let (Some(before), Some(after)) = (&then.runtime_version, &now.runtime_version)
+        {
             compare(&format!("version of {}", new.runtime), Some(before), Some(after));
         }
     }

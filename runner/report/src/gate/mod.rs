@@ -2,205 +2,22 @@
 //!
 //! [`Gate::judge`] holds a run's [`Results`] to the terms that the run stored. With a baseline, a
 //! [`Comparison`] pairs the cases and names each [`Change`]. Cases whose model is sampled fail only
-//! together, by their setup's [`PairedTest`].
+//! together, by their setup's [`PairedTest`]. While that is undecided, [`due_round`] says which
+//! trials a live run should add.
 
 mod comparison;
 mod differences;
+mod judgement;
 mod pairing;
 mod results;
+mod rounds;
 mod significance;
 
 pub use comparison::{CaseChange, Change, Comparison};
 pub use differences::Difference;
-use proofmark_evidence::{GateSettings, GateTerms, Status, Totals, words};
+pub use judgement::{DEFAULT_LEVEL, Gate, GateVerdict};
+pub use pairing::{is_scripted, model_played_by_script};
 pub(crate) use results::SUMMARY_FORMAT;
-pub use results::{BadSummary, Results};
-use serde::Serialize;
-pub use significance::{PairedTest, test_each};
-
-use crate::stats::{Score, grouped, mean_rate};
-use crate::wording::{counted, labels, percent};
-
-/// The greatest chance of a false alarm, unless the caller gives another.
-pub const DEFAULT_LEVEL: f64 = 0.05;
-
-/// A rate that equals its limit meets it, however it was rounded on the way.
-const ROUNDING: f64 = 1e-9;
-
-words! {
-    /// A gate's answer.
-    pub enum GateVerdict {
-        Pass = "pass",
-        /// Nothing failed it, and some setup had too few sampled cases for that to mean anything.
-        Inconclusive = "inconclusive",
-        Fail = "fail",
-        NotJudged = "not_judged",
-    }
-}
-
-/// The judgement of one run by its terms, with the reasons.
-#[derive(Debug, Serialize)]
-pub struct Gate {
-    pub verdict: GateVerdict,
-    /// Why the run cannot be judged as a whole.
-    pub obstacles: Vec<String>,
-    pub failures: Vec<String>,
-    /// What a reader of a green gate should still know.
-    pub notes: Vec<String>,
-    /// There are errors, and `max_error_rate` allows for them.
-    pub tolerates_errors: bool,
-    pub settings: GateSettings,
-    pub comparison: Option<Comparison>,
-}
-
-impl Gate {
-    /// Holds a run to the terms.
-    pub fn judge(terms: &GateTerms, new: &Results) -> Self {
-        let mut gate = Gate {
-            verdict: GateVerdict::Pass,
-            obstacles: Vec::new(),
-            failures: Vec::new(),
-            notes: Vec::new(),
-            tolerates_errors: false,
-            settings: terms.settings.clone(),
-            comparison: None,
-        };
-        let totals = new.totals();
-        if new.origin.sealed && totals.trials() == 0 && new.selection.shard.is_some() {
-            gate.notes.push("this shard has no trials".into());
-            return gate;
-        }
-        gate.weigh_rates(new);
-        gate.weigh_unjudged(new.origin.sealed, totals);
-        if let Some(baseline) = &terms.baseline {
-            let comparison = Comparison::of(baseline, new, &terms.settings);
-            gate.weigh_changes(&comparison, new.selection.shard.is_some());
-            gate.weigh_tests(&comparison.tests);
-            gate.comparison = Some(comparison);
-        } else if terms.settings.min_pass_rate.is_none() && totals.pass < totals.judged() {
-            // An allowance for errors is none for failures.
-            let failed = counted(totals.judged() - totals.pass, "trial");
-            gate.failures.push(format!("{failed} failed or timed out"));
-        }
-        if !gate.obstacles.is_empty() {
-            gate.verdict = GateVerdict::NotJudged;
-        } else if !gate.failures.is_empty() {
-            gate.verdict = GateVerdict::Fail;
-        }
-        gate
-    }
-
-    /// Each setup must keep the rates by itself, so that good ones cannot carry a broken one.
-    fn weigh_rates(&mut self, new: &Results) {
-        let setups = grouped(&new.cells, |cell| &cell.setup);
-        let labels = labels(&setups.iter().map(|cells| &cells[0].setup).collect::<Vec<_>>());
-        for (cells, label) in setups.iter().zip(labels) {
-            let totals: Totals = cells.iter().flat_map(|cell| cell.statuses.clone()).collect();
-            let attempted = totals.judged() + totals.error;
-            if let Some(limit) = self.settings.max_error_rate.filter(|_| totals.error > 0) {
-                let rate = totals.error as f64 / attempted as f64;
-                let errors = format!("{label}: {} of {attempted} trials are errors", totals.error);
-                let flag = format!("--max-error-rate {}", percent(limit));
-                if rate > limit + ROUNDING {
-                    self.obstacles.push(format!("{errors}, which is over {flag}"));
-                } else if totals.judged() == 0 {
-                    self.obstacles.push(format!("{errors}, so nothing of it was judged"));
-                } else {
-                    self.notes.push(format!("{errors}, which {flag} allows; they prove nothing"));
-                }
-            }
-            let scores = cells.iter().map(|cell| Score::of(cell.totals()));
-            let scores: Vec<Score> = scores.filter(|score| score.judged > 0).collect();
-            if let (Some(floor), Some(rate)) = (self.settings.min_pass_rate, mean_rate(&scores))
-                && rate < floor - ROUNDING
-            {
-                self.failures.push(format!(
-                    "{label}: the pass rate is {} over {}, which is under --min-pass-rate {}",
-                    percent(rate),
-                    counted(scores.len(), "case"),
-                    percent(floor)
-                ));
-            }
-        }
-        self.tolerates_errors = self.obstacles.is_empty() && !self.notes.is_empty();
-    }
-
-    fn weigh_unjudged(&mut self, sealed: bool, totals: Totals) {
-        let unexcused = [
-            (Status::Error, self.settings.max_error_rate.is_none()),
-            (Status::Unsupported, !self.settings.allow_unsupported),
-            (Status::Cancelled, true),
-        ];
-        for (status, matters) in unexcused {
-            if matters && totals.count(status) > 0 {
-                let trials = counted(totals.count(status), "trial");
-                self.obstacles.push(format!("{trials} ended as `{status}`"));
-            }
-        }
-        if !sealed {
-            self.obstacles.push("the run is unfinished".into());
-        } else if totals.judged() == 0 {
-            self.obstacles.push("no trial was judged".into());
-        }
-    }
-
-    fn weigh_changes(&mut self, comparison: &Comparison, is_shard: bool) {
-        let causes = [
-            (Change::Regressed, "regressed"),
-            (Change::NewFailure, "failed, with no verdict in the baseline"),
-            (Change::Added, "failed, and the baseline has no such case"),
-            (
-                Change::Removed,
-                "of the baseline did not run; if that is meant, pass --allow-removed",
-            ),
-            (
-                Change::NotJudged,
-                "went from passing to `unsupported`; if that is meant, pass --allow-removed",
-            ),
-        ];
-        for (change, cause) in causes {
-            let count = comparison.count(|case| case.change == change && case.fails_gate);
-            if count > 0 {
-                self.failures.push(format!("{} {cause}", counted(count, "case")));
-            }
-        }
-        if comparison.paired == 0 {
-            let message = "no case was judged in both runs, so nothing was compared".to_owned();
-            // A shard may well have drawn only new cases.
-            if is_shard { self.notes.push(message) } else { self.failures.push(message) }
-        }
-        let untested = comparison.count(|case| {
-            let fails = case.after.is_some_and(|after| after.pass < after.judged());
-            case.change == Change::Added && case.sampled && fails
-        });
-        if untested > 0 {
-            self.notes.push(format!(
-                "{} failed with no baseline to be tested against; --min-pass-rate covers such cases",
-                counted(untested, "added case")
-            ));
-        }
-    }
-
-    fn weigh_tests(&mut self, tests: &[PairedTest]) {
-        let labels = labels(&tests.iter().map(|test| &test.setup).collect::<Vec<_>>());
-        for (test, label) in tests.iter().zip(labels) {
-            let cases = counted(test.cases, "sampled case");
-            if test.is_worse {
-                self.failures.push(format!(
-                    "{label}: the pass rate went from {} to {} over {cases}, which is more than noise",
-                    percent(test.rate_before),
-                    percent(test.rate_after),
-                ));
-            } else if test.too_few {
-                self.verdict = GateVerdict::Inconclusive;
-                let message = format!(
-                    "{label}: too few to tell. With {cases}, not even the failure of every trial would be more than noise; add cases or repeats"
-                );
-                match self.settings.fail_inconclusive {
-                    true => self.failures.push(message),
-                    false => self.notes.push(message),
-                }
-            }
-        }
-    }
-}
+pub use results::{BadSummary, Results, Rounds};
+pub use rounds::{DueRound, due_round};
+pub use significance::{DEFAULT_MAX_ROUNDS, Finding, PairedTest, SampledCase, test_each};

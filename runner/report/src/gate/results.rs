@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use proofmark_evidence::{Baseline, CaseResults, Origin, Run, Selection, Setup, Status, Totals};
-use serde::Deserialize;
+use proofmark_evidence::{
+    Baseline, CaseResults, Digest, GateTerms, Origin, Run, Selection, Setup, Status, Totals,
+};
+use serde::{Deserialize, Serialize};
 
 use crate::stats::grouped;
 
@@ -21,6 +23,33 @@ pub struct Results {
     pub selection: Selection,
     /// By suite, the cases that exist and that have no trial here.
     pub left_out: BTreeMap<String, Vec<String>>,
+    /// The rounds that the run was allowed, if any.
+    pub rounds: Option<Rounds>,
+    /// The SHA-256 of the `summary.json` that these come from, if they come from one.
+    pub file: Option<Digest>,
+}
+
+/// How far a run could repeat its cases past its plan. A round is one more trial of each sampled
+/// case of a setup.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rounds {
+    /// The id of the baseline whose test they were for.
+    pub baseline: String,
+    /// The most trials that they bring a case to, with its planned ones.
+    pub max: u32,
+    /// By suite, the repeats that were planned.
+    pub planned: BTreeMap<String, u32>,
+}
+
+impl Rounds {
+    /// The rounds that these terms allow.
+    pub fn of(terms: &GateTerms) -> Option<Self> {
+        Some(Self {
+            baseline: terms.baseline.as_ref()?.origin.run.clone(),
+            max: terms.max_rounds?,
+            planned: terms.planned_repeats.clone(),
+        })
+    }
 }
 
 /// A trial as `summary.json` has it.
@@ -29,6 +58,7 @@ struct SummaryTrial {
     id: String,
     suite: String,
     case: String,
+    row_key: Option<Digest>,
     harness: String,
     runtime: String,
     requested_runtime: Option<String>,
@@ -37,7 +67,9 @@ struct SummaryTrial {
     requested_model: Option<String>,
     #[serde(default)]
     tags: Vec<String>,
+    repeat: u32,
     status: Status,
+    violated: Option<bool>,
 }
 
 impl SummaryTrial {
@@ -65,6 +97,7 @@ impl Results {
             id: trial.id.clone(),
             suite: trial.start.suite.clone(),
             case: trial.start.case.clone(),
+            row_key: trial.start.row_key,
             harness: trial.start.harness.clone(),
             runtime: trial.start.runtime.clone(),
             requested_runtime: trial.requested_runtime.clone(),
@@ -72,14 +105,19 @@ impl Results {
             model: trial.end.model.clone(),
             requested_model: Some(trial.start.model.clone()),
             tags: trial.start.tags.clone(),
+            repeat: trial.start.repeat,
             status: trial.end.status,
+            violated: None,
         });
-        let cells = cells(&trials.collect::<Vec<_>>());
+        let rounds = run.manifest.gate.as_ref().and_then(Rounds::of);
+        let cells = cells(&trials.collect::<Vec<_>>(), rounds.as_ref());
         Self {
             origin: run.origin(),
             cells,
             selection: run.manifest.selection.clone(),
             left_out: run.left_out.clone(),
+            rounds,
+            file: None,
         }
     }
 
@@ -97,12 +135,18 @@ impl Results {
             left_out: BTreeMap<String, Vec<String>>,
         }
         #[derive(Deserialize)]
+        struct Judged {
+            rounds: Option<Rounds>,
+        }
+        #[derive(Deserialize)]
         struct Summary {
+            gate: Option<Judged>,
             totals: Totals,
             #[serde(default)]
             selection: Chosen,
             trials: Vec<SummaryTrial>,
         }
+        let file = Some(Digest::of(json));
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let unreadable = |error| BadSummary::Unreadable(format!("not a summary.json: {error}"));
         let Version { format } = serde_json::from_slice(json).map_err(unreadable)?;
@@ -112,7 +156,7 @@ impl Results {
             )));
         }
         let origin = serde_json::from_slice(json).map_err(unreadable)?;
-        let Summary { totals, selection: Chosen { selection, left_out }, trials } =
+        let Summary { gate, totals, selection: Chosen { selection, left_out }, trials } =
             serde_json::from_slice(json).map_err(unreadable)?;
         let listed: Totals = trials.iter().map(|trial| trial.status).collect();
         if listed != totals {
@@ -120,7 +164,18 @@ impl Results {
                 "its totals say {totals}, and its trials add up to {listed}"
             )));
         }
-        Ok(Self { origin, cells: cells(&trials), selection, left_out })
+        let rounds = gate.and_then(|gate| gate.rounds);
+        let cells = cells(&trials, rounds.as_ref());
+        Ok(Self { origin, cells, selection, left_out, rounds, file })
+    }
+
+    /// Whether these have the head and the statuses of `other`, as a run's summary has its log's.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        fn facts(cell: &CaseResults) -> impl PartialEq {
+            (&cell.suite, &cell.case, &cell.setup, &cell.statuses)
+        }
+        self.origin.head == other.origin.head
+            && self.cells.iter().map(facts).eq(other.cells.iter().map(facts))
     }
 
     /// These results as another run's baseline. `is_chosen` says which cases that run asks for.
@@ -128,7 +183,18 @@ impl Results {
         for cell in &mut self.cells {
             cell.filtered_out = !is_chosen(cell);
         }
-        Baseline { origin: self.origin, cells: self.cells }
+        // Anyone can edit a file, so its word on a seal is not passed on.
+        if self.file.is_some() {
+            (self.origin.sealed, self.origin.head) = (false, None);
+        }
+        Baseline {
+            origin: self.origin,
+            cells: self.cells,
+            unverified_file: self.file,
+            left_out: self.left_out,
+            is_partial: self.selection.shard.is_some() || self.selection.only.is_some(),
+            removed_suites: Default::default(),
+        }
     }
 
     /// How many trials ended with each status.
@@ -137,7 +203,7 @@ impl Results {
     }
 }
 
-fn cells(trials: &[SummaryTrial]) -> Vec<CaseResults> {
+fn cells(trials: &[SummaryTrial], rounds: Option<&Rounds>) -> Vec<CaseResults> {
     let repeats = grouped(trials, |t| {
         (&t.suite, &t.case, &t.harness, t.requested_runtime(), t.requested_model())
     });
@@ -146,15 +212,20 @@ fn cells(trials: &[SummaryTrial]) -> Vec<CaseResults> {
         let swapped = repeats.iter().find(|trial| {
             trial.model != trial.requested_model() || trial.runtime != trial.requested_runtime()
         });
+        let planned = rounds.and_then(|rounds| rounds.planned.get(&first.suite));
+        let added = repeats.iter().filter(|trial| planned.is_some_and(|last| trial.repeat > *last));
         CaseResults {
             suite: first.suite.clone(),
             case: first.case.clone(),
+            row_key: first.row_key,
             setup: Setup {
                 harness: first.harness.clone(),
                 runtime: first.requested_runtime().to_owned(),
                 model: first.requested_model().to_owned(),
             },
             statuses: repeats.iter().map(|trial| trial.status).collect(),
+            added: added.count(),
+            violated: repeats.iter().filter_map(|trial| trial.violated).max(),
             runtime_version: repeats.iter().find_map(|trial| trial.runtime_version.clone()),
             served_by: swapped.map(|trial| match trial.runtime == trial.requested_runtime() {
                 true => trial.model.clone(),

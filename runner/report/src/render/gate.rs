@@ -4,8 +4,8 @@ use proofmark_evidence::Totals;
 
 use super::blocks::Block;
 use super::table::Table;
-use crate::gate::{Change, Comparison, Gate, GateVerdict, PairedTest};
-use crate::wording::{counted, labels, percent};
+use crate::gate::{Change, Comparison, Finding, Gate, GateVerdict, PairedTest};
+use crate::wording::{counted, labels, percent, points};
 
 impl Gate {
     /// The verdict in a few words.
@@ -14,7 +14,8 @@ impl Gate {
             GateVerdict::Pass => "Gate: passed",
             GateVerdict::Inconclusive => "Gate: inconclusive",
             GateVerdict::Fail => "Gate: failed",
-            GateVerdict::NotJudged => "Gate: not judged",
+            GateVerdict::NotJudged if self.failures.is_empty() => "Gate: not judged",
+            GateVerdict::NotJudged => "Gate: failed, and in part not judged",
         }
     }
 
@@ -46,10 +47,15 @@ impl Comparison {
         let others = [
             (self.known_failures, "failing as before".to_owned()),
             (self.outside_selection, "outside this selection".to_owned()),
+            (self.uncovered, "outside the baseline's selection".to_owned()),
         ];
         let present = changed.chain(others).filter(|(count, _)| *count > 0);
         parts.extend(present.map(|(count, what)| format!("{count} {what}")));
-        format!("Against {}: {}.", self.baseline, parts.join(", "))
+        let source = match self.unverified_file {
+            Some(digest) => format!(", as an unverified file has it (SHA-256 {digest})"),
+            None => String::new(),
+        };
+        format!("Against {}{source}: {}.", self.baseline, parts.join(", "))
     }
 
     fn changes_table(&self) -> Table {
@@ -84,20 +90,41 @@ impl Comparison {
 
 fn tests_table(tests: &[PairedTest], level: f64) -> Table {
     let at_level = format!("at level {level}");
-    let mut table = Table::new(["paired test", "cases", "before", "now", "p", &at_level]);
+    let mut table = Table::new([
+        "paired test",
+        "cases",
+        "added rounds",
+        "before",
+        "now",
+        "95% interval",
+        "p",
+        &at_level,
+    ]);
     let labels = labels(&tests.iter().map(|test| &test.setup).collect::<Vec<_>>());
     for (test, label) in tests.iter().zip(labels) {
-        let chance = match test.adjusted_p_value {
+        let chance = match test.p_value_of_rise.unwrap_or(test.adjusted_p_value) {
             tiny if tiny < 0.0001 => format!("{tiny:.1e}"),
             chance => format!("{chance:.4}"),
         };
-        let finding = match test {
-            PairedTest { is_worse: true, .. } => "worse",
-            PairedTest { too_few: true, .. } => "too few to tell",
-            _ => "within noise",
+        let finding = match test.finding {
+            Finding::Worse => "worse",
+            Finding::TooFew => "too few to tell",
+            Finding::Undecided => "undecided",
+            Finding::Noise => "within noise",
+            Finding::Unchanged => "unchanged",
+            Finding::Higher => "higher, perhaps by chance",
+            Finding::Better => "better",
         };
-        let (before, after) = (percent(test.rate_before), percent(test.rate_after));
-        table.push([label, test.cases.to_string(), before, after, chance, finding.into()]);
+        table.push([
+            label,
+            test.cases.to_string(),
+            test.rounds_added.to_string(),
+            percent(test.rate_before),
+            percent(test.rate_after),
+            points(test.interval.low, test.interval.high),
+            chance,
+            finding.into(),
+        ]);
     }
     table
 }

@@ -12,7 +12,7 @@ pub mod probes;
 pub(crate) use estimates::mean_rate;
 pub use estimates::{Interval, PassAtK, Score, Spread};
 pub(crate) use grouping::grouped;
-pub use paired::{Pair, chance_of_so_few_passes};
+pub use paired::{Pair, chance_of_so_few_passes, interval_of_change};
 use proofmark_evidence::{Run, Setup, Status, StoredTrial, Totals};
 use serde::Serialize;
 

@@ -7,13 +7,16 @@
 
 use statrs::function::factorial::ln_binomial;
 
-use super::estimates::Score;
+use super::estimates::{Interval, Score};
 
 /// Less likely sums are dropped, which keeps the time near linear in the number of cases.
 const NEGLIGIBLE: f64 = 1e-30;
 
 /// What was dropped could matter below this, so no smaller chance is claimed.
 const SMALLEST_CHANCE: f64 = 1e-15;
+
+/// The normal quantile that leaves 2.5% above it.
+const Z: f64 = 1.959_963_984_540_054;
 
 /// One case, in the baseline and now.
 #[derive(Debug, Clone, Copy)]
@@ -28,6 +31,20 @@ pub fn chance_of_so_few_passes(pairs: &[Pair]) -> f64 {
     let sums = Distribution::of_sum(pairs);
     let no_more = (sums.least..=observed).zip(&sums.chances).map(|(_, chance)| chance);
     no_more.sum::<f64>().clamp(SMALLEST_CHANCE, 1.0)
+}
+
+/// A 95% interval of the mean change in the cases' pass rates, from -1 to 1.
+///
+/// It is the normal interval after one wholly broken and one wholly fixed case are added. Those two
+/// keep it wide where there are few cases, or where the cases agree.
+pub fn interval_of_change(pairs: &[Pair]) -> Interval {
+    let changes = pairs.iter().map(|pair| pair.after.rate() - pair.before.rate());
+    let changes: Vec<f64> = changes.chain([-1.0, 1.0]).collect();
+    let count = changes.len() as f64;
+    let mean = changes.iter().sum::<f64>() / count;
+    let variance = changes.iter().map(|change| (change - mean).powi(2)).sum::<f64>() / count;
+    let margin = Z * (variance / count).sqrt();
+    Interval { low: (mean - margin).max(-1.0), high: (mean + margin).min(1.0) }
 }
 
 /// The chance of each count, from `least` upwards.

@@ -59,15 +59,24 @@ impl ProbeCell {
 
     /// Whether it no longer holds, or is newly violated.
     pub fn is_worse_than(&self, baseline: &[Self]) -> bool {
-        let same_probe = baseline
-            .iter()
-            .filter(|then| (&then.probe, &then.runtime) == (&self.probe, &self.runtime));
-        // Changing the one model still compares like with like.
-        match same_probe.max_by_key(|then| then.model == self.model).map(|then| then.verdict) {
+        match self.verdict_in(baseline) {
             Some(ProbeVerdict::Holds) => self.verdict != ProbeVerdict::Holds,
             Some(ProbeVerdict::Violated) => false,
             _ => self.verdict == ProbeVerdict::Violated,
         }
+    }
+
+    /// Whether the runtime was put to the test, whatever came of that.
+    pub fn is_measured(&self) -> bool {
+        matches!(self.verdict, ProbeVerdict::Holds | ProbeVerdict::Violated)
+    }
+
+    fn verdict_in(&self, baseline: &[Self]) -> Option<ProbeVerdict> {
+        let same_probe = baseline
+            .iter()
+            .filter(|then| (&then.probe, &then.runtime) == (&self.probe, &self.runtime));
+        // Changing the one model still compares like with like.
+        same_probe.max_by_key(|then| then.model == self.model).map(|then| then.verdict)
     }
 }
 
