@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::support::{
     Outcome, Project, Provider, Response, Running, agent, assert_contains, assert_lacks, is_alive,
-    wait_until,
+    repository, wait_until,
 };
 
 const SECRET: &str = "hunter2alpha-omega7zulu";
@@ -287,4 +287,16 @@ fn a_store_that_breaks_during_a_run_is_exit_4_and_is_not_sealed() {
     assert!(run.summary.is_null());
     let directory = fs::read_dir(runs).unwrap().next().unwrap().unwrap().path();
     assert!(!directory.join("seal.json").exists());
+}
+
+#[test]
+fn the_manuals_test_vector_verifies() {
+    let manual = fs::read_to_string(repository("docs/evidence.md")).unwrap();
+    let mut blocks =
+        manual.split("```json\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let project = Project::new();
+    for name in ["vector/events.jsonl", "vector/seal.json"] {
+        project.write(name, blocks.next().unwrap());
+    }
+    project.proofmark(&["verify", "vector"]).exits(0);
 }

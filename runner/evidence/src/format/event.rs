@@ -1,11 +1,13 @@
 //! One stored line, parsed no further than its reader needs.
 
+pub(crate) mod json;
+
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use super::blob::{BlobRef, Blobs, TEXT_FIELDS, looks_like_reference};
 use super::kinds::{Kind, Payload};
@@ -73,15 +75,17 @@ impl Event<'_> {
 
     /// `data`, with each field that went to a blob put back.
     pub fn inflated_data(&self, blobs: &Blobs) -> Result<Value, Error> {
-        let damaged =
-            |problem: String| Error::damaged(&blobs.0, format!("event {}: {problem}", self.seq));
-        let mut fields: Map<String, Value> = self.peek().map_err(damaged)?;
+        let damaged = |error: serde_json::Error| self.unreadable(blobs, error);
+        let Value::Object(mut fields) = json::parse(self.data).map_err(damaged)? else {
+            return Err(self.unreadable(blobs, "its data is not an object"));
+        };
         for (name, value) in fields.iter_mut().filter(|(_, value)| value.get("blob").is_some()) {
-            let reference = BlobRef::deserialize(&*value).map_err(|e| damaged(e.to_string()))?;
+            let reference = BlobRef::deserialize(&*value).map_err(damaged)?;
             let bytes = blobs.read(reference)?;
+            let text = String::from_utf8_lossy(&bytes);
             *value = match TEXT_FIELDS.contains(&name.as_str()) {
-                true => String::from_utf8_lossy(&bytes).into(),
-                false => serde_json::from_slice(&bytes).map_err(|e| damaged(e.to_string()))?,
+                true => text.into(),
+                false => json::parse(&text).map_err(damaged)?,
             };
         }
         Ok(fields.into())
@@ -93,19 +97,29 @@ impl Event<'_> {
         let stored =
             serde_json::from_str(raw).ok().map(|reference| blobs.read(reference)).transpose()?;
         let bytes = stored.as_deref().unwrap_or(raw.as_bytes());
-        Ok(Some(
-            serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into()),
-        ))
+        let text = String::from_utf8_lossy(bytes);
+        Ok(Some(json::parse(&text).unwrap_or_else(|_| text.into())))
     }
 
     /// The typed payload; `None` for a kind that this release does not know.
     pub fn payload(&self, blobs: &Blobs) -> Result<Option<Payload>, Error> {
         let Some(kind) = self.known_kind() else { return Ok(None) };
-        let read = match looks_like_reference(self.data.as_bytes()) {
-            true => Payload::read(kind, self.inflated_data(blobs)?),
-            false => Payload::read(kind, &mut serde_json::Deserializer::from_str(self.data)),
-        };
-        read.map(Some)
-            .map_err(|error| Error::damaged(&blobs.0, format!("event {}: {error}", self.seq)))
+        // Most events name no blob and are shallow, and so can be read straight from the line.
+        if !looks_like_reference(self.data.as_bytes())
+            && let Ok(payload) =
+                Payload::read(kind, &mut serde_json::Deserializer::from_str(self.data))
+        {
+            return Ok(Some(payload));
+        }
+        let read = Payload::read(kind, self.inflated_data(blobs)?);
+        read.map(Some).map_err(|error| self.unreadable(blobs, error))
+    }
+
+    fn unreadable(&self, blobs: &Blobs, cause: impl std::fmt::Display) -> Error {
+        Error::BadLine {
+            path: blobs.0.with_file_name("events.jsonl"),
+            line: self.seq + 1,
+            problem: format!("event {}: {cause}", self.seq),
+        }
     }
 }

@@ -10,3 +10,4 @@ mod receive;
 pub mod run;
 pub mod skim;
 pub mod verify;
+mod warnings;

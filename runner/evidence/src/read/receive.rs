@@ -1,7 +1,12 @@
 //! Takes a run from elsewhere into a store, once it has been verified.
 
+use tempfile::TempDir;
+
+use super::run::Run;
 use super::verify::scan;
 use crate::error::Error;
+use crate::store::locks::Lock;
+use crate::store::removal::RECEIVING;
 use crate::store::runs::{RunDir, Store};
 
 impl Store {
@@ -11,17 +16,21 @@ impl Store {
         fill: impl FnOnce(&RunDir) -> Result<(), Error>,
     ) -> Result<RunDir, Error> {
         fs_err::create_dir_all(&self.runs)?;
-        let staging = tempfile::tempdir_in(&self.runs).map_err(Error::io(&self.runs))?;
-        let staged = RunDir { path: staging.path().join("run"), id: String::new() };
+        let store = Lock::exclusive(&self.runs)?;
+        let staging =
+            TempDir::with_prefix_in(RECEIVING, &self.runs).map_err(Error::io(&self.runs))?;
+        let _receiving = Lock::shared(staging.path());
+        drop(store);
+        let staged = RunDir::new(staging.path().join("run"), String::new());
         fs_err::create_dir_all(&staged.blobs().0)?;
         fill(&staged)?;
-        let scanned = scan(&staged, |_| Ok::<_, Error>(()))?;
+        let scanned = Run::read(&staged)?.scan;
         let is_plain = !scanned.run.is_empty()
             && scanned.run.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         if scanned.seal.is_none() || !is_plain {
             return Err(Error::damaged(staged.path(), "it is not a sealed run with an id"));
         }
-        let run = RunDir { path: self.runs.join(&scanned.run), id: scanned.run };
+        let run = RunDir::new(self.runs.join(&scanned.run), scanned.run);
         if !run.path.exists() {
             fs_err::rename(&staged.path, &run.path)?;
         } else if scan(&run, |_| Ok::<_, Error>(()))?.seal != scanned.seal {

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::verify::{Scan, scan};
+use super::warnings;
 use crate::error::Error;
 use crate::format::blob::Blobs;
 use crate::format::event::Event;
@@ -37,6 +38,8 @@ pub struct Run {
     pub trials: Vec<StoredTrial>,
     pub totals: Totals,
     pub spent: Spent,
+    /// The warnings that are about no one trial, each once.
+    pub warnings: Vec<String>,
     pub scan: Scan,
 }
 
@@ -146,18 +149,28 @@ pub struct StoredTrial {
     pub end: TrialFinished,
     pub started_micros: Option<i64>,
     pub finished_micros: Option<i64>,
+    /// Each as `code: message`, once. A check that did not pass and was not required is one too.
     pub warnings: Vec<String>,
 }
 
-/// Enough to notice a problem; the log has them all.
-const WARNINGS_KEPT: usize = 10;
-const WARNING_BYTES: usize = 500;
+impl StoredTrial {
+    /// The model that ran; `None` if no request to one was seen.
+    pub fn model(&self) -> Option<&str> {
+        Some(self.end.model.as_str()).filter(|model| !model.is_empty())
+    }
+
+    /// For one of a trial's [warnings](Self::warnings), the check that it says did not pass.
+    pub fn check_warned_of(warning: &str) -> Option<&str> {
+        warnings::check_of(warning)
+    }
+}
 
 /// Builds a [`Run`] event by event, for a reader that does other work in the same pass.
 pub struct Fold {
     blobs: Blobs,
     opening: Option<RunStarted>,
     spent: Spent,
+    warnings: Vec<String>,
     started: (String, i64),
     trials: Vec<StoredTrial>,
     /// In `trials`, by id.
@@ -171,6 +184,7 @@ impl Fold {
             blobs,
             opening: None,
             spent: Spent::default(),
+            warnings: Vec::new(),
             started: Default::default(),
             trials: Vec::new(),
             places: HashMap::new(),
@@ -203,11 +217,19 @@ impl Fold {
                 self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
                 self.opening = Some(opening);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
+            } else if kind == Some(Kind::Warning)
+                && let Some(Payload::Warning(warning)) = event.payload(&self.blobs)?
+            {
+                warnings::add(&mut self.warnings, &warning);
             }
             return Ok(());
         };
-        let matters =
-            matches!(kind, Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning));
+        let matters = match kind {
+            Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning) => true,
+            // Nearly every check is required, and then need not be parsed.
+            Some(Kind::CheckFinished) => !event.data.contains(r#""required":true"#),
+            _ => false,
+        };
         if !matters {
             return Ok(());
         }
@@ -242,15 +264,11 @@ impl Fold {
                     .map(|ran| std::mem::replace(&mut record.start.runtime, ran));
                 (record.end, record.finished_micros) = (end, event.unix_micros())
             }
-            (Some(Payload::Warning(warning)), Some(record))
-                if record.warnings.len() < WARNINGS_KEPT =>
-            {
-                let shown = warning.message.floor_char_boundary(WARNING_BYTES);
-                let mark = if shown < warning.message.len() { "…" } else { "" };
-                let line = format!("{}: {}{mark}", warning.code, &warning.message[..shown]);
-                if !record.warnings.contains(&line) {
-                    record.warnings.push(line);
-                }
+            (Some(Payload::Warning(warning)), Some(record)) => {
+                warnings::add(&mut record.warnings, &warning)
+            }
+            (Some(Payload::CheckFinished(check)), Some(record)) => {
+                warnings::add_check(&mut record.warnings, &check)
             }
             _ => {}
         }
@@ -281,6 +299,7 @@ impl Fold {
             trials,
             totals: scan.totals,
             spent: self.spent,
+            warnings: self.warnings,
             scan,
         })
     }

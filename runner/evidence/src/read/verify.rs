@@ -36,6 +36,7 @@ pub fn scan<E: From<Error>>(
     run: &RunDir,
     visit: impl FnMut(&Event<'_>) -> Result<(), E>,
 ) -> Result<Scan, E> {
+    let run = &run.clone().in_use();
     // The seal is read first: a run that finishes during the read then counts as unsealed.
     let seal = Seal::read(run)?;
     let (chain, torn_bytes) = read_lines(run, visit, || false)?;
@@ -48,6 +49,7 @@ pub fn follow<E: From<Error>>(
     is_live: impl Fn() -> bool,
     visit: impl FnMut(&Event<'_>) -> Result<(), E>,
 ) -> Result<Scan, E> {
+    let run = &run.clone().in_use();
     let mut was_live = true;
     // One more read follows the writer's going, for the lines that it wrote last.
     let wait = || {

@@ -3,13 +3,15 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use chrono::Utc;
+use chrono::{NaiveDateTime, Utc};
 
-use super::durable;
+use super::locks::Lock;
+use super::{durable, ids};
 use crate::error::Error;
 use crate::format::blob::Blobs;
-use crate::random_hex;
+use crate::format::event::json;
 
 const EVENTS: &str = "events.jsonl";
 
@@ -25,35 +27,55 @@ impl Store {
         Self { runs: root.join("runs") }
     }
 
-    /// Makes an empty run. Ids sort by time, and a random part keeps simultaneous runs apart.
+    /// Makes an empty run, whose id sorts after every other in the store.
     pub fn create_run(&self) -> Result<RunDir, Error> {
         fs_err::create_dir_all(&self.runs)?;
-        let id = format!("{}-{}", Utc::now().format("%Y%m%dT%H%M%S%3fZ"), random_hex::<3>());
-        let run = RunDir { path: self.runs.join(&id), id };
+        let store = Lock::exclusive(&self.runs)?;
+        let newest = self.entries()?.iter().filter_map(|path| made_at(path)).max();
+        let id = ids::next(Utc::now().naive_utc(), newest);
+        let run = RunDir::new(self.runs.join(&id), id);
         for directory in [run.path(), &run.blobs().0] {
             fs_err::create_dir(directory)?;
         }
+        let run = run.in_use();
+        drop(store);
         durable::sync_path(&self.runs)?;
         Ok(run)
     }
 
-    /// Every run, oldest first.
-    pub fn runs(&self) -> Result<Vec<RunDir>, Error> {
-        let entries = match fs_err::read_dir(&self.runs) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            listing => listing?,
-        };
-        let mut runs = Vec::new();
-        for entry in entries {
-            runs.extend(RunDir::at(&entry?.path()));
+    /// Everything in `runs/`, in no order.
+    pub(super) fn entries(&self) -> Result<Vec<PathBuf>, Error> {
+        match fs_err::read_dir(&self.runs) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            listing => listing?.map(|entry| Ok(entry?.path())).collect(),
         }
+    }
+
+    /// Every run, in the order of making. None of them is [kept in use](RunDir::in_use).
+    pub fn runs(&self) -> Result<Vec<RunDir>, Error> {
+        let mut runs: Vec<RunDir> =
+            self.entries()?.iter().filter_map(|path| RunDir::at(path)).collect();
         runs.retain(|run| !run.id.starts_with('.'));
-        runs.sort_by(|a, b| a.id.cmp(&b.id));
+        runs.sort_by_cached_key(|run| (made_at(&run.path), run.id.clone()));
         Ok(runs)
     }
 
-    /// Finds a run by its directory, its id, a unique prefix of that, or `latest`.
+    /// Finds a run by its directory, its id, a unique prefix of that, or `latest`, and
+    /// [keeps it in use](RunDir::in_use).
     pub fn find(&self, name: &str) -> Result<RunDir, Error> {
+        let run = self.resolve(name)?.in_use();
+        if !run.path.exists() {
+            return Err(Error::Usage(format!("run {} has just been pruned", run.id)));
+        }
+        Ok(run)
+    }
+
+    fn resolve(&self, name: &str) -> Result<RunDir, Error> {
+        if name.trim().is_empty() {
+            return Err(Error::Usage(
+                "the run's name is empty, as from an unset variable; give an id, `latest` or a run's directory".into(),
+            ));
+        }
         if let Some(run) = RunDir::at(Path::new(name)) {
             return Ok(run);
         }
@@ -74,18 +96,41 @@ impl Store {
     }
 }
 
+/// When the run in this directory was made. One that was renamed has its id in its first event.
+fn made_at(path: &Path) -> Option<NaiveDateTime> {
+    match ids::time_of(&path.file_name()?.to_string_lossy()) {
+        Some(time) => Some(time),
+        None => ids::time_of(&RunDir::at(path)?.opening("run")?),
+    }
+}
+
 /// One run's directory.
 #[derive(Debug, Clone)]
 pub struct RunDir {
     pub(crate) path: PathBuf,
     pub(crate) id: String,
+    /// Keeps the run from being pruned.
+    lock: Option<Arc<Lock>>,
 }
 
 impl RunDir {
-    fn at(path: &Path) -> Option<Self> {
+    pub(crate) fn new(path: PathBuf, id: String) -> Self {
+        Self { path, id, lock: None }
+    }
+
+    /// The run in this directory, if there is one.
+    pub(super) fn at(path: &Path) -> Option<Self> {
         let id = fs::canonicalize(path).ok()?.file_name()?.to_string_lossy().into_owned();
-        let run = Self { path: path.to_owned(), id };
+        let run = Self::new(path.to_owned(), id);
         (run.events_path().is_file() || run.seal_path().is_file()).then_some(run)
+    }
+
+    /// The same run, which is not pruned for as long as this value or a clone of it lives.
+    pub fn in_use(mut self) -> Self {
+        if self.lock.is_none() {
+            self.lock = Lock::shared(&self.path).map(Arc::new);
+        }
+        self
     }
 
     /// The directory's name. A copy may have another; the first event holds the run's own id.
@@ -100,10 +145,8 @@ impl RunDir {
 
     /// The same run, by a path that outlasts a change of directory.
     pub fn absolute(self) -> Result<Self, Error> {
-        Ok(Self {
-            path: std::path::absolute(&self.path).map_err(Error::io(&self.path))?,
-            id: self.id,
-        })
+        let path = std::path::absolute(&self.path).map_err(Error::io(&self.path))?;
+        Ok(Self { path, ..self })
     }
 
     /// The log.
@@ -129,11 +172,7 @@ impl RunDir {
     /// A field of the first event.
     pub(crate) fn opening(&self, field: &str) -> Option<String> {
         let first = BufReader::new(File::open(self.events_path()).ok()?).lines().next()?.ok()?;
-        Some(
-            serde_json::from_str::<serde_json::Value>(&first).ok()?["data"][field]
-                .as_str()?
-                .to_owned(),
-        )
+        Some(json::parse(&first).ok()?["data"][field].as_str()?.to_owned())
     }
 
     /// The seal's signature, which only a signed run has.
@@ -161,7 +200,7 @@ impl RunDir {
         Err(Error::Usage(format!("another process holds run {}", self.id)))
     }
 
-    /// Whether some process holds the run.
+    /// Whether some process is writing the run.
     pub fn is_being_written(&self) -> bool {
         File::open(self.events_path())
             .is_ok_and(|events| matches!(events.try_lock_shared(), Err(TryLockError::WouldBlock)))
@@ -178,12 +217,5 @@ impl Held {
     /// The run that is held.
     pub fn run(&self) -> &RunDir {
         &self.run
-    }
-
-    /// The run leaves the store in one step, so that half of one is never listed.
-    pub fn remove(self) -> Result<(), Error> {
-        let doomed = self.run.path.with_file_name(format!(".{}.removing", self.run.id));
-        fs_err::rename(&self.run.path, &doomed)?;
-        Ok(fs_err::remove_dir_all(&doomed)?)
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::redact::Redactor;
 use crate::format::blob::{BlobRef, TEXT_FIELDS, looks_like_reference};
-use crate::format::event::Event;
+use crate::format::event::{Event, json};
 use crate::format::kinds::{Kind, Payload};
 use crate::format::vocabulary::Source;
 
@@ -188,7 +188,7 @@ fn redact_frame<'a>(raw: &'a [u8], redactor: &Redactor) -> Cow<'a, [u8]> {
     // JSON can escape any character, so a frame with escapes is searched as parsed.
     let escaped = !redactor.is_empty() && raw.contains(&b'\\');
     if escaped
-        && let Ok(mut frame) = serde_json::from_slice::<Value>(raw)
+        && let Ok(Ok(mut frame)) = str::from_utf8(raw).map(json::parse)
         && redactor.value(&mut frame)
     {
         return Cow::Owned(frame.to_string().into_bytes());

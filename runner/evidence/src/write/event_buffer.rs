@@ -4,9 +4,9 @@
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 
 use serde::Serialize;
-use serde_json::Value;
 use tempfile::SpooledTempFile;
 
+use crate::format::event::json;
 use crate::format::kinds::{Kind, Payload};
 use crate::format::vocabulary::Source;
 
@@ -56,7 +56,7 @@ impl EventBuffer {
             for line in lines.lines() {
                 let line = line?;
                 if let Some(place) = openings.iter().position(|opening| line.starts_with(opening)) {
-                    let data = serde_json::from_str::<Value>(&line)?["data"].take();
+                    let data = json::parse(&line)?["data"].take();
                     payloads.push(Payload::read(kinds[place], data)?);
                 }
             }
