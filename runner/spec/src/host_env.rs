@@ -36,6 +36,12 @@ impl HostEnv {
         self.raw_variable(name)?.to_str().filter(|value| !value.is_empty())
     }
 
+    /// The name and text of each variable that [`Self::variable`] would give.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let names = self.0.variables.keys().filter_map(|name| name.to_str());
+        names.filter_map(|name| Some((name, self.variable(name)?)))
+    }
+
     /// A variable exactly as it is, to be passed on.
     pub fn raw_variable(&self, name: &str) -> Option<&OsStr> {
         self.0.variables.get(OsStr::new(name)).map(OsString::as_os_str)

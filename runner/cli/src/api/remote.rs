@@ -56,7 +56,7 @@ impl Remote {
             retry_timeout: Duration::from_secs(60),
             ..RetryConfig::default()
         };
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        let mut builder = settings(env).with_bucket_name(bucket).with_retry(retry);
         if ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"]
             .into_iter()
             .filter_map(variable)
@@ -182,4 +182,15 @@ impl Remote {
         };
         objects.try_for_each_concurrent(FILES_AT_ONCE, download).await
     }
+}
+
+/// The settings in the `AWS_*` variables. An empty one is unset, as it is everywhere else.
+fn settings(env: &HostEnv) -> AmazonS3Builder {
+    let mut builder = AmazonS3Builder::new();
+    for (name, value) in env.variables().filter(|(name, _)| name.starts_with("AWS_")) {
+        if let Ok(key) = name.to_ascii_lowercase().parse() {
+            builder = builder.with_config(key, value);
+        }
+    }
+    builder
 }
