@@ -7,13 +7,27 @@ use proofmark_spec::HostEnv;
 use tracing_subscriber::EnvFilter;
 
 use crate::api::context::Context;
-use crate::{args, commands, console};
+use crate::exit::Exit;
+use crate::{args, commands, console, stale_reports};
 
 /// The body of the binary, and no part of the library's API.
 #[doc(hidden)]
 pub fn command_line() -> ExitCode {
     hide_from_agents();
-    let cli = args::Cli::parse();
+    let mut exit = match args::Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(message) => answer_for_parser(&message),
+    };
+    if let Some(cause) = console::lost() {
+        console::note(&format!("error: {cause}"));
+        if exit != Exit::Usage {
+            exit = Exit::Evidence;
+        }
+    }
+    (exit as u8).into()
+}
+
+fn run(cli: args::Cli) -> Exit {
     let context = Context::of_command(cli.store, HostEnv::capture());
     start_tracing(cli.verbose, &context.env);
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
@@ -22,7 +36,20 @@ pub fn command_line() -> ExitCode {
         stop.exit
     });
     runtime.shutdown_background();
-    (exit as u8).into()
+    exit
+}
+
+/// Prints the help, the version, or what is wrong with the arguments.
+fn answer_for_parser(message: &clap::Error) -> Exit {
+    let printed = message.print();
+    if !message.use_stderr() {
+        console::check_stdout(printed);
+        return Exit::Success;
+    }
+    if let Err(error) = stale_reports::withdraw_unparsed(&std::env::args_os().collect::<Vec<_>>()) {
+        console::note(&format!("error: {error}"));
+    }
+    Exit::Usage
 }
 
 /// Otherwise an agent could read the provider keys in `/proc/PID/environ`.

@@ -1,19 +1,23 @@
 //! All printing goes through here, so that no one's text acts as a terminal or workflow command,
-//! and a closed pipe is no crash.
+//! a closed pipe is no crash, and any other lost result is noticed.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 
 use proofmark_report::render::text::printable;
 use proofmark_spec::HostEnv;
 
+/// Why the first output that was lost could not be written.
+static LOST: OnceLock<String> = OnceLock::new();
+
 /// A result, on stdout.
 pub fn result(text: &str) {
-    write_line(io::stdout().lock(), &printable(text));
+    verbatim(&printable(text));
 }
 
 /// Progress or a diagnostic, on stderr.
 pub fn note(text: &str) {
-    write_line(io::stderr().lock(), &printable(text));
+    let _ = write_line(io::stderr().lock(), &printable(text));
 }
 
 /// Something doubtful, on stderr.
@@ -23,7 +27,7 @@ pub fn warn(text: String) {
 
 /// One of our own, already escaped. On stderr, which GitHub reads too, it spoils no JSON result.
 pub fn workflow_command(line: &str) {
-    write_line(io::stderr().lock(), line);
+    let _ = write_line(io::stderr().lock(), line);
 }
 
 /// A result as JSON, on stdout.
@@ -33,18 +37,44 @@ pub fn json(value: &impl serde::Serialize) {
 
 /// JSON already escapes control characters, and no line of it can begin with `::`.
 pub fn json_text(json: &str) {
-    write_line(io::stdout().lock(), &json.replace("##[", "#\\u0023["));
+    verbatim(&json.replace("##[", "#\\u0023["));
 }
 
 /// An agent's answer: byte for byte into a pipe, and defused where something would obey it.
 pub fn answer(text: &str, env: &HostEnv) {
     match io::stdout().is_terminal() || env.raw_variable("GITHUB_ACTIONS").is_some() {
         true => result(text),
-        false => write_line(io::stdout().lock(), text),
+        false => verbatim(text),
     }
 }
 
-fn write_line(mut stream: impl Write, text: &str) {
+/// Text that needs no defusing, on stdout.
+pub fn verbatim(text: &str) {
+    check_stdout(write_line(io::stdout().lock(), text));
+}
+
+/// Takes the result of a write to stdout. A reader that has closed its pipe wanted no more.
+pub fn check_stdout(written: io::Result<()>) {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            lose(format!("cannot write to stdout: {error}"));
+        }
+        _ => {}
+    }
+}
+
+/// Notes that an output was lost. The command goes on, so that it loses no other, and then fails.
+pub fn lose(cause: String) {
+    let _ = LOST.set(cause);
+}
+
+/// Why an output was lost, if one was.
+pub fn lost() -> Option<&'static str> {
+    LOST.get().map(String::as_str)
+}
+
+fn write_line(mut stream: impl Write, text: &str) -> io::Result<()> {
     let ending = if text.ends_with('\n') { "" } else { "\n" };
-    let _ = stream.write_all(format!("{text}{ending}").as_bytes());
+    stream.write_all(format!("{text}{ending}").as_bytes())?;
+    stream.flush()
 }

@@ -28,7 +28,7 @@ pub fn publish_gate(gate: &Gate, env: &HostEnv) {
     append_summary(env, |room| gate_summary(gate, room));
 }
 
-/// The step may have written some already. A failure here changes no verdict.
+/// The step may have written some already.
 fn append_summary(env: &HostEnv, make: impl FnOnce(usize) -> String) {
     let Some(path) = env.raw_variable("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
         return;
@@ -38,8 +38,8 @@ fn append_summary(env: &HostEnv, make: impl FnOnce(usize) -> String) {
         file.write_all(make((SUMMARY_BYTES - 1).saturating_sub(used)).as_bytes())
     });
     if let Err(error) = written {
-        console::note(&format!(
-            "warning: cannot write the step summary to {}: {error}",
+        console::lose(format!(
+            "cannot write the step summary to {}: {error}; unset GITHUB_STEP_SUMMARY to write none",
             path.display()
         ));
     }

@@ -27,6 +27,7 @@ mod github;
 mod launch;
 mod printing;
 mod progress;
+mod stale_reports;
 
 pub use api::access::{ModelUse, ProviderUse, ServerUse, ToolCall};
 pub use api::error::{BoxError, Error};

@@ -1,10 +1,10 @@
 //! Plans, runs and tables as the terminal shows them.
 
-use proofmark_evidence::{Status, last_answer};
+use proofmark_evidence::{Run, Status, last_answer};
 use proofmark_report::render::blocks::{markdown_of, plain_of};
 use proofmark_report::render::matrix::matrix;
 use proofmark_report::render::text::clip;
-use proofmark_report::render::{Table, probes, statistics, summary};
+use proofmark_report::render::{Table, figures, probes, summary, warnings};
 use proofmark_report::stats::probes::{ProbeCell, ProbeVerdict};
 use proofmark_report::{RunReport, counted, stats};
 use proofmark_spec::{HostEnv, Loader, Plan, PlannedTrial};
@@ -31,8 +31,9 @@ pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcom
             let reason = trial.end.reason.as_deref().unwrap_or_default();
             console::note(&format!("{}: {reason}", trial.end.status))
         }
-        _ => print_run(report, results.format),
+        _ => print_results(report, results.format),
     }
+    print_notes(&report.run);
     print_places(finished, results);
     if *interrupted && report.run.command == "run" {
         console::note(&format!(
@@ -67,8 +68,26 @@ pub fn print_plan(plan: &Plan, format: Format) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// The matrix, the reason for each trial that did not pass, and the totals.
+/// Prints a run's results, and then what its reader should also know.
 pub fn print_run(report: &RunReport, format: Format) {
+    print_results(report, format);
+    print_notes(&report.run);
+}
+
+/// As [`print_run`], with the run's own warnings, which a live run prints as they arise.
+pub fn print_stored_run(report: &RunReport, format: Format) {
+    report.run.warnings.iter().cloned().for_each(console::warn);
+    print_run(report, format);
+}
+
+/// The trials' warnings, and whether the cost was spent. They go to stderr, whatever the format.
+fn print_notes(run: &Run) {
+    warnings::of_trials(&run.trials).into_iter().for_each(console::warn);
+    figures::cost_note(run).into_iter().for_each(console::note);
+}
+
+/// The matrix, the reason for each trial that did not pass, and the totals.
+fn print_results(report: &RunReport, format: Format) {
     let RunReport { run, gate } = report;
     run.caveat().into_iter().for_each(console::warn);
     if run.is_probe() {
@@ -98,7 +117,7 @@ pub fn print_run(report: &RunReport, format: Format) {
     if troubled.len() > REASONS_SHOWN {
         console::result(&format!("\nand {} more, in summary.json", troubled.len() - REASONS_SHOWN));
     }
-    let mut blocks = statistics::describe(&stats::of(run));
+    let mut blocks = figures::describe(run);
     // One trial is no sample.
     blocks.retain(|_| run.totals.judged() > 1);
     blocks.extend(gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use proofmark_engine::Feed;
 use proofmark_evidence::Run;
+use proofmark_report::render::withdraw;
 
 use super::context::Context;
 use super::error::Error;
@@ -22,6 +23,11 @@ impl Host {
 
     /// Runs a job, as a session if there is a feed of turns.
     pub(super) async fn run_fed(&self, job: Job, feed: Option<Feed>) -> Result<Report, Error> {
+        if let Some(out) = job.request.execution.reports.clone() {
+            // Before anything can be refused, so that no earlier run's reports pass for this one's.
+            let baseline = job.request.gate.baseline.clone();
+            blocking(move || Ok(withdraw(&out, baseline.as_deref().map(Path::new))?)).await?;
+        }
         if let Some(fault) = &self.fault {
             return Err(Error::Invalid(fault.clone()));
         }

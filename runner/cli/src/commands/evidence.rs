@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use proofmark_evidence::{Error, PublicKey, Scan, scan};
+use proofmark_report::render;
 
 use crate::api::context::Context;
 use crate::api::stored::require_seal;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome};
-use crate::printing::print_run;
+use crate::printing::print_stored_run;
 
 /// Writes a stored run's reports again.
 pub fn report(context: &Context, name: &str, out: &Path, format: Format) -> Outcome {
-    let run = proofmark_report::render::write_all(&context.store().find(name)?, out)?;
-    print_run(&run, format);
+    let directory = context.store().find(name)?;
+    render::clear(out)?;
+    print_stored_run(&render::write_all(&directory, out)?, format);
     console::note(&format!("reports: {}", out.display()));
     Ok(Exit::Success)
 }

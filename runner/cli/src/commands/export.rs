@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proofmark_evidence::{Error, Run, RunDir};
+use proofmark_evidence::{Run, RunDir};
 use proofmark_report::render::export;
 use proofmark_spec::HostEnv;
 
@@ -17,22 +17,17 @@ pub fn export(context: &Context, args: &ExportArgs) -> Outcome {
         return Err(Stop::usage("--endpoint is for --format otlp"));
     }
     let (directory, out) = (context.store().find(&args.run)?, &args.out);
-    let prepare = || std::fs::create_dir_all(out).map_err(Error::io(out));
     let run = match args.format {
-        ExportFormat::Parquet => {
-            prepare().and_then(|()| proofmark_report::render::write_parquet(&directory, out))?
-        }
+        ExportFormat::Parquet => proofmark_report::render::write_parquet(&directory, out)?,
         _ => Run::read(&directory)?,
     };
     run.caveat().into_iter().for_each(console::warn);
     let written = match (args.format, &args.endpoint) {
         (_, Some(endpoint)) => return send(&directory, &run, endpoint, &context.env),
         (ExportFormat::Parquet, _) => out.join("*.parquet"),
-        (ExportFormat::Jsonl, _) => prepare().and_then(|()| export::jsonl(&directory, out))?,
+        (ExportFormat::Jsonl, _) => export::jsonl(&directory, out)?,
         (ExportFormat::Atif, _) => export::atif(&directory, &run, out)?,
-        (ExportFormat::Otlp, _) => {
-            prepare().and_then(|()| export::otlp::write(&directory, &run, out))?
-        }
+        (ExportFormat::Otlp, _) => export::otlp::write(&directory, &run, out)?,
     };
     console::result(&written.display().to_string());
     Ok(Exit::Success)

@@ -19,9 +19,11 @@ use tokio::task::block_in_place;
 use crate::api::context::Context;
 use crate::args::{Command, RunsCommand, RuntimesCommand};
 use crate::exit::Outcome;
+use crate::stale_reports;
 
 /// Runs the command.
 pub async fn dispatch(command: Command, context: &Context) -> Outcome {
+    block_in_place(|| stale_reports::withdraw(&command))?;
     match command {
         Command::Run(args) => run::run(*args, context).await,
         Command::Compare(args) => block_in_place(|| compare::compare(&args, context)),

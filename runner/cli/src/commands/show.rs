@@ -1,13 +1,14 @@
 //! `show`.
 
 use proofmark_evidence::{Error, Run, RunDir, StoredTrial, each_history, follow};
+use proofmark_report::render::figures::{self, CostBasis};
 use proofmark_report::render::transcript;
 
 use crate::api::context::Context;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
-use crate::printing::print_run;
+use crate::printing::print_stored_run;
 
 /// Prints a run or one of its trials, or follows a live run.
 pub fn show(
@@ -23,11 +24,12 @@ pub fn show(
     }
     let run = Run::read(&directory)?;
     let Some(name) = trial else {
-        print_run(&proofmark_report::RunReport::of(run), format);
+        print_stored_run(&proofmark_report::RunReport::of(run), format);
         return Ok(Exit::Success);
     };
     run.caveat().into_iter().for_each(console::warn);
     let id = &find_trial(&run, name)?.id;
+    figures::cost_note(&run).into_iter().for_each(console::note);
     each_history(
         &directory,
         &run,
@@ -37,7 +39,7 @@ pub fn show(
                 let event = |event: &proofmark_evidence::TrialEvent| serde_json::json!({"kind": event.payload.kind(), "source": event.source, "data": event.payload});
                 let events: Vec<_> = history.events.iter().map(event).collect();
                 console::json(
-                    &serde_json::json!({"id": id, "started": history.trial.start, "events": events, "finished": history.trial.end}),
+                    &serde_json::json!({"id": id, "started": history.trial.start, "events": events, "finished": history.trial.end, "cost_basis": CostBasis::of(&run)}),
                 );
             } else {
                 console::result(&transcript::transcript(&history, &directory.blobs())?);
@@ -83,8 +85,9 @@ fn tail(directory: &RunDir, wanted: Option<&str>) -> Outcome {
         directory,
         || directory.is_being_written(),
         |event| {
-            let is_wanted =
-                wanted.is_none_or(|name| event.trial().is_some_and(|id| id.contains(name)));
+            // The first event is read whatever is wanted, since a run is damaged if it cannot be.
+            let is_wanted = event.seq == 0
+                || wanted.is_none_or(|name| event.trial().is_some_and(|id| id.contains(name)));
             let Some(line) = is_wanted
                 .then(|| event.payload(&blobs))
                 .transpose()?

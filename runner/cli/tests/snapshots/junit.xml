@@ -17,3 +17,4 @@ I may not.]]></system-out></testcase>
 Reviewed.]]></system-out></testcase>
 <testcase name="outcomes/turns/permissive/builtin/scripted#1" time="[time]" classname="outcomes"><system-out><![CDATA[builtin [version], model scripted, tokens in [n], out [n]
 The dunlin.]]></system-out></testcase></testsuite></testsuites>
+<!-- Written by Proofmark -->

@@ -1,44 +1,90 @@
 //! The set of files that a run's reports are.
+//!
+//! The set is removed and written under its directory's lock, so it is always of one run.
 
+use std::io;
 use std::path::Path;
 
 use proofmark_evidence::{Error, Fold, Run, RunDir, scan};
 
-use super::output::write_file;
+use super::output::{lock_directory, remove_file, write_file};
+use super::ownership::{self, require_replaceable};
 use super::{html, junit, matrix, parquet, probes, summary};
 use crate::run_report::RunReport;
 use crate::stats::probes::cells;
 
-const FILES: [&str; 8] = [
-    "report.html",
-    "probes.json",
-    "summary.json",
+/// What every run writes, in the order of removal. A probe run also writes [`PROBES`].
+const FILES: [&str; 7] = [
     "junit.xml",
+    "summary.json",
     "matrix.md",
     "events.parquet",
     "trials.parquet",
     "checks.parquet",
+    "report.html",
 ];
+const PROBES: &str = "probes.json";
 
-/// Removes an earlier run's reports, so that they cannot be taken for those of a run that breaks.
+/// Removes an earlier run's reports, so that they cannot be taken for those of a run that is
+/// refused. It makes no directory, and spares an `input` that the new run was told to read.
+pub fn withdraw(out: &Path, input: Option<&Path>) -> Result<(), Error> {
+    if !out.is_dir() {
+        return Ok(());
+    }
+    let _lock = lock_directory(out)?;
+    remove_reports(out, input)
+}
+
+/// Readies a directory for a run's reports: removes an earlier run's, and refuses another tool's
+/// file that is in the way.
 pub fn clear(out: &Path) -> Result<(), Error> {
-    fs_err::create_dir_all(out)?;
-    FILES.iter().map(|name| out.join(name)).try_for_each(|path| match fs_err::remove_file(&path) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
-        _ => Ok(()),
-    })
+    let _lock = lock_directory(out)?;
+    make_room(out)
+}
+
+/// Refuses another tool's `probes.json`, which only a probe run would replace.
+pub fn require_room_for_probes(out: &Path) -> Result<(), Error> {
+    require_replaceable(&out.join(PROBES))
+}
+
+fn make_room(out: &Path) -> Result<(), Error> {
+    remove_reports(out, None)?;
+    FILES.iter().try_for_each(|name| require_replaceable(&out.join(name)))
+}
+
+fn remove_reports(out: &Path, input: Option<&Path>) -> Result<(), Error> {
+    let mut names = FILES.to_vec();
+    if ownership::has_probes_of_its_run(out) {
+        names.insert(0, PROBES);
+    } else if ownership::is_probe_matrix(&out.join("matrix.md")) {
+        // The `matrix` command wrote it, and it reports on no one run.
+        names.retain(|name| *name != "matrix.md");
+    }
+    let spared = input.and_then(|path| path.canonicalize().ok());
+    for path in names.iter().map(|name| out.join(name)) {
+        if ownership::is_ours(&path) && path.canonicalize().ok() != spared {
+            remove_file(&path)?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes the Parquet files, in one pass over the log. Nothing appears unless the run verifies.
+/// Another run's reports in the directory are then removed, since they would no longer agree.
 pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
-    one_pass(run, out, None)
+    let _lock = lock_directory(out)?;
+    let (folded, tables) = one_pass(run, out, None)?;
+    if ownership::run_of_summary(&out.join("summary.json")).is_some_and(|id| id != folded.id) {
+        remove_reports(out, None)?;
+    }
+    tables.finish(&folded).map(|()| folded)
 }
 
 fn one_pass(
     run: &RunDir,
     out: &Path,
     mut details: Option<&mut html::TrialDetails>,
-) -> Result<Run, Error> {
+) -> Result<(Run, parquet::Tables), Error> {
     let mut fold = Fold::new(run.blobs());
     let mut tables = parquet::Tables::create(out, run.blobs())?;
     let scanned = scan(run, |event| {
@@ -49,15 +95,25 @@ fn one_pass(
         }
         tables.add(fold.run_id(), trial.map(|trial| trial.start.attempt), event)
     })?;
-    let folded = fold.finish(scanned)?;
-    tables.finish(&folded).map(|()| folded)
+    Ok((fold.finish(scanned)?, tables))
 }
 
 /// Writes every report, in that same one pass.
 pub fn write_all(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
-    clear(out)?;
+    write_reports(run, out).map_err(|error| match error {
+        // By now the trials have run, so a file that is in the way loses an output.
+        Error::Usage(message) => io::Error::new(io::ErrorKind::AlreadyExists, message).into(),
+        other => other,
+    })
+}
+
+fn write_reports(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
+    let _lock = lock_directory(out)?;
+    make_room(out)?;
     let mut details = html::TrialDetails::new(out, run.blobs())?;
-    let report = RunReport::of(one_pass(run, out, Some(&mut details))?);
+    let (folded, tables) = one_pass(run, out, Some(&mut details))?;
+    tables.finish(&folded)?;
+    let report = RunReport::of(folded);
     let folded = &report.run;
     write_file(&out.join("report.html"), |file| html::write(&report, details, file))?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(folded, file))?;

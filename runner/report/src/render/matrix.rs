@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use proofmark_evidence::{Run, Status, StoredTrial, Totals};
 
 use super::blocks::{Block, markdown_of};
-use super::statistics;
+use super::figures::{self, NO_MODEL};
 use super::table::Table;
 use super::text::clip;
+use super::warnings;
 use crate::run_report::RunReport;
 
 const REASONS_LISTED: usize = 500;
@@ -36,28 +37,44 @@ impl Labels {
 pub fn matrix(run: &Run) -> Table {
     let varies = |axis: Axis| run.trials.iter().map(axis).collect::<HashSet<_>>().len() > 1;
     let (suites, harnesses, models) =
-        (varies(|t| &t.start.suite), varies(|t| &t.start.harness), varies(|t| &t.end.model));
+        (varies(|t| &t.start.suite), varies(|t| &t.start.harness), varies(column_model));
     let (mut rows, mut columns) = (Labels::default(), Labels::default());
     let mut cells: HashMap<(usize, usize), Totals> = HashMap::new();
-    for StoredTrial { start, end, .. } in &run.trials {
+    let mut with_model = HashSet::new();
+    for trial @ StoredTrial { start, end, .. } in &run.trials {
         let mut row =
             if suites { format!("{}/{}", start.suite, start.case) } else { start.case.clone() };
         row.extend(harnesses.then(|| format!(" ({})", start.harness)));
         let column = if models {
-            format!("{} ({})", start.runtime, end.model)
+            format!("{} ({})", start.runtime, column_model(trial))
         } else {
             start.runtime.clone()
         };
-        cells.entry((rows.place(row), columns.place(column))).or_default().add(end.status);
+        let place = (rows.place(row), columns.place(column));
+        cells.entry(place).or_default().add(end.status);
+        with_model.extend(trial.model().map(|_| place));
     }
     let mut table =
         Table::new(["case".to_owned()].into_iter().chain(columns.ordered.iter().cloned()));
     for (row, label) in rows.ordered.into_iter().enumerate() {
-        let results = (0..columns.ordered.len())
-            .map(|column| cells.get(&(row, column)).map_or("-".into(), describe));
+        let results = (0..columns.ordered.len()).map(|column| match cells.get(&(row, column)) {
+            None => "-".into(),
+            // The heading names a model, which must not get the credit or the blame.
+            Some(totals)
+                if models && totals.judged() > 0 && !with_model.contains(&(row, column)) =>
+            {
+                format!("{} ({NO_MODEL})", describe(totals))
+            }
+            Some(totals) => describe(totals),
+        });
         table.push([label].into_iter().chain(results));
     }
     table
+}
+
+/// The model that ran, or else the one that was asked for.
+fn column_model(trial: &StoredTrial) -> &str {
+    trial.model().unwrap_or(&trial.start.model)
 }
 
 pub(crate) fn describe(totals: &Totals) -> String {
@@ -84,11 +101,13 @@ pub(crate) fn describe_run(
     ];
     blocks.extend(run.caveat().map(Block::Alert));
     blocks.extend(gate.iter().flat_map(|gate| gate.describe(reasons)));
+    blocks.extend(warnings::describe(run));
     if run.trials.is_empty() {
         return blocks;
     }
     blocks.push(Block::Heading("Statistics".into()));
-    blocks.extend(statistics::describe(&crate::stats::of(run)));
+    blocks.extend(figures::cost_note(run).map(|note| Block::Paragraph(note.into())));
+    blocks.extend(figures::describe(run));
     blocks.push(Block::Heading("Cases".into()));
     blocks.extend(Block::table(matrix(run), cases));
 

@@ -6,6 +6,7 @@
 
 pub mod blocks;
 pub mod export;
+pub mod figures;
 mod files;
 mod gate;
 pub mod github;
@@ -13,6 +14,7 @@ mod html;
 pub mod junit;
 pub mod matrix;
 mod output;
+mod ownership;
 mod parquet;
 pub mod probes;
 pub mod statistics;
@@ -20,7 +22,8 @@ pub mod summary;
 mod table;
 pub mod text;
 pub mod transcript;
+pub mod warnings;
 
-pub use files::{clear, write_all, write_parquet};
+pub use files::{clear, require_room_for_probes, withdraw, write_all, write_parquet};
 pub use output::write_file;
 pub use table::Table;

@@ -14,6 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use proofmark_evidence::{Blobs, Error, Event, Kind, Payload, Run, StoredTrial};
 use tempfile::NamedTempFile;
 
+use super::figures::CostBasis;
 use super::output::{draft, publish};
 
 /// These bound the memory that an export takes, whatever the size of the run.
@@ -71,6 +72,7 @@ const TRIALS: &[(&str, Type)] = &[
     ("cost_usd", Number),
     ("model_requests", Integer),
     ("tool_calls", Integer),
+    ("cost_basis", Label),
 ];
 
 const CHECKS: &[(&str, Type)] = &[
@@ -264,7 +266,8 @@ impl Tables {
 
     /// Adds the trials, and gives the files their names.
     pub fn finish(mut self, run: &Run) -> Result<(), Error> {
-        for StoredTrial { id, start, end, started_micros, finished_micros, .. } in &run.trials {
+        for trial in &run.trials {
+            let StoredTrial { id, start, end, started_micros, finished_micros, .. } = trial;
             self.trials.push(&[
                 text(&run.id),
                 text(id),
@@ -273,7 +276,7 @@ impl Tables {
                 text(&start.harness),
                 text(&start.runtime),
                 Cell::Text(end.runtime_version.as_deref()),
-                text(&end.model),
+                Cell::Text(trial.model()),
                 text(&start.model),
                 count(u64::from(start.repeat)),
                 count(u64::from(end.attempt)),
@@ -290,6 +293,7 @@ impl Tables {
                 Cell::Number(end.usage.cost_usd),
                 count(end.model_requests),
                 count(end.tool_calls),
+                text(CostBasis::of(run).as_str()),
             ])?;
         }
         [self.events, self.checks, self.trials].into_iter().try_for_each(File::finish)

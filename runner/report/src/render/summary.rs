@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use proofmark_evidence::{Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
 use serde::{Serialize, Serializer};
 
+use super::figures::CostBasis;
 use crate::gate::{Gate, SUMMARY_FORMAT};
 use crate::run_report::RunReport;
 use crate::stats::{self, Statistics};
@@ -20,6 +21,8 @@ struct Summary<'a> {
     selection: SelectionSummary<'a>,
     planned: u64,
     totals: Totals,
+    warnings: &'a [String],
+    cost_basis: CostBasis,
     statistics: Vec<Statistics>,
     gate: Option<&'a Gate>,
     #[serde(serialize_with = "one_by_one")]
@@ -120,6 +123,8 @@ pub fn write(RunReport { run, gate }: &RunReport, file: &mut dyn Write) -> io::R
         },
         planned: run.planned,
         totals: run.totals,
+        warnings: &run.warnings,
+        cost_basis: CostBasis::of(run),
         statistics: stats::of(run),
         gate: gate.as_ref(),
         trials: &run.trials,

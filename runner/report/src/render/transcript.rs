@@ -3,7 +3,7 @@
 use proofmark_evidence::payload::{
     Change, FileState, Purpose, ResponseOutcome, TurnOutcome, WorkspaceChanged,
 };
-use proofmark_evidence::{Blobs, Error, History, Payload, TrialEvent, Usage};
+use proofmark_evidence::{Blobs, Error, History, Payload, StoredTrial, TrialEvent, Usage};
 
 use super::text::clip;
 use crate::stats::grouped;
@@ -93,10 +93,10 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
     let (trial, end) = (history.trial, &history.trial.end);
     let version = end.runtime_version.as_deref().unwrap_or("(version unknown)");
     let mut lines = vec![format!(
-        "{}\n{} {version}, model {}, attempt {}, {}\n",
+        "{}\n{} {version}, {}, attempt {}, {}\n",
         trial.id,
         trial.start.backend,
-        end.model,
+        model_in_words(trial),
         end.attempt,
         tokens(end.usage)
     )];
@@ -117,6 +117,11 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
     );
     lines.push(labelled(end.status.as_str(), end.reason.as_deref().unwrap_or_default()));
     Ok(lines.join("\n"))
+}
+
+/// The model that a trial ran on, or that none was seen.
+pub(crate) fn model_in_words(trial: &StoredTrial) -> String {
+    trial.model().map_or("no model request seen".into(), |model| format!("model {model}"))
 }
 
 fn tokens(usage: Usage) -> String {

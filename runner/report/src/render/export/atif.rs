@@ -1,11 +1,13 @@
 //! Harbor's Agent Trajectory Interchange Format, version 1.8.
 
 use proofmark_evidence::payload::Purpose;
-use proofmark_evidence::{History, Payload, Usage, rfc3339};
+use proofmark_evidence::{History, Payload, Run, Usage, rfc3339};
 use serde_json::{Value, json};
 
+use crate::render::figures::CostBasis;
+
 /// `None` for a trial that took no turn, since a trajectory must have a step.
-pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
+pub(super) fn trajectory(run: &Run, history: &History<'_>) -> Option<Value> {
     let (trial, end) = (history.trial, &history.trial.end);
     // The agent's steps come from the wire where it was seen, and otherwise from its own word.
     let on_wire = history.payloads().any(|payload| matches!(payload, Payload::ModelResponded(reply) if history.answered(reply, Purpose::Main).is_some()));
@@ -54,11 +56,11 @@ pub(super) fn trajectory(run: &str, history: &History<'_>) -> Option<Value> {
     (!steps.is_empty()).then(|| {
         json!({
             "schema_version": "ATIF-v1.8",
-            "session_id": format!("{run}-{}", trial.start.index),
-            "agent": {"name": trial.start.runtime, "version": end.runtime_version.as_deref().unwrap_or("unknown"), "model_name": end.model},
+            "session_id": format!("{}-{}", run.id, trial.start.index),
+            "agent": {"name": trial.start.runtime, "version": end.runtime_version.as_deref().unwrap_or("unknown"), "model_name": trial.model()},
             "steps": steps,
             "final_metrics": metrics("total_", end.usage),
-            "extra": {"run": run, "trial": trial.id, "status": end.status, "reason": end.reason},
+            "extra": {"run": run.id, "trial": trial.id, "status": end.status, "reason": end.reason, "cost_basis": CostBasis::of(run)},
         })
     })
 }

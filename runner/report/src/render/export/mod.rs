@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use proofmark_evidence::{Error, Run, RunDir, each_history, scan};
 use serde_json::json;
 
-use crate::render::output::write_file;
+use crate::render::output::{lock_directory, remove_file, write_file};
 
 /// `events.jsonl`, with each large value put back in place of its reference.
 pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
@@ -19,6 +19,8 @@ pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
             "--out is the run's own directory; the export would replace its log".into(),
         ));
     }
+    // One file needs no lock, but taking it sweeps up after a killed export.
+    lock_directory(out)?;
     let mut failure = None;
     let written = write_file(&path, |file| {
         let scanned = scan(directory, |event| {
@@ -40,10 +42,11 @@ pub fn jsonl(directory: &RunDir, out: &Path) -> Result<PathBuf, Error> {
 /// One file for each trial that began, named by its place in the plan.
 pub fn atif(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error> {
     let folder = out.join("atif");
-    fs_err::create_dir_all(&folder)?;
-    let earlier = fs_err::read_dir(&folder)?.flatten().map(|entry| entry.path());
-    for path in earlier.filter(|path| path.to_string_lossy().ends_with(".trajectory.json")) {
-        fs_err::remove_file(&path)?;
+    let _lock = lock_directory(&folder)?;
+    for entry in fs_err::read_dir(&folder)?.flatten() {
+        if is_trajectory_name(&entry.file_name().to_string_lossy()) {
+            remove_file(&entry.path())?;
+        }
     }
     each_history(
         directory,
@@ -51,10 +54,16 @@ pub fn atif(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error>
         |_| true,
         |history| {
             let path = folder.join(format!("{:06}.trajectory.json", history.trial.start.index));
-            atif::trajectory(&run.id, &history).map_or(Ok(()), |trajectory| {
+            atif::trajectory(run, &history).map_or(Ok(()), |trajectory| {
                 write_file(&path, |file| Ok(serde_json::to_writer_pretty(file, &trajectory)?))
             })
         },
     )?;
     Ok(folder)
+}
+
+/// Whether an export would give a file this name.
+fn is_trajectory_name(name: &str) -> bool {
+    let number = name.strip_suffix(".trajectory.json").unwrap_or_default();
+    number.len() >= 6 && number.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -9,7 +9,8 @@ use proofmark_evidence::{
 };
 use serde_json::{Value, json};
 
-use crate::render::output::write_file;
+use crate::render::figures::CostBasis;
+use crate::render::output::{lock_directory, write_file};
 
 const SPANS_A_REQUEST: usize = 2000;
 const INTERNAL: u8 = 1;
@@ -23,7 +24,7 @@ pub fn each_request<E: From<Error>>(
     mut send: impl FnMut(Value) -> Result<(), E>,
 ) -> Result<(), E> {
     let request = |spans: Vec<Value>| {
-        let resource = json!({"attributes": attributes(json!({"service.name": "proofmark", "proofmark.run": run.id}))});
+        let resource = json!({"attributes": attributes(json!({"service.name": "proofmark", "proofmark.run": run.id, "proofmark.cost_basis": CostBasis::of(run)}))});
         json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "proofmark"}, "spans": spans}]}]})
     };
     let mut pending = Vec::new();
@@ -45,6 +46,8 @@ pub fn each_request<E: From<Error>>(
 
 /// One export request a line, as the Collector's file receiver reads them.
 pub fn write(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error> {
+    // One file needs no lock, but taking it sweeps up after a killed export.
+    lock_directory(out)?;
     let path = out.join("traces.otlp.jsonl");
     let lines = |file: &mut dyn std::io::Write| {
         each_request(directory, run, |request| {
@@ -93,7 +96,8 @@ fn spans(run: &str, history: &History<'_>) -> Vec<Value> {
 }
 
 fn provider<'a>(history: &History<'a>) -> &'a str {
-    match history.trial.end.model.split('/').next().unwrap_or_default() {
+    let model = history.trial.model().unwrap_or(&history.trial.start.model);
+    match model.split('/').next().unwrap_or_default() {
         "google" => "gcp.gemini",
         other => other,
     }

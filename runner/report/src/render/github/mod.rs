@@ -7,7 +7,7 @@ use proofmark_evidence::Run;
 
 use crate::gate::Gate;
 use crate::render::blocks::{Block, markdown_of};
-use crate::render::probes;
+use crate::render::{probes, warnings};
 use crate::run_report::RunReport;
 use crate::stats::probes::{ProbeVerdict, cells};
 
@@ -41,6 +41,7 @@ fn probe_blocks(run: &Run) -> Vec<Block> {
     blocks.extend(Block::table(probes::totals(&cells), ROWS));
     blocks.extend(Block::table(probes::matrix(&cells), ROWS));
     blocks.extend(Block::table(probes::reasons(&cells, ProbeVerdict::Violated), ROWS));
+    blocks.extend(warnings::describe(run));
     blocks
 }
 

@@ -4,6 +4,7 @@
 mod json;
 mod trial_details;
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use self::json::embedded;
@@ -13,11 +14,11 @@ use serde_json::{Value, json};
 pub(crate) use trial_details::TrialDetails;
 
 use crate::render::blocks::Block;
-use crate::render::matrix::Labels;
-use crate::render::statistics;
+use crate::render::figures::{self, CostBasis, NO_MODEL};
 use crate::render::text::clip;
+use crate::render::warnings;
 use crate::run_report::RunReport;
-use crate::stats::{self, probes};
+use crate::stats::{Statistics, probes};
 use crate::wording::{counted, labels};
 
 const STYLE: &str = include_str!("page.css");
@@ -49,8 +50,10 @@ pub(crate) fn write(
 <script type="text/plain" id="trials">
 "#
     )?;
-    let (setups, listed) = write_trials(run, page)?;
+    let figures = figures::of(run);
+    let listed = write_trials(run, &figures, page)?;
     let mut notes: Vec<String> = run.caveat().into_iter().collect();
+    notes.extend(figures::cost_note(run).map(String::from));
     if listed < run.trials.len() {
         notes.push(format!("To keep this page small, it lists {listed} of {} trials, first those that did not pass. The figures are of all.", run.trials.len()));
     }
@@ -63,26 +66,24 @@ pub(crate) fn write(
     }
     page.write_all(b"</script>\n<script type=\"text/plain\" id=\"details\">\n")?;
     trial_details.write(page)?;
-    let overview = embedded(&overview(report, &setups, notes));
+    let overview = embedded(&overview(report, figures, notes));
     write!(
         page,
         "</script>\n<script type=\"application/json\" id=\"run\">{overview}</script>\n<script type=\"module\">{SCRIPT}</script>\n</html>\n"
     )
 }
 
-/// One line a trial. Returns the setups that the lines refer to, and the count of lines.
-fn write_trials(run: &Run, page: &mut dyn Write) -> io::Result<(Vec<Setup>, usize)> {
-    let (mut places, mut setups) = (Labels::default(), Vec::new());
-    let mut setup_of = |StoredTrial { start, end, .. }: &StoredTrial| {
-        let place = places.place(format!("{}\0{}\0{}", start.harness, start.runtime, end.model));
-        if place == setups.len() {
-            setups.push(Setup {
-                harness: start.harness.clone(),
-                runtime: start.runtime.clone(),
-                model: end.model.clone(),
-            });
-        }
-        place
+/// One line a trial, which names its setup by its place in `figures`. Returns the count of lines.
+fn write_trials(run: &Run, figures: &[Statistics], page: &mut dyn Write) -> io::Result<usize> {
+    let mut places = HashMap::new();
+    for (place, one) in figures.iter().enumerate() {
+        let Setup { harness, runtime, model } = &one.setup;
+        places.insert((harness.as_str(), runtime.as_str(), model.as_str()), place);
+    }
+    let setup_of = |trial: &StoredTrial| {
+        let start = &trial.start;
+        let place = |model| places.get(&(&*start.harness, &*start.runtime, model)).copied();
+        place(trial.model().unwrap_or(NO_MODEL)).or(place(&start.model)).unwrap_or(0)
     };
     let mut ranked: Vec<(usize, &StoredTrial)> =
         run.trials.iter().map(|trial| (setup_of(trial), trial)).collect();
@@ -109,16 +110,19 @@ fn write_trials(run: &Run, page: &mut dyn Write) -> io::Result<(Vec<Setup>, usiz
         (room, listed) = (left, listed + 1);
         writeln!(page, "{line}")?;
     }
-    Ok((setups, listed))
+    Ok(listed)
 }
 
-fn overview(RunReport { run, gate }: &RunReport, setups: &[Setup], notes: Vec<String>) -> Value {
-    let names: Vec<String> = labels(&setups.iter().collect::<Vec<_>>())
+fn overview(
+    RunReport { run, gate }: &RunReport,
+    mut figures: Vec<Statistics>,
+    notes: Vec<String>,
+) -> Value {
+    let names: Vec<String> = labels(&figures.iter().map(|one| &one.setup).collect::<Vec<_>>())
         .iter()
         .map(|name| clip(name, LABEL_BYTES).into_owned())
         .collect();
-    let mut figures = stats::of(run);
-    let details: Vec<Value> = statistics::describe(&figures).iter().skip(1).map(block).collect();
+    let details: Vec<Value> = figures::describe(run).iter().skip(1).map(block).collect();
     figures.iter_mut().for_each(|one| one.flaky.clear());
     let judgement = gate.as_ref().map(|gate| {
         json!({"verdict": gate.verdict, "blocks": gate.describe(TABLE_ROWS).iter().map(block).collect::<Vec<_>>()})
@@ -129,11 +133,13 @@ fn overview(RunReport { run, gate }: &RunReport, setups: &[Setup], notes: Vec<St
         .filter_map(|case| Some((clip(case.trials.first()?, 2 * LABEL_BYTES), case.change)))
         .take(2000)
         .collect();
+    let warnings: Vec<Value> = warnings::describe(run).iter().map(block).collect();
     let probes = run.is_probe().then(|| probes::cells(run));
     json!({
         "id": run.id, "command": clip(&run.command_line(), 1000), "started": run.started, "version": run.runner_version,
         "head": run.scan.head, "sealed": run.is_sealed(), "planned": run.planned, "totals": run.totals, "notes": notes,
         "setups": names, "statistics": figures, "details": details, "gate": judgement, "changes": changes, "probes": probes,
+        "warnings": warnings, "recorded": CostBasis::of(run) == CostBasis::Recorded,
     })
 }
 

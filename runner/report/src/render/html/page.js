@@ -8,7 +8,8 @@
  * @typedef {{probe: string, verdict: string, varying: boolean, reason: string | null, trials: string[]}} Probe
  * @typedef {{id: string, command: string, started: string, version: string, head: string, sealed: boolean,
  *   planned: number, totals: Record<string, number>, notes: string[], setups: string[], statistics: Figures[],
- *   details: Block[], gate: {verdict: string, blocks: Block[]} | null, changes: [string, string][], probes: Probe[] | null}} Run
+ *   details: Block[], gate: {verdict: string, blocks: Block[]} | null, changes: [string, string][], probes: Probe[] | null,
+ *   warnings: Block[], recorded: boolean}} Run
  * @typedef {{index: number, id: string, suite: string, name: string, setup: number, repeat: number, attempt: number,
  *   status: string, reason: string, ms: number, usage: (number | null)[], tags: string[]}} Trial
  * @typedef {{label: string, cells: Trial[][], text: string}} Row
@@ -137,7 +138,7 @@ function passRates() {
 function costChart() {
   const points = run.statistics.flatMap(({ cost_usd: { mean: cost }, pass_rate: rate, interval }, setup) =>
     cost === null || rate === null || !interval ? [] : [{ cost, rate, interval, name: run.setups[setup] }]);
-  const heading = html("h2", {}, "Cost against pass rate");
+  const heading = html("h2", {}, `${run.recorded ? "Recorded cost" : "Cost"} against pass rate`);
   if (!points.length) return null;
   const most = 1.15 * Math.max(...points.map((point) => point.cost)) || 1;
   const x = (/** @type {number} */ cost) => 44 + (480 * cost) / most;
@@ -236,7 +237,7 @@ function showTrial(/** @type {Trial} */ trial) {
   const { checks, said, changes, cut } = detailsOf(trial);
   const [input, output, cost] = trial.usage;
   const facts = [`${(trial.ms / 1000).toFixed(2)} s`, input === null ? "tokens unknown" : `${input} tokens in, ${output} out`,
-    cost === null ? "" : dollars(cost), trial.attempt > 1 ? `attempt ${trial.attempt}` : ""];
+    cost === null ? "" : dollars(cost) + (run.recorded ? " as recorded" : ""), trial.attempt > 1 ? `attempt ${trial.attempt}` : ""];
   const probe = probeOf.get(rowOf.get(trial)?.cells[trial.setup][0].id ?? "");
   /** @type {(title: string, parts: HTMLElement[]) => Child} */
   const part = (title, parts) => parts.length > 0 && filled(html("div", {}, html("h3", {}, title)), {}, parts);
@@ -303,6 +304,7 @@ filled(document.body, {}, [
     ...run.notes.map((note) => html("p", { class: "note" }, note)),
     html("div", { class: "totals" }, ...counts.map(total)),
     run.gate && html("section", { class: `gate ${run.gate.verdict}` }, ...run.gate.blocks.map(showBlock)),
+    run.warnings.length > 0 && html("section", {}, ...run.warnings.map(showBlock)),
     !run.probes && html("div", { class: "pair" }, passRates(), costChart()),
     html("section", {}, html("h2", {}, run.probes ? "Compatibility matrix" : "Cases"),
       html("div", { class: "bar" }, search, wanted, column), tally, matrix)),

@@ -1,0 +1,65 @@
+//! A run's statistics as every output shows them, with what its tokens and cost stand for.
+
+use proofmark_evidence::{Run, words};
+
+use super::blocks::Block;
+use super::statistics;
+use crate::stats::{self, Statistics};
+
+/// Stands for the model of trials in which no request to one was seen.
+pub(crate) const NO_MODEL: &str = "no model";
+
+words! {
+    /// What the tokens and cost of a run's agents stand for.
+    pub enum CostBasis {
+        /// This run spent them.
+        Spent = "spent",
+        /// An earlier run did, and this one replays or regrades it.
+        Recorded = "recorded",
+    }
+}
+
+impl CostBasis {
+    /// The basis of this run's figures.
+    pub fn of(run: &Run) -> Self {
+        match cost_note(run) {
+            Some(_) => Self::Recorded,
+            None => Self::Spent,
+        }
+    }
+}
+
+/// What a reader must know about tokens and cost that this run did not spend.
+pub fn cost_note(run: &Run) -> Option<&'static str> {
+    if run.command == "regrade" {
+        Some(
+            "This is a regrade: the agents' tokens and cost are as recorded, and only a judge spent anything.",
+        )
+    } else if run.manifest.replay.is_some() {
+        Some("This is a replay: tokens and cost are as recorded, and nothing was spent.")
+    } else {
+        None
+    }
+}
+
+/// Each setup's figures, with words in place of a model that is not known.
+pub(crate) fn of(run: &Run) -> Vec<Statistics> {
+    let mut figures = stats::of(run);
+    for one in figures.iter_mut().filter(|one| one.setup.model.is_empty()) {
+        one.setup.model = NO_MODEL.into();
+    }
+    figures
+}
+
+/// The tables of a run's rates, flaky cases and cost.
+pub fn describe(run: &Run) -> Vec<Block> {
+    let mut blocks = statistics::describe(&of(run));
+    for block in &mut blocks {
+        if let (Block::Table(table), CostBasis::Recorded) = (block, CostBasis::of(run)) {
+            for name in table.header.iter_mut().filter(|name| *name == "cost") {
+                *name = "recorded cost".into();
+            }
+        }
+    }
+    blocks
+}
