@@ -88,10 +88,18 @@ fn check_alike(runs: &[&Run]) -> Result<(), String> {
         let difference = spec
             .map(|path| format!("the spec {path}"))
             .or(option.map(|key| format!("the option `{key}`")));
+        let grader = runs
+            .iter()
+            .find_map(|other| Some((other.manifest.changed_grader(&run.manifest)?, other)));
         let version =
             (run.runner_version != first.runner_version).then(|| "the version of Proofmark".into());
         if let Some(what) = difference.or(version) {
             return Err(format!("{what} differs between runs {} and {}", first.id, run.id));
+        } else if let Some((path, other)) = grader {
+            return Err(format!(
+                "the grader {path} differs between runs {} and {}",
+                run.id, other.id
+            ));
         }
     }
     // The environment can still make plans differ, as PROOFMARK_RUNTIME does.

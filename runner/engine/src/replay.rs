@@ -1,19 +1,22 @@
 //! An earlier run's model replies, by trial.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use proofmark_evidence::payload::Purpose;
+use proofmark_evidence::payload::{Purpose, ResponseOutcome};
 use proofmark_evidence::{
-    Error, History, Payload, Run, RunDir, TrialEvent, TrialLog, each_history,
+    Digest, Error, History, Payload, Run, RunDir, Status, TrialEvent, TrialLog, each_history,
 };
 use proofmark_gateway::{Recording, Texts};
+use proofmark_spec::Plan;
 
 use crate::verdict::Verdict;
 
+/// The replies that a replay serves.
 pub struct Recordings {
     run: String,
-    by_trial: HashMap<String, Replies>,
+    /// By the id of the planned trial that they are served to.
+    by_trial: HashMap<String, Result<Replies, String>>,
 }
 
 struct Replies {
@@ -25,14 +28,31 @@ struct Replies {
 }
 
 impl Recordings {
-    pub fn read(directory: &RunDir, run: &Run) -> Result<Self, Error> {
-        let (mut by_trial, mut texts) = (HashMap::new(), Texts::default());
+    /// Reads the replies of each recorded trial that one of the plan's pairs with.
+    pub fn read(directory: &RunDir, run: &Run, plan: &Plan) -> Result<Self, Error> {
+        let (mut by_trial, mut texts, pairs) = (HashMap::new(), Texts::default(), pair(run, plan));
         each_history(
             directory,
             run,
-            |_| true,
+            |trial| pairs.contains_key(&*trial.id),
             |history| {
-                by_trial.insert(history.trial.id.clone(), Replies::of(&history, &mut texts));
+                let planned = plan.trials[pairs[&*history.trial.id]];
+                let (then, now) =
+                    (&history.trial.start.model, plan.cell(planned).model.to_string());
+                let replies = if *then != now {
+                    Err(format!(
+                        "run {} recorded {then}, whose replies cannot vouch for {now}",
+                        run.id
+                    ))
+                } else if history.trial.end.status == Status::Cancelled {
+                    Err(format!(
+                        "in run {} this trial was cancelled, so it cannot be replayed",
+                        run.id
+                    ))
+                } else {
+                    Ok(Replies::of(&history, &mut texts))
+                };
+                by_trial.insert(plan.trial_id(planned), replies);
                 Ok::<_, Error>(())
             },
         )?;
@@ -46,17 +66,25 @@ impl Recordings {
 
     /// The recorded replies are those of the fallback that the trial ended on.
     pub(crate) fn fallback_of(&self, trial: &str) -> u32 {
-        self.by_trial.get(trial).map_or(0, |replies| replies.fallback)
+        self.of(trial).map_or(0, |replies| replies.fallback)
     }
 
     pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Verdict> {
-        let replies = self.by_trial.get(log.trial()).ok_or_else(|| self.lacks("trial"))?;
+        let replies = self.of(log.trial())?;
         Ok(replies.agents.get(&log.step().map(str::to_owned)).cloned().unwrap_or_default())
     }
 
     pub(crate) fn of_judge(&self, trial: &str, index: usize) -> Result<Arc<Recording>, Verdict> {
-        let found = self.by_trial.get(trial).and_then(|replies| replies.judges.get(index));
+        let found = self.of(trial)?.judges.get(index);
         found.cloned().ok_or_else(|| self.lacks("judge's reply"))
+    }
+
+    fn of(&self, trial: &str) -> Result<&Replies, Verdict> {
+        match self.by_trial.get(trial) {
+            Some(Ok(replies)) => Ok(replies),
+            Some(Err(reason)) => Err(Verdict::error(reason)),
+            None => Err(self.lacks("trial")),
+        }
     }
 
     fn lacks(&self, what: &str) -> Verdict {
@@ -68,7 +96,16 @@ impl Replies {
     fn of(history: &History<'_>, texts: &mut Texts) -> Self {
         let (mut agents, mut judges) = (HashMap::<_, Recording>::new(), Vec::new());
         for TrialEvent { step, payload, .. } in &history.events {
+            if let Payload::ToolFinished(end) = payload {
+                agents.entry(step.clone()).or_default().add_outcome(end);
+            }
             let Payload::ModelResponded(response) = payload else { continue };
+            if history.request(response.request).is_some_and(|asked| asked.purpose == Purpose::Main)
+            {
+                agents.entry(step.clone()).or_default().ends_out_of_time = response.outcome
+                    == ResponseOutcome::Abandoned
+                    && history.trial.end.status == Status::Timeout;
+            }
             if let Some(request) = history.answered(response, Purpose::Main) {
                 agents.entry(step.clone()).or_default().add(
                     request,
@@ -86,4 +123,82 @@ impl Replies {
             agents.into_iter().map(|(step, recording)| (step, Arc::new(recording))).collect();
         Self { fallback: history.trial.start.fallback, agents, judges }
     }
+}
+
+/// A suite's name, and then a harness's, a runtime's and a model's.
+type Setup = [String; 4];
+
+/// What a case is known by: a numbered row by its content, and any other by its id.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity<'a> {
+    Row(Digest),
+    Id(&'a str),
+}
+
+/// For each recorded trial that has a partner, the partner's place among the plan's trials.
+///
+/// Trials pair as the gate pairs cases, so a recording outlives a change of the runtime's version,
+/// or of the order of a dataset's rows.
+fn pair<'a>(run: &'a Run, plan: &Plan) -> HashMap<&'a str, usize> {
+    let recorded = run.trials.iter().map(|trial| {
+        let start = &trial.start;
+        let runtime = trial.requested_runtime.as_ref().unwrap_or(&start.runtime);
+        [&start.suite, &start.harness, runtime, &start.model].map(String::clone)
+    });
+    let planned = plan.trials.iter().map(|trial| {
+        let (suite, cell) = (plan.suite(*trial), plan.cell(*trial));
+        [&suite.name, &cell.harness.name, &cell.runtime.name, &cell.model.to_string()]
+            .map(String::clone)
+    });
+    let [old_keys, new_keys] = keys([recorded.clone().collect(), planned.clone().collect()]);
+
+    let mut unclaimed = HashMap::new();
+    for (trial, setup) in run.trials.iter().zip(recorded) {
+        let start = &trial.start;
+        let identities =
+            start.row_key.map(Identity::Row).into_iter().chain([Identity::Id(&start.case)]);
+        unclaimed
+            .extend(identities.map(|case| ((&old_keys[&setup], case, start.repeat), &*trial.id)));
+    }
+    let (mut pairs, mut paired) = (HashMap::new(), vec![false; plan.trials.len()]);
+    // A row whose content has changed, as by a new expected answer, still pairs by its number.
+    for by_content in [true, false] {
+        for (place, (trial, setup)) in plan.trials.iter().zip(planned.clone()).enumerate() {
+            let case = match plan.suite(*trial).cases.row_key(trial.case) {
+                _ if paired[place] => continue,
+                Some(key) if by_content => Identity::Row(key),
+                None if by_content => continue,
+                _ => Identity::Id(plan.case_id(*trial)),
+            };
+            if let Some(id) = unclaimed.get(&(&new_keys[&setup], case, trial.repeat)) {
+                paired[place] = *pairs.entry(*id).or_insert(place) == place;
+            }
+        }
+    }
+    pairs
+}
+
+/// Blanks each name that is not needed to tell a suite's setups apart, in either run.
+fn keys(runs: [HashSet<Setup>; 2]) -> [HashMap<Setup, Setup>; 2] {
+    let suite_only =
+        |setup: &Setup| [setup[0].clone(), String::new(), String::new(), String::new()];
+    let mut keys: [HashMap<Setup, Setup>; 2] = runs.map(|setups| {
+        setups.into_iter().map(|setup| (setup.clone(), suite_only(&setup))).collect()
+    });
+    for axis in 1..4 {
+        let mut ambiguous = HashSet::new();
+        for run in &keys {
+            let mut first_names = HashMap::new();
+            for (setup, key) in run {
+                if *first_names.entry(key).or_insert(&setup[axis]) != &setup[axis] {
+                    ambiguous.insert(key.clone());
+                }
+            }
+        }
+        for (setup, key) in keys.iter_mut().flatten().filter(|(_, key)| ambiguous.contains(&**key))
+        {
+            key[axis].clone_from(&setup[axis]);
+        }
+    }
+    keys
 }

@@ -1,10 +1,11 @@
 //! What a caller asks to run, and how that becomes a manifest and a plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use proofmark_engine::{Interrupted, Recordings};
-use proofmark_evidence::{Run, RunManifest, Status};
+use proofmark_evidence::{GateTerms, Run, RunManifest, Status};
+use proofmark_spec::Plan;
 
 use super::context::Context;
 use super::execute::{Execution, Finished, PlannedRun};
@@ -44,13 +45,21 @@ pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
     let held = context.store().find(name)?.absolute()?.hold()?;
     let run = Run::read(held.run())?;
     manifest_of(&run)?;
+    if run.command == "merge" && !run.is_sealed() {
+        let shards: Vec<&str> = run.manifest.shards.iter().map(|shard| &*shard.run).collect();
+        return Err(Stop::usage(format!(
+            "run {} is a merge that did not finish; merge its shards again: proofmark merge {}",
+            run.id,
+            shards.join(" ")
+        )));
+    }
     Ok(Interrupted { held, run })
 }
 
 impl Request {
     /// Reads all that the run rests on, and plans it. It must not be called on an async thread.
     pub fn prepare(self, context: &Context, warn: Warn<'_>) -> Result<Prepared, Stop> {
-        let Self { mut manifest, resume, rerun_failed, mut replay, gate, execution } = self;
+        let Self { mut manifest, mut resume, rerun_failed, mut replay, gate, execution } = self;
         let mut options = execution.options(context)?;
         manifest.directory = context.env.directory().to_owned();
         if let Some(Interrupted { held, run }) = &resume {
@@ -67,31 +76,82 @@ impl Request {
             manifest = RunManifest { allow_unsupported, ..run.manifest.clone() };
             replay = manifest.replay.as_ref().map(|path| path.to_string_lossy().into_owned());
         }
+        if let Some(interrupted) = &mut resume {
+            let spoiled = interrupted.reopen_spoiled()?;
+            if !spoiled.is_empty() {
+                warn(format!("trials that met a full disk run again: {}", spoiled.len()));
+            }
+        }
+        let fails_fast = manifest.selection.fail_fast;
+        // The manifest of the run that this one repeats.
+        let mut repeated = None;
         if let Some(name) = &rerun_failed {
             let (_, earlier) = read_sealed(context, name)?;
             manifest.selection.only = Some(failed_trials(&earlier)?);
             manifest.inherit(manifest_of(&earlier)?);
+            repeated = Some(earlier.manifest);
         }
-        if let Some(name) = &replay {
-            let (directory, recorded) = read_sealed(context, name)?;
-            manifest.inherit(manifest_of(&recorded)?);
+        let recording = replay.map(|name| read_sealed(context, &name)).transpose()?;
+        if let Some((directory, recorded)) = &recording {
+            if resume.is_none() {
+                manifest.inherit(manifest_of(recorded)?);
+                repeated.get_or_insert_with(|| recorded.manifest.clone());
+            }
             manifest.replay = Some(context.absolute(directory.path()));
             manifest.cites = Some(recorded.citation());
             options.private.push(directory.path().to_owned());
-            options.replay = Some(Recordings::read(&directory, &recorded)?);
+        }
+        // A gate needs every trial, so the caller's choice of one of the two puts the other aside.
+        if gate != GateRequest::default() && !fails_fast {
+            manifest.selection.fail_fast = false;
         }
         let mut loader = context.loader()?;
         let plan = plan(&manifest, &mut loader);
         loader.warnings.iter().for_each(|warning| warn(warning.to_string()));
         let plan = plan?;
+        if let Some((directory, recorded)) = recording {
+            options.replay = Some(Recordings::read(&directory, &recorded, &plan)?);
+        }
         if resume.is_none() {
             manifest.gate =
                 gate.terms(context, &manifest.selection, manifest.allow_unsupported, warn)?;
         }
+        if let Some(RunManifest { gate: Some(mut terms), selection, .. }) = repeated
+            && !manifest.selection.fail_fast
+        {
+            let now = &manifest.selection;
+            let is_narrowed = (&now.only, &now.filters, &now.tags, now.sample)
+                != (&selection.only, &selection.filters, &selection.tags, selection.sample);
+            if is_narrowed {
+                narrow(&mut terms, &plan);
+            }
+            manifest.inherit_gate(&terms);
+        }
         // A baseline holds answers that passed.
         options.private.extend(gate.baseline.as_deref().map(Path::new).map(Path::to_owned));
         (options.manifest, options.resume) = (manifest, resume);
+        options.pin_graders(&plan)?;
         Ok(Prepared::Planned(Box::new(PlannedRun { plan, options, reports: execution.reports })))
+    }
+}
+
+/// Marks the baseline's cases that the plan leaves out on purpose, so that none counts as removed.
+fn narrow(terms: &mut GateTerms, plan: &Plan) {
+    let planned = plan.trials.iter().map(|trial| {
+        let cell = plan.cell(*trial);
+        let names = [
+            &*plan.suite(*trial).name,
+            plan.case_id(*trial),
+            &cell.harness.name,
+            &cell.runtime.name,
+        ];
+        (names, cell.model.to_string())
+    });
+    let planned: HashSet<_> = planned.collect();
+    for cell in terms.baseline.iter_mut().flat_map(|baseline| &mut baseline.cells) {
+        let names = [&*cell.suite, &cell.case, &cell.setup.harness, &cell.setup.runtime];
+        let is_planned = planned.contains(&(names, cell.setup.model.clone()));
+        cell.filtered_out |= !is_planned;
     }
 }
 

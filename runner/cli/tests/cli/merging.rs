@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::resuming::{graded, kill_after};
 use crate::support::{Outcome, Project};
 
 fn suite() -> Value {
@@ -94,4 +95,43 @@ fn an_empty_shard_seals_and_merges() {
 #[test]
 fn storage_without_credentials_is_refused_at_once() {
     Project::new().proofmark(&["pull", "s3://bucket/latest"]).exits(2).says("AWS_ACCESS_KEY_ID");
+}
+
+#[test]
+fn merge_refuses_shards_that_had_different_graders() {
+    let project = Project::new();
+    let (suite, files) = graded(&project);
+    let (one, _) = shard(&project, &suite, "1/2");
+    for file in files {
+        let (two, _) = shard(project.write(file, "true # weakened"), &suite, "2/2");
+        let name = file.split('/').next().unwrap();
+        project
+            .proofmark(&["merge", &one, &two])
+            .exits(2)
+            .says(&format!("the grader {name} differs"));
+        project.write(file, "true");
+    }
+    project.proofmark(&["merge", &one, &shard(&project, &suite, "2/2").0]).exits(0);
+}
+
+#[test]
+fn shards_from_two_checkouts_merge() {
+    let suite = json!({"repeats": 2, "cases": [{"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}], "hidden": "hidden", "checks": [{"command": ["sh", "./grade.sh"]}]}]});
+    let [one, two] = ["1/2", "2/2"].map(|place| {
+        let project = Project::new();
+        shard(project.write("hidden/a", "a").write("grade.sh", "true"), &suite, place).1
+    });
+    let [one, two] = [&one, &two].map(|shard| shard.run_directory().display().to_string());
+    Project::new().proofmark(&["merge", &one, &two]).exits(0);
+}
+
+#[test]
+fn a_merge_that_was_killed_is_not_resumed_as_a_run() {
+    let project = Project::new();
+    let [one, two] = ["1/2", "2/2"].map(|place| shard(&project, &suite(), place).0);
+    let merged = project.proofmark(&["merge", &one, &two]).exits(1);
+    project.proofmark(&["run", "--resume", "latest"]).exits(1).says("already finished");
+    kill_after(&merged, "trial.finished", 1);
+    let refused = project.proofmark(&["run", "--resume", "latest"]).exits(2);
+    refused.says(&format!("proofmark merge {one} {two}"));
 }

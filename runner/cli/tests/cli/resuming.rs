@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Project, Running, assert_contains, wait_until};
+use crate::support::{Outcome, Project, Provider, Response, Running, assert_contains, wait_until};
 
 fn results(outcome: &Outcome) -> Vec<[Value; 4]> {
     outcome
@@ -154,5 +154,94 @@ fn a_live_run_can_be_followed_to_its_end() {
     let followed = follower.finish().exits(0).stdout;
     for line in ["agent  Done a.", "agent  Done c.", "run  3 pass"] {
         assert_contains(&followed, line);
+    }
+}
+
+/// Leaves a run as a kill would have, just after the `count`th event of a kind.
+pub fn kill_after(outcome: &Outcome, kind: &str, count: usize) {
+    let log = outcome.run_directory().join("events.jsonl");
+    let (text, marker) = (fs::read_to_string(&log).unwrap(), format!(r#""kind":"{kind}""#));
+    let (place, _) = text.match_indices(&marker).nth(count - 1).unwrap();
+    fs::write(&log, &text[..=place + text[place..].find('\n').unwrap()]).unwrap();
+    fs::remove_file(log.with_file_name("seal.json")).unwrap();
+}
+
+/// A suite with a grader of each kind in its second case, and the files of those graders.
+pub fn graded(project: &Project) -> (Value, [&'static str; 4]) {
+    let files = ["hidden/test.sh", "argument.sh", "line.sh", "step.sh"];
+    files.iter().for_each(|file| _ = project.write(file, "true"));
+    let line = |file: &str| format!("sh {}", project.path(file).display());
+    let checks = json!([{"command": ["sh", "./argument.sh"]}, {"command": line("line.sh")}]);
+    let steps = json!({"enabled": true, "custom_steps": [{"command": line("step.sh")}]});
+    let script = json!([{"say": "Done."}]);
+    let suite = json!({
+        "harness": {"inherits": "permissive", "checks": steps},
+        "cases": [
+            {"id": "a", "prompt": "Go.", "script": script},
+            {"id": "b", "prompt": "Go.", "script": script, "hidden": "hidden", "checks": checks},
+        ],
+    });
+    (suite, files)
+}
+
+#[test]
+fn resume_refuses_a_changed_grader_even_of_a_trial_that_never_began() {
+    let project = Project::new();
+    let (suite, files) = graded(&project);
+    let live = project.run_with(suite, &["--jobs", "1"]).exits(0);
+    let of_true = "b5bea41b6c623f7c09f1bf24dcae58ebab3c0cdd90ad966bc43a45b44867e12b";
+    assert_eq!(live.events()[0]["data"]["options"]["graders"]["argument.sh"], of_true);
+    kill_after(&live, "trial.finished", 1);
+    for file in files {
+        let name = file.split('/').next().unwrap();
+        project.write(file, "true # weakened");
+        project.proofmark(&RESUME).exits(2).says(&format!("the grader {name} has changed"));
+        project.write(file, "true");
+    }
+    assert_eq!(project.proofmark(&RESUME).exits(0).column("attempt"), [1, 1]);
+}
+
+#[test]
+fn resume_runs_again_only_the_failure_that_a_full_disk_explains() {
+    let project = Project::new();
+    // The link stands for a disk that is full at first, and has room by the time of the resume.
+    std::os::unix::fs::symlink("/dev/full", project.path("disk")).unwrap();
+    let save = format!("echo work | cat > {} && touch saved", project.path("disk").display());
+    let case = |id: &str, command: &str, answer: &str| {
+        let checks = json!([{"file_exists": "saved"}, {"output_contains": "Done"}]);
+        json!({"id": id, "prompt": "Go.", "script": [{"shell": command}, {"say": answer}], "protected": ["kept"], "checks": checks})
+    };
+    let cases = [
+        case("spoiled", &save, "Done."),
+        case("wrong", "true", "Done."),
+        case("excuse", "true", "No space left on device"),
+        case("cheat", &format!("touch kept; {save}"), "Done."),
+    ];
+    let live = project.run(json!({"cases": cases})).exits(1);
+    assert_eq!(live.column("status"), ["fail"; 4]);
+    kill_after(&live, "trial.finished", 4);
+    fs::remove_file(project.path("disk")).unwrap();
+    let resumed = project.proofmark(&RESUME).exits(1).says("full disk");
+    assert_eq!(resumed.column("status"), ["pass", "fail", "fail", "fail"]);
+    assert_eq!(resumed.column("attempt"), [2, 1, 1, 1]);
+}
+
+#[test]
+fn a_retry_or_a_fallback_that_was_due_at_the_kill_is_still_made() {
+    let provider =
+        Provider::start(|request| match (request.index, request.body["model"].as_str()) {
+            (0, _) | (_, Some("broken")) => Response::error(400, "No."),
+            _ => Response::text(request.wire(), &["Done."]),
+        });
+    let plain = provider.suite(json!([{"id": "a", "prompt": "Go."}]));
+    let mut falling = plain.clone();
+    falling["models"] = json!([]);
+    falling["harness"] = json!({"inherits": "no-tool", "model_policy": {"primary": "local/broken", "fallbacks": ["local/m"]}});
+    for (suite, options) in [(plain, &["--retries", "1"][..]), (falling, &[])] {
+        let project = Project::new();
+        let live = project.run_with(suite, options).exits(0);
+        assert_eq!(live.column("attempt"), [2]);
+        kill_after(&live, "trial.finished", 1);
+        project.proofmark(&RESUME).exits(0).only().is("pass");
     }
 }

@@ -147,6 +147,26 @@ impl Response {
         response
     }
 
+    /// A Chat reply that calls one tool.
+    pub fn call(name: &str, arguments: Value) -> Self {
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        let call = json!({"index": 0, "id": "call_1", "type": "function", "function": function});
+        let choice =
+            json!({"index": 0, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
+        let usage = json!({"prompt_tokens": 11, "completion_tokens": 7});
+        let mut response =
+            Self::events([json!({"model": "test-model", "choices": [choice], "usage": usage})]);
+        response.body.push_str("data: [DONE]\n\n");
+        response
+    }
+
+    /// Changes some text of the body, such as its finish reason.
+    pub fn replacing(mut self, old: &str, new: &str) -> Self {
+        assert!(self.body.contains(old));
+        self.body = self.body.replace(old, new);
+        self
+    }
+
     /// Ends the stream before the first event that holds `marker`.
     pub fn cut_before(mut self, marker: &str) -> Self {
         assert!(self.body.contains(marker));

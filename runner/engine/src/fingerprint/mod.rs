@@ -3,12 +3,14 @@
 //! `execution` and `grading` say what belongs to each part, and write it on a `Sheet`, which makes
 //! the digest. `named` finds the files that a command names, `files` hashes files and trees, and
 //! `program` identifies an installed runtime. [`Fingerprints`] remembers what trials share.
+//! `graders` lists a whole plan's graders for its manifest, which a resume and a merge compare.
 //!
 //! Two rules hold throughout. No digest depends on where the checkout is, and every secret is
 //! redacted before it is hashed, so that a digest cannot be used to test guesses at one.
 
 mod execution;
 mod files;
+mod graders;
 mod grading;
 mod named;
 mod of_run;

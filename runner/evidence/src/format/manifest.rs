@@ -3,6 +3,7 @@
 //! Each way to derive one run from another takes the earlier manifest apart without `..`, so a new
 //! option does not compile until every one of them says what becomes of it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,10 @@ pub struct RunManifest {
     pub gate: Option<GateTerms>,
     /// For a shard: a digest of the ids of all the trials that it was cut from.
     pub plan: Option<Digest>,
+    /// A digest of each hidden directory, task's tests and check's script, by its path from its
+    /// suite. A shard has those of every shard. Absent where the release that made the run took none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graders: Option<BTreeMap<String, Digest>>,
     /// For a merge: its shards, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<Citation>,
@@ -71,7 +76,8 @@ pub struct Citation {
 }
 
 impl RunManifest {
-    /// For a replay or a rerun: takes from the earlier run what this one leaves unsaid.
+    /// For a replay or a rerun: takes from the earlier run what this one leaves unsaid. The gate
+    /// follows by [`Self::inherit_gate`], once the caller's own has been read.
     pub fn inherit(&mut self, earlier: &Self) {
         let Self {
             selection,
@@ -81,16 +87,22 @@ impl RunManifest {
             approvals,
             script,
             timeout,
-            // The new run says for itself where it starts, what it cites and when it is green.
+            allow_unsupported,
+            gate: _,
+            // The new run says for itself where it starts, what it cites and what it read.
             directory: _,
-            allow_unsupported: _,
             replay: _,
             cites: _,
-            gate: _,
             plan: _,
+            graders: _,
             shards: _,
         } = earlier;
         self.selection.inherit(selection);
+        if self.selection.retries == 0 {
+            self.selection.retries = selection.retries;
+        }
+        self.selection.fail_fast |= selection.fail_fast;
+        self.allow_unsupported |= allow_unsupported;
         if self.suites.is_empty() && self.prompt.is_none() {
             (self.suites, self.prompt) = (suites.clone(), prompt.clone());
             (self.workspace, self.approvals) = (workspace.clone(), *approvals);
@@ -98,11 +110,28 @@ impl RunManifest {
         }
     }
 
+    /// Takes from an earlier run's gate the baseline and the limits that this one's leaves unsaid.
+    pub fn inherit_gate(&mut self, earlier: &GateTerms) {
+        let own = self.gate.get_or_insert_with(|| earlier.clone());
+        let settings = own.settings.clone();
+        if own.baseline.is_none() {
+            // The other settings say how to compare with the baseline, and come with it.
+            *own = earlier.clone();
+        }
+        own.settings.min_pass_rate = settings.min_pass_rate.or(earlier.settings.min_pass_rate);
+        own.settings.max_error_rate = settings.max_error_rate.or(earlier.settings.max_error_rate);
+        own.settings.allow_unsupported = self.allow_unsupported;
+    }
+
     /// The manifest of a regrade of this run. `own` holds what the regrade's caller chose.
-    pub fn regraded(&self, this_run: Citation, own: Self) -> Self {
-        // A regrade plans no trial and runs no agent, so it takes no option of the earlier run.
+    pub fn regraded(&self, this_run: Citation, mut own: Self) -> Self {
         let Self {
-            selection: _,
+            // These say how the stored trials came about, and when they are green.
+            selection,
+            allow_unsupported,
+            replay,
+            gate,
+            // A regrade has a suite of its own, and plans no trial.
             directory: _,
             suites: _,
             prompt: _,
@@ -110,14 +139,25 @@ impl RunManifest {
             approvals: _,
             script: _,
             timeout: _,
-            allow_unsupported: _,
-            replay: _,
             cites: _,
-            gate: _,
             plan: _,
+            graders: _,
             shards: _,
         } = self;
-        Self { cites: Some(this_run), ..own }
+        own.selection.inherit(selection);
+        (own.selection.retries, own.selection.fail_fast) = (selection.retries, selection.fail_fast);
+        own.allow_unsupported |= allow_unsupported;
+        if let Some(gate) = gate {
+            own.inherit_gate(gate);
+        }
+        Self { cites: Some(this_run), replay: replay.clone(), ..own }
+    }
+
+    /// The first grader that differs between two runs, if both have digests.
+    pub fn changed_grader<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
+        let (own, other) = (self.graders.as_ref()?, other.graders.as_ref()?);
+        let mut paths = own.keys().chain(other.keys());
+        paths.find(|path| own.get(*path) != other.get(*path)).map(String::as_str)
     }
 
     /// The manifest of a merge whose first shard this is. A `new_gate` replaces the shard's.
@@ -141,6 +181,7 @@ impl RunManifest {
             cites,
             gate,
             plan,
+            graders,
             shards: _,
         } = self;
         Self {
@@ -158,6 +199,7 @@ impl RunManifest {
             replay,
             cites,
             plan,
+            graders,
         }
     }
 
@@ -174,6 +216,8 @@ impl RunManifest {
             script: _,
             timeout: _,
             plan: _,
+            // `changed_grader` says which.
+            graders: _,
             // These are paths on each shard's own machine.
             directory: _,
             replay: _,

@@ -7,7 +7,7 @@ use std::time::Instant;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use bytes::Bytes;
 use proofmark_evidence::payload::{ModelResponded, Purpose, ResponseOutcome};
-use proofmark_evidence::{Payload, Source};
+use proofmark_evidence::{Payload, Source, Usage};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
@@ -52,6 +52,8 @@ pub(super) struct Exchange {
     /// Why the body did not end in the ordinary way.
     broke: Option<String>,
     pub drops_connection: bool,
+    /// A replayed reply's counts, some of which are lost where it has to be written anew.
+    pub recorded_usage: Option<Usage>,
 }
 
 impl Exchange {
@@ -77,6 +79,7 @@ impl Exchange {
             received: Vec::new(),
             broke: None,
             drops_connection: false,
+            recorded_usage: None,
         }
     }
 
@@ -184,7 +187,8 @@ impl Exchange {
             .chain([&reply.text, &reply.reasoning])
             .any(|text| redactor.finds(text.as_bytes()));
         let was_billed = outcome == ResponseOutcome::Complete && !self.request.counts_tokens;
-        let usage = self.route.config.spending.charge(&self.request.model, reply.usage, was_billed);
+        let counted = self.recorded_usage.filter(|_| was_billed).unwrap_or(reply.usage);
+        let usage = self.route.config.spending.charge(&self.request.model, counted, was_billed);
         let response = ModelResponded {
             request: self.number,
             outcome,

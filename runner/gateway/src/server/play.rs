@@ -1,10 +1,11 @@
 //! Answers a request from the case's script, or from a recording.
 
 use std::path::Path;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use proofmark_evidence::payload::Purpose;
-use proofmark_evidence::{Status, random_hex};
+use proofmark_evidence::{Kind, Payload, Status, TrialLog, random_hex};
 use proofmark_spec::Fault;
 use serde_json::json;
 
@@ -57,6 +58,10 @@ pub(super) async fn replay(
     let (route, request) = (exchange.route.clone(), exchange.request.clone());
     let index = route.ledger().replayed;
     route.ledger().replayed += 1;
+    if recording.is_out_of_time_at(index) {
+        let reason = "the agent ran out of time at this request in the recording".into();
+        return exchange.stop_trial(Halt { status: Status::Timeout, reason }).await;
+    }
     let replayed = match recording.answer(
         index,
         &request,
@@ -68,6 +73,10 @@ pub(super) async fn replay(
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
     };
     if let Some(difference) = replayed.changed_output {
+        if has_other_outcome(recording, index, &route.config.log).await {
+            let reason = Recording::stale(index, "a tool's success", &difference);
+            return exchange.stop_trial(Halt { status: Status::Error, reason }).await;
+        }
         exchange
             .warn(
                 "tool_output_changed",
@@ -75,6 +84,7 @@ pub(super) async fn replay(
             )
             .await;
     }
+    exchange.recorded_usage = Some(replayed.reply.usage);
     let Some(body) = replayed.body else {
         return deliver(exchange, &replayed.reply, &random_hex::<6>(), None).await;
     };
@@ -84,6 +94,29 @@ pub(super) async fn replay(
         content_type(if is_json { "application/json" } else { "text/event-stream" }),
     )?;
     exchange.send(body.into()).await
+}
+
+/// Whether the runtime says that a call ended otherwise than in the recording. A request need not
+/// show that, and the runtime's word may trail it. Only a log that keeps its events can tell.
+async fn has_other_outcome(recording: &Recording, index: usize, log: &TrialLog) -> bool {
+    const TRIES: u32 = 40;
+    const PAUSE: Duration = Duration::from_millis(50);
+    let mut awaited = recording.calls_before(index);
+    for _ in 0..TRIES {
+        let Ok(events) = log.kept(&[Kind::ToolFinished]).await else { break };
+        for event in events {
+            let Payload::ToolFinished(end) = event else { continue };
+            if awaited.contains(&&*end.id) && recording.contradicts(&end) {
+                return true;
+            }
+            awaited.retain(|id| *id != end.id);
+        }
+        if awaited.is_empty() {
+            break;
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+    false
 }
 
 async fn deliver(

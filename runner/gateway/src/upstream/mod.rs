@@ -2,9 +2,10 @@
 //!
 //! - a real provider, which is an [`Endpoint`] that [`Providers`] resolves once a run;
 //! - the case's [`Script`], whose steps a [`Dialect`] turns into the runtime's own tool calls;
-//! - the [`Recording`] of an earlier trial.
+//! - the [`Recording`] of an earlier trial, whose replies each answer one `Question`.
 
 mod provider;
+mod question;
 mod replay;
 mod scripted;
 
@@ -13,7 +14,8 @@ use std::sync::Arc;
 
 pub use provider::{Endpoint, Providers};
 pub(crate) use provider::{end_to_end, with_causes};
-pub use replay::{Recording, Texts};
+pub use question::Texts;
+pub use replay::Recording;
 pub use scripted::{Dialect, Toolless, example_of};
 pub(crate) use scripted::{Move, Script, input_tokens, side_reply};
 

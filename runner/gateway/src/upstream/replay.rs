@@ -1,117 +1,31 @@
 //! An earlier trial's model replies, and the test of whether they still answer the same questions.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use proofmark_evidence::Redactor;
-use proofmark_evidence::payload::{ModelRequested, ModelResponded};
+use proofmark_evidence::payload::{ModelRequested, ModelResponded, ToolFinished};
 use proofmark_sandbox::Scratch;
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
+use super::question::{Asked, Question, Steady, Texts};
 use crate::wire::{Layout, Reply, Request, format};
 
-/// A trial's own directory, also as runtimes spell it with dashes.
-static SCRATCH: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"[\w./@+-]*{}", Scratch::NAME_PATTERN)).expect("a valid pattern")
-});
 static SCRATCH_PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(/[\w.@+-]+)*/{}", Scratch::NAME_PATTERN)).expect("a valid pattern")
 });
-static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
-    const MONTH: &str = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*";
-    let forms = [
-        r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}".to_owned(),
-        r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?".to_owned(),
-        format!(r"((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?{MONTH} (\d\d?,? )?\d{{4}}"),
-    ];
-    Regex::new(&forms.join("|")).expect("a valid pattern")
-});
-
-/// What a request asks, apart from the model's own earlier words.
-#[derive(Debug, Clone, Default)]
-struct Question {
-    wire: String,
-    tools: Vec<String>,
-    /// System prompts, instruction files and the user's prompts.
-    instructions: Vec<Arc<str>>,
-    tool_outputs: Vec<Arc<str>>,
-}
-
-/// A pool of strings, so that text which many requests repeat is held once.
-#[derive(Default)]
-pub struct Texts(HashSet<Arc<str>>);
-
-impl Texts {
-    fn shared(&mut self, text: &str) -> Arc<str> {
-        self.0.get(text).cloned().unwrap_or_else(|| {
-            let text: Arc<str> = text.into();
-            self.0.insert(text.clone());
-            text
-        })
-    }
-}
-
-impl Question {
-    fn new<'a>(
-        wire: &str,
-        mut tools: Vec<String>,
-        parts: impl IntoIterator<Item = &'a Value>,
-        texts: &mut Texts,
-    ) -> Self {
-        tools.sort();
-        let mut question = Self { wire: wire.to_owned(), tools, ..Self::default() };
-        parts.into_iter().for_each(|part| question.gather(part, false, texts));
-        question
-    }
-
-    fn gather(&mut self, value: &Value, is_output: bool, texts: &mut Texts) {
-        match value {
-            Value::String(text) if is_output => self.tool_outputs.push(texts.shared(text)),
-            Value::String(text) => self.instructions.push(texts.shared(text)),
-            Value::Array(items) => {
-                items.iter().for_each(|item| self.gather(item, is_output, texts))
-            }
-            Value::Object(fields) => {
-                let (role, kind) = (
-                    value["role"].as_str().unwrap_or_default(),
-                    value["type"].as_str().unwrap_or_default(),
-                );
-                if ["assistant", "model"].contains(&role)
-                    || kind == "reasoning"
-                    || kind.ends_with("_call")
-                {
-                    return;
-                }
-                let is_output = is_output
-                    || role == "tool"
-                    || kind == "tool_result"
-                    || kind.ends_with("_call_output");
-                for (key, inner) in fields {
-                    match key.as_str() {
-                        "functionResponse" => self.gather(&inner["response"], true, texts),
-                        "text" | "content" | "parts" | "output" | "error" => {
-                            self.gather(inner, is_output, texts)
-                        }
-                        // An image is part of the prompt.
-                        "source" | "inlineData" | "data" | "image_url" | "url" => {
-                            self.gather(inner, is_output, texts)
-                        }
-                        _ => {}
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-}
 
 /// The complete replies to one trial's own requests, in order.
 #[derive(Debug, Default)]
 pub struct Recording {
     exchanges: Vec<(Question, ModelResponded)>,
+    /// Whether each tool call succeeded, by the runtime's id for it.
+    outcomes: HashMap<String, bool>,
+    /// The trial's time ran out while the model was writing one more reply.
+    pub ends_out_of_time: bool,
 }
 
 /// A recorded reply, fitted to this trial.
@@ -132,10 +46,49 @@ impl Recording {
         response: ModelResponded,
         texts: &mut Texts,
     ) {
-        self.exchanges.push((
-            Question::new(&request.wire, request.tools.clone(), [&request.system, messages], texts),
-            response,
-        ));
+        let asked = Asked {
+            wire: &request.wire,
+            model: &request.model,
+            tools: request.tools.clone(),
+            tool_definitions: &request.tool_definitions,
+            settings: &request.settings,
+            system: &request.system,
+            messages,
+        };
+        self.exchanges.push((Question::new(asked, texts), response));
+    }
+
+    /// Notes how a tool call ended.
+    pub fn add_outcome(&mut self, end: &ToolFinished) {
+        self.outcomes.insert(end.id.clone(), succeeded(end));
+    }
+
+    /// Whether this is the request that the recorded trial's time ran out on.
+    pub(crate) fn is_out_of_time_at(&self, index: usize) -> bool {
+        self.ends_out_of_time && index == self.exchanges.len()
+    }
+
+    /// The runtime's ids for the calls whose results the request at `index` is the first to carry.
+    /// A runtime may put a prefix before the model's id.
+    pub(crate) fn calls_before(&self, index: usize) -> Vec<&str> {
+        let before = index.checked_sub(1).and_then(|before| self.exchanges.get(before));
+        let calls = before.into_iter().flat_map(|(_, response)| &response.tool_calls);
+        let own = self.outcomes.keys().map(String::as_str);
+        own.filter(|id| calls.clone().any(|call| !call.id.is_empty() && id.ends_with(&call.id)))
+            .collect()
+    }
+
+    /// Whether a call that succeeded in the recording has now failed, or the reverse.
+    pub(crate) fn contradicts(&self, end: &ToolFinished) -> bool {
+        self.outcomes.get(&end.id).is_some_and(|then| *then != succeeded(end))
+    }
+
+    /// Why the reply at `index` cannot be served.
+    pub(crate) fn stale(index: usize, what: &str, difference: &str) -> String {
+        let number = index + 1;
+        format!(
+            "the recorded reply cannot vouch for model request {number}, since {what} changed:\n{difference}"
+        )
     }
 
     /// The reply at `index`, if it was given to the same question. `volatile` begins lines that
@@ -153,39 +106,35 @@ impl Recording {
             format!("the runtime made model request {number}, and the recording has {} complete replies", self.exchanges.len())
         })?;
         let Layout { system, messages } = format(request.wire).layout();
-        let tools = request.tools.iter().map(|tool| tool.name.clone()).collect();
-        let now = Question::new(
-            request.wire.as_str(),
-            tools,
-            [&request.body[system], &request.body[messages]],
-            &mut Texts::default(),
-        );
-        let steady = |texts: &[Arc<str>]| steady_lines(texts, volatile, redactor);
-        let stale = |what: &str, difference: String| {
-            format!(
-                "the recorded reply cannot vouch for model request {number}, since its {what} changed:\n{difference}"
-            )
+        let asked = Asked {
+            wire: request.wire.as_str(),
+            model: &request.model,
+            tools: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+            tool_definitions: &request.body["tools"],
+            settings: &request.body,
+            system: &request.body[system],
+            messages: &request.body[messages],
         };
-        if let Some(difference) =
-            difference(std::slice::from_ref(&then.wire), std::slice::from_ref(&now.wire))
-        {
-            return Err(stale("wire format", difference));
-        } else if let Some(difference) = difference(&then.tools, &now.tools) {
-            return Err(stale("tools", difference));
-        } else if let Some(difference) =
-            difference(&steady(&then.instructions), &steady(&now.instructions))
-        {
-            return Err(stale("instructions or prompt", difference));
+        let (now, steady) =
+            (Question::new(asked, &mut Texts::default()), Steady { volatile, redactor });
+        if let Some((what, difference)) = then.change(&now, &steady) {
+            return Err(Self::stale(index, &format!("its {what}"), &difference));
+        }
+        if then.failures != now.failures {
+            let difference = steady.difference(&then.tool_outputs, &now.tool_outputs);
+            return Err(Self::stale(index, "a tool's success", &difference.unwrap_or_default()));
         }
         let seen =
             index.checked_sub(1).map_or(0, |before| self.exchanges[before].0.tool_outputs.len());
-        let fresh = |outputs: &[Arc<str>]| steady(outputs.get(seen..).unwrap_or_default());
-        let changed_output = difference(&fresh(&then.tool_outputs), &fresh(&now.tool_outputs));
+        let [fresh_then, fresh_now]: [&[Arc<str>]; 2] =
+            [then, &now].map(|question| question.tool_outputs.get(seen..).unwrap_or_default());
+        let changed_output = steady.difference(fresh_then, fresh_now);
 
         let mut reply = Reply {
             model: response.model.clone(),
             text: response.text.clone(),
             tool_calls: response.tool_calls.clone(),
+            finish: response.finish,
             usage: response.usage,
             ..Reply::default()
         };
@@ -203,40 +152,6 @@ impl Recording {
     }
 }
 
-fn steady_lines(texts: &[Arc<str>], volatile: &[String], redactor: &Redactor) -> Vec<String> {
-    let is_steady = |line: &&str| {
-        !volatile.iter().any(|start| line.trim_start_matches([' ', '-']).starts_with(start))
-    };
-    let steady = |text: &Arc<str>| {
-        let text = redactor.text(text);
-        let lines = text.lines().filter(is_steady);
-        lines
-            .map(|line| {
-                MOMENT.replace_all(&SCRATCH.replace_all(line, "<trial>"), "<varies>").into_owned()
-            })
-            .collect::<Vec<_>>()
-    };
-    texts.iter().flat_map(steady).collect()
-}
-
-/// The first few lines that differ.
-fn difference(then: &[String], now: &[String]) -> Option<String> {
-    const LINES: usize = 12;
-    if then == now {
-        return None;
-    }
-    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
-    let steps =
-        similar::capture_diff_slices_deadline(similar::Algorithm::Myers, then, now, Some(deadline));
-    let changed = steps.iter().filter(|step| step.tag() != similar::DiffTag::Equal);
-    let marked = changed.flat_map(|step| {
-        then[step.old_range()]
-            .iter()
-            .map(|line| ('-', line))
-            .chain(now[step.new_range()].iter().map(|line| ('+', line)))
-    });
-    let shown = marked
-        .take(LINES)
-        .map(|(mark, line)| format!("{mark} {}", &line[..line.floor_char_boundary(300)]));
-    Some(shown.collect::<Vec<_>>().join("\n"))
+fn succeeded(end: &ToolFinished) -> bool {
+    end.ok && end.exit_code.is_none_or(|code| code == 0)
 }

@@ -101,6 +101,14 @@ impl Reply {
         self.finish.is_some() && self.error.is_none()
     }
 
+    /// How it ends when it is written out: as it was stopped, or else as is natural.
+    pub(crate) fn ending(&self) -> Finish {
+        match self.finish {
+            Some(stopped @ (Finish::Length | Finish::Filtered)) => stopped,
+            _ => self.natural_finish(),
+        }
+    }
+
     /// How an untroubled reply ends.
     pub(crate) fn natural_finish(&self) -> Finish {
         if self.tool_calls.is_empty() { Finish::Stop } else { Finish::ToolCalls }

@@ -95,7 +95,7 @@ impl Format for Anthropic {
             "role": "assistant",
             "model": reply.model,
             "content": blocks(reply),
-            "stop_reason": if reply.tool_calls.is_empty() { "end_turn" } else { "tool_use" },
+            "stop_reason": stop_reason(reply),
             "stop_sequence": null,
             "usage": {
                 "input_tokens": input_tokens,
@@ -220,6 +220,15 @@ fn blocks(reply: &Reply) -> Vec<Value> {
         json!({"type": "tool_use", "id": call.id, "name": call.name, "input": argument_object(call)})
     });
     text.into_iter().chain(calls).collect()
+}
+
+fn stop_reason(reply: &Reply) -> &'static str {
+    match reply.ending() {
+        Finish::Stop => "end_turn",
+        Finish::ToolCalls => "tool_use",
+        Finish::Length => "max_tokens",
+        Finish::Filtered => "refusal",
+    }
 }
 
 fn finish(stop_reason: &str) -> Finish {

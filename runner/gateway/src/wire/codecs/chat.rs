@@ -85,14 +85,15 @@ impl Format for Chat {
     }
 
     fn whole(&self, reply: &Reply, id: &str) -> Value {
-        let choice = json!({"index": 0, "message": assistant(reply), "finish_reason": reply.natural_finish()});
+        let choice =
+            json!({"index": 0, "message": assistant(reply), "finish_reason": finish_reason(reply)});
         let mut body = envelope(reply, id, "chat.completion", json!([choice]));
         body["usage"] = counts(reply.usage);
         body
     }
 
     fn stream(&self, reply: &Reply, id: &str, request: &Value) -> Stream {
-        let chunk = |delta: Value, finish: Option<Finish>| {
+        let chunk = |delta: Value, finish: Option<&str>| {
             envelope(
                 reply,
                 id,
@@ -111,7 +112,7 @@ impl Format for Chat {
                 [opening].into_iter().chain(rest).map(|part| json!({"tool_calls": [part]})),
             );
         }
-        let mut ending = vec![chunk(json!({}), Some(reply.natural_finish()))];
+        let mut ending = vec![chunk(json!({}), Some(finish_reason(reply)))];
         // A client that did not ask for usage may not expect a chunk without choices.
         if request["stream_options"]["include_usage"] == true {
             ending.push(envelope(reply, id, "chat.completion.chunk", json!([])));
@@ -225,5 +226,14 @@ fn read_envelope(body: &Value, reply: &mut Reply) {
             reasoning_tokens: counts["completion_tokens_details"]["reasoning_tokens"].as_u64(),
             cost_usd: None,
         };
+    }
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    match reply.ending() {
+        Finish::Stop => "stop",
+        Finish::ToolCalls => "tool_calls",
+        Finish::Length => "length",
+        Finish::Filtered => "content_filter",
     }
 }

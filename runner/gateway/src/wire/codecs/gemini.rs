@@ -223,8 +223,13 @@ fn closing_chunk(reply: &Reply, id: &str, parts: Vec<Value>) -> Value {
     let malformed =
         reply.tool_calls.iter().any(|call| serde_json::from_str::<Value>(&call.arguments).is_err());
     let mut last = chunk(reply, id, if malformed { Vec::new() } else { parts });
-    last["candidates"][0]["finishReason"] =
-        if malformed { "MALFORMED_FUNCTION_CALL" } else { "STOP" }.into();
+    last["candidates"][0]["finishReason"] = match reply.ending() {
+        Finish::Length => "MAX_TOKENS",
+        Finish::Filtered => "SAFETY",
+        _ if malformed => "MALFORMED_FUNCTION_CALL",
+        _ => "STOP",
+    }
+    .into();
     let (input, output) =
         (reply.usage.input_tokens.unwrap_or(0), reply.usage.output_tokens.unwrap_or(0));
     last["usageMetadata"] = json!({"promptTokenCount": input, "candidatesTokenCount": output, "totalTokenCount": input + output});

@@ -100,11 +100,17 @@ impl Format for Responses {
         });
         let (input, output) =
             (reply.usage.input_tokens.unwrap_or(0), reply.usage.output_tokens.unwrap_or(0));
+        let stopped = match reply.ending() {
+            Finish::Length => Some(json!({"reason": "max_output_tokens"})),
+            Finish::Filtered => Some(json!({"reason": "content_filter"})),
+            Finish::Stop | Finish::ToolCalls => None,
+        };
         json!({
             "id": format!("resp_{id}"),
             "object": "response",
             "created_at": 1,
-            "status": "completed",
+            "status": if stopped.is_some() { "incomplete" } else { "completed" },
+            "incomplete_details": stopped,
             "model": reply.model,
             "output": message.into_iter().chain(calls).collect::<Vec<_>>(),
             "parallel_tool_calls": true,
@@ -125,13 +131,14 @@ impl Format for Responses {
         let mut opening = response.clone();
         (opening["status"], opening["output"], opening["usage"]) =
             ("in_progress".into(), json!([]), Value::Null);
+        opening["incomplete_details"] = Value::Null;
         let mut events = vec![json!({"type": "response.created", "response": opening})];
         for (index, item) in items(&response["output"]).iter().enumerate() {
             events.extend(item_events(index, item));
         }
         let is_delta = |event: &Value| text(&event["type"]).ends_with(".delta");
         let content_events = events.iter().rposition(is_delta).unwrap_or(0) + 1;
-        events.push(json!({"type": "response.completed", "response": response}));
+        events.push(json!({"type": format!("response.{}", text(&response["status"])), "response": response}));
         let numbered = events.iter_mut().enumerate().map(|(number, event)| {
             event["sequence_number"] = number.into();
             named_event(event)
