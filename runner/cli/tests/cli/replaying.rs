@@ -205,3 +205,24 @@ fn a_replay_and_a_rerun_keep_the_options_that_their_caller_leaves_unsaid() {
     assert_eq!(options(&stricter)["gate"]["baseline"]["run"], id(&base));
     assert!(options(&replay(&project, &two, &live, &["--fail-fast"]).exits(1))["gate"].is_null());
 }
+
+#[test]
+fn a_leak_that_was_redacted_from_the_recording_is_still_a_leak() {
+    let provider = Provider::start(|request| match request.prompt() {
+        command if command.starts_with("echo") => {
+            Response::call("shell", json!({"command": command}))
+        }
+        output => Response::text(Wire::Chat, &["It is ", output.split(' ').next().unwrap()]),
+    });
+    let case = |id: &str, prompt: &str| json!({"id": id, "prompt": prompt, "checks": [{"not": {"output_matches": "s3cret-[a-z]+"}}]});
+    let mut suite =
+        provider.suite(json!([case("one", "echo $A is $A"), case("two", "echo $A $B")]));
+    suite["secrets"] = json!(["A", "B"]);
+    let project = Project::new().env("A", "s3cret-alpha").env("B", "s3cret-beta");
+    let recorded = project.run(&suite).exits(1);
+    assert_eq!(recorded.column("status"), ["fail", "fail"]);
+    let replayed = replay(&project, &suite, &recorded, &[]);
+    assert_eq!(replayed.case("one").is("fail").output(), "It is [redacted]");
+    replayed.case("two").is("error").because("held a secret");
+    replayed.assert_nowhere("s3cret-alpha");
+}

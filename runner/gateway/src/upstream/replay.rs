@@ -1,7 +1,7 @@
 //! An earlier trial's model replies, and the test of whether they still answer the same questions.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -17,6 +17,9 @@ use crate::wire::{Layout, Reply, Request, format};
 static SCRATCH_PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(/[\w.@+-]+)*/{}", Scratch::NAME_PATTERN)).expect("a valid pattern")
 });
+
+/// Bounds the search for where a secret ends.
+const MAX_SECRET_BYTES: usize = 8192;
 
 /// The complete replies to one trial's own requests, in order.
 #[derive(Debug, Default)]
@@ -138,6 +141,13 @@ impl Recording {
             usage: response.usage,
             ..Reply::default()
         };
+        if response.body.is_none() {
+            restore_secret(&mut reply, request, redactor).ok_or_else(|| {
+                format!(
+                    "the recorded reply to model request {number} held a secret, and the request does not show which; run this trial live"
+                )
+            })?;
+        }
         let mut moved = false;
         for text in
             reply.tool_calls.iter_mut().map(|call| &mut call.arguments).chain([&mut reply.text])
@@ -150,6 +160,41 @@ impl Recording {
         }
         Ok(Replayed { reply, body: response.body.clone().filter(|_| !moved), changed_output })
     }
+}
+
+/// Puts back the secret that was redacted from a reply, or a check for a leak would now pass. A model
+/// knows only the secrets in its request, so this works where that holds exactly one.
+fn restore_secret(reply: &mut Reply, request: &Request, redactor: &Redactor) -> Option<()> {
+    let is_marked = |text: &str| text.contains(Redactor::MARK);
+    if !is_marked(&reply.text) && !reply.tool_calls.iter().any(|call| is_marked(&call.arguments)) {
+        return Some(());
+    }
+    let mut secrets = BTreeSet::new();
+    for text in request.texts().into_iter().filter(|text| redactor.finds(text.as_bytes())) {
+        secrets.extend(secrets_in(text, redactor)?);
+    }
+    let [secret] = Vec::from_iter(secrets)[..] else { return None };
+    let quoted = Value::from(secret).to_string();
+    for call in &mut reply.tool_calls {
+        let spelling = if call.freeform { secret } else { &quoted[1..quoted.len() - 1] };
+        call.arguments = call.arguments.replace(Redactor::MARK, spelling);
+    }
+    reply.text = reply.text.replace(Redactor::MARK, secret);
+    Some(())
+}
+
+/// What redaction takes out of a text; `None` where that is not clear.
+fn secrets_in<'a>(text: &'a str, redactor: &Redactor) -> Option<Vec<&'a str>> {
+    let redacted = redactor.text(text);
+    let mut kept = redacted.split(Redactor::MARK);
+    let (mut rest, mut secrets) = (text.strip_prefix(kept.next()?)?, Vec::new());
+    for next in kept {
+        let mut ends = rest.match_indices(next).map(|(end, _)| end).take(MAX_SECRET_BYTES);
+        let end = ends.find(|end| redactor.text(&rest[..*end]) == Redactor::MARK)?;
+        secrets.push(&rest[..end]);
+        rest = &rest[end + next.len()..];
+    }
+    rest.is_empty().then_some(secrets)
 }
 
 fn succeeded(end: &ToolFinished) -> bool {
