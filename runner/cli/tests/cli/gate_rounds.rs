@@ -174,6 +174,17 @@ fn a_replay_has_the_recorded_rounds_and_compare_judges_them_as_the_run_did() {
 }
 
 #[test]
+fn a_replay_or_a_regrade_of_a_drop_that_was_noise_is_green_by_the_same_test() {
+    let ten = Sampled::new(10);
+    let live = ten.gated(1, &[]).exits(0);
+    let run = live.summary["run"].as_str().unwrap();
+    for command in [["run", "--replay", run], ["regrade", run, "suite.yaml"]] {
+        let derived = ten.project.proofmark(&command).exits(0);
+        assert_eq!((trials(&derived), test(&derived)), (30, test(&live)));
+    }
+}
+
+#[test]
 fn shards_add_no_round_and_merge_and_compare_judge_what_they_have() {
     let twenty = Sampled::new(20);
     for (failing, code, said) in

@@ -15,6 +15,10 @@ pub struct GateTerms {
     pub settings: GateSettings,
     /// The earlier results, copied whole so that the run can be judged without the other.
     pub baseline: Option<Baseline>,
+    /// The terms were set for a run that asked its models anew. A replay that keeps them has that
+    /// run's sample of replies, and so is tested as that run was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub live: bool,
     /// The most trials that added rounds may bring a sampled case to, with its planned ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_rounds: Option<u32>,

@@ -1,8 +1,6 @@
 //! A run beside its baseline.
 
-use proofmark_evidence::{
-    Baseline, CaseResults, Digest, GateSettings, Setup, Status, Totals, words,
-};
+use proofmark_evidence::{Baseline, CaseResults, Digest, GateTerms, Setup, Status, Totals, words};
 use serde::Serialize;
 
 use super::differences::{Difference, differences};
@@ -75,10 +73,11 @@ pub struct CaseChange {
 }
 
 impl Comparison {
-    pub(super) fn of(baseline: &Baseline, new: &Results, settings: &GateSettings) -> Self {
+    pub(super) fn of(baseline: &Baseline, new: &Results, terms: &GateTerms) -> Self {
+        let settings = &terms.settings;
         let pairing = pair(baseline, new);
-        let same_replies =
-            new.origin.replayed || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
+        let same_replies = (new.origin.replayed && !terms.live)
+            || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
         let is_sampled = |cell: &CaseResults| !same_replies && !was_scripted(cell);
         // Against any baseline but its own, a run's added trials are simply more trials.
         let rounds = new.rounds.as_ref().filter(|own| own.baseline == baseline.origin.run);

@@ -64,7 +64,7 @@ impl Gate {
         gate.weigh_rates(new);
         gate.weigh_unjudged(new.origin.sealed, totals);
         if let Some(baseline) = &terms.baseline {
-            let comparison = Comparison::of(baseline, new, &terms.settings);
+            let comparison = Comparison::of(baseline, new, terms);
             gate.weigh_changes(&comparison, new.selection.shard.is_some());
             gate.weigh_coverage(&comparison);
             gate.weigh_tests(&comparison.tests);

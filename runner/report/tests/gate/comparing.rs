@@ -1,6 +1,6 @@
 //! Which cases pair, and what each change does to the gate.
 
-use proofmark_evidence::Shard;
+use proofmark_evidence::{GateTerms, Shard};
 use proofmark_report::gate::GateVerdict::{Fail, NotJudged, Pass};
 use proofmark_report::gate::{Gate, Results, is_scripted, model_played_by_script};
 
@@ -111,7 +111,7 @@ fn a_new_violation_is_not_noise_and_an_old_summarys_failure_may_have_been_one() 
 }
 
 #[test]
-fn replayed_or_regraded_replies_are_not_sampled() {
+fn replayed_or_regraded_replies_are_not_sampled_except_under_the_live_runs_own_terms() {
     let terms = against(old(REAL, "20*a:+ b:+"));
     for (replayed, regrade_of, verdict) in [
         (false, None, Pass),
@@ -123,6 +123,9 @@ fn replayed_or_regraded_replies_are_not_sampled() {
         (now.origin.replayed, now.origin.regrade_of) = (replayed, regrade_of.map(Into::into));
         assert_eq!(Gate::judge(&terms, &now).verdict, verdict, "{replayed} {regrade_of:?}");
     }
+    let mut replay = new(REAL, "20*a:+ b:-");
+    replay.origin.replayed = true;
+    assert_eq!(Gate::judge(&GateTerms { live: true, ..terms }, &replay).verdict, Pass);
 }
 
 #[test]

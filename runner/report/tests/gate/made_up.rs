@@ -81,7 +81,13 @@ pub fn no_limits() -> GateTerms {
         allow_unsupported: false,
         fail_inconclusive: false,
     };
-    GateTerms { settings, baseline: None, max_rounds: None, planned_repeats: Default::default() }
+    GateTerms {
+        settings,
+        baseline: None,
+        live: false,
+        max_rounds: None,
+        planned_repeats: Default::default(),
+    }
 }
 
 pub fn against(baseline: Results) -> GateTerms {

@@ -12,7 +12,7 @@ use crate::exit::Stop;
 
 /// Fits the terms of a run that is about to start to its plan.
 pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -> Result<(), Stop> {
-    let Some(GateTerms { baseline: Some(baseline), max_rounds, planned_repeats, .. }) =
+    let Some(GateTerms { baseline: Some(baseline), live, max_rounds, planned_repeats, .. }) =
         &mut manifest.gate
     else {
         return Ok(());
@@ -27,14 +27,17 @@ pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -
     ran.extend(left_out.keys().map(String::as_str));
     baseline.removed_suites = removed_suites(baseline, &ran, &loaded, &HashSet::new(), context);
 
+    if manifest.replay.is_some() {
+        // One that keeps a live run's terms keeps its rounds too.
+        *max_rounds = max_rounds.filter(|_| *live);
+        return Ok(());
+    }
+    *live = true;
     // A shard sees too little to say that a setup has dropped. A workflow's agents may have real
     // models where its cell has none, which the baseline then shows.
     let may_be_sampled = setups.iter().any(|cell| !is_scripted(&cell.setup.model))
         || baseline.cells.iter().any(|cell| cell.served_by.is_some());
-    let may_add = manifest.selection.shard.is_none()
-        && manifest.replay.is_none()
-        && manifest.prompt.is_none()
-        && may_be_sampled;
+    let may_add = manifest.selection.shard.is_none() && manifest.prompt.is_none() && may_be_sampled;
     planned_repeats.clear();
     if !may_add {
         *max_rounds = None;
@@ -52,6 +55,7 @@ pub fn fit_to_results(
     new: &[Results],
     context: &Context,
 ) -> Result<(), Stop> {
+    terms.live = new.iter().all(|part| !part.origin.replayed);
     let Some(baseline) = &mut terms.baseline else { return Ok(()) };
     let cells: Vec<CaseResults> = new.iter().flat_map(|part| part.cells.clone()).collect();
     refuse_script(baseline, &cells)?;

@@ -153,7 +153,9 @@ impl GateRequest {
         settings.allow_removed |= allow_removed;
         settings.allow_unsupported |= allow_unsupported;
         settings.fail_inconclusive |= fail_inconclusive;
+        let live = kept.is_some() && earlier.is_some_and(|earlier| earlier.live);
         Ok(Some(GateTerms {
+            live,
             settings,
             baseline: kept,
             max_rounds: None,
