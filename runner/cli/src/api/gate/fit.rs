@@ -28,8 +28,8 @@ pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -
     baseline.removed_suites = removed_suites(baseline, &ran, &loaded, &HashSet::new(), context);
 
     if manifest.replay.is_some() {
-        // One that keeps a live run's terms keeps its rounds too.
-        *max_rounds = max_rounds.filter(|_| *live);
+        // One that keeps a live run's terms keeps its rounds too, unless it is a shard.
+        *max_rounds = max_rounds.filter(|_| *live && manifest.selection.shard.is_none());
         return Ok(());
     }
     *live = true;
