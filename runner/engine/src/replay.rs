@@ -1,14 +1,16 @@
 //! An earlier run's model replies, by trial.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Purpose, ResponseOutcome};
 use proofmark_evidence::{
-    Digest, Error, History, Payload, Run, RunDir, Status, TrialEvent, TrialLog, each_history,
+    Digest, Error, History, Payload, Run, RunDir, Status, StoredTrial, TrialEvent, TrialLog,
+    each_history,
 };
 use proofmark_gateway::{Recording, Texts};
-use proofmark_spec::Plan;
+use proofmark_spec::{Plan, PlannedTrial};
 
 use crate::verdict::Verdict;
 
@@ -36,7 +38,7 @@ impl Recordings {
             run,
             |trial| pairs.contains_key(&*trial.id),
             |history| {
-                let planned = plan.trials[pairs[&*history.trial.id]];
+                let planned = pairs[&*history.trial.id];
                 let (then, now) =
                     (&history.trial.start.model, plan.cell(planned).model.to_string());
                 let replies = if *then != now {
@@ -135,11 +137,12 @@ enum Identity<'a> {
     Id(&'a str),
 }
 
-/// For each recorded trial that has a partner, the partner's place among the plan's trials.
+/// For each recorded trial that has a partner, that partner. One that a round added has a
+/// partner too, though the plan does not yet hold it.
 ///
 /// Trials pair as the gate pairs cases, so a recording outlives a change of the runtime's version,
 /// or of the order of a dataset's rows.
-fn pair<'a>(run: &'a Run, plan: &Plan) -> HashMap<&'a str, usize> {
+fn pair<'a>(run: &'a Run, plan: &Plan) -> HashMap<&'a str, PlannedTrial> {
     let recorded = run.trials.iter().map(|trial| {
         let start = &trial.start;
         let runtime = trial.requested_runtime.as_ref().unwrap_or(&start.runtime);
@@ -152,26 +155,31 @@ fn pair<'a>(run: &'a Run, plan: &Plan) -> HashMap<&'a str, usize> {
     });
     let [old_keys, new_keys] = keys([recorded.clone().collect(), planned.clone().collect()]);
 
-    let mut unclaimed = HashMap::new();
+    // The repeats of each case on each setup, under each identity that the case has.
+    let mut repeats = HashMap::<_, Vec<&StoredTrial>>::new();
     for (trial, setup) in run.trials.iter().zip(recorded) {
         let start = &trial.start;
-        let identities =
-            start.row_key.map(Identity::Row).into_iter().chain([Identity::Id(&start.case)]);
-        unclaimed
-            .extend(identities.map(|case| ((&old_keys[&setup], case, start.repeat), &*trial.id)));
+        for case in start.row_key.map(Identity::Row).into_iter().chain([Identity::Id(&start.case)])
+        {
+            repeats.entry((&old_keys[&setup], case)).or_default().push(trial);
+        }
     }
-    let (mut pairs, mut paired) = (HashMap::new(), vec![false; plan.trials.len()]);
+    let (mut pairs, mut paired) = (HashMap::new(), HashSet::new());
     // A row whose content has changed, as by a new expected answer, still pairs by its number.
     for by_content in [true, false] {
-        for (place, (trial, setup)) in plan.trials.iter().zip(planned.clone()).enumerate() {
+        for (trial, setup) in plan.trials.iter().zip(planned.clone()) {
+            let place = (trial.suite, trial.case, trial.cell);
             let case = match plan.suite(*trial).cases.row_key(trial.case) {
-                _ if paired[place] => continue,
+                _ if paired.contains(&place) => continue,
                 Some(key) if by_content => Identity::Row(key),
                 None if by_content => continue,
                 _ => Identity::Id(plan.case_id(*trial)),
             };
-            if let Some(id) = unclaimed.get(&(&new_keys[&setup], case, trial.repeat)) {
-                paired[place] = *pairs.entry(*id).or_insert(place) == place;
+            for old in repeats.get(&(&new_keys[&setup], case)).into_iter().flatten() {
+                if let Entry::Vacant(unclaimed) = pairs.entry(&*old.id) {
+                    unclaimed.insert(PlannedTrial { repeat: old.start.repeat, ..*trial });
+                    paired.insert(place);
+                }
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use proofmark_engine::{Interrupted, Recordings};
-use proofmark_evidence::{GateTerms, Run, RunManifest, Status};
+use proofmark_evidence::{GateTerms, Run, RunManifest, Status, StoredTrial};
 use proofmark_spec::Plan;
 
 use super::context::Context;
@@ -172,7 +172,16 @@ fn failed_trials(run: &Run) -> Result<BTreeSet<String>, Stop> {
         .trials
         .iter()
         .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Unsupported));
-    let ids: BTreeSet<String> = failed.map(|trial| trial.id.clone()).collect();
+    // No plan holds a trial that a round added, so its case's first repeat stands for it.
+    let planned_id = |trial: &StoredTrial| match trial.id.rsplit_once('#') {
+        Some((case, _))
+            if run.manifest.selection.shard.is_none() && trial.start.index >= run.planned =>
+        {
+            format!("{case}#1")
+        }
+        _ => trial.id.clone(),
+    };
+    let ids: BTreeSet<String> = failed.map(planned_id).collect();
     if ids.is_empty() {
         return Err(Stop::usage(format!("nothing selected: no trial of run {} failed", run.id)));
     }

@@ -226,3 +226,22 @@ fn a_leak_that_was_redacted_from_the_recording_is_still_a_leak() {
     replayed.case("two").is("error").because("held a secret");
     replayed.assert_nowhere("s3cret-alpha");
 }
+
+#[test]
+fn a_run_that_added_rounds_is_replayed_with_them_and_rerun_by_case() {
+    let provider = Provider::start(|request| Response::text(Wire::Chat, &[request.prompt()]));
+    let answering = |answer: &str| {
+        let case = |id| json!({"id": id, "prompt": answer, "checks": [{"output_equals": "yes"}]});
+        provider.suite(Value::from_iter(["a", "b", "c", "d"].map(case)))
+    };
+    let project = Project::new();
+    let base = project.run(answering("yes")).exits(0);
+    let live = project.run_with(answering("no"), &["--baseline", id(&base)]).exits(1);
+    assert!(live.column("id").len() > 4);
+    let replayed = replay(&project, &answering("no"), &live, &[]).exits(1);
+    for field in ["id", "status"] {
+        assert_eq!(replayed.column(field), live.column(field));
+    }
+    let rerun = project.run_with(answering("yes"), &["--rerun-failed", id(&live)]).exits(0);
+    assert_eq!(rerun.column("id"), base.column("id"));
+}
