@@ -1,4 +1,5 @@
 # A suite. `proofmark run` runs it; `proofmark schema` describes every key.
+# In proofmark.yaml, every setting but the name and the cases is also a default for other suites.
 # Evidence and reports go to .proofmark, which belongs in .gitignore.
 version: 1
 name: starter

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use proofmark_evidence::{ApprovalAnswer, RunManifest, Selection, Shard};
+use proofmark_evidence::{ApprovalAnswer, RunManifest, Selection};
 use proofmark_spec::suite::Workspace;
 use proofmark_spec::{Approvals, Case, Loader, PROJECT_FILE, Pattern, Plan, Span, Step, Suite};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::exit::Stop;
 /// Reads the suites that a manifest names, and plans their trials.
 pub fn plan(manifest: &RunManifest, loader: &mut Loader) -> Result<Plan, Stop> {
     let suites = match (&manifest.prompt, &manifest.suites[..]) {
-        (Some(prompt), _) => vec![one_prompt(manifest, prompt)?],
+        (Some(prompt), _) => vec![loader.with_project_settings(one_prompt(manifest, prompt)?)],
         (None, []) if Path::new(PROJECT_FILE).exists() => {
             vec![loader.suite(Path::new(PROJECT_FILE))?]
         }
@@ -71,40 +71,7 @@ pub fn select(
     suites: Vec<Suite>,
     selection: &Selection,
 ) -> Result<Plan, Stop> {
-    let Selection {
-        runtimes,
-        models,
-        harnesses,
-        sandbox,
-        repeats,
-        filters,
-        tags,
-        sample,
-        seed,
-        only,
-        shard,
-        retries,
-        fail_fast,
-    } = selection.clone();
-    if shard.is_some_and(|shard| !shard.is_valid()) {
-        return Err(Stop::usage(Shard::RULE));
-    }
-    let compiled = proofmark_spec::Selection {
-        filters: globs(&filters)?,
-        shard: shard.map(|Shard { index, count }| proofmark_spec::Shard { index, count }),
-        runtimes,
-        models,
-        harnesses,
-        sandbox,
-        repeats,
-        tags,
-        sample,
-        seed,
-        only,
-        retries,
-        fail_fast,
-    };
-    Ok(loader.plan(suites, &compiled)?)
+    Ok(loader.plan(suites, selection)?)
 }
 
 /// Compiles a selection's filters.

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
-use proofmark_spec::{PRESETS, PROJECT_FILE, SchemaKind, Selection, Spec, nearest_hint};
+use proofmark_evidence::Selection;
+use proofmark_spec::{PRESETS, PROJECT_FILE, SchemaKind, Spec, nearest_hint};
 
 use crate::api::context::Context;
 use crate::args::{Cli, SchemaOf};

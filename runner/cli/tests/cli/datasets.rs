@@ -46,7 +46,7 @@ fn a_bad_row_is_named_by_file_and_line_and_nothing_runs() {
         ("e.csv", "id,text\na,\"open\nb,2\n", "e.csv:2", "never closed"),
         ("f.jsonl", "{\"id\":\"a\",\"text\":\"1\"}\n\n{\"id\":\"b\"}\n", "f.jsonl:3", "text"),
         ("g.jsonl", "{\"id\":\"a\",\"text\":\"1\"}\n{\"id\":\n", "g.jsonl:2", "not JSON"),
-        ("i.csv", "id, text\na, 1\n", "i.csv:2", "a space follows"),
+        ("i.csv", "id,text\n# Ours.\na,1\n", "i.csv:2", "a comment"),
         ("h.csv", "id,text\n", "h.csv", "no rows"),
     ] {
         project.write(name, text).run(echoing(name)).exits(2).says(place).says(cause);
@@ -98,11 +98,16 @@ fn a_task_file_runs_as_a_suite() {
     let project = Project::new().env("OLLAMA_BASE_URL", &provider.url);
     let tasks = json!({"metadata": {"id": "geography"}, "tasks": [
         {"id": "a", "prompt": "Where?", "split": "held-in", "expect_contains": ["Paris", "France"]},
-        {"id": "b", "prompt": "Where?", "split": "held-out", "expect_contains": "Rome"},
+        {"id": "b", "prompt": "Where?", "split": "held-out", "tags": ["italy"], "expect_contains": 504},
     ]});
     assert_eq!(
         project.run_with(&tasks, &["--model", "ollama/m"]).exits(1).column("status"),
         ["pass", "fail"]
     );
     project.run_with(&tasks, &["--model", "ollama/m", "--tag", "held-in"]).exits(0);
+    project
+        .run_with(&tasks, &["--model", "ollama/m", "--tag", "italy"])
+        .exits(1)
+        .only()
+        .because("504");
 }

@@ -40,6 +40,7 @@ execution_policy.allowed_commands | honoured | ["ls"]
 execution_policy.blocked_categories | honoured | ["shell"]
 execution_policy.permission_rules | honoured | [{"tool": "bash", "pattern": "echo *", "argument": "command", "action": "deny"}]
 execution_policy.config | advisory | {"a": 1}
+checks.config | advisory | {"a": 1}
 agents.id | label | "solo"
 agents.role | label | "Alone."
 agents.model | honoured | "scripted/other"
@@ -134,7 +135,7 @@ checks.fail_on_error | fail | reason=harness:step: expected `exit 1`
 checks.timeout_seconds | pass | check.finished status=timeout
 checks.custom_steps | pass | check=harness:n
 context.instruction_files | pass | Notes.
-context.skills_dir | pass | code=skill_missing
+context.skills_dir | pass | Another skill.
 "#;
 
 fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
@@ -146,7 +147,7 @@ fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
 fn effects(project: &Project, harness: &Value) -> (Value, String) {
     const KEPT: &str =
         "model settings tools status reason check ok output prompt path enforcement code";
-    let files = json!({"NOTES.md": "Notes.", ".agents/skills/birds/SKILL.md": "A skill."});
+    let files = json!({"NOTES.md": "Notes.", ".agents/skills/birds/SKILL.md": "A skill.", "elsewhere/birds.md": "Another skill."});
     let script = json!([{"shell": "echo $WORD > made; cat made; sleep 0.1"}, {"say": "One."}, {"say": "Two."}]);
     let trial = project.run(json!({"harness": harness, "cases": [{"id": "a", "prompt": "Go.", "files": files, "script": script}]})).only();
     let (mut lines, mut agents) = (Vec::new(), 0);

@@ -1,5 +1,8 @@
 //! Reading suites and harnesses.
 
+mod harness_format;
+mod project_file;
+
 use serde_json::json;
 
 use crate::support::{Project, agent, assert_contains};

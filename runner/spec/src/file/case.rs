@@ -24,6 +24,27 @@ pub struct Revision {
     pub rev: String,
 }
 
+/// A dataset, and what its file does not say of itself.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Dataset")]
+pub(crate) struct DatasetFile {
+    /// A CSV, TSV, JSON, JSON Lines, Parquet or Excel file, a glob of them, or a directory.
+    pub path: PathBuf,
+    /// The encoding of its text, such as `windows-1252`. UTF-8 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// The names of the columns of a table that has no header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<String>>,
+    /// The key under which a JSON object has its list of rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The sheet of a workbook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+}
+
 /// One case, or the template of a dataset's cases.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,9 +53,10 @@ pub(crate) struct CaseFile {
     /// Any text, unique in the suite. A dataset's rows are numbered if it is left out.
     #[serde(default)]
     pub id: String,
-    /// A CSV, TSV, JSON, JSON Lines or Parquet file: one case a row, whose columns fill the templates.
+    /// A file of rows, a glob of such files, or a directory with a directory for each case. Each row
+    /// is one case, and its columns fill the templates.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dataset: Option<PathBuf>,
+    pub dataset: Option<TextOr<DatasetFile>>,
     /// A Harbor task directory, or a directory of them: one case each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub harbor: Option<PathBuf>,
@@ -64,9 +86,9 @@ pub(crate) struct CaseFile {
     /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Command>,
-    /// Written on top of the workspace.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub files: Files,
+    /// Written on top of the workspace. `"{{ name }}"` takes them from a variable or a column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<TextOr<Files>>,
     /// Files, or a directory of them, put in place once the agent is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hidden: Option<TextOr<Files>>,

@@ -5,17 +5,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error as YamlError, Options};
 
 use super::outline::Outline;
+use super::yaml;
 use crate::host_env::HostEnv;
-use crate::problem::{Problem, nearest_hint};
+use crate::problem::Problem;
 
 const MAX_FILE_BYTES: usize = 32 << 20;
-const MAX_DEPTH: usize = 48;
-const MAX_VALUES: usize = 2_000_000;
-const MAX_VALUES_FROM_ALIASES: usize = 200_000;
-const MAX_TEXT_BYTES: usize = 64 << 20;
 
 /// With these, an agent could act as the CI job, or steer its later steps.
 const WITHHELD_VARIABLES: [&str; 6] = [
@@ -85,18 +81,21 @@ impl Document {
             host: host.clone(),
             text: text.to_owned(),
         };
-        document.outline = document.parse()?;
+        document.outline = yaml::outline(&document.path, text)?;
         match document.outline {
             Outline::Mapping(_) => Ok(document),
             _ => {
-                Err(document
-                    .problem("", "expected a mapping of keys to values, such as `version: 1`"))
+                let expected = "expected a mapping of keys to values, such as `version: 1`";
+                Err(yaml::pasted_character(&document.path, text, 1)
+                    .unwrap_or_else(|| document.problem("", expected)))
             }
         }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        parse(&self.path, &self.text)
+        let mut altered = Vec::new();
+        self.outline.find_altered(&self.text, false, &mut altered);
+        yaml::parse(&self.path, &self.text, altered)
     }
 
     /// A problem with the value at a dotted path.
@@ -165,69 +164,5 @@ impl Document {
 
 /// Reads YAML that the binary embeds.
 pub fn embedded<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, Problem> {
-    parse(name.as_ref(), text)
-}
-
-fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Problem> {
-    serde_saphyr::from_str_with_options(text, options()).map_err(|error| {
-        let at = error.location().map_or((0, 0), |at| (at.line() as usize, at.column() as usize));
-        Problem::at(path, text, at, describe(&error))
-    })
-}
-
-fn options() -> Options {
-    let mut options = Options::default();
-    // Otherwise `no` is false and `0755` is 755.
-    options.strict_booleans = true;
-    options.leading_zero_numbers_as_strings = true;
-    options.with_snippet = false;
-    options.alias_limits.max_total_replayed_events = MAX_VALUES_FROM_ALIASES;
-    options.budget = serde_saphyr::budget! {
-        max_depth: MAX_DEPTH,
-        max_nodes: MAX_VALUES,
-        max_events: 2 * MAX_VALUES,
-        max_aliases: MAX_VALUES_FROM_ALIASES,
-        max_merge_keys: MAX_VALUES_FROM_ALIASES,
-        max_total_scalar_bytes: MAX_TEXT_BYTES,
-        // Many uses of one anchor are ordinary in a suite.
-        enforce_alias_anchor_ratio: false,
-    };
-    options
-}
-
-fn describe(error: &YamlError) -> String {
-    match error.without_snippet() {
-        YamlError::SerdeUnknownField { field, expected, .. } => {
-            format!("unknown key `{field}`; {}", nearest_hint(field, expected.iter().copied()))
-        }
-        YamlError::SerdeUnknownVariant { variant, expected, .. } => {
-            format!(
-                "`{variant}` is not known here; {}",
-                nearest_hint(variant, expected.iter().copied())
-            )
-        }
-        YamlError::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
-        YamlError::ExpectedMappingEndAfterEnumVariantValue { .. } => {
-            "a step or a check has one key; start another with `- `".to_owned()
-        }
-        other => {
-            let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            // The position is printed before the message.
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            let is_limit = matches!(
-                other,
-                YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. }
-            ) || ["total_replayed_events", "budget breached"]
-                .iter()
-                .any(|words| cause.contains(words));
-            match is_limit {
-                true => format!(
-                    "the file is past a limit: {MAX_DEPTH} levels of nesting, {MAX_VALUES} values, \
-                     {MAX_VALUES_FROM_ALIASES} values from aliases, or {} MiB of text",
-                    MAX_TEXT_BYTES >> 20
-                ),
-                false => cause.to_owned(),
-            }
-        }
-    }
+    yaml::parse(name.as_ref(), text, Vec::new())
 }

@@ -109,6 +109,7 @@ sections! {
         fail_on_error: bool,
         timeout_seconds: u32,
         custom_steps: Vec<CustomStep>,
+        config: FreeForm,
     }
 
     pub struct Context {

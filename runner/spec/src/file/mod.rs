@@ -16,3 +16,4 @@ pub(crate) mod serde_helpers;
 pub(crate) mod suite;
 pub(crate) mod tool_names;
 pub(crate) mod values;
+pub(crate) mod yaml;

@@ -44,7 +44,7 @@ struct TextOrVisitor<T>(PhantomData<T>);
 macro_rules! as_text {
     ($($method:ident($type:ty)),+) => {
         $(fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
-            Ok(TextOr::Text(value.to_string()))
+            Ok(TextOr::Text(crate::json_ext::plain(&value.into())))
         })+
     };
 }
@@ -91,6 +91,14 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
 
 struct ListVisitor<T>(PhantomData<T>);
 
+macro_rules! as_one_text {
+    ($($method:ident($type:ty)),+) => {
+        $(fn $method<E: Error>(self, value: $type) -> Result<Self::Value, E> {
+            self.visit_str(&serde_json::Value::from(value).to_string())
+        })+
+    };
+}
+
 impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
     type Value = List<T>;
 
@@ -105,6 +113,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
         T::deserialize(text.into_deserializer()).map(|item| List(vec![item]))
     }
+
+    as_one_text!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
 
     fn visit_map<A: MapAccess<'de>>(self, mapping: A) -> Result<Self::Value, A::Error> {
         T::deserialize(MapAccessDeserializer::new(mapping)).map(|item| List(vec![item]))

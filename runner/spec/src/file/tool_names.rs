@@ -28,6 +28,24 @@ pub(crate) fn kind_of(name: &str) -> Option<ToolKind> {
         .or(name.starts_with(HOST_TOOL).then_some(ToolKind::Other))
 }
 
+/// Every name that is the same on all runtimes.
+pub(crate) fn all() -> impl Iterator<Item = &'static str> + Clone {
+    NAMES.iter().flat_map(|(_, names)| names.iter().copied())
+}
+
+/// The name of ours that this one is a slip away from, unless it is a runtime's own.
+pub(crate) fn misspelling_of(name: &str) -> Option<&'static str> {
+    /// Runtimes' tools that are as near as a slip.
+    const REAL: [&str; 2] = ["batch", "readfiles"];
+    let letters = |name: &str| name.to_lowercase().replace('_', "");
+    let typed = letters(name);
+    if REAL.contains(&&*typed) || name.contains(['*', '?', '[', '{']) {
+        return None;
+    }
+    let distances = all().map(|known| (strsim::osa_distance(&typed, &letters(known)), known));
+    distances.min().filter(|(distance, _)| *distance == 1).map(|(_, known)| known)
+}
+
 /// The names that stand for the whole kind. `other` has none: its tools have nothing in common.
 pub(crate) fn of_kind(kind: ToolKind) -> impl Iterator<Item = &'static str> {
     let groups = NAMES.iter().filter(move |(listed, _)| *listed == kind && kind != ToolKind::Other);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Harness, Invalid, MCP_FIELD, PRESETS, mcp};
+use super::{Harness, Invalid, MCP_FIELD, PRESETS, mcp, names};
 use crate::file::document::{Document, Source};
 use crate::file::harness::HarnessFile;
 use crate::file::tool_names;
@@ -95,8 +95,9 @@ impl Resolver<'_> {
         name: &str,
         referrer: Option<(&Document, &str)>,
     ) -> Result<Document, Problem> {
-        if let Some((preset, text)) =
-            PRESETS.iter().find(|(preset, _)| *preset == name.replace('_', "-"))
+        if let Some((preset, text)) = PRESETS
+            .iter()
+            .find(|(preset, _)| *preset == name.trim().to_lowercase().replace('_', "-"))
         {
             return Document::from_text(format!("preset {preset}"), text, self.host);
         }
@@ -153,6 +154,8 @@ impl Resolver<'_> {
         at: &str,
     ) -> Result<(), Problem> {
         self.check_registered(file, document, at)?;
+        names::check(file, self.names)
+            .map_err(|Invalid { key, message }| document.problem(&format!("{at}{key}"), message))?;
         let mut warn = |key: &str, message: String| {
             self.warnings.push(document.problem(&format!("{at}{key}"), message))
         };

@@ -1,6 +1,7 @@
 //! The MCP servers of a harness: `runtime.config.mcp_servers`, and Pydantic AI's `mcp_config_path`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -8,6 +9,8 @@ use serde_json::{Map, Value, json};
 
 use crate::file::document::{Document, Source};
 use crate::file::serde_helpers::spellings;
+use crate::file::values::Span;
+use crate::json_ext::plain;
 use crate::problem::{Problem, nearest_hint};
 use crate::variables;
 
@@ -20,7 +23,7 @@ pub const MCP_FILE_FIELD: &str = "runtime.config.pydanticai.mcp_config_path";
 const LOADED: &str = "mcp_config";
 const MAX_SERVERS: usize = 64;
 const MAX_NAME_BYTES: usize = 32;
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 16] = [
     "transport",
     "type",
     "command",
@@ -30,6 +33,12 @@ const KEYS: [&str; 10] = [
     "headers",
     "tools",
     "enabled",
+    "disabled",
+    "auto_connect",
+    "autoConnect",
+    "cwd",
+    "timeout",
+    "name",
     "description",
 ];
 
@@ -44,6 +53,8 @@ pub struct McpServer {
     pub address: McpAddress,
     /// The only tools of it that may be used; `None` for all.
     pub tools: Option<Vec<String>>,
+    /// How long it may take to connect, in place of the usual limit.
+    pub timeout: Option<Duration>,
 }
 
 /// How an MCP server is reached. Any of its values may hold `${VARIABLE}`, which is not filled yet.
@@ -69,6 +80,7 @@ spellings! {
     pub enum Transport {
         Stdio = "stdio",
         Http = "http" | "streamable-http" | "streamable_http",
+        Sse = "sse",
     }
 }
 
@@ -85,6 +97,8 @@ struct Written {
     headers: Option<BTreeMap<String, String>>,
     tools: Option<Vec<String>>,
     enabled: Option<bool>,
+    cwd: Option<String>,
+    timeout: Option<f64>,
 }
 
 /// Checks one file's `runtime.config`, which stands at `at`, and anchors its paths.
@@ -96,6 +110,15 @@ pub(super) fn review(
 ) -> Result<(), Problem> {
     if let Some(servers) = config.get_mut("mcp_servers") {
         review_servers(servers, document, &format!("{at}.mcp_servers"))?;
+    }
+    // The format's other name for the same mapping.
+    if config.get("mcp").is_some_and(Value::is_object) {
+        let mut servers = config.shift_remove("mcp").unwrap_or_default();
+        review_servers(&mut servers, document, &format!("{at}.mcp"))?;
+        if config.insert("mcp_servers".into(), servers).is_some() {
+            let message = "`mcp` is another name for `mcp_servers`; list the servers under one";
+            return Err(document.problem(&format!("{at}.mcp"), message));
+        }
     }
     let Some(Value::Object(extras)) = config.get_mut("pydanticai") else { return Ok(()) };
     let at = format!("{at}.pydanticai.mcp_config_path");
@@ -143,9 +166,7 @@ fn review_servers(servers: &mut Value, document: &Document, at: &str) -> Result<
         }
         match server {
             Value::Null => {}
-            Value::Object(keys) => keys.iter_mut().try_for_each(|(key, value)| {
-                review_key(key, value, document, &format!("{at}.{key}"))
-            })?,
+            Value::Object(keys) => review_server(keys, document, &at)?,
             _ => {
                 return Err(document.problem(&at, "expected a mapping with a `command` or a `url`"));
             }
@@ -154,7 +175,32 @@ fn review_servers(servers: &mut Value, document: &Document, at: &str) -> Result<
     Ok(())
 }
 
-fn review_key(key: &str, value: &mut Value, document: &Document, at: &str) -> Result<(), Problem> {
+fn review_server(
+    keys: &mut Map<String, Value>,
+    document: &Document,
+    at: &str,
+) -> Result<(), Problem> {
+    let has_cwd = keys.get("cwd").is_some_and(Value::is_string);
+    for (key, value) in keys.iter_mut() {
+        review_key(key, value, has_cwd, document, &format!("{at}.{key}"))?;
+    }
+    // Each way to switch a server becomes `enabled`, so that a harness can undo its parent's.
+    let mut flag = |key: &str| keys.shift_remove(key).and_then(|value| value.as_bool());
+    let (enabled, disabled) = (flag("enabled"), flag("disabled"));
+    let is_connected = flag("autoConnect").or(flag("auto_connect")) != Some(false);
+    let is_on = if is_connected { enabled.or(disabled.map(|off| !off)) } else { Some(false) };
+    keys.extend(is_on.map(|is_on| ("enabled".to_owned(), is_on.into())));
+    Ok(())
+}
+
+/// With `has_cwd`, the server's relative paths start from its own directory, and stay as they are.
+fn review_key(
+    key: &str,
+    value: &mut Value,
+    has_cwd: bool,
+    document: &Document,
+    at: &str,
+) -> Result<(), Problem> {
     fn typed<T: DeserializeOwned>(
         value: &Value,
         document: &Document,
@@ -179,19 +225,36 @@ fn review_key(key: &str, value: &mut Value, document: &Document, at: &str) -> Re
     }
     match key {
         "transport" | "type" => _ = typed::<Transport>(value, document, at)?,
-        "enabled" => _ = typed::<bool>(value, document, at)?,
+        "enabled" | "disabled" | "auto_connect" | "autoConnect" => {
+            _ = typed::<bool>(value, document, at)?
+        }
+        "timeout" => {
+            let span = Span::try_from(plain(value)).map_err(|cause| document.problem(at, cause))?;
+            *value = span.0.as_secs_f64().into();
+        }
+        "cwd" => {
+            let directory: String = typed(value, document, at)?;
+            if !directory.starts_with("${") {
+                *value = document.resolve(directory).to_string_lossy().into();
+            }
+        }
         "tools" => _ = typed::<Vec<String>>(value, document, at)?,
         "command" => {
             let program: String = typed(value, document, at)?;
             if program.trim().is_empty() {
                 return Err(document.problem(at, "the command is empty"));
-            } else if program.contains('/') && !program.starts_with("${") {
+            } else if program.contains('/')
+                && !program.starts_with("${")
+                && (!has_cwd || program.starts_with('~'))
+            {
                 *value = document.resolve(program).to_string_lossy().into();
             }
         }
         "args" => {
             let mut items: Vec<String> = typed(value, document, at)?;
-            document.anchor_items(&mut items);
+            if !has_cwd {
+                document.anchor_items(&mut items);
+            }
             *value = items.into();
         }
         "url" => {
@@ -266,8 +329,15 @@ fn read(servers: &Value, field: &'static str) -> Result<Vec<McpServer>, Incomple
             .map_err(|error| incomplete(&format!("cannot be read: {error}")))?;
         if written.enabled != Some(false) {
             let tools = written.tools.take();
+            let timeout =
+                written.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            if timeout.is_some() {
+                return Err(incomplete(
+                    "has a `timeout`, which this release does not apply; remove it",
+                ));
+            }
             let address = written.address().map_err(incomplete)?;
-            enabled.push(McpServer { name: name.clone(), field, address, tools });
+            enabled.push(McpServer { name: name.clone(), field, address, tools, timeout });
         }
     }
     Ok(enabled)
@@ -281,13 +351,23 @@ impl Written {
                 Err("runs over stdio, so it takes no `url` or `headers`")
             }
             Transport::Http
-                if self.command.is_some() || self.args.is_some() || self.env.is_some() =>
+                if self.command.is_some()
+                    || self.args.is_some()
+                    || self.env.is_some()
+                    || self.cwd.is_some() =>
             {
-                Err("is reached over HTTP, so it takes no `command`, `args` or `env`")
+                Err("is reached over HTTP, so it takes no `command`, `args`, `env` or `cwd`")
             }
+            Transport::Sse => Err(
+                "uses `sse`, which MCP has replaced and this release does not speak; give its streamable HTTP address, which usually ends in /mcp, with `transport: http`",
+            ),
             Transport::Stdio => {
                 let program = self.command.ok_or("needs a `command`")?;
-                let argv = [program].into_iter().chain(self.args.unwrap_or_default()).collect();
+                // The shell changes directory inside whatever confines the server, and then becomes it.
+                let enter = self.cwd.into_iter().flat_map(|directory| {
+                    ["sh".into(), "-c".into(), r#"cd "$0" && exec "$@""#.into(), directory]
+                });
+                let argv = enter.chain([program]).chain(self.args.unwrap_or_default()).collect();
                 Ok(McpAddress::Stdio { argv, env: self.env.unwrap_or_default() })
             }
             Transport::Http => Ok(McpAddress::Http {

@@ -5,6 +5,7 @@
 
 mod inherit;
 mod mcp;
+mod names;
 mod policy;
 mod workflow;
 
@@ -28,13 +29,18 @@ use crate::model::Model;
 use crate::policy::Policy;
 
 /// The name and the YAML of each built-in harness.
-pub const PRESETS: [(&str, &str); 5] = [
+pub const PRESETS: [(&str, &str); 7] = [
     ("permissive", include_str!("../../presets/permissive.yaml")),
     ("coding", include_str!("../../presets/coding.yaml")),
+    ("core", include_str!("../../presets/core.yaml")),
+    ("benchmark-coding", include_str!("../../presets/benchmark-coding.yaml")),
     ("read-only", include_str!("../../presets/read-only.yaml")),
     ("no-tool", include_str!("../../presets/no-tool.yaml")),
     ("deepseek-harness", include_str!("../../presets/deepseek-harness.yaml")),
 ];
+
+/// The instruction files of a harness that lists none. A workspace need not have them.
+pub const DEFAULT_INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SUPERQODE.md"];
 
 const DEFAULT_SKILLS_DIRECTORY: &str = ".agents/skills";
 const DEFAULT_STEP_SECONDS: u32 = 300;
@@ -46,11 +52,19 @@ spellings! {
         /// None but the runtime's own.
         Local = "local" | "none",
         /// Linux namespaces, by bubblewrap.
-        Bubblewrap = "bubblewrap",
+        Bubblewrap = "bubblewrap" | "local-os",
     }
 }
 
 impl SandboxKind {
+    /// The name by which runs know a sandbox, so that its other spellings pair with it.
+    pub(crate) fn usual_name(name: &str) -> &str {
+        match Self::parse(name) {
+            Ok(Self::Bubblewrap) => Self::Bubblewrap.as_str(),
+            _ => name,
+        }
+    }
+
     /// Reads a sandbox's name. The error says which are offered.
     pub fn parse(name: &str) -> Result<Self, String> {
         Self::try_from(name.to_owned()).map_err(|_| {
@@ -136,7 +150,7 @@ impl Harness {
         let mcp_servers = mcp::servers(&fields).map_err(|fault| fault.message)?;
         Ok(Self {
             name: file.name.clone().unwrap_or_default(),
-            policy: policy_of(&file, &mcp_servers),
+            policy: policy_of(&file, &mcp_servers)?,
             mcp_servers,
             workflow: None,
             check_steps: check_steps(&file),
@@ -196,6 +210,19 @@ impl Harness {
         Some(&self.file.context.as_ref()?.instruction_files.as_ref()?.0)
     }
 
+    /// The listed instruction files that a workspace must have: all but the format's default names,
+    /// which harnesses list whether or not a project has them.
+    pub fn required_instruction_files(&self) -> impl Iterator<Item = &str> {
+        let listed = self.instruction_files().unwrap_or_default().iter().map(String::as_str);
+        listed.filter(|file| !DEFAULT_INSTRUCTION_FILES.contains(file))
+    }
+
+    /// The paths in a workspace at which a skill may be, in order. One of them must exist.
+    pub fn skill_paths(&self, skill: &str) -> [String; 2] {
+        let directory = self.skills_dir();
+        [format!("{directory}/{skill}/SKILL.md"), format!("{directory}/{skill}.md")]
+    }
+
     /// The names of the agent's skills.
     pub fn skills(&self) -> &[String] {
         items(self.agent().and_then(|agent| agent.skills.as_ref()))
@@ -231,7 +258,8 @@ impl Harness {
     /// The name of the sandbox that it asks for.
     pub fn sandbox(&self) -> &str {
         let policy = self.file.execution_policy.as_ref();
-        stated(policy.and_then(|policy| policy.sandbox.as_deref())).unwrap_or("local")
+        stated(policy.and_then(|policy| policy.sandbox.as_deref()))
+            .map_or("local", SandboxKind::usual_name)
     }
 
     /// The `blocked_categories` that have no definition, and so block nothing.
@@ -308,7 +336,7 @@ fn typed_output(file: &HarnessFile) -> Result<Option<TypedOutput>, String> {
     let Some(agent) = file.agents.iter().flatten().next() else { return Ok(None) };
     let schema = agent.output_schema.clone().filter(|schema| !schema.is_empty()).map(Value::from);
     if let Some(schema) = &schema {
-        Schema::new(schema).map_err(|cause| format!("output_schema: {cause}"))?;
+        Schema::check(schema).map_err(|cause| format!("output_schema: {cause}"))?;
     }
     let retries = agent.config.as_ref().and_then(|config| config.get("output_retries"));
     let corrections = match retries.map(Value::as_u64) {

@@ -1,20 +1,21 @@
 //! Task files, the harness format's own kind of suite.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::file::case::CaseFile;
 use crate::file::check::CheckFile;
 use crate::file::document::Document;
 use crate::file::serde_helpers::List;
 use crate::file::suite::SuiteFile;
+use crate::json_ext::plain;
 use crate::problem::Problem;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TaskFile {
     #[serde(default)]
-    metadata: Value,
+    metadata: Option<Map<String, Value>>,
     #[serde(default)]
     variants: Value,
     tasks: Vec<Task>,
@@ -25,7 +26,10 @@ struct TaskFile {
 struct Task {
     id: String,
     prompt: String,
+    description: Option<String>,
     split: Option<String>,
+    #[serde(default)]
+    tags: List<String>,
     #[serde(default)]
     expect_contains: List<String>,
 }
@@ -40,11 +44,12 @@ pub(crate) fn read(document: &Document, warnings: &mut Vec<Problem>) -> Result<S
     let case = |task: Task| CaseFile {
         id: task.id,
         prompt: Some(task.prompt),
-        tags: List(task.split.into_iter().collect()),
+        description: task.description,
+        tags: List(task.split.into_iter().chain(task.tags.0).collect()),
         checks: task.expect_contains.0.into_iter().map(CheckFile::OutputContains).collect(),
         ..CaseFile::default()
     };
-    let text = |key: &str| metadata[key].as_str().map(str::to_owned);
+    let text = |key: &str| metadata.as_ref()?.get(key).filter(|value| !value.is_null()).map(plain);
     Ok(SuiteFile {
         name: text("id"),
         description: text("description"),

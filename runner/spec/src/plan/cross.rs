@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Cell, Loader, Plan, Selection, SuitePlan};
+use proofmark_evidence::Selection;
+
+use super::{Cell, Loader, Plan, SuitePlan};
 use crate::file::values::RuntimeEntry;
 use crate::harness::{Harness, SandboxKind};
 use crate::model::Model;
@@ -40,6 +42,7 @@ impl Loader {
         }
         plan.sources = self.sources.clone();
         plan.select_trials()?;
+        plan.check_instructions()?;
         Ok(plan)
     }
 
@@ -77,6 +80,7 @@ impl Loader {
                     let sandbox = selection
                         .sandbox
                         .as_deref()
+                        .map(SandboxKind::usual_name)
                         .or(for_tasks)
                         .unwrap_or(harness.sandbox())
                         .to_owned();
@@ -90,9 +94,7 @@ impl Loader {
                             harness: harness.clone(),
                             runtime: runtime.clone(),
                             all_scripted: matches!(model, Model::Scripted(_))
-                                && !(selection.models.is_empty()
-                                    && suite.models.is_empty()
-                                    && runtime.model.is_none()),
+                                && chosen_models(suite, harness, &runtime, selection).is_some(),
                             model,
                             sandbox,
                         });
@@ -129,16 +131,38 @@ impl Loader {
         ];
         let mut chosen = Vec::new();
         for name in &selection.runtimes {
-            let named = |entry: &RuntimeEntry| entry.name == *name;
-            match configured.iter().find(|entries| entries.iter().any(named)) {
-                Some(entries) => {
-                    chosen.extend(entries.iter().filter(|entry| named(entry)).cloned())
+            let entries_of = |name: &str| {
+                let named = |entry: &&RuntimeEntry| entry.name == name;
+                let nearest = configured.iter().find(|all| all.iter().any(|entry| named(&entry)));
+                nearest.map(|all| all.iter().filter(named).cloned().collect::<Vec<_>>())
+            };
+            if let Some(entries) = entries_of(name) {
+                chosen.extend(entries);
+            } else if let Some((own, version)) = name.split_once('@')
+                && let Some(entries) = entries_of(own)
+            {
+                for entry in entries {
+                    chosen.push(entry.at_version(version).map_err(Problem::usage)?);
                 }
-                None => chosen.push(self.known_runtime(name, "--runtime")?),
+            } else {
+                chosen.push(self.known_runtime(name, "--runtime")?);
             }
         }
         Ok(chosen)
     }
+}
+
+/// The models that the command line or a suite chooses; `None` leaves that to the harness.
+fn chosen_models<'a>(
+    suite: &'a Suite,
+    harness: &Harness,
+    runtime: &'a RuntimeEntry,
+    selection: &'a Selection,
+) -> Option<&'a [String]> {
+    let of_project = if harness.model().is_none() { &suite.default_models[..] } else { &[] };
+    [&selection.models[..], runtime.model.as_slice(), &suite.models, of_project]
+        .into_iter()
+        .find(|names| !names.is_empty())
 }
 
 fn models(
@@ -147,10 +171,7 @@ fn models(
     runtime: &RuntimeEntry,
     selection: &Selection,
 ) -> Result<Vec<Model>, Problem> {
-    let named = [&selection.models[..], runtime.model.as_slice(), &suite.models]
-        .into_iter()
-        .find(|names| !names.is_empty());
-    let Some(names) = named else {
+    let Some(names) = chosen_models(suite, harness, runtime, selection) else {
         return Ok(vec![harness.model().unwrap_or(Model::Scripted(None))]);
     };
     let checked = |name: &String| {

@@ -12,6 +12,7 @@ use crate::import::harbor::TASK_FILE;
 use crate::offered::Offered;
 use crate::problem::Problem;
 use crate::suite::Suite;
+use crate::suite::project::Stated;
 
 /// Keys that a suite has and a harness has not.
 const SUITE_KEYS: [&str; 7] =
@@ -30,6 +31,8 @@ pub struct Loader {
     pub(super) names: Offered,
     host: HostEnv,
     pub(super) project: Option<Suite>,
+    /// What is doubtful in the project file. It is said once its settings are used.
+    project_warnings: Vec<Problem>,
     /// The runtime that `PROOFMARK_RUNTIME` names.
     pub(super) ambient_runtime: Option<String>,
     pub(super) sources: Vec<Source>,
@@ -44,6 +47,7 @@ impl Loader {
             names,
             host,
             project: None,
+            project_warnings: Vec::new(),
             ambient_runtime: None,
             sources: Vec::new(),
             warnings: Vec::new(),
@@ -55,9 +59,19 @@ impl Loader {
         self.ambient_runtime = self.host.variable("PROOFMARK_RUNTIME").map(str::to_owned);
         if Path::new(PROJECT_FILE).exists() {
             self.project = Some(self.suite(Path::new(PROJECT_FILE))?);
-            self.warnings.clear();
+            self.project_warnings = std::mem::take(&mut self.warnings);
         }
         Ok(self)
+    }
+
+    /// Gives the project file's settings, but for `repeats`, to a suite that was made in memory.
+    pub fn with_project_settings(&mut self, mut suite: Suite) -> Suite {
+        if let Some(project) = &self.project {
+            let stated = Stated { repeats: Some(suite.repeats), timeout: None };
+            suite.adopt(project, stated);
+            self.warnings.append(&mut self.project_warnings);
+        }
+        suite
     }
 
     /// A suite by its path.
@@ -72,10 +86,12 @@ impl Loader {
     }
 
     /// A suite that the binary embeds, which the evidence knows by `name` and not by its path.
+    /// It takes no settings from the project file, since they would change what it measures.
     pub fn unpacked_suite(&mut self, path: &Path, name: &str) -> Result<Suite, Problem> {
         let mut document = Document::read(path, &self.host)?;
         document.path = name.into();
-        self.load_suite(document)
+        self.sources.push((document.path.clone(), document.sha256.clone()));
+        Suite::load(&Arc::new(document), &mut self.resolver(), None)
     }
 
     /// A harness by path or preset name.
@@ -142,9 +158,15 @@ impl Loader {
 
     fn load_suite(&mut self, document: Document) -> Result<Suite, Problem> {
         self.sources.push((document.path.clone(), document.sha256.clone()));
-        let providers =
-            self.project.as_ref().map(|project| project.providers.clone()).unwrap_or_default();
-        Suite::load(&Arc::new(document), &mut self.resolver(), &providers)
+        let is_itself = |project: &&Suite| {
+            project.directory == document.directory && document.path.ends_with(PROJECT_FILE)
+        };
+        let project = self.project.as_ref().filter(|project| !is_itself(project));
+        if project.is_some() {
+            self.warnings.append(&mut self.project_warnings);
+        }
+        let Self { names, host, warnings, sources, .. } = self;
+        Suite::load(&Arc::new(document), &mut Resolver { names, host, warnings, sources }, project)
     }
 
     fn resolver(&mut self) -> Resolver<'_> {

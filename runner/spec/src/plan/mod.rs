@@ -6,57 +6,24 @@
 
 mod cross;
 mod derived_cells;
+mod instructions;
 mod load;
 mod select;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use load::{Loader, Spec};
-use proofmark_evidence::Digest;
 use proofmark_evidence::payload::SpecFile;
-pub use select::Shard;
-use serde::{Deserialize, Serialize};
+use proofmark_evidence::{Digest, Selection};
 
 use crate::file::document::Source;
-use crate::file::values::{Concurrency, Pattern, RuntimeEntry};
+use crate::file::values::{Concurrency, RuntimeEntry};
 use crate::harness::Harness;
 use crate::model::Model;
 use crate::problem::Problem;
 use crate::suite::{Case, Suite};
-
-/// What the command line chooses, over what the files say.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Selection {
-    /// In place of each suite's runtimes.
-    pub runtimes: Vec<String>,
-    /// In place of each suite's models.
-    pub models: Vec<String>,
-    /// In place of each suite's harnesses.
-    pub harnesses: Vec<String>,
-    /// In place of each harness's sandbox.
-    pub sandbox: Option<String>,
-    /// In place of each suite's repeats.
-    pub repeats: Option<u32>,
-    /// Only trials whose id, or whose case's id, matches one of these.
-    pub filters: Vec<Pattern>,
-    /// Only cases with one of these.
-    pub tags: Vec<String>,
-    /// Only this many cases, drawn by `seed`.
-    pub sample: Option<usize>,
-    /// Decides which cases a sample has.
-    pub seed: u64,
-    /// Only the trials with these ids.
-    pub only: Option<BTreeSet<String>>,
-    /// Only this part of the trials.
-    pub shard: Option<Shard>,
-    /// How many more attempts a trial gets while it ends as `error`.
-    pub retries: u32,
-    /// Starts no further trial once one has failed or broken.
-    pub fail_fast: bool,
-}
 
 /// One harness on one runtime and model.
 #[derive(Debug, Clone)]
@@ -158,16 +125,7 @@ impl Plan {
     /// The lowest limit that any suite gives for each runtime and provider.
     pub fn concurrency(&self) -> Concurrency {
         let mut lowest = Concurrency::default();
-        for own in self.suites.iter().map(|planned| &planned.suite.concurrency) {
-            for (all, own) in
-                [(&mut lowest.runtimes, &own.runtimes), (&mut lowest.providers, &own.providers)]
-            {
-                for (name, limit) in own {
-                    let kept = all.entry(name.clone()).or_insert(*limit);
-                    *kept = (*kept).min(*limit);
-                }
-            }
-        }
+        self.suites.iter().for_each(|planned| lowest.tighten(&planned.suite.concurrency));
         lowest
     }
 

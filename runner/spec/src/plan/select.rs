@@ -1,10 +1,8 @@
 //! Which trials run: exclusions, tags, filters, samples and shards.
 
 use std::collections::{BTreeSet, HashSet};
-use std::str::FromStr;
 
-use proofmark_evidence::Digest;
-use serde::{Deserialize, Serialize};
+use proofmark_evidence::{Digest, Shard};
 
 use super::{Cell, Plan, PlannedTrial, SuitePlan};
 use crate::file::values::Pattern;
@@ -13,35 +11,18 @@ use crate::suite::Suite;
 
 const MAX_TRIALS: usize = 1_000_000;
 
-/// One of `count` parts, counted from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Shard {
-    /// Which part, from 1.
-    pub index: usize,
-    /// How many parts there are.
-    pub count: usize,
-}
-
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text
-            .split_once('/')
-            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-        let shard = parts.filter(|(index, count)| (1..=*count).contains(index));
-        shard
-            .map(|(index, count)| Self { index, count })
-            .ok_or("a shard is I/N, with I from 1 to N")
-    }
-}
-
 impl Plan {
     pub(super) fn select_trials(&mut self) -> Result<(), Problem> {
-        self.trials = self.crossed()?;
-        self.check_filters()?;
-        self.draw_sample();
+        let filters = self.selection.filters.iter().map(|glob| Pattern::try_from(glob.clone()));
+        let filters: Result<Vec<_>, _> = filters.collect();
+        let filters = filters.map_err(|cause| Problem::usage(cause.to_string()))?;
+        if self.selection.shard.is_some_and(|shard| !shard.is_valid()) {
+            return Err(Problem::usage(Shard::RULE));
+        }
+        self.trials = self.crossed(&filters)?;
+        self.check_filters(&filters)?;
         self.keep_named()?;
+        self.draw_sample();
         self.number_trials();
         self.keep_shard();
         self.trials.shrink_to_fit();
@@ -53,8 +34,10 @@ impl Plan {
     }
 
     /// Every trial that is not excluded, and that passes the tags and filters.
-    fn crossed(&self) -> Result<Vec<PlannedTrial>, Problem> {
+    fn crossed(&self, filters: &[Pattern]) -> Result<Vec<PlannedTrial>, Problem> {
         let (mut ids, mut trials) = (HashSet::new(), Vec::new());
+        let named = self.selection.filters.iter().chain(self.selection.only.iter().flatten());
+        let named_repeats: BTreeSet<u32> = named.filter_map(|id| repeat_in(id)).collect();
         for (suite_index, SuitePlan { suite, cells }) in self.suites.iter().enumerate() {
             let repeats = self.selection.repeats.unwrap_or(suite.repeats);
             let controlled: Vec<usize> = (0..suite.cases.len())
@@ -71,10 +54,14 @@ impl Plan {
                         "two trials would share the id {id}; rename one"
                     )));
                 }
-                let each = (1..=repeats)
-                    .take(MAX_TRIALS + 1)
-                    .map(|repeat| PlannedTrial { repeat, ..first });
-                trials.extend(each.filter(|trial| self.is_chosen_or_control(*trial, &controlled)));
+                let numbered = |repeat| PlannedTrial { repeat, ..first };
+                // An id may come from a run that had more repeats than this one.
+                let later = named_repeats.iter().copied().filter(|repeat| *repeat > repeats);
+                let later = later.map(numbered).filter(|trial| self.is_named(*trial, filters));
+                let each = (1..=repeats).take(MAX_TRIALS + 1).map(numbered).chain(later);
+                trials.extend(
+                    each.filter(|trial| self.is_chosen_or_control(*trial, filters, &controlled)),
+                );
                 if trials.len().max(repeats as usize) > MAX_TRIALS {
                     return Err(Problem::usage(format!(
                         "the plan has more trials than the limit of {MAX_TRIALS} for one run"
@@ -86,24 +73,43 @@ impl Plan {
             Err(Problem::usage("nothing selected: there are no cases"))
         } else if ids.is_empty() {
             Err(Problem::usage("nothing selected: `exclude` leaves out every trial"))
+        } else if let Some(id) = self.selection.only.iter().flatten().find(|id| {
+            let stem = id.rsplit_once('#').map_or("", |(stem, _)| stem);
+            !ids.contains(&Digest::of(format!("{stem}#1").as_bytes()))
+        }) {
+            Err(Problem::usage(format!("cannot rerun {id}: the plan no longer has such a trial")))
         } else {
             Ok(trials)
         }
+    }
+
+    /// Whether the selection asks for this very repeat of a trial.
+    fn is_named(&self, trial: PlannedTrial, filters: &[Pattern]) -> bool {
+        let id = self.trial_id(trial);
+        let names_it =
+            |glob: &Pattern| repeat_in(glob.as_str()) == Some(trial.repeat) && glob.matches(&id);
+        self.selection.only.as_ref().is_some_and(|ids| ids.contains(&id))
+            || filters.iter().any(names_it)
     }
 
     fn fits(&self, trial: PlannedTrial, glob: &Pattern) -> bool {
         glob.matches(self.case_id(trial)) || glob.matches(&self.trial_id(trial))
     }
 
-    fn is_chosen(&self, trial: PlannedTrial) -> bool {
-        let (tags, filters) = (&self.selection.tags, &self.selection.filters);
+    fn is_chosen(&self, trial: PlannedTrial, filters: &[Pattern]) -> bool {
+        let tags = &self.selection.tags;
         (tags.is_empty()
             || self.suite(trial).cases.tags(trial.case).iter().any(|tag| tags.contains(tag)))
             && (filters.is_empty() || filters.iter().any(|glob| self.fits(trial, glob)))
     }
 
     /// A probe that is selected brings its control along.
-    fn is_chosen_or_control(&self, trial: PlannedTrial, controlled: &[usize]) -> bool {
+    fn is_chosen_or_control(
+        &self,
+        trial: PlannedTrial,
+        filters: &[Pattern],
+        controlled: &[usize],
+    ) -> bool {
         let SuitePlan { suite, cells } = &self.suites[trial.suite];
         let probes = controlled.iter().filter(|case| {
             suite.cases.shape(**case).control.as_deref() == Some(self.case_id(trial))
@@ -111,15 +117,15 @@ impl Plan {
         let mut probe_trials = probes.flat_map(|case| {
             (0..cells.len()).map(|cell| PlannedTrial { case: *case, cell, ..trial })
         });
-        self.is_chosen(trial)
+        self.is_chosen(trial, filters)
             || probe_trials.any(|probe| {
                 self.cell(probe).runtime.name == self.cell(trial).runtime.name
-                    && self.is_chosen(probe)
+                    && self.is_chosen(probe, filters)
             })
     }
 
     /// A misspelt tag or filter must not hide behind one that matches.
-    fn check_filters(&self) -> Result<(), Problem> {
+    fn check_filters(&self, filters: &[Pattern]) -> Result<(), Problem> {
         let mut cases = self.suites.iter().map(|planned| &planned.suite.cases);
         let tags: BTreeSet<&str> = cases
             .clone()
@@ -134,7 +140,6 @@ impl Plan {
             };
             return Err(Problem::usage(format!("nothing selected by --tag {idle}; {hint}")));
         }
-        let filters = &self.selection.filters;
         if let Some(idle) =
             filters.iter().find(|glob| !self.trials.iter().any(|trial| self.fits(*trial, glob)))
         {
@@ -205,28 +210,33 @@ impl Plan {
     }
 
     fn keep_named(&mut self) -> Result<(), Problem> {
-        let Some(mut missing) = self.selection.only.clone() else { return Ok(()) };
-        self.trials = self
-            .trials
-            .iter()
-            .copied()
-            .filter(|trial| missing.remove(&self.trial_id(*trial)))
-            .collect();
-        match missing.first() {
-            Some(id) => Err(Problem::usage(format!(
-                "cannot rerun {id}: the plan no longer has such a trial"
-            ))),
-            None => Ok(()),
+        let Some(ids) = &self.selection.only else { return Ok(()) };
+        let trials = self.trials.iter().copied();
+        self.trials = trials.filter(|trial| ids.contains(&self.trial_id(*trial))).collect();
+        match self.trials.is_empty() {
+            true => Err(Problem::usage(
+                "nothing selected: no trial that failed has those tags and filters",
+            )),
+            false => Ok(()),
         }
     }
+}
+
+/// The repeat at the end of a trial's id.
+fn repeat_in(id: &str) -> Option<u32> {
+    id.rsplit_once('#')?.1.parse().ok()
 }
 
 pub(super) fn excluded(suite: &Suite, case: usize, cell: &Cell) -> bool {
     let fits =
         |glob: &Option<Pattern>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
+    // A version that only the command line names stands for the suite's own entry.
+    let name = &cell.runtime.name;
+    let is_listed = suite.runtimes.iter().any(|entry| entry.name == *name);
+    let stands_for = name.split_once('@').filter(|_| !is_listed).map(|(own, _)| own);
     suite.cases.shape(case).harness.as_ref().is_some_and(|own| *own != cell.harness.name)
         || suite.exclude.iter().any(|entry| {
-            fits(&entry.runtime, &cell.runtime.name)
+            (fits(&entry.runtime, name) || stands_for.is_some_and(|own| fits(&entry.runtime, own)))
                 && fits(&entry.case, suite.cases.id(case))
                 && fits(&entry.harness, &cell.harness.name)
                 && fits(&entry.model, &cell.model.to_string())

@@ -183,8 +183,10 @@ impl Policy {
                 .rules
                 .iter()
                 .find(|rule| rule.names(call) && rule.fits(call, command, workspace));
-            found
-                .map(|rule| Ruling { action: rule.action, by: "execution_policy.permission_rules" })
+            found.map(|rule| Ruling {
+                action: rule.action,
+                by: rule.field.unwrap_or("execution_policy.permission_rules"),
+            })
         };
         let Some(line) = line.filter(|line| !line.commands.is_empty() || line.opaque) else {
             return first_match(None).unwrap_or(by_profile);

@@ -51,11 +51,13 @@ impl Rule {
 
     /// `command` stands in for the call's own, where one part of a chain is being ruled on.
     pub(super) fn fits(&self, call: &ToolCalled, command: Option<&str>, workspace: &Path) -> bool {
-        let Some(pattern) = self.pattern.as_ref().filter(|pattern| pattern.as_str() != "*") else {
+        let pattern = self.pattern.as_ref().filter(|pattern| pattern.as_str() != "*");
+        let named = self.argument.as_deref().filter(|name| !matches!(*name, "" | "*"));
+        if pattern.is_none() && named.is_none() {
             return true;
-        };
-        let wanted = |key: &str| match self.argument.as_deref() {
-            None | Some("" | "*") => {
+        }
+        let wanted = |key: &str| match named {
+            None => {
                 // The model chooses a file's content and a command's description freely, so they
                 // can bring a call under a strict rule but never under a lenient one.
                 let keys = subject_keys(call.kind);
@@ -73,9 +75,10 @@ impl Rule {
         let Some(arguments) = call.arguments.as_object() else {
             // Arguments that the runtime hides are taken to be the ones that a strict rule is about.
             let hidden = call.arguments.is_null() && self.action != Action::Allow;
-            return hidden || pattern.matches(&plain(&call.arguments));
+            return hidden || pattern.is_some_and(|glob| glob.matches(&plain(&call.arguments)));
         };
         arguments.iter().filter(|(key, _)| wanted(key)).any(|(key, value)| {
+            let Some(pattern) = pattern else { return true };
             let text = plain(value);
             if PATH_ARGUMENTS.contains(&key.as_str()) {
                 let full = normalize(&workspace.join(&text));
@@ -86,6 +89,9 @@ impl Rule {
                         && strict_forms.iter().any(|form| pattern.matches(form)))
             } else if COMMAND_ARGUMENTS.contains(&key.as_str()) {
                 pattern.matches(command.unwrap_or(text.trim()))
+            } else if let Some(flag) = value.as_bool() {
+                // The format's own implementation compares with Python's spelling.
+                pattern.matches(&text) || pattern.matches(if flag { "True" } else { "False" })
             } else {
                 pattern.matches(&text)
             }

@@ -3,6 +3,8 @@
 //! The grammar is `brush-parser`'s. Nothing is expanded or run, so whatever could hide a command
 //! or an effect from the words makes the line opaque, and so does text that cannot be parsed.
 
+mod lines;
+
 use std::panic::catch_unwind;
 use std::sync::LazyLock;
 
@@ -13,6 +15,7 @@ use brush_parser::ast::{
 };
 use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
+pub(crate) use lines::stop_at_first_failure;
 use regex::Regex;
 
 /// The most substitutions, and the most compound commands, in a text that is parsed. The parser

@@ -168,32 +168,27 @@ impl Cases {
     pub(super) fn push_dataset(
         &mut self,
         mut written: CaseFile,
-        file: &Path,
+        source: dataset::Source<'_>,
         (document, at): (&Arc<Document>, &str),
         resolver: &mut Resolver<'_>,
         check_shape: impl Fn(&Case) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let real = document.existing(&format!("{at}.dataset"), file, false)?;
-        let path = document.shown(file);
+        let path = source.part.path.clone();
         let failed = |error: std::io::Error| Problem::in_file(&path, error);
-        resolver
-            .sources
-            .push((path.clone(), Digest::of_file(&real).map_err(failed)?.0.to_string()));
-        self.private.insert(real);
-        let numbered = written.id.is_empty();
-        if numbered {
+        self.private.insert(path.canonicalize().map_err(failed)?);
+        let is_unnamed = written.id.is_empty();
+        if is_unnamed {
             written.id = "row".into();
         }
         let wanted = Wanted::by(&serde_json::json!(written));
         let template =
             Template { path: path.clone(), written, document: document.clone(), at: at.into() };
 
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let stem = name.split('.').next().unwrap_or_default();
+        let stem = &source.part.stem;
         let (dataset, before) = (self.datasets.len(), self.len());
         let (mut rows, mut first) = (Spool::new(document.host.temporary()), None);
         let mut keys = RowKeys::default();
-        let warnings = dataset::read(&path, &wanted, &mut |mut row| {
+        let warnings = source.read(&wanted, resolver.sources, &mut |mut row| {
             if self.len() >= MAX_CASES {
                 return Err(Problem::on_line(
                     &path,
@@ -201,14 +196,20 @@ impl Cases {
                     format!("the suite has more cases than the limit of {MAX_CASES}"),
                 ));
             }
-            if numbered {
+            if is_unnamed && row.name.is_none() {
                 keys.add(stem, &row.values);
             }
             wanted.respell(&mut row.values);
             let slot = rows.put(&row.values).map_err(failed)?;
-            let mut case = template.fill(row.values, row.line)?;
-            if numbered {
-                case.id = format!("{stem}-{}", self.len() - before + 1);
+            let mut case =
+                template.fill(row.values, row.line).map_err(|problem| match &row.name {
+                    Some(name) if path.is_dir() => {
+                        Problem::in_file(path.join(name), problem.message)
+                    }
+                    _ => problem,
+                })?;
+            if is_unnamed {
+                case.id = row.name.unwrap_or_else(|| format!("{stem}-{}", self.len() - before + 1));
             }
             if first.is_none() {
                 check_shape(&case)?;

@@ -1,13 +1,15 @@
 //! A resolved [`Check`].
 
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::expectation::{JsonPath, ToolUse, resolve_regex, resolve_rubric, resolve_schema};
+use super::expectation::{JsonPath, ToolUse, resolve_rubric, resolve_schema};
+use super::futility;
 use crate::file::check::{CheckFile, Conduct, CustomCheck, Rubric};
 use crate::file::document::Document;
 use crate::file::values::{Command, PathSet, Span, inside_workspace};
-use crate::template::{Vars, filled};
+use crate::template::{Sought, Vars, filled};
 
 /// One thing that must hold for a trial to pass, with its templates filled.
 #[derive(Debug, Clone, Serialize)]
@@ -151,33 +153,54 @@ impl Check {
         vars: Option<&Vars<'_>>,
     ) -> Result<Self, String> {
         let fill = |text: String| filled(text, vars);
-        let sought = |text: String| match fill(text)? {
-            text if text.is_empty() => {
-                Err("the text is empty, so this check could never fail".to_owned())
+        // A row may accept several answers, each of which gets a check of its own.
+        let sought = |text: String, how: Sought, check: &dyn Fn(String) -> Self| {
+            let texts = match vars {
+                Some(vars) => vars.alternatives(&text, how)?,
+                None => vec![text],
+            };
+            let mut checks = Vec::new();
+            for text in texts {
+                if how == Sought::Regex {
+                    Regex::new(&text).map_err(|error| error.to_string())?;
+                }
+                checks.push(check(text));
             }
-            text => Ok(text),
+            if checks.len() == 1 {
+                return Ok(checks.remove(0));
+            }
+            checks.iter().try_for_each(futility::refuse).map(|()| Self::AnyOf(checks))
         };
         let inside = |path: String| {
+            futility::refuse_glob(&path)?;
             let path = fill(path)?;
             inside_workspace(&path).map(|()| path)
         };
         let inner = |check: CheckFile| Self::resolve(check, document, vars);
-        Ok(match written {
-            CheckFile::OutputContains(text) => Self::OutputContains(sought(text)?),
-            CheckFile::OutputEquals(text) => Self::OutputEquals(fill(text)?),
-            CheckFile::OutputMatches(pattern) => Self::OutputMatches(resolve_regex(pattern, vars)?),
+        let check = match written {
+            CheckFile::OutputContains(text) => sought(text, Sought::Part, &Self::OutputContains)?,
+            CheckFile::OutputEquals(text) => sought(text, Sought::Whole, &Self::OutputEquals)?,
+            CheckFile::OutputMatches(pattern) => {
+                sought(pattern, Sought::Regex, &Self::OutputMatches)?
+            }
             CheckFile::JsonSchema(schema) => {
                 Self::JsonSchema(resolve_schema(schema, document, vars)?)
             }
             CheckFile::JsonPath(query) => Self::JsonPath(JsonPath::resolve(query, vars)?),
             CheckFile::FileContains { path, text } => {
-                Self::FileContains { path: inside(path)?, text: sought(text)? }
+                let path = inside(path)?;
+                sought(text, Sought::Part, &|text| Self::FileContains { path: path.clone(), text })?
             }
             CheckFile::FileEquals { path, text } => {
-                Self::FileEquals { path: inside(path)?, text: fill(text)? }
+                let path = inside(path)?;
+                sought(text, Sought::Whole, &|text| Self::FileEquals { path: path.clone(), text })?
             }
             CheckFile::FileMatches { path, pattern } => {
-                Self::FileMatches { path: inside(path)?, pattern: resolve_regex(pattern, vars)? }
+                let path = inside(path)?;
+                sought(pattern, Sought::Regex, &|pattern| Self::FileMatches {
+                    path: path.clone(),
+                    pattern,
+                })?
             }
             CheckFile::FileExists(path) => Self::FileExists(inside(path)?),
             CheckFile::FileAbsent(path) => Self::FileAbsent(inside(path)?),
@@ -185,7 +208,7 @@ impl Check {
                 command.prepare(document, vars)?;
                 Self::Command(command)
             }
-            CheckFile::RequestContains(text) => Self::RequestContains(sought(text)?),
+            CheckFile::RequestContains(text) => sought(text, Sought::Part, &Self::RequestContains)?,
             CheckFile::ToolCalled(call) => Self::ToolCalled(ToolUse::resolve(call, vars)?),
             CheckFile::ToolOrder(calls) => {
                 Self::ToolOrder(each(calls, |call| ToolUse::resolve_uncounted(call, vars))?)
@@ -216,7 +239,9 @@ impl Check {
             CheckFile::Not(check) => Self::Not(Box::new(inner(*check)?)),
             CheckFile::AnyOf(checks) => Self::AnyOf(each(checks, inner)?),
             CheckFile::AllOf(checks) => Self::AllOf(each(checks, inner)?),
-        })
+        };
+        futility::refuse(&check)?;
+        Ok(check)
     }
 }
 

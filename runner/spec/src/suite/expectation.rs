@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use regex::Regex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -202,21 +201,6 @@ pub(super) fn resolve_rubric(
     if judge.rubric.trim().is_empty() { Err("the rubric is empty".into()) } else { Ok(judge) }
 }
 
-pub(super) fn resolve_regex(
-    mut pattern: String,
-    vars: Option<&Vars<'_>>,
-) -> Result<String, String> {
-    vars.map_or(Ok(()), |vars| vars.fill_regex(&mut pattern))?;
-    let regex = Regex::new(&pattern).map_err(|error| error.to_string())?;
-    // What matches nothing at all, at any place, matches every text.
-    match ["", "a", "\n", "a\n\u{1}"].iter().all(|text| regex.is_match(text))
-        && !pattern.contains(['^', '$'])
-    {
-        true => Err(format!("`{pattern}` matches any text, so this check could never fail")),
-        false => Ok(pattern),
-    }
-}
-
 pub(super) fn resolve_schema(
     mut schema: Value,
     document: &Document,
@@ -227,7 +211,7 @@ pub(super) fn resolve_schema(
         let file = Document::read(&document.shown(Path::new(path)), &document.host);
         schema = file.and_then(|file| file.parse()).map_err(|problem| problem.to_string())?;
     }
-    Schema::new(&schema)?;
+    Schema::check(&schema)?;
     Ok(schema)
 }
 

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::project::Stated;
 use super::{Case, Cases, Check, Suite, resolve};
-use crate::file::case::CaseFile;
+use crate::file::case::{CaseFile, DatasetFile};
 use crate::file::document::Document;
 use crate::file::harness::HarnessFile;
 use crate::file::serde_helpers::TextOr;
 use crate::file::suite::{Exclusion, PROJECT_FILE};
 use crate::file::values::Provider;
 use crate::harness::Resolver;
-use crate::import::{harbor, tasks};
+use crate::import::{dataset, harbor, tasks};
 use crate::model::{KNOWN_PROVIDERS, Model};
 use crate::offered::Offered;
 use crate::problem::{Problem, nearest_hint};
@@ -20,7 +21,7 @@ impl Suite {
     pub(crate) fn load(
         document: &Arc<Document>,
         resolver: &mut Resolver<'_>,
-        project_providers: &BTreeMap<String, Provider>,
+        project: Option<&Self>,
     ) -> Result<Self, Problem> {
         let list = if document.outline.keys().contains(&"tasks") { "tasks" } else { "cases" };
         let mut file = if list == "tasks" {
@@ -39,15 +40,17 @@ impl Suite {
         let (harnesses, cases) =
             (std::mem::take(&mut file.harness).0, std::mem::take(&mut file.cases));
         let stem = document.path.file_stem().unwrap_or_default().to_string_lossy();
+        let stated = Stated::by(&file);
         let mut suite = Self::from_parts(file, &stem, document.path.clone());
         suite.directory.clone_from(&document.directory);
         suite.load_harnesses(harnesses, document, resolver)?;
         suite.prepare_providers(document)?;
-        suite.adopt_providers(project_providers);
+        project.inspect(|project| suite.adopt_providers(&project.providers));
         suite.prepare_runtimes(document, resolver)?;
         suite.check_models(document)?;
         suite.check_concurrency(document, resolver)?;
         suite.prepare_environment(document)?;
+        project.inspect(|project| suite.adopt(project, stated));
         suite.check_references(&cases, document)?;
         let mut resolved = Cases::default();
         for (index, case) in cases.into_iter().enumerate() {
@@ -75,7 +78,18 @@ impl Suite {
         let has_prompt = written.prompt.is_some() || !written.turns.is_empty();
         match (written.dataset.clone(), written.harbor.clone()) {
             (Some(file), None) => {
-                cases.push_dataset(written, &file, (document, at), resolver, check_names)?;
+                let options = file
+                    .into_full(|path| DatasetFile { path: path.into(), ..DatasetFile::default() });
+                for part in dataset::parts(&options.path, document, &format!("{at}.dataset"))? {
+                    let source = dataset::Source { part, options: &options };
+                    cases.push_dataset(
+                        written.clone(),
+                        source,
+                        (document, at),
+                        resolver,
+                        check_names,
+                    )?;
+                }
             }
             (None, None) => {
                 let case = resolve::case(written, document, at)?;
@@ -255,6 +269,10 @@ impl Suite {
         for (index, model) in self.models.iter().enumerate() {
             let known = Model::parse(model, None).check(&self.providers);
             known.map_err(|message| document.problem(&format!("models.{index}"), message))?;
+        }
+        if let Some(model) = &self.judge_model {
+            let known = Model::parse(model, None).check(&self.providers);
+            known.map_err(|message| document.problem("judge_model", message))?;
         }
         distinct(document, "models", "model", self.models.iter().map(String::as_str))
     }

@@ -7,7 +7,9 @@ mod case;
 mod cases;
 mod check;
 mod expectation;
+mod futility;
 mod load;
+pub(crate) mod project;
 mod resolve;
 mod turn;
 
@@ -58,6 +60,9 @@ pub struct Suite {
     pub default_runtime: Option<RuntimeEntry>,
     /// The models that it names.
     pub models: Vec<String>,
+    /// The project file's models, for a suite and a harness that name none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub default_models: Vec<String>,
     /// The providers that it or the project file declares, by name.
     #[serde(serialize_with = "without_header_values")]
     pub providers: BTreeMap<String, Provider>,
@@ -102,7 +107,10 @@ impl Suite {
         let entry =
             |written: TextOr<RuntimeEntry>| written.into_full(|name| RuntimeEntry::named(&name));
         Self {
-            name: file.name.unwrap_or_else(|| default_name.to_owned()),
+            name: file
+                .name
+                .filter(|name| !name.trim().is_empty())
+                .unwrap_or_else(|| default_name.to_owned()),
             description: file.description,
             path,
             directory: PathBuf::new(),
@@ -110,6 +118,7 @@ impl Suite {
             runtimes: file.runtimes.0.into_iter().map(entry).collect(),
             default_runtime: file.runtime.map(entry),
             models: file.models.0,
+            default_models: Vec::new(),
             providers: file.providers,
             exclude: file.exclude,
             repeats: file.repeats.map_or(1, Into::into),

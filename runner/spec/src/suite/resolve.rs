@@ -3,6 +3,8 @@
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::case::{Case, Hidden, Workspace};
 use super::check::Check;
 use super::turn::Turn;
@@ -11,6 +13,7 @@ use crate::file::check::CheckFile;
 use crate::file::document::Document;
 use crate::file::serde_helpers::TextOr;
 use crate::file::values::{Step, inside_workspace};
+use crate::json_ext::plain;
 use crate::problem::Problem;
 use crate::template::{Vars, filled};
 
@@ -23,7 +26,14 @@ pub(super) fn case(mut written: CaseFile, document: &Document, at: &str) -> Resu
     let turns = scope.turns(&mut written)?;
     let workspace = written.workspace.map(|source| scope.workspace(source)).transpose()?;
     let hidden = written.hidden.map(|source| scope.hidden(source)).transpose()?;
-    let files = scope.files("files", written.files)?;
+    let files = match written.files {
+        None => Files::new(),
+        Some(TextOr::Full(files)) => scope.files("files", files)?,
+        Some(TextOr::Text(text)) => scope.files_from_variable("files", &text)?.ok_or_else(|| {
+            let message = "expected a mapping of paths to their contents, or a `{{ column }}` that is one; `{{ column | fromjson }}` reads JSON text";
+            scope.problem("files", message)
+        })?,
+    };
     let id = scope.text("id", written.id)?;
     if id.is_empty() {
         return Err(scope.problem("id", "the case needs an `id` that is not empty"));
@@ -86,6 +96,11 @@ impl Scope<'_> {
     }
 
     fn directory(&self, key: &str, path: &str) -> Result<PathBuf, Problem> {
+        if path.trim().is_empty() {
+            return Err(
+                self.problem(key, "the path is empty; write `.` for the suite's own directory")
+            );
+        }
         self.document.existing(&format!("{}.{key}", self.at), Path::new(path), true)
     }
 
@@ -136,17 +151,45 @@ impl Scope<'_> {
     fn hidden(&self, written: TextOr<Files>) -> Result<Hidden, Problem> {
         let key = "hidden";
         match written {
-            TextOr::Text(path) => {
-                self.directory(key, &self.text(key, path)?).map(Hidden::Directory)
-            }
+            TextOr::Text(path) => match self.files_from_variable(key, &path)? {
+                Some(files) => Ok(Hidden::Files(files)),
+                None => self.directory(key, &self.text(key, path)?).map(Hidden::Directory),
+            },
             TextOr::Full(files) => self.files(key, files).map(Hidden::Files),
         }
     }
 
     fn files(&self, key: &str, written: Files) -> Result<Files, Problem> {
+        let fill = |(path, content)| Ok((self.text(key, path)?, self.text(key, content)?));
+        self.placed(key, written.into_iter().map(fill))
+    }
+
+    /// The files of a `{{ name }}` that is a mapping. They are values, so they are not filled.
+    fn files_from_variable(&self, key: &str, text: &str) -> Result<Option<Files>, Problem> {
+        let Some(vars) = self.vars else { return Ok(None) };
+        let Some(mapping) = vars.mapping(text).map_err(|cause| self.problem(key, cause))? else {
+            return Ok(None);
+        };
+        // In Parquet, each row has the paths of all the rows, and those of the others are null.
+        let present = mapping.into_iter().filter(|(_, content)| !content.is_null());
+        let files = present.map(|(path, content)| match content {
+            Value::Array(_) | Value::Object(_) => {
+                Err(self.problem(key, format!("the content of `{path}` is not text")))
+            }
+            content => Ok((path, plain(&content))),
+        });
+        self.placed(key, files).map(Some)
+    }
+
+    /// Gives each file one spelling of its path, which must be inside the workspace.
+    fn placed(
+        &self,
+        key: &str,
+        given: impl Iterator<Item = Result<(String, String), Problem>>,
+    ) -> Result<Files, Problem> {
         let mut files = Files::new();
-        for (path, content) in written {
-            let (path, content) = (self.text(key, path)?, self.text(key, content)?);
+        for file in given {
+            let (path, content) = file?;
             inside_workspace(&path).map_err(|cause| self.problem(key, cause))?;
             let parts: Vec<&str> =
                 path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();

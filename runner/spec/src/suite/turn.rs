@@ -91,7 +91,7 @@ impl Turn {
             |key: String| move |message: String| document.problem(&format!("{at}.{key}"), message);
         for (key, text) in [("prompt", &mut written.prompt), ("steer", &mut written.steer)] {
             let Some(text) = text else { continue };
-            vars.map_or(Ok(()), |vars| vars.fill(text)).map_err(fail(key.into()))?;
+            vars.map_or(Ok(()), |vars| vars.fill_prompt(text)).map_err(fail(key.into()))?;
             if text.trim().is_empty() {
                 return Err(fail(key.into())(format!("`{key}` is empty")));
             }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::file::document::Document;
 use crate::file::serde_helpers::TextOr;
+use crate::shell::stop_at_first_failure;
 use crate::template::Vars;
 
 /// A string for `sh -c`, or an argument list.
@@ -14,7 +15,7 @@ use crate::template::Vars;
 #[serde(untagged, from = "Written")]
 #[schemars(inline)]
 pub enum Command {
-    /// A line for `sh -c`.
+    /// A line for `sh -c`, or several, of which each must succeed.
     Shell(String),
     /// A program and its arguments.
     Argv(Vec<String>),
@@ -35,7 +36,7 @@ impl Command {
     /// The program and the arguments that run it.
     pub fn argv(&self) -> Vec<String> {
         match self {
-            Self::Shell(script) => vec!["sh".into(), "-c".into(), script.clone()],
+            Self::Shell(script) => vec!["sh".into(), "-c".into(), stop_at_first_failure(script)],
             Self::Argv(items) => items.clone(),
         }
     }
@@ -52,7 +53,7 @@ impl Command {
             }
             Self::Argv(items) if !items.is_empty() => {
                 document.anchor_items(items);
-                vars.map_or(Ok(()), |vars| items.iter_mut().try_for_each(|item| vars.fill(item)))
+                vars.map_or(Ok(()), |vars| vars.fill_argv(items))
             }
             _ => Err("the command is empty".into()),
         }

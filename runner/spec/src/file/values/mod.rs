@@ -14,6 +14,7 @@ pub use command::Command;
 pub use path_set::PathSet;
 pub(crate) use path_set::inside_workspace;
 pub use pattern::Pattern;
+pub(crate) use pattern::readings;
 pub use permission::{Action, Approvals, Profile, Rule};
 pub use provider::{Provider, Wire};
 pub use runtime::{Control, RuntimeConfig, RuntimeEntry};

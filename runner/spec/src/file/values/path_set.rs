@@ -2,14 +2,15 @@
 
 use std::path::{Component, Path};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pattern::readings;
 use crate::template::Vars;
 
 /// Globs over workspace paths, read as in `.gitignore`: a name without `/` matches at any depth,
-/// and a directory stands for all that is in it.
+/// and a directory stands for all that is in it. A path with brackets also matches itself.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>", into = "Vec<String>")]
 #[schemars(inline)]
@@ -31,6 +32,19 @@ impl PathSet {
         globs.try_into().map(|filled| *self = filled)
     }
 
+    /// Whether it covers every path that there could be.
+    pub(crate) fn covers_everything(&self) -> bool {
+        let unlike = ["q", "Zz9", ".j", "k.w", "_u/v", "7/.x/y.z", "é é"];
+        unlike.iter().all(|path| self.matches(path))
+    }
+
+    /// The paths of both.
+    pub(crate) fn joined(&self, other: &Self) -> Self {
+        let more = other.written.iter().filter(|glob| !self.written.contains(glob));
+        let all: Vec<String> = self.written.iter().chain(more).cloned().collect();
+        all.try_into().expect("each was accepted before")
+    }
+
     /// The globs, as they were given.
     pub fn written(&self) -> &[String] {
         &self.written
@@ -47,14 +61,22 @@ impl TryFrom<Vec<String>> for PathSet {
             {
                 return Err(format!("`{glob}` is not a glob of paths inside the workspace"));
             }
+            // With a wildcard it is no path, so an odd bracket is a slip and would match nothing.
+            let is_odd = |open, close| glob.matches(open).count() != glob.matches(close).count();
+            if glob.contains('*') && !glob.contains('\\') && (is_odd('[', ']') || is_odd('{', '}'))
+            {
+                return Err(format!("bad glob `{glob}`: a bracket or a brace has no partner"));
+            }
             let name = glob.trim_end_matches('/');
             let root = match name.contains('/') {
+                _ if matches!(name, "" | ".") => "**".to_owned(),
                 true => name.trim_start_matches("./").trim_start_matches('/').to_owned(),
                 false => format!("**/{name}"),
             };
             for form in [format!("{root}/**"), root] {
-                let built = GlobBuilder::new(&form).literal_separator(true).build();
-                globs.add(built.map_err(|error| format!("bad glob `{glob}`: {}", error.kind()))?);
+                for reading in readings(&form, true) {
+                    globs.add(reading);
+                }
             }
         }
         Ok(Self { globs: globs.build().map_err(|error| error.to_string())?, written })

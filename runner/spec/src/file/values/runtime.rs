@@ -34,6 +34,19 @@ impl RuntimeEntry {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    /// The same entry on another version of its runtime, as `--runtime NAME@VERSION` asks.
+    pub(crate) fn at_version(self, version: &str) -> Result<Self, String> {
+        let name = format!("{}@{version}", self.name);
+        if self.config.command.is_some() {
+            return Err(format!(
+                "--runtime {name}: the entry `{}` starts a `config.command` of its own, so no version can be chosen",
+                self.name
+            ));
+        }
+        let backend = format!("{}@{version}", self.backend_and_version().0);
+        Ok(Self { backend: self.backend.is_some().then_some(backend), name, ..self })
+    }
+
     /// The runtime's name as written, and the version of its managed install if one is named.
     pub fn backend_and_version(&self) -> (&str, Option<&str>) {
         let written = self.backend.as_deref().unwrap_or(&self.name);

@@ -99,6 +99,12 @@ impl Step {
                 [server, tool].into_iter().try_for_each(|text| vars.fill(text))?;
                 arguments.values_mut().try_for_each(|value| vars.fill_value(value))
             }
+            Self::Call { arguments: Value::Object(arguments), .. } => {
+                arguments.iter_mut().try_for_each(|(name, value)| match (name.as_str(), value) {
+                    ("command" | "cmd", Value::String(script)) => vars.fill_script(script),
+                    (_, value) => vars.fill_value(value),
+                })
+            }
             Self::Call { arguments, .. } => vars.fill_value(arguments),
             Self::Parallel(steps) => steps.iter_mut().try_for_each(|step| step.fill(vars)),
             Self::Fault(_) => Ok(()),

@@ -69,6 +69,13 @@ impl Prices {
         };
         self.0.get(model).or_else(by_glob).copied()
     }
+
+    /// Adds the entries that it has no price for.
+    pub(crate) fn add_missing(&mut self, other: &Self) {
+        let missing = other.0.iter().filter(|(model, _)| self.of(model).is_none());
+        let missing: Vec<_> = missing.map(|(model, price)| (model.clone(), *price)).collect();
+        self.0.extend(missing);
+    }
 }
 
 /// Limits on what may be spent.
@@ -120,4 +127,18 @@ pub struct Concurrency {
     pub runtimes: BTreeMap<String, NonZeroUsize>,
     /// Also how many requests each may be serving.
     pub providers: BTreeMap<String, NonZeroUsize>,
+}
+
+impl Concurrency {
+    /// Keeps the lower of each limit.
+    pub(crate) fn tighten(&mut self, other: &Self) {
+        for (own, other) in
+            [(&mut self.runtimes, &other.runtimes), (&mut self.providers, &other.providers)]
+        {
+            for (name, limit) in other {
+                let kept = own.entry(name.clone()).or_insert(*limit);
+                *kept = (*kept).min(*limit);
+            }
+        }
+    }
 }

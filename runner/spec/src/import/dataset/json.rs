@@ -1,47 +1,99 @@
-//! A JSON list of objects, or objects one after another as in JSON Lines.
+//! A JSON list of objects, an object that holds such a list, or objects one after another as in
+//! JSON Lines.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use serde::Deserializer as _;
-use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
 
-use super::{MAX_ROW_BYTES, NOT_UTF8, Row, Visit, row_too_large, unreadable};
-use crate::problem::Problem;
+use super::{FENCE, MAX_ROW_BYTES, NOT_UTF8, Row, Visit, row_too_large, unreadable};
+use crate::json_text::AsTyped;
+use crate::problem::{Problem, nearest_hint};
+use crate::template::Wanted;
 
-pub(super) fn read(path: &Path, text: impl Read, visit: Visit<'_>) -> Result<(), Problem> {
-    let mut text = BufReader::new(text);
+/// How to find the rows in an object such as `{"examples": […]}`.
+#[derive(Clone, Copy)]
+pub(super) struct Wrapping<'a> {
+    pub field: Option<&'a str>,
+    pub wanted: &'a Wanted,
+}
+
+pub(super) fn read(
+    path: &Path,
+    text: impl Read,
+    wrapping: Option<Wrapping<'_>>,
+    visit: Visit<'_>,
+) -> Result<(), Problem> {
+    let mut text = BufReader::new(AsTyped::new(BufReader::new(text)));
     let opening = text.fill_buf().map_err(|error| unreadable(path, error))?;
     let is_list = opening.trim_ascii_start().starts_with(b"[");
-    let place = Place { newlines: Cell::new(0), row: Cell::new(None), is_list };
+    if is_list && wrapping.is_some_and(|wrapping| wrapping.field.is_some()) {
+        return Err(Problem::in_file(path, "is a list, and so has no `field`"));
+    }
+    let place = Place { is_list, ..Place::default() };
     let mut parser = Deserializer::from_reader(Counting { text, place: &place });
-    let mut rows = Rows { path, place: &place, visit, refusal: None };
+    let wrapping = wrapping.filter(|_| !is_list);
+    let mut rows = Rows { path, place: &place, wrapping, visit, refusal: None };
     let parsed = match is_list {
         true => parser.deserialize_seq(&mut rows).and_then(|()| parser.end()),
         false => parser.into_iter().try_for_each(|row: Result<Box<RawValue>, _>| rows.take(&row?)),
     };
     parsed.map_err(|error| {
-        rows.refusal.unwrap_or_else(|| Problem::on_line(path, place.line(), cause(&error)))
+        let line =
+            if slip(&error, &place).is_some() { place.newlines.get() + 1 } else { place.line() };
+        rows.refusal.unwrap_or_else(|| Problem::on_line(path, line, cause(&error, &place)))
     })
 }
 
-fn cause(error: &serde_json::Error) -> String {
+fn cause(error: &serde_json::Error, place: &Place) -> String {
     let message = error.to_string();
-    match message {
-        _ if error.is_io() => message,
-        _ if message.starts_with("invalid unicode") => NOT_UTF8.into(),
-        _ => format!("this row is not JSON: {message}"),
+    match slip(error, place) {
+        Some(slip) => slip.into(),
+        None if error.is_io() => message,
+        None if message.starts_with("invalid unicode") => NOT_UTF8.into(),
+        None => format!("this row is not JSON: {message}"),
     }
 }
 
+/// A usual way in which JSON is mistyped, if the parser stopped at one.
+fn slip(error: &serde_json::Error, place: &Place) -> Option<&'static str> {
+    let message = error.to_string();
+    if !error.is_syntax() || message.starts_with("invalid") || message.starts_with("control") {
+        return None;
+    }
+    Some(match place.last_bytes.get() {
+        [_, b'`'] => FENCE,
+        [_, b'/' | b'#'] => "this is a comment, which JSON does not have; remove it",
+        [b',', b']' | b'}'] => {
+            "a trailing comma comes before this bracket, and JSON allows none; remove it"
+        }
+        [b'}', b','] if !place.is_list && message.starts_with("expected value") => {
+            "a trailing comma follows this row; remove it, or put `[` and `]` around all the rows"
+        }
+        [_, b'\''] => "JSON takes double quotes, and this is a single one",
+        [b':' | b',' | b'[', b'T' | b'F' | b'N'] => {
+            "JSON spells them true, false and null, in lower case"
+        }
+        [_, 0xc2 | 0xe2 | 0xef] => {
+            "this line has a no-break space, a curly quote or a byte-order mark outside a string; remove or retype it"
+        }
+        _ => return None,
+    })
+}
+
 /// How far the parser has come. It reads a byte at a time, so this is exact.
+#[derive(Default)]
 struct Place {
     newlines: Cell<usize>,
     /// The line on which the current row began, and its bytes so far.
     row: Cell<Option<(usize, usize)>>,
+    /// The last two that are not white space.
+    last_bytes: Cell<[u8; 2]>,
     is_list: bool,
 }
 
@@ -58,6 +110,9 @@ impl Place {
             Some((line, bytes)) => self.row.set(Some((line, bytes + 1))),
             None if is_between_rows => {}
             None => self.row.set(Some((self.line(), 1))),
+        }
+        if !byte.is_ascii_whitespace() {
+            self.last_bytes.set([self.last_bytes.get()[1], byte]);
         }
         self.newlines.set(self.newlines.get() + usize::from(byte == b'\n'));
         Ok(())
@@ -79,6 +134,7 @@ impl<R: Read> Read for Counting<'_, R> {
 struct Rows<'a, 'v> {
     path: &'a Path,
     place: &'a Place,
+    wrapping: Option<Wrapping<'a>>,
     visit: Visit<'v>,
     /// Why a well-formed row was not taken, which the parser's own error cannot carry.
     refusal: Option<Problem>,
@@ -88,13 +144,62 @@ impl Rows<'_, '_> {
     fn take<E: serde::de::Error>(&mut self, json: &RawValue) -> Result<(), E> {
         let line = self.place.line();
         self.place.row.set(None);
-        let values = columns(json.get()).map_err(|error| {
-            Problem::on_line(self.path, line, format!("a row is a JSON object of columns: {error}"))
-        });
-        values.and_then(|values| (self.visit)(Row { line, values })).map_err(|problem| {
+        self.hand_over(json.get(), line).map_err(|problem| {
             self.refusal = Some(problem);
             E::custom("refused")
         })
+    }
+
+    /// Hands over the row that begins on this line, or each row of the list that it wraps.
+    fn hand_over(&mut self, json: &str, mut line: usize) -> Result<(), Problem> {
+        let path = self.path;
+        let at = |line: usize| move |cause: String| Problem::on_line(path, line, cause);
+        let values = columns(json).map_err(at(line))?;
+        let field = self.wrapping.map(|wrapping| wrapping.field_of(&values)).transpose();
+        let Some(field) = field.map_err(at(line))?.flatten() else {
+            return match self.wrapping.and_then(|_| transposed(&values)) {
+                Some(rows) => rows.into_iter().try_for_each(|row| (self.visit)(Row::at(line, row))),
+                None => (self.visit)(Row::at(line, values)),
+            };
+        };
+        let rows = serde_json::from_str::<HashMap<String, &RawValue>>(json)
+            .and_then(|fields| serde_json::from_str::<Vec<&RawValue>>(fields[field].get()))
+            .map_err(|_| at(line)(format!("`{field}` is not a list of rows")))?;
+        let mut counted = 0;
+        for row in rows {
+            let start = row.get().as_ptr().addr() - json.as_ptr().addr();
+            line += json[counted..start].matches('\n').count();
+            counted = start;
+            (self.visit)(Row::at(line, columns(row.get()).map_err(at(line))?))?;
+        }
+        Ok(())
+    }
+}
+
+impl Wrapping<'_> {
+    /// The field that is named, or else the list whose rows have more of the columns that the
+    /// templates use than the object itself has.
+    fn field_of(self, object: &Map<String, Value>) -> Result<Option<&String>, String> {
+        if let Some(field) = self.field {
+            let hint = || nearest_hint(field, object.keys().map(String::as_str));
+            let found = object.keys().find(|key| *key == field);
+            return found
+                .map(Some)
+                .ok_or_else(|| format!("there is no field `{field}`; {}", hint()));
+        }
+        let count = |row: &Map<String, Value>| {
+            self.wanted.count_in(&row.keys().cloned().collect::<Vec<_>>())
+        };
+        let lists =
+            object.iter().filter_map(|(key, list)| Some((count(list.get(0)?.as_object()?), key)));
+        let mut better: Vec<_> = lists.filter(|(found, _)| *found > count(object)).collect();
+        better.sort();
+        match better[..] {
+            [.., (fewer, one), (most, other)] if fewer == most => Err(format!(
+                "both `{one}` and `{other}` are lists of rows; name a `field`, as in dataset: {{path: FILE, field: {one}}}"
+            )),
+            _ => Ok(better.pop().map(|(_, key)| key)),
+        }
     }
 }
 
@@ -113,19 +218,34 @@ impl<'de> Visitor<'de> for &mut Rows<'_, '_> {
     }
 }
 
-/// A number that would be written back differently, as `1.10` would, is kept as its text.
-fn columns(json: &str) -> serde_json::Result<Map<String, Value>> {
-    let Value::Object(mut values) = serde_json::from_str(json)? else {
-        return Err(serde_json::Error::custom("this is not one"));
-    };
-    if values.values().any(Value::is_f64) {
-        let written: std::collections::HashMap<String, &RawValue> = serde_json::from_str(json)?;
-        for (name, value) in values.iter_mut().filter(|(_, value)| value.is_f64()) {
-            let (as_typed, as_read) = (written[name].get(), value.to_string());
-            if as_typed != as_read {
-                *value = as_typed.into();
+/// The rows of an object of columns, as pandas writes a table by default. `None` unless there are
+/// several columns, and each is a list of the same length or a mapping with the same keys.
+fn transposed(object: &Map<String, Value>) -> Option<Vec<Map<String, Value>>> {
+    let first = object.values().next().filter(|_| object.len() > 1)?;
+    let length = first.as_array().map(Vec::len).or(first.as_object().map(Map::len))?;
+    let mut rows = vec![Map::new(); length];
+    for (name, column) in object {
+        let cells: Vec<&Value> = match (first, column) {
+            (Value::Array(_), Value::Array(cells)) => cells.iter().collect(),
+            (Value::Object(index), Value::Object(cells)) if index.keys().eq(cells.keys()) => {
+                cells.values().collect()
             }
+            _ => return None,
+        };
+        if cells.len() != length {
+            return None;
+        }
+        for (row, cell) in rows.iter_mut().zip(cells) {
+            row.insert(name.clone(), cell.clone());
         }
     }
-    Ok(values)
+    Some(rows)
+}
+
+fn columns(json: &str) -> Result<Map<String, Value>, String> {
+    match serde_json::from_str(json) {
+        Ok(Value::Object(values)) => Ok(values),
+        Ok(_) => Err("a row is a JSON object of columns, and this is not one".into()),
+        Err(error) => Err(format!("a row is a JSON object of columns: {error}")),
+    }
 }

@@ -34,6 +34,8 @@ enum At {
 pub(super) struct Strict<R> {
     text: R,
     separator: u8,
+    /// The spaces after a separator are no part of the value.
+    is_spaced: bool,
     at: At,
     previous: u8,
     line: usize,
@@ -43,11 +45,12 @@ pub(super) struct Strict<R> {
 }
 
 impl<R> Strict<R> {
-    pub fn new(text: R, separator: u8, line: usize) -> Self {
+    pub fn new(text: R, separator: u8, is_spaced: bool, line: usize) -> Self {
         let unread_row_lines = VecDeque::new();
         Self {
             text,
             separator,
+            is_spaced,
             at: At::RowStart,
             previous: 0,
             line,
@@ -90,11 +93,24 @@ impl<R> Strict<R> {
 
 impl<R: Read> Read for Strict<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.text.read(buffer)?;
-        if read == 0 && self.at == At::Quoted {
-            return Err(self.breach("a quote in this row is never closed"));
+        loop {
+            let read = self.text.read(buffer)?;
+            if read == 0 && self.at == At::Quoted {
+                return Err(self.breach("a quote in this row is never closed"));
+            }
+            let mut kept = 0;
+            for index in 0..read {
+                let byte = buffer[index];
+                if !(self.is_spaced && self.at == At::FieldStart && byte == b' ') {
+                    self.pass(byte)?;
+                    buffer[kept] = byte;
+                    kept += 1;
+                }
+            }
+            if kept > 0 || read == 0 {
+                return Ok(kept);
+            }
         }
-        buffer[..read].iter().try_for_each(|byte| self.pass(*byte)).map(|()| read)
     }
 }
 

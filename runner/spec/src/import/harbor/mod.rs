@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::file::case::CaseFile;
 use crate::file::document::Source;
 use crate::file::values::{Span, Step};
+use crate::file::yaml::pasted_character;
 use crate::problem::Problem;
 
 pub(crate) const TASK_FILE: &str = "task.toml";
@@ -62,7 +63,7 @@ struct TaskFile {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Section {
-    timeout_sec: Option<f64>,
+    timeout_sec: Option<toml::Value>,
     env: BTreeMap<String, String>,
     workdir: Option<PathBuf>,
     docker_image: Option<String>,
@@ -114,14 +115,19 @@ fn case(
     let text = read(&path, sources)?;
     let file: TaskFile = toml::from_str(&text).map_err(|error| {
         let line = error.span().map_or(0, |span| text[..span.start].matches('\n').count() + 1);
-        Problem::on_line(&path, line, error.message())
+        pasted_character(&path, &text, line)
+            .unwrap_or_else(|| Problem::on_line(&path, line, error.message()))
     })?;
-    let span = |seconds: f64| {
-        Span::try_from(seconds.to_string()).map_err(|cause| Problem::in_file(&path, cause))
+    let span = |seconds: &toml::Value| {
+        Span::try_from(seconds.as_str().map_or_else(|| seconds.to_string(), str::to_owned))
+            .map_err(|cause| Problem::in_file(&path, cause))
     };
     let mut task = HarborTask {
         directory: directory.canonicalize().map_err(|error| Problem::in_file(directory, error))?,
-        verifier_timeout: span(file.verifier.timeout_sec.unwrap_or(VERIFIER_SECONDS))?.0,
+        verifier_timeout: span(
+            file.verifier.timeout_sec.as_ref().unwrap_or(&VERIFIER_SECONDS.into()),
+        )?
+        .0,
         ..HarborTask::default()
     };
     let recipe = directory.join("environment/Dockerfile");
@@ -138,7 +144,7 @@ fn case(
     }
     let tags = file.metadata.get("tags").and_then(toml::Value::as_array).into_iter().flatten();
     case.tags.0.extend(tags.filter_map(toml::Value::as_str).map(str::to_owned));
-    case.timeout = case.timeout.or(file.agent.timeout_sec.map(span).transpose()?);
+    case.timeout = case.timeout.or(file.agent.timeout_sec.as_ref().map(span).transpose()?);
     if case.script.is_empty() && directory.join("solution/solve.sh").is_file() {
         case.script = vec![
             Step::Shell("bash /solution/solve.sh".into()),
