@@ -22,6 +22,10 @@ pub fn withdraw(command: &Command) -> Result<(), Error> {
         }
         Command::Merge(args) => (&args.results, args.gate.request().baseline),
         Command::Regrade { results, .. } => (results, None),
+        // It replaces two of a run's files, and may read one of them.
+        Command::Matrix { out, .. } => {
+            return render::withdraw(out, Some(&out.join("probes.json")));
+        }
         _ => return Ok(()),
     };
     render::withdraw(&results.out, baseline.as_deref().map(Path::new))?;

@@ -138,6 +138,10 @@ fn a_probes_file_is_removed_only_with_the_run_that_wrote_it() {
     project.write("out/probes.json", published).proofmark(&probe).exits(0);
     project.run_with(SUITE, &["--out", "out"]).exits(0);
     assert!(!project.path("out/probes.json").exists());
+
+    project.proofmark(&probe).exits(0);
+    project.proofmark(&words("matrix out/probes.json --out out")).exits(0);
+    assert_eq!(files_in(&project, "out"), ["matrix.md", "probes.json"]);
 }
 
 #[test]
