@@ -3,6 +3,8 @@
 //! `UPDATE_SNAPSHOTS=1` rewrites those files; read their diff before committing it.
 //! `SNAPSHOT_BINARY=PATH` runs another build, such as a release, in place of this one.
 
+#![allow(clippy::disallowed_methods, reason = "these variables steer the test, not the product")]
+
 use std::fmt::Write;
 use std::fs;
 

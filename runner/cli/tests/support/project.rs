@@ -1,5 +1,7 @@
 //! A temporary project, in which the real binary sees nothing of the machine's own set-up.
 
+#![allow(clippy::disallowed_methods, reason = "the tests find their own tools on the machine")]
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
