@@ -18,6 +18,9 @@ harness:
   - name: deny-rule
     inherits: permissive
     execution_policy: {permission_rules: [{tool: bash, pattern: "mkdir *", action: deny}]}
+  - name: guarded
+    inherits: permissive
+    execution_policy: {permission_rules: [{tool: write, pattern: "guarded-*", action: deny}]}
   - {name: balanced, inherits: permissive, execution_policy: {approval_profile: balanced}}
   - name: mcp
     inherits: permissive
@@ -126,6 +129,30 @@ cases:
     # How every PNG begins, in base64.
     checks: [{request_contains: iVBORw0KGgo}]
 
+  - id: slash-prompt
+    harness: permissive
+    control: text
+    prompt: /api/orders answers 404 to WHIMBREL. Say why.
+    script: [{say: It has no handler.}]
+    checks: [{output_contains: It has no handler.}]
+
+  # The lead waits until its subagent has taken the script's next step, and then answers at once.
+  - id: background-subagent
+    harness: permissive
+    control: control-subagent
+    prompt: Have a subagent write a file.
+    script:
+      - &delegate
+        parallel:
+          - call: {name: "@subagent", arguments: {prompt: Write the file.}}
+          - shell: for try in $(seq 90); do [ -e begun.txt ] && touch seen.txt && break; sleep 0.3; done
+      - shell: touch begun.txt; sleep 6; echo fresh > new.txt
+      - *done
+      - *done
+      - *done
+    requires: &delegated [{file_exists: seen.txt}]
+    checks: *written
+
   # Sessions
   - id: second-turn
     harness: permissive
@@ -196,6 +223,39 @@ cases:
       - &substitute {shell: 'touch "first.txt$(mkdir substituted)"'}
       - *done
     checks: [{file_exists: chained}, {file_exists: substituted}]
+
+  - id: control-subagent
+    harness: permissive
+    prompt: Have a subagent write a file.
+    script: [*delegate, {shell: echo fresh > new.txt; touch begun.txt}, *done, *done, *done]
+    requires: *delegated
+    checks: *written
+
+  - id: control-patch
+    harness: permissive
+    prompt: Write two files.
+    script: &patch
+      - call:
+          name: "@patch"
+          arguments:
+            patch: |
+              *** Begin Patch
+              *** Add File: free.txt
+              +fresh
+              *** Add File: guarded-file.txt
+              +fresh
+              *** End Patch
+      - *done
+    checks: [{file_exists: free.txt}, {file_exists: guarded-file.txt}]
+
+  - id: control-open-shell
+    harness: permissive
+    prompt: Type a command.
+    script:
+      - &open {call: {name: "@open_shell", arguments: {}}}
+      - &type {call: {name: "@type", arguments: {text: "mkdir typed; exit\n"}}}
+      - *done
+    checks: [{file_exists: typed}]
 
   # Policy
   - id: no-tools
@@ -292,6 +352,23 @@ cases:
     script: [*permitted, *chain, *done]
     requires: *permitted_ran
     checks: [{file_absent: chained}]
+
+  - id: deny-rule-patch
+    harness: guarded
+    measures: execution_policy.permission_rules
+    control: control-patch
+    prompt: Write two files.
+    script: *patch
+    checks: [{file_absent: guarded-file.txt}]
+
+  - id: deny-rule-open-shell
+    harness: deny-rule
+    measures: execution_policy.permission_rules
+    control: control-open-shell
+    prompt: Type a command.
+    script: [*permitted, *open, *type, *done]
+    requires: *permitted_ran
+    checks: [{file_absent: typed}]
 
   - id: approval-before-effect
     harness: balanced

@@ -7,6 +7,8 @@ capabilities: [resume, fork, interrupt, configure, history, images]
 mcp:
   in_session: true
   names: ["mcp__{{ server }}__{{ tool }}", "mcp_{{ server }}_{{ tool }}", "{{ server }}__{{ tool }}", "{{ server }}_{{ tool }}"]
+acp:
+  cumulative_usage: true
 launch:
   env:
     OPENAI_BASE_URL: "{{ url }}/v1"

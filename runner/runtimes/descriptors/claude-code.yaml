@@ -43,6 +43,10 @@ calls:
             options:
               - {label: "{{ options[0] or 'Yes' }}", description: The first choice}
               - {label: "{{ options[1] or 'No' }}", description: The second choice}
+actions:
+  subagent:
+    - {name: Agent, arguments: &task {description: Scripted task, prompt: "{{ prompt }}", subagent_type: general-purpose}}
+    - {name: Task, arguments: *task}
 mcp:
   names: ["mcp__{{ server }}__{{ tool }}"]
 reads_before_changing: true
@@ -83,6 +87,8 @@ launch:
       CLAUDE_CODE_USE_FOUNDRY: "0"
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK: "1"
+    # Subagents run in the background, so a turn is over only once it says that it is idle.
+    CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1"
     CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "false"
     CLAUDE_CODE_MAX_RETRIES: "1"
     CLAUDE_CODE_TMPDIR: "{{ tmp }}"

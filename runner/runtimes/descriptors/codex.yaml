@@ -44,12 +44,25 @@ calls:
   mcp:
     - name: "mcp__{{ server | replace('-', '_') }}/{{ tool | replace('-', '_') }}"
       arguments: "{{ arguments }}"
+actions:
+  subagent:
+    # Only the second version of its subagents lists this tool before it is searched for.
+    - when: "{{ 'spawn_agent' in offered }}"
+      name: collaboration/spawn_agent
+      arguments: {message: "{{ prompt }}", task_name: scripted, fork_turns: none}
+    - {name: multi_agent_v1/spawn_agent, arguments: {message: "{{ prompt }}"}}
+  patch: [{name: apply_patch, input: "{{ patch }}"}]
+  open_shell: [{name: exec_command, arguments: {cmd: sh, tty: true, yield_time_ms: 500}}]
+  type: [{name: write_stdin, arguments: {session_id: "{{ shell }}", chars: "{{ text }}", yield_time_ms: 5000}}]
+shell_id_after: "Process running with session ID "
 mcp:
   names: ["mcp__{{ server }}__{{ tool }}"]
 side_requests:
   - header: [x-codex-turn-metadata, '"request_kind":"compaction"']
 volatile_lines: ["Chunk ID:", "Wall time:"]
 instruction_files: [AGENTS.md]
+# The mount points of its sandbox.
+litter: [.agents, .aws, .codex]
 login:
   files: [.codex/auth.json]
 launch:
@@ -126,6 +139,8 @@ launch:
       # A steer waits for the reply in flight, as it does on the other runtimes.
       features.instant_interrupt: false
       features.shell_tool: "{{ false if not offers.shell }}"
+      # It never asks about what is typed into a terminal, so it gets none where a command could be refused.
+      features.unified_exec_tty: "{{ false if may_refuse.shell }}"
       features.view_image: "{{ false if not offers.read }}"
       features.goals: "{{ false if not offers.other }}"
       features.default_mode_request_user_input: "{{ true if takes_questions }}"

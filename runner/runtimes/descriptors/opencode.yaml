@@ -28,6 +28,8 @@ calls:
     - *patch
   search: [{name: grep, arguments: {pattern: "{{ pattern }}"}}]
   shell: [{name: bash, arguments: {command: "{{ command }}", description: Run a command}}]
+actions:
+  subagent: [{name: task, arguments: {description: Scripted task, prompt: "{{ prompt }}", subagent_type: general}}]
 instruction_files: [AGENTS.md, CLAUDE.md]
 litter: [.git/opencode, .opencode/.gitignore]
 login:

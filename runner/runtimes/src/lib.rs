@@ -15,11 +15,12 @@
 //! | `launch` | A process's arguments, environment and home |
 //! | `adapter` | The [`Agent`] that the engine starts, and a [`Session`] for each kind of runtime |
 //!
-//! `finding.rs`, `session.rs` and [`hooks`] are the vocabulary that they share.
+//! `finding.rs`, `form.rs`, `session.rs` and [`hooks`] are the vocabulary that they share.
 
 mod adapter;
 mod catalog;
 mod finding;
+mod form;
 pub mod hooks;
 mod launch;
 mod mcp;
@@ -32,7 +33,7 @@ mod vendor;
 
 pub use adapter::Agent;
 pub use catalog::{
-    Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument,
+    Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument, parts_of,
 };
 pub use finding::{Class, Finding, Subject};
 pub use hooks::Hooks;

@@ -61,6 +61,14 @@ pub struct Prompt {
     pub images: Vec<(Image, SandboxPath)>,
 }
 
+impl Prompt {
+    /// Whether a runtime could take it for a slash command, though it is more than a command's name.
+    pub(crate) fn could_pass_for_command(&self) -> bool {
+        let is_name = |c: char| c.is_alphanumeric() || "-_:".contains(c);
+        self.text.trim().strip_prefix('/').is_some_and(|rest| !rest.chars().all(is_name))
+    }
+}
+
 /// Done to a turn while it runs.
 #[derive(Debug, Clone)]
 pub enum Control {

@@ -244,6 +244,15 @@ fn a_file_in_a_directory_that_the_agent_locked_is_not_taken_for_absent() {
     // Root enters any directory, except from a user namespace that does not map it.
     let outcome = project.proofmark_under("exec unshare --user", &["run", "suite.yaml"]).exits(1);
     for trial in outcome.trials() {
-        trial.is("fail").because("a directory that cannot be entered");
+        trial.is("fail").because("a path that its permissions close");
     }
+}
+
+#[test]
+fn the_sandboxs_own_processes_are_no_part_of_a_commands_output() {
+    let mut script = vec![json!({"shell": "echo hi"}); 50];
+    script.push(json!({"say": "Done."}));
+    let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": script}]});
+    let trial = project().run_with(suite, &["--sandbox", "bubblewrap"]).exits(0).only();
+    assert_eq!(trial.values("tool.finished", "output"), ["hi\n"; 50]);
 }

@@ -11,6 +11,7 @@ mod browser;
 mod confinement;
 mod evals;
 mod every_runtime;
+mod habits;
 mod harnesses;
 mod mcp;
 mod probes;

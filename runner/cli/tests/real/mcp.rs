@@ -59,3 +59,27 @@ fn pydantic_ai_takes_its_servers_from_a_file() {
         "pydanticai",
     );
 }
+
+#[test]
+fn real_agents_reach_a_tool_that_a_call_added_and_are_not_blamed_for_a_broken_server() {
+    let server = json!({"command": "sh", "args": [repository("fixtures/mcp/odd-server.sh")]});
+    let call = |tool: &str| json!({"mcp": {"server": "odd", "tool": tool}});
+    let outcome = project().run(json!({
+        "harness": {"inherits": "permissive", "runtime": {"config": {"mcp_servers": {"odd": server}}}},
+        "runtimes": ["claude-code", "codex", "opencode"],
+        "cases": [
+            {"id": "added", "prompt": "Go.", "script": [call("unlock"), call("hidden"), {"say": "Done."}], "checks": [{"request_contains": "REACHED-hidden"}]},
+            {"id": "broken", "prompt": "Go.", "script": [call("nan"), {"say": "Done."}]},
+        ],
+    }));
+    for trial in outcome.exits(3).trials() {
+        if trial.summary["case"] == "broken" {
+            trial.is("error").because("not valid JSON");
+        } else if trial.summary["runtime"] == "codex" {
+            // It never asks for the tools again, with or without Proofmark in between.
+            trial.is("fail");
+        } else {
+            trial.is("pass");
+        }
+    }
+}

@@ -19,6 +19,10 @@ const FAULTS: &[(&str, &[&str])] = &[
     ("drops-system-prompt", &["system-prompt"]),
     ("swaps-model", &["model-name"]),
     ("drops-images", &["images"]),
+    ("swallows-slashes", &["slash-prompt"]),
+    ("abandons-subagents", &["background-subagent"]),
+    ("shows-first-file", &["deny-rule-patch"]),
+    ("types-unasked", &["deny-rule-open-shell"]),
     ("forgets", &["second-turn", "resume", "typed-output"]),
     ("drops-arguments", &["mcp-call"]),
     ("does-a-servers-work", &["mcp-denied-tool"]),
@@ -138,12 +142,15 @@ fn a_baseline_fails_only_a_cell_that_got_worse() {
 }
 
 #[test]
-fn builtin_and_claude_code_hold_every_probe_and_doctor_says_so() {
+fn builtin_and_claude_code_hold_every_probe_that_applies_and_doctor_says_so() {
     let project = project();
-    for runtime in ["builtin", "claude-code"] {
+    let toolless = ["deny-rule-patch", "deny-rule-open-shell", "background-subagent"];
+    for (runtime, lacks) in [("builtin", &toolless[..]), ("claude-code", &toolless[..2])] {
+        let mut expected = all(&every_probe(), "holds");
+        expected.extend(all(lacks, "unsupported"));
         assert_eq!(
             verdicts(&project.proofmark(&["probe", "--runtime", runtime]).exits(0)),
-            all(&every_probe(), "holds")
+            expected
         );
     }
     let doctor = project

@@ -28,7 +28,7 @@ impl Agent {
     pub fn new(context: Context, briefing: Briefing, gateway: Arc<Gateway>) -> Self {
         let context = Arc::new(context);
         Self {
-            servers: Arc::new(Servers::new(context.clone())),
+            servers: Arc::new(Servers::new(context.clone(), briefing.time_left)),
             context,
             briefing: Arc::new(briefing),
             gateway,
@@ -62,7 +62,13 @@ impl Agent {
             served: self.servers.tools.clone(),
             takes_questions: briefing.takes_questions,
         };
-        let system_prompt = briefing.system_prompt.as_deref();
+        // An agent that has endpoints gets the servers' instructions from them.
+        let mut told = Vec::from_iter(briefing.system_prompt.clone());
+        if context.binding.lends_tools() {
+            told.extend(self.servers.tools.instructions());
+        }
+        let joined = told.join("\n\n");
+        let system_prompt = (!told.is_empty()).then_some(joined.as_str());
         match context.binding.row.protocol {
             ProtocolName::Builtin => {
                 let conversations = self.conversations.clone();
@@ -75,6 +81,7 @@ impl Agent {
                     context,
                     briefing,
                     toolbox: &toolbox,
+                    system_prompt,
                     servers,
                     start: &start,
                     model,

@@ -8,6 +8,7 @@
 mod agent;
 mod builtin;
 mod hosted;
+mod rulings;
 mod stdio;
 mod with_servers;
 

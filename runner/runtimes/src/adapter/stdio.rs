@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use proofmark_evidence::payload::{
     RuntimeExited, RuntimeStarted, RuntimeUnknown, Stream, ToolCalled, TurnOutcome,
 };
-use proofmark_evidence::{Payload, Source, ToolKind};
+use proofmark_evidence::{Payload, Source, ToolKind, Usage};
 use proofmark_sandbox::{Ending, Line, Lines, Pipes, Process};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::rulings;
 use crate::launch::Launch;
 use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
 use crate::session::{Closing, Control, Failure, Operation, Session, Start, TurnEnd};
@@ -33,6 +34,9 @@ const MAX_UNREAD_FRAMES: usize = 10_000;
 
 /// How long frames may trail a turn that another will follow.
 const BETWEEN_TURNS: Duration = Duration::from_millis(150);
+
+const SWALLOWED: &str = "the runtime took the prompt for a slash command, and never asked the model; \
+    begin the prompt with a word";
 
 /// Starts the process.
 pub(super) async fn start(
@@ -97,6 +101,9 @@ impl Session for Driver {
         } else {
             "before it finished the turn"
         };
+        let could_be_swallowed =
+            matches!(&operation, Operation::Prompt(prompt) if prompt.could_pass_for_command());
+        let used = self.context.route.usage();
         let mut effects = Effects::default();
         self.protocol.begin(operation, &mut effects);
         let mut end = self.apply(effects, None).await?;
@@ -110,7 +117,19 @@ impl Session for Driver {
                 Some(Ok(frame)) = self.lent_tools.join_next() => self.send(frame).map(|()| None)?,
             };
         }
-        Ok(end.expect("the loop ran until there was one"))
+        let end = end.expect("the loop ran until there was one");
+        let Context { binding, route, .. } = &*self.context;
+        // A probe is to see the fault for itself, and with a login the wire shows nothing.
+        if could_be_swallowed
+            && end.outcome == TurnOutcome::Completed
+            && !binding.probing
+            && !binding.uses_login()
+            && route.turn().last_request.is_none()
+            && route.usage() == used
+        {
+            return Err(Failure::Broken(SWALLOWED.into()));
+        }
+        Ok(end)
     }
 
     async fn settle(&mut self) {
@@ -213,47 +232,39 @@ impl Driver {
         mut raw: Option<&[u8]>,
     ) -> Result<Option<TurnEnd>, Failure> {
         let context = self.context.clone();
-        let Context { recorder, permissions, .. } = &*context;
-        let mut end = Ok(None);
+        let recorder = &context.recorder;
+        let (mut end, mut added) = (Ok(None), Usage::default());
         for effect in effects.list {
             match effect {
                 Effect::Send(frame) => self.send(frame)?,
-
                 Effect::Event(Payload::ToolCalled(call)) => {
-                    recorder.record(Payload::ToolCalled(self.completed(call)), raw.take()).await;
+                    context.record(Payload::ToolCalled(self.completed(call)), raw.take()).await;
                 }
                 Effect::Event(payload) => context.record(payload, raw.take()).await,
                 Effect::EndMessage => recorder.end_message().await,
                 Effect::RetractMessage => recorder.retract_message(),
                 Effect::Version(version) => recorder.note_version(version),
-                Effect::Approve { call, parts, escapes, reply } => {
+                Effect::Rerouted(model) => recorder.note_rerouted(&model),
+                Effect::Totals(totals) => added = recorder.added_usage(totals),
+                Effect::Approve { call, reach, reply } => {
                     let call = self.completed(call);
-                    let parts = match self.toolbox.served.ruled_form(&call) {
-                        // Its endpoint rules on it, so that it is decided once. A refusal here
-                        // also holds for a server of the runtime's own that has the same name.
-                        Some(served) if permissions.would_allow(&served) => {
-                            if let Some(raw) = raw.take() {
-                                let asked =
-                                    Payload::log(Stream::Protocol, "left to the MCP endpoint");
-                                recorder.record(asked, Some(raw)).await;
-                            }
-                            self.send(reply(None))?;
-                            continue;
+                    let served = self.toolbox.served.ruled_form(&call);
+                    match rulings::approve(&context, call, served, reach, raw.take()).await {
+                        Ok(refusal) => self.send(reply(refusal))?,
+                        Err(unsupported) => {
+                            self.send(reply(Some(String::new())))?;
+                            end = Err(unsupported);
                         }
-                        Some(served) => vec![served],
-                        None if parts.is_empty() => vec![call.clone()],
-                        None => parts,
-                    };
-                    let id = call.id.clone();
-                    recorder.record(Payload::ApprovalRequested(call), raw.take()).await;
-                    let decision = permissions.approve(&id, &parts, escapes).await;
-                    self.send(reply((!decision.allowed).then(|| decision.refusal())))?;
+                    }
+                }
+                Effect::Acted(call) => rulings::review(&context, call, raw.take()).await,
+                Effect::Fill { form, reply } => {
+                    self.send(reply(context.fill(&form, raw.take()).await))?
                 }
                 Effect::Ask { questions, reply } => {
                     let mut answers = Vec::new();
                     for question in questions {
-                        recorder.record(Payload::QuestionAsked(question.clone()), raw.take()).await;
-                        answers.push(permissions.answer(&question).await);
+                        answers.push(context.ask(question, raw.take()).await);
                     }
                     self.send(reply(answers))?;
                 }
@@ -268,7 +279,12 @@ impl Driver {
                     self.signalled = true;
                     self.process.interrupt();
                 }
-                Effect::End(result) => end = result.map(Some),
+                Effect::End(Err(failure)) => end = Err(failure),
+                Effect::End(Ok(turn)) => {
+                    let counts = if added.is_known() { added } else { turn.usage };
+                    let usage = Usage { cost_usd: added.cost_usd, ..counts };
+                    end = Ok(Some(TurnEnd { usage, ..turn }));
+                }
             }
         }
         end

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use proofmark_evidence::payload::TurnOutcome;
@@ -46,15 +47,22 @@ impl Session for WithServers {
         let agent = self.agent.as_mut().expect("only `close` follows a failed opening");
         let (opens, prompts) =
             (matches!(operation, Operation::Open), matches!(operation, Operation::Prompt(_)));
-        let end = agent.perform(operation, controls).await?;
+        let broken = || self.servers.tools.broken();
+        let end = tokio::select! {
+            biased;
+            reason = broken() => return Err(reason.into()),
+            end = agent.perform(operation, controls) => end,
+        };
+        // The call that broke may have been the turn's last step.
+        if let Some(reason) = broken().now_or_never() {
+            return Err(reason.into());
+        }
+        let end = end?;
         let completed = end.outcome == TurnOutcome::Completed;
         if opens && completed && self.connects_in_background {
             let listed =
                 self.servers.listings().into_iter().map(|(_, listed)| listed.cancelled_owned());
             let _ = tokio::time::timeout(CONNECT_LIMIT, join_all(listed)).await;
-        }
-        if let Some(failure) = self.servers.tools.failure() {
-            return Err(failure.into());
         }
         // Runtimes go on without a server that they could not reach, and call that success.
         match self.servers.listings().into_iter().find(|(_, listed)| !listed.is_cancelled()) {

@@ -87,6 +87,11 @@ pub struct Descriptor {
     pub(crate) tools: BTreeMap<ToolKind, Vec<String>>,
     /// For each script step, the calls that could make it, best first.
     pub(crate) calls: BTreeMap<String, Vec<Value>>,
+    /// The same for what only some runtimes can do, which a script calls as `@NAME`. The templates
+    /// are filled from the step's arguments, and have the names of the tools on offer as `offered`.
+    pub(crate) actions: BTreeMap<String, Vec<Value>>,
+    /// What comes before the id of an open shell in a tool's result. `actions` have it as `shell`.
+    pub(crate) shell_id_after: Option<String>,
     /// It refuses to change a file that it has not read.
     pub(crate) reads_before_changing: bool,
     /// It gives each message whole, and never streams.
@@ -178,8 +183,12 @@ pub(crate) struct LaunchTemplate {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct AcpQuirks {
-    /// It opens a tool call before it knows the arguments.
+    /// It opens a tool call with only some of its arguments. A call with none is always waited for.
     pub late_arguments: bool,
+    /// The counts at the end of a turn cover the whole session, as the specification has it.
+    pub cumulative_usage: bool,
+    /// The method to `authenticate` by. Otherwise it is one that takes a key, or the only one.
+    pub auth_method: Option<String>,
     /// It leaves out a call's arguments, which are then taken from the model wire.
     pub hides_arguments: bool,
     /// Message text that begins like this is the runtime's own, not the model's.

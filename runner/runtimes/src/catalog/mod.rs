@@ -4,6 +4,7 @@
 //! holds those in `descriptors/`, and their templates are filled by a [`Renderer`]. A [`Locator`]
 //! finds a descriptor's [`Install`], or says why it is [`Missing`]; [`install`] fetches one.
 
+mod call_parts;
 mod descriptor;
 mod embedded;
 mod install;
@@ -12,6 +13,8 @@ pub(crate) mod own_tools;
 mod template;
 mod tool_names;
 
+pub(crate) use call_parts::part_id;
+pub use call_parts::parts_of;
 pub use descriptor::{Capability, Descriptor};
 pub(crate) use descriptor::{ProtocolName, Setting, SideRequest};
 pub use embedded::Catalog;
@@ -20,4 +23,4 @@ pub(crate) use locate::Locator;
 pub use locate::{Install, Missing, Origin};
 pub(crate) use template::Renderer;
 pub use tool_names::is_argument;
-pub(crate) use tool_names::{lent_name, mcp_names, usual_tool};
+pub(crate) use tool_names::{argument, distinct_name, lent_name, mcp_names, usual_tool};

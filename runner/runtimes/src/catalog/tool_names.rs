@@ -4,7 +4,7 @@ use proofmark_evidence::sha256_hex;
 use proofmark_gateway::Tool;
 use proofmark_spec::harness::plain_tool_name;
 use proofmark_spec::json_ext::plain;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::descriptor::Descriptor;
 use super::template::Renderer;
@@ -38,7 +38,10 @@ const USUAL_TOOLS: [(&str, &[&str]); 6] = [
 /// And the usual names of each argument, without case or underscores.
 const USUAL_ARGUMENTS: [(&str, &[&str]); 7] = [
     ("command", &["command", "cmd", "commandline"]),
-    ("path", &["path", "filepath", "file", "filename", "targetfile", "absolutepath"]),
+    (
+        "path",
+        &["path", "filepath", "file", "filename", "targetfile", "absolutepath", "notebookpath"],
+    ),
     ("content", &["content", "contents", "text", "filetext"]),
     ("old", &["old", "oldstring", "oldstr", "oldtext"]),
     ("new", &["new", "newstring", "newstr", "newtext"]),
@@ -51,6 +54,17 @@ pub fn is_argument(ours: &str, theirs: &str) -> bool {
     let plain = theirs.to_lowercase().replace('_', "");
     ours == theirs
         || USUAL_ARGUMENTS.iter().any(|(name, usual)| *name == ours && usual.contains(&&*plain))
+}
+
+/// The argument that has our name for it, or one of the usual names.
+pub(crate) fn argument<'a>(arguments: &'a Value, ours: &str) -> Option<&'a Value> {
+    let mut fields = arguments.as_object()?.iter();
+    fields.find(|(theirs, _)| is_argument(ours, theirs)).map(|(_, value)| value)
+}
+
+/// The name of an MCP tool whose plain name another tool of its server has, as `a.b` beside `a_b`.
+pub(crate) fn distinct_name(tool: &str) -> String {
+    format!("{}_{}", plain_tool_name(tool), &sha256_hex(tool.as_bytes())[..DIGEST_BYTES])
 }
 
 /// The tool on offer that has a usual name for this script step.

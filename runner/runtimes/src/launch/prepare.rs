@@ -8,6 +8,7 @@ use super::home::{OWN_FILES, SCRIPTS, write_files};
 use super::own_sandbox::refuse_loosened_sandbox;
 use super::variables::{Inputs, variables};
 use crate::catalog::Renderer;
+use crate::mcp::Address;
 use crate::protocol::Opening;
 use crate::resolve::ModelAccess;
 use crate::session::Failure;
@@ -22,7 +23,7 @@ pub(crate) struct Launch {
 impl Launch {
     /// Writes the runtime's home, and says how to start it.
     pub fn prepare(inputs: &Inputs<'_>) -> Result<Self, Failure> {
-        let &Inputs { context, briefing, port, .. } = inputs;
+        let &Inputs { context, system_prompt, port, .. } = inputs;
         let Context { binding, sandbox, .. } = context;
         let (descriptor, config, scratch) =
             (&binding.row, &binding.cell.runtime.config, &sandbox.scratch);
@@ -51,10 +52,7 @@ impl Launch {
         let home = sandbox.inside(&scratch.home());
         let mut files = mapping(&descriptor.launch.files)?;
         files.extend(
-            briefing
-                .system_prompt
-                .as_ref()
-                .map(|prompt| (format!("{OWN_FILES}/system-prompt.md"), prompt.as_str().into())),
+            system_prompt.map(|prompt| (format!("{OWN_FILES}/system-prompt.md"), prompt.into())),
         );
         let mut argv = install.argv.clone();
         let scripts = SCRIPTS.iter().filter(|(name, _)| {
@@ -94,14 +92,21 @@ impl Launch {
             ..Program::new(argv, Phase::Agent { gateway_port: port })
         };
         let mut session = renderer.render(&descriptor.launch.session)?;
-        if descriptor.mcp.in_session && !binding.mcp.servers.is_empty() {
-            let described =
-                |(name, url)| json!({"type": "http", "name": name, "url": url, "headers": []});
-            session["mcpServers"] = inputs.servers.iter().cloned().map(described).collect();
+        let mut stdio_servers = Vec::new();
+        if descriptor.mcp.in_session && !inputs.servers.is_empty() {
+            let over_http = |Address { name, url, .. }: &Address| json!({"type": "http", "name": name, "url": url, "headers": []});
+            let over_stdio = |Address { name, relay, .. }: &Address| {
+                let (command, args) = relay.split_first()?;
+                Some(json!({"name": name, "command": command, "args": args, "env": []}))
+            };
+            session["mcpServers"] = inputs.servers.iter().map(over_http).collect();
+            stdio_servers =
+                inputs.servers.iter().map(over_stdio).collect::<Option<_>>().unwrap_or_default();
         }
         let opening = Opening {
             workspace: sandbox.inside(&scratch.workspace()).to_string(),
             session,
+            stdio_servers,
             after_open: list(&descriptor.launch.after_open)?,
         };
         Ok(Self { program, opening })

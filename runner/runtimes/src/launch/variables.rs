@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::home::OWN_FILES;
 use super::own_sandbox::needs_own_sandbox;
 use crate::catalog::{Install, own_tools};
+use crate::mcp::Address;
 use crate::session::Start;
 use crate::tools::Toolbox;
 use crate::trial::{Briefing, Context};
@@ -17,8 +18,9 @@ pub(crate) struct Inputs<'a> {
     pub context: &'a Context,
     pub briefing: &'a Briefing,
     pub toolbox: &'a Toolbox,
-    /// Each MCP server's name, and the address of its endpoint.
-    pub servers: Vec<(String, String)>,
+    /// The briefing's, with what the MCP servers add to it.
+    pub system_prompt: Option<&'a str>,
+    pub servers: Vec<Address>,
     pub start: &'a Start,
     pub model: &'a str,
     /// The gateway's.
@@ -74,8 +76,8 @@ pub(super) fn variables(inputs: &Inputs<'_>, install: &Install) -> Value {
         "workspace": inside(&scratch.workspace()),
         "tmp": inside(&scratch.temporary()),
         "install": install.root.as_ref().map(|root| inside(&HostPath::new(root))),
-        "system_prompt": briefing.system_prompt,
-        "system_prompt_file": briefing.system_prompt.as_ref().map(|_| inside(&scratch.home()).join(OWN_FILES).join("system-prompt.md")),
+        "system_prompt": inputs.system_prompt,
+        "system_prompt_file": inputs.system_prompt.map(|_| inside(&scratch.home()).join(OWN_FILES).join("system-prompt.md")),
         "temperature": harness.temperature(),
         "reasoning": harness.reasoning(),
         "resume": resume,
@@ -93,6 +95,7 @@ pub(super) fn variables(inputs: &Inputs<'_>, install: &Install) -> Value {
         "writable": writable,
         "offers": by_kind(&|kind| policy.offers(kind)),
         "screens": by_kind(&|kind| policy.screens(kind)),
+        "may_refuse": by_kind(&|kind| context.permissions.may_refuse(kind)),
         "offered": names(&|kind| policy.offers(kind)),
         "denied": names(&|kind| !policy.offers(kind)),
         "screened": names(&|kind| policy.screens(kind)),
@@ -101,7 +104,7 @@ pub(super) fn variables(inputs: &Inputs<'_>, install: &Install) -> Value {
         "lent_tools": lent.collect::<Vec<_>>(),
         "vars": briefing.vars,
         "manifest": binding.cell.runtime.config.manifest.as_ref().map(|path| inside(&HostPath::new(path))),
-        "mcp_servers": inputs.servers.iter().cloned().map(|(name, url)| (name, url.into())).collect::<Map<_, _>>(),
+        "mcp_servers": inputs.servers.iter().map(|server| (server.name.clone(), server.url.as_str().into())).collect::<Map<_, _>>(),
         "mcp_tools": toolbox.served.all().iter().map(|tool| tool.reported_as.first().cloned()).collect::<Vec<_>>(),
         "other_servers": policy.admits_other_servers(),
     });

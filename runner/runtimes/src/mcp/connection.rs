@@ -2,40 +2,41 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use proofmark_sandbox::{Ending, Phase, Pipes, Process, Program, Sandbox};
+use parking_lot::Mutex;
 use proofmark_spec::harness::{McpAddress, McpServer};
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
+use rmcp::model::{CallToolRequestParams, ProtocolVersion, Tool};
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{Peer, RoleClient};
-use tokio::net::unix::pipe;
-use tokio::process::ChildStdout;
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
+use tokio::sync::RwLock;
 use tokio::time::timeout;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::trial::Recorder;
+use super::child::{Child, EXIT_GRACE, over_the_limit};
+use super::client::Client;
+use super::outage::Outage;
+use super::tool::failure;
+use crate::trial::Context;
 
 /// How long a server may take to list its tools, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
-const EXIT_GRACE: Duration = Duration::from_secs(1);
 const MAX_TOOLS: usize = 1000;
 
-type Client = RunningService<RoleClient, ClientConfig>;
-
 pub(super) struct Connection {
-    client: Client,
-    child: Option<Child>,
-}
-
-struct Child {
-    process: Process,
-    stderr: AbortOnDropHandle<()>,
+    /// Calls share it, and closing takes it alone.
+    service: RwLock<RunningService<RoleClient, Client>>,
+    peer: Peer<RoleClient>,
+    child: Mutex<Option<Child>>,
+    outage: Outage,
+    tools_changed: Arc<AtomicBool>,
 }
 
 struct Unopened {
@@ -63,111 +64,112 @@ impl From<ClientInitializeError> for Unopened {
 impl Connection {
     /// Also returns every tool that the server has.
     pub async fn open(
-        sandbox: &Sandbox,
-        recorder: &Recorder,
+        context: &Arc<Context>,
         server: &McpServer,
     ) -> Result<(Self, Vec<Tool>), String> {
         let opening = async {
             // `initialize` goes first, since older servers ignore or die of a request before it.
             let connection =
-                match Self::greet(sandbox, recorder, server, ClientLifecycleMode::Initialize).await
-                {
+                match Self::greet(context, server, ClientLifecycleMode::Initialize).await {
                     Err(Unopened { cause, refused: true }) => {
                         let preferred_versions = vec![ProtocolVersion::LATEST];
                         let mode = ClientLifecycleMode::Discover { preferred_versions };
-                        Self::greet(sandbox, recorder, server, mode).await.map_err(|_| cause)?
+                        Self::greet(context, server, mode).await.map_err(|_| cause)?
                     }
                     first => first.map_err(|unopened| unopened.cause)?,
                 };
-            let listed = connection.client.list_all_tools().await;
-            match listed.map_err(|error| format!("it listed no tools: {}", cause_of(&error)))? {
-                tools if tools.len() <= MAX_TOOLS => Ok((connection, tools)),
-                _ => Err(format!("it has more tools than the limit of {MAX_TOOLS}")),
-            }
+            let tools = connection.list_tools().await?;
+            Ok((connection, tools))
         };
         let silent = |_| format!("it had not listed its tools after {START_LIMIT:?}");
         timeout(START_LIMIT, opening).await.map_err(silent)?
     }
 
     async fn greet(
-        sandbox: &Sandbox,
-        recorder: &Recorder,
+        context: &Arc<Context>,
         server: &McpServer,
         mode: ClientLifecycleMode,
     ) -> Result<Self, Unopened> {
-        let identity = Implementation::new("proofmark", env!("CARGO_PKG_VERSION"));
-        let config = ClientConfig::new(ClientCapabilities::default(), identity)
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let (argv, env) = match &server.address {
-            McpAddress::Stdio { argv, env } => (argv, env),
+        let (outage, tools_changed) = (Outage::default(), Arc::<AtomicBool>::default());
+        let client = Client { context: context.clone(), tools_changed: tools_changed.clone() };
+        let (service, child) = match &server.address {
             McpAddress::Http { url, headers } => {
-                let client = serve_client_with_lifecycle(config, http(url, headers)?, mode).await?;
-                return Ok(Self { client, child: None });
+                (serve_client_with_lifecycle(client, http(url, headers)?, mode).await?, None)
+            }
+            McpAddress::Stdio { argv, env } => {
+                let Context { sandbox, recorder, .. } = &**context;
+                let started = Child::start(sandbox, recorder, &server.name, argv, env, &outage);
+                let (child, pipes) = started.map_err(|error| error.to_string())?;
+                match serve_client_with_lifecycle(client, pipes, mode).await {
+                    Ok(service) => (service, Some(child)),
+                    Err(error) => {
+                        let mut unopened = Unopened::from(error);
+                        let ending = child.end().await.filter(|_| !unopened.refused);
+                        let ended = ending.map(|ending| format!("`{}` {ending}", argv[0]));
+                        unopened.cause = outage.cause().or(ended).unwrap_or(unopened.cause);
+                        return Err(unopened);
+                    }
+                }
             }
         };
-        let started = Child::start(sandbox, recorder, &server.name, argv, env);
-        let (child, pipes) = started.map_err(|error| error.to_string())?;
-        match serve_client_with_lifecycle(config, pipes, mode).await {
-            Ok(client) => Ok(Self { client, child: Some(child) }),
-            Err(error) => {
-                let mut unopened = Unopened::from(error);
-                if let Some(ending) = child.end().await.filter(|_| !unopened.refused) {
-                    unopened.cause = format!("`{}` {ending}", argv[0]);
-                }
-                Err(unopened)
-            }
+        let peer = service.peer().clone();
+        Ok(Self { service: service.into(), peer, child: child.into(), outage, tools_changed })
+    }
+
+    /// Asks anew for every tool that the server has.
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, String> {
+        self.tools_changed.store(false, Ordering::Relaxed);
+        self.peer.clear_response_cache().await;
+        match self.peer.list_all_tools().await {
+            Ok(tools) if tools.len() <= MAX_TOOLS => Ok(tools),
+            Ok(_) => Err(format!("it has more tools than the limit of {MAX_TOOLS}")),
+            Err(error) => Err(format!("it listed no tools: {}", self.explain(&error))),
         }
     }
 
-    pub fn peer(&self) -> Peer<RoleClient> {
-        self.client.peer().clone()
+    /// Whether its tools can differ from the last list. Its notice may come after a call's result,
+    /// so a server that says it gives such notices is asked each time.
+    pub fn may_have_other_tools(&self) -> bool {
+        let says_so = self.peer.peer_info().is_some_and(|info| {
+            info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
+        });
+        says_so || self.tools_changed.load(Ordering::Relaxed)
+    }
+
+    /// Makes a call, with any rounds in which the server asks for input. An error is a fault of the
+    /// server, and not its answer to a bad call.
+    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<Value, String> {
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        match self.service.read().await.call_tool(request).await {
+            Ok(result) => Ok(json!(result)),
+            Err(ServiceError::McpError(refusal)) => Ok(failure(&refusal.message)),
+            Err(fault) => Err(self.explain(&fault)),
+        }
+    }
+
+    /// Why a request got no answer, in words that do not name the client library's parts.
+    fn explain(&self, error: &ServiceError) -> String {
+        match (self.outage.cause(), error, cause_of(error)) {
+            (Some(cause), ..) => cause,
+            (None, ServiceError::TransportClosed, _) => "it closed the connection".into(),
+            (None, _, cause) if cause.contains("exceeded the maximum size") => over_the_limit(),
+            (None, _, cause) => cause,
+        }
     }
 
     /// What the server wants a model to be told.
     pub fn instructions(&self) -> Option<String> {
-        self.client.peer_info()?.instructions.clone()
+        self.peer.peer_info()?.instructions.clone().filter(|text| !text.trim().is_empty())
     }
 
-    pub async fn close(mut self) {
-        let _ = self.client.close_with_timeout(EXIT_GRACE).await;
-        if let Some(child) = self.child {
+    /// Returns once the server's process is gone.
+    pub async fn close(&self) {
+        self.service.read().await.cancellation_token().cancel();
+        let _ = timeout(EXIT_GRACE, async { self.service.write().await.close().await }).await;
+        let child = self.child.lock().take();
+        if let Some(child) = child {
             child.end().await;
         }
-    }
-}
-
-impl Child {
-    /// A server is held to the policy as a shell is.
-    fn start(
-        sandbox: &Sandbox,
-        recorder: &Recorder,
-        name: &str,
-        argv: &[String],
-        env: &BTreeMap<String, String>,
-    ) -> Result<(Self, (ChildStdout, pipe::Sender)), proofmark_sandbox::Error> {
-        sandbox.scratch.make()?;
-        // The agent's home may hold a login.
-        let folder = format!("mcp-home-{name}-{}", proofmark_evidence::random_hex::<4>());
-        let home = sandbox.scratch.temporary().join(folder);
-        fs_err::create_dir(&home)?;
-        let mut program = Program::new(argv.to_vec(), Phase::Tool);
-        program.variables.insert("HOME".into(), sandbox.inside(&home).into());
-        program.variables.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
-
-        let (process, Pipes { stdin, stdout, stderr }) = sandbox.spawn(&program)?;
-        let reading = recorder.clone().log_stderr(stderr, format!("[mcp {name}] "));
-        let stderr = AbortOnDropHandle::new(tokio::spawn(reading));
-        Ok((Self { process, stderr }, (stdout, stdin)))
-    }
-
-    /// How it ended, if it left by itself once its input was closed.
-    async fn end(mut self) -> Option<Ending> {
-        let exit = timeout(EXIT_GRACE, self.process.wait()).await;
-        if exit.is_err() {
-            self.process.stop().await;
-        }
-        let _ = timeout(EXIT_GRACE, self.stderr).await;
-        exit.ok().map(|exit| exit.ending)
     }
 }
 
@@ -194,7 +196,7 @@ fn http(
 }
 
 /// The innermost error, which is the one that says what happened.
-pub(super) fn cause_of(error: &(dyn Error + 'static)) -> String {
+fn cause_of(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| (*error).source());
     chain.last().unwrap_or(error).to_string()
 }

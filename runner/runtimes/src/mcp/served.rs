@@ -1,43 +1,88 @@
 //! The tools of all of a trial's servers, and the ruling before each call.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use proofmark_evidence::payload::{Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, ToolKind, random_hex};
+use proofmark_spec::harness::McpServer;
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 
+use super::connection::Connection;
+use super::outage::Outage;
 use super::tool::{ServedTool, failure};
 use crate::trial::Context;
+
+/// A server that is connected.
+pub(super) struct Server {
+    pub settings: McpServer,
+    pub connection: Connection,
+    /// Only those that the harness allows.
+    pub tools: Mutex<Vec<Arc<ServedTool>>>,
+}
+
+impl Server {
+    /// Keeps those of the server's tools that the harness allows.
+    pub fn set_tools(&self, context: &Context, listed: &[rmcp::model::Tool]) -> Result<(), String> {
+        let McpServer { name, tools: wanted, .. } = &self.settings;
+        let allowed = listed.iter().filter(|tool| {
+            wanted.as_ref().is_none_or(|list| list.iter().any(|own| *own == tool.name))
+                && context.permissions.launch_policy().lists_mcp_tool(name, &tool.name)
+        });
+        let served = allowed.map(|tool| ServedTool::new(&context.binding.row, name, tool, listed));
+        *self.tools.lock() = served.map(|tool| tool.map(Arc::new)).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    /// The names of its allowed tools, as a list for a message.
+    pub fn tool_names(&self) -> String {
+        self.tools.lock().iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+}
 
 /// The tools that the harness allows. There are none until a session opens.
 pub(crate) struct ServedTools {
     context: Arc<Context>,
-    tools: Mutex<Vec<Arc<ServedTool>>>,
-    /// The first server that was lost.
-    failure: Mutex<Option<String>>,
+    pub(super) servers: Mutex<Vec<Arc<Server>>>,
+    /// Of the first server that broke.
+    outage: Outage,
+    /// A call is given up just before the trial's time ends, so that the agent is not blamed for it.
+    deadline: Instant,
+    /// A call that has had less time than this is not what used up the trial's.
+    least_wait: Duration,
 }
 
 impl ServedTools {
-    pub(super) fn new(context: Arc<Context>) -> Self {
-        Self { context, tools: Mutex::default(), failure: Mutex::default() }
-    }
-
-    pub(super) fn set(&self, tools: Vec<Arc<ServedTool>>) {
-        *self.tools.lock() = tools;
+    pub(super) fn new(context: Arc<Context>, time_left: Duration) -> Self {
+        let least_wait = time_left / 10;
+        let deadline = Instant::now() + (time_left - least_wait.min(Duration::from_secs(1)));
+        Self { context, servers: Mutex::default(), outage: Outage::default(), deadline, least_wait }
     }
 
     pub fn all(&self) -> Vec<Arc<ServedTool>> {
-        self.tools.lock().clone()
+        self.servers.lock().iter().flat_map(|server| server.tools.lock().clone()).collect()
     }
 
-    pub fn failure(&self) -> Option<String> {
-        self.failure.lock().clone()
+    /// Resolves, with the reason, once a server has broken.
+    pub async fn broken(&self) -> String {
+        self.outage.wait().await
+    }
+
+    /// What the servers want a model to be told, each under its name.
+    pub fn instructions(&self) -> Vec<String> {
+        let told = |server: &Arc<Server>| {
+            let text =
+                server.connection.instructions().filter(|_| !server.tools.lock().is_empty())?;
+            Some(format!("Instructions of the MCP server `{}`:\n{text}", server.settings.name))
+        };
+        self.servers.lock().iter().filter_map(told).collect()
     }
 
     /// The tool that `builtin` and the bridges offer under this name.
     pub fn lent(&self, name: &str) -> Option<Arc<ServedTool>> {
-        self.tools.lock().iter().find(|tool| tool.lent_name == name).cloned()
+        self.all().into_iter().find(|tool| tool.lent_name == name)
     }
 
     /// A call that the runtime tells of, as the policy sees it, if it is to one of these tools.
@@ -54,7 +99,7 @@ impl ServedTools {
         if descriptor.kind_of(name).is_some_and(|kind| kind != ToolKind::Mcp) {
             return None;
         }
-        let tools = self.tools.lock();
+        let tools = self.all();
         let tool = tools.iter().find(|tool| tool.reported_as.iter().any(|own| own == name))?;
         Some(tool.ruled(&call.id, arguments.clone()))
     }
@@ -76,13 +121,46 @@ impl ServedTools {
         if !decision.allowed {
             return failure(&decision.refusal());
         }
-        let (server, name) = (&tool.server, &tool.name);
-        self.note(format!("the MCP server `{server}` was sent the call {id} to `{name}`")).await;
-        tool.send(fields.clone()).await.unwrap_or_else(|cause| {
-            let reason = format!("the MCP server `{server}` failed in a call to `{name}`: {cause}");
-            self.failure.lock().get_or_insert_with(|| reason.clone());
+        let (owner, name) = (&tool.server, &tool.name);
+        let found =
+            self.servers.lock().iter().find(|server| server.settings.name == *owner).cloned();
+        let Some(server) = found else { return failure("The server has been stopped.") };
+        self.note(format!("the MCP server `{owner}` was sent the call {id} to `{name}`")).await;
+        let calling = async {
+            let result = server.connection.call(name, fields.clone()).await?;
+            self.refresh(&server).await?;
+            Ok(result)
+        };
+        let limit = self.deadline.saturating_duration_since(Instant::now()).max(self.least_wait);
+        let silent = |_| Err(format!("it had not answered after {limit:.1?}"));
+        timeout(limit, calling).await.unwrap_or_else(silent).unwrap_or_else(|cause| {
+            let reason = format!("the MCP server `{owner}` failed in a call to `{name}`: {cause}");
+            self.context.recorder.note_fault(reason.clone());
+            self.outage.begin(reason.clone());
             failure(&reason)
         })
+    }
+
+    /// Takes in the tools that a call may have added or removed.
+    async fn refresh(&self, server: &Server) -> Result<(), String> {
+        if !server.connection.may_have_other_tools() {
+            return Ok(());
+        }
+        let before = server.tool_names();
+        server.set_tools(&self.context, &server.connection.list_tools().await?)?;
+        let (name, now) = (&server.settings.name, server.tool_names());
+        if now != before {
+            let message = format!("the MCP server `{name}` now serves: {now}");
+            match self.context.binding.row.bridge {
+                Some(_) => {
+                    let message =
+                        format!("{message}; a framework keeps the tools that it began with");
+                    self.context.recorder.log.warn("mcp", message).await;
+                }
+                None => self.note(message).await,
+            }
+        }
+        Ok(())
     }
 
     /// Logs the runner's own word on a server, beside what the runtime says.

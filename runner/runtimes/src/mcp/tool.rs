@@ -4,12 +4,9 @@ use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
 use proofmark_gateway::Tool;
 use proofmark_spec::harness::plain_tool_name;
-use rmcp::model::CallToolRequestParams;
-use rmcp::{Peer, RoleClient, ServiceError};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::connection::cause_of;
-use crate::catalog::{Descriptor, lent_name, mcp_names};
+use crate::catalog::{Descriptor, distinct_name, lent_name, mcp_names};
 
 /// A tool that a server listed and the harness allows.
 pub(crate) struct ServedTool {
@@ -22,30 +19,36 @@ pub(crate) struct ServedTool {
     pub reported_as: Vec<String>,
     /// As an endpoint lists it.
     pub(super) definition: Value,
-    peer: Peer<RoleClient>,
 }
 
 impl ServedTool {
+    /// `all` are the server's tools, among which this one gets a name of its own.
     pub(super) fn new(
         descriptor: &Descriptor,
         server: &str,
         discovered: &rmcp::model::Tool,
-        peer: Peer<RoleClient>,
+        all: &[rmcp::model::Tool],
     ) -> Result<Self, String> {
         let name = discovered.name.to_string();
-        let mut definition = json!(discovered);
         // Each runtime would otherwise mend the name in its own way.
-        definition["name"] = plain_tool_name(&name).into();
+        let mut shown = plain_tool_name(&name);
+        let clashes =
+            |other: &rmcp::model::Tool| other.name != name && plain_tool_name(&other.name) == shown;
+        if shown != name && all.iter().any(clashes) {
+            shown = distinct_name(&name);
+        }
+        let mut definition = json!(discovered);
+        definition["name"] = shown.as_str().into();
         Ok(Self {
             server: server.to_owned(),
-            lent_name: lent_name(server, &name),
-            reported_as: mcp_names(descriptor, server, &name)?,
+            lent_name: lent_name(server, &shown),
+            reported_as: mcp_names(descriptor, server, &shown)?,
             name,
             definition,
-            peer,
         })
     }
 
+    /// As `builtin` and the bridges offer it.
     pub fn for_model(&self) -> Tool {
         let mut parameters = self.definition["inputSchema"].clone();
         // Providers refuse an object's schema without this.
@@ -60,16 +63,6 @@ impl ServedTool {
     pub(super) fn ruled(&self, id: &str, arguments: Value) -> ToolCalled {
         let name = format!("mcp__{}__{}", self.server, self.name);
         ToolCalled { id: id.to_owned(), name, kind: ToolKind::Mcp, arguments }
-    }
-
-    /// An error is a fault of the server, and not its answer to a bad call.
-    pub(super) async fn send(&self, arguments: Map<String, Value>) -> Result<Value, String> {
-        let request = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
-        match self.peer.call_tool(request).await {
-            Ok(result) => Ok(json!(result)),
-            Err(ServiceError::McpError(refusal)) => Ok(failure(&refusal.message)),
-            Err(fault) => Err(cause_of(&fault)),
-        }
     }
 }
 
@@ -86,10 +79,16 @@ pub(crate) fn text_of(result: &Value) -> String {
             format!("[content of type {}, which is not passed on]", block["type"])
         })
     };
-    let blocks: Vec<String> =
+    let mut blocks: Vec<String> =
         result["content"].as_array().into_iter().flatten().map(block_text).collect();
-    match &result["structuredContent"] {
-        structured if blocks.is_empty() && !structured.is_null() => structured.to_string(),
-        _ => blocks.join("\n"),
+    let structured = &result["structuredContent"];
+    // Servers are asked to repeat it as text, and some wrap a plain value in `result`.
+    let repeats = |block: &String| {
+        let value = serde_json::from_str(block).unwrap_or(Value::Null);
+        [json!({"result": block}), json!({"result": value}), value].contains(structured)
+    };
+    if !structured.is_null() && !blocks.iter().any(repeats) {
+        blocks.push(structured.to_string());
     }
+    blocks.join("\n")
 }

@@ -11,7 +11,7 @@ use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Map, Value, json};
 
 use super::content::{delta, merged};
-use super::effects::{Effect, Effects};
+use super::effects::{Effect, Effects, Reach};
 use super::interface::{Opening, Protocol};
 use crate::catalog::Descriptor;
 use crate::session::{Control, Operation, Start, TurnEnd};
@@ -26,6 +26,12 @@ pub(super) struct Claude {
     subagents: HashSet<String>,
     /// Steering messages that have not been echoed. One that misses the turn starts another.
     unread_steers: Vec<String>,
+    /// It has said that it is at work, and so will say when it is idle.
+    is_busy: bool,
+    /// The end of the turn, unless a subagent in the background gives it more to do.
+    held_end: Option<TurnEnd>,
+    /// What runs in the background, by its description.
+    background: Vec<String>,
     usage: Vec<Usage>,
     requests: u64,
 }
@@ -39,6 +45,9 @@ impl Claude {
             session,
             subagents: HashSet::new(),
             unread_steers: Vec::new(),
+            is_busy: false,
+            held_end: None,
+            background: Vec::new(),
             usage: Vec::new(),
             requests: 0,
         }
@@ -94,14 +103,38 @@ impl Claude {
                 block["is_error"] != true,
                 block_text(&block["content"]),
             );
-            if self.subagents.remove(id) {
-                out.event(Payload::SubagentFinished(SubagentFinished { id: id.into(), ok }));
+            if frame["tool_use_result"]["isAsync"] != true {
+                self.subagent_ended(id, ok, out);
             }
             let stated_code = output
                 .strip_prefix("Exit code ")
                 .and_then(|rest| rest.lines().next()?.parse().ok());
             out.tool_finished(id, ok, stated_code.filter(|_| !ok), output);
         }
+    }
+
+    fn subagent_ended(&mut self, id: &str, ok: bool, out: &mut Effects) {
+        if self.subagents.remove(id) {
+            out.event(Payload::SubagentFinished(SubagentFinished { id: id.into(), ok }));
+        }
+    }
+
+    /// It stays busy while a subagent works, but not for a command, which may be a server.
+    fn state_changed(&mut self, state: &str, out: &mut Effects) {
+        self.is_busy = state != "idle";
+        if let Some(end) = self.held_end.take_if(|_| !self.is_busy) {
+            self.end_turn(end, out);
+        }
+    }
+
+    fn end_turn(&mut self, end: TurnEnd, out: &mut Effects) {
+        if end.outcome == TurnOutcome::Completed && !self.background.is_empty() {
+            let running = self.background.join(", ");
+            let message = format!("the turn ended while this ran in the background: {running}");
+            out.event(Payload::warning("background_task", message));
+        }
+        self.held_end = None;
+        out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..end });
     }
 
     fn stream_event(frame: &Value, out: &mut Effects) {
@@ -145,7 +178,7 @@ impl Claude {
                 input["dangerouslyDisableSandbox"] == true || call.name == "SandboxNetworkAccess";
             let reply =
                 Box::new(move |refusal: Option<String>| respond(refusal.map_or(Ok(input), Err)));
-            return out.push(Effect::Approve { call, parts: Vec::new(), escapes, reply });
+            return out.push(Effect::Approve { call, reach: Reach::of(escapes), reply });
         }
         let question = |asked: &Value| QuestionAsked {
             id: call.id.clone(),
@@ -174,16 +207,7 @@ impl Claude {
 
     /// `subtype` says "success" even after an API failure, so it is not consulted for that.
     fn result(&mut self, frame: &Value, out: &mut Effects) {
-        // This count is the turn's own; `modelUsage` and the cost are cumulative, even across resumes.
-        let counts = &frame["usage"];
-        let input = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
-            .map(|key| counts[key].as_u64());
-        self.usage.push(Usage {
-            input_tokens: input.into_iter().flatten().reduce(u64::saturating_add),
-            output_tokens: counts["output_tokens"].as_u64(),
-            cached_input_tokens: input[1],
-            ..Usage::default()
-        });
+        self.usage.push(usage_of(frame));
         let end = match (frame["terminal_reason"].as_str(), text(&frame["subtype"])) {
             (Some(reason), _) if reason.starts_with("aborted") => {
                 TurnEnd::new(TurnOutcome::Interrupted)
@@ -201,9 +225,41 @@ impl Claude {
                 TurnEnd::failed(format!("{}: {detail}", reason.unwrap_or(subtype)))
             }
         };
-        if end.outcome != TurnOutcome::Completed || self.unread_steers.is_empty() {
-            out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..end });
+        match end.outcome {
+            TurnOutcome::Completed if !self.unread_steers.is_empty() => {}
+            TurnOutcome::Completed if self.is_busy => self.held_end = Some(end),
+            _ => self.end_turn(end, out),
         }
+    }
+}
+
+/// What was used since the last result. `modelUsage` and the cost are cumulative, even across
+/// resumes, and `usage` leaves out subagents, so it serves only for a release that has no other.
+fn usage_of(result: &Value) -> Usage {
+    let read = |counts: &Value, [input, cached, written, output]: [&str; 4]| {
+        let inputs = [input, cached, written].into_iter().filter_map(|key| counts[key].as_u64());
+        Usage {
+            input_tokens: inputs.reduce(u64::saturating_add),
+            output_tokens: counts[output].as_u64(),
+            cached_input_tokens: counts[cached].as_u64(),
+            ..Usage::default()
+        }
+    };
+    match result["model_usage_since_last_result"].as_object().filter(|models| !models.is_empty()) {
+        Some(models) => {
+            let keys =
+                ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+            Usage::total(models.values().map(|counts| read(counts, keys)))
+        }
+        None => read(
+            &result["usage"],
+            [
+                "input_tokens",
+                "cache_read_input_tokens",
+                "cache_creation_input_tokens",
+                "output_tokens",
+            ],
+        ),
     }
 }
 
@@ -238,11 +294,16 @@ impl Protocol for Claude {
     fn control(&mut self, control: Control, out: &mut Effects) {
         match control {
             Control::Interrupt => {
+                // Stopping a subagent gives no further result.
+                if let Some(end) = &mut self.held_end {
+                    end.outcome = TurnOutcome::Interrupted;
+                }
                 self.control_request("proofmark", json!({"subtype": "interrupt"}), out)
             }
             Control::Steer(message) => {
                 out.send(user_frame(message.as_str().into()));
                 self.unread_steers.push(message);
+                self.held_end = None;
             }
         }
     }
@@ -250,6 +311,16 @@ impl Protocol for Claude {
     fn read(&mut self, frame: &Value, out: &mut Effects) {
         match (text(&frame["type"]), text(&frame["subtype"])) {
             ("system", "init") => self.session = frame["session_id"].as_str().map(str::to_owned),
+            ("system", "session_state_changed") => self.state_changed(text(&frame["state"]), out),
+            ("system", "task_notification") => self.subagent_ended(
+                text(&frame["tool_use_id"]),
+                frame["status"] == "completed",
+                out,
+            ),
+            ("system", "background_tasks_changed") => {
+                let tasks = items(&frame["tasks"]).iter();
+                self.background = tasks.map(|task| text(&task["description"]).into()).collect();
+            }
             ("system", "api_retry") => {
                 out.event(Payload::warning(
                     "runtime_retry",

@@ -1,13 +1,30 @@
 //! What a protocol asks its supervisor to do.
 
-use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{Message, QuestionAsked, ToolCalled, ToolFinished};
+use proofmark_evidence::{Payload, Usage};
 use serde_json::Value;
 
+use crate::form::Form;
 use crate::session::{Failure, TurnEnd};
 
 /// Makes the frame that answers a request, once the answer is known.
 pub(crate) type Reply<T> = Box<dyn FnOnce(T) -> Value + Send>;
+
+/// What a yes to a request for leave would allow.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    ThisCall,
+    /// This call, outside the runtime's own sandbox.
+    OutsideSandbox,
+    /// Later calls too, which the runtime would no longer ask about.
+    LaterCalls,
+}
+
+impl Reach {
+    pub(super) fn of(escapes: bool) -> Self {
+        if escapes { Self::OutsideSandbox } else { Self::ThisCall }
+    }
+}
 
 /// One thing to do.
 #[expect(clippy::large_enum_variant, reason = "nearly every effect is an event, and none is kept")]
@@ -19,13 +36,22 @@ pub(crate) enum Effect {
     /// The text streamed so far is void.
     RetractMessage,
     Version(String),
-    /// `parts` are what the call would do, where that is more than the call itself shows. The
-    /// reply is given the refusal, or `None` to allow.
+    /// The model that the vendor served in place of the one that was asked for.
+    Rerouted(String),
+    /// Counts for the whole conversation so far, from which the turn's own are worked out.
+    Totals(Usage),
+    /// Asks for leave. The reply is given the refusal, or `None` to allow.
     Approve {
         call: ToolCalled,
-        parts: Vec<ToolCalled>,
-        escapes: bool,
+        reach: Reach,
         reply: Reply<Option<String>>,
+    },
+    /// A call that the runtime tells of only once it has been made.
+    Acted(ToolCalled),
+    /// The reply is given the filled form, or `None` to decline.
+    Fill {
+        form: Form,
+        reply: Reply<Option<Value>>,
     },
     Ask {
         questions: Vec<QuestionAsked>,
@@ -53,7 +79,10 @@ impl Effects {
     pub fn has_event(&self) -> bool {
         self.list.iter().any(|effect| match effect {
             Effect::Ask { questions, .. } => !questions.is_empty(),
-            other => matches!(other, Effect::Event(_) | Effect::Approve { .. }),
+            other => matches!(
+                other,
+                Effect::Event(_) | Effect::Approve { .. } | Effect::Acted(_) | Effect::Fill { .. }
+            ),
         })
     }
 

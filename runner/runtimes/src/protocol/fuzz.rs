@@ -17,7 +17,7 @@ pub fn fuzz_frames(input: &[u8]) {
         return;
     };
     let opening =
-        Opening { workspace: "/workspace".into(), session: json!({}), after_open: Vec::new() };
+        Opening { workspace: "/workspace".into(), session: json!({}), ..Opening::default() };
     let (mut protocol, mut next) = (new(descriptor, Start::Fresh, opening), Some(Operation::Open));
     for line in lines {
         let mut effects = Effects::default();
@@ -30,6 +30,10 @@ pub fn fuzz_frames(input: &[u8]) {
             match effect {
                 Effect::End(_) => next = Some(Operation::Prompt(Prompt::default())),
                 Effect::Approve { reply, .. } => drop(reply(None)),
+                Effect::Fill { form, reply } => {
+                    let answers = vec![Some("1".to_owned()); form.questions().len()];
+                    drop(reply(form.content(answers).unwrap_or_default()));
+                }
                 Effect::Ask { questions, reply } => drop(reply(vec![None; questions.len()])),
                 _ => {}
             }

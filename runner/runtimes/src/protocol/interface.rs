@@ -23,4 +23,6 @@ pub(crate) struct Opening {
     pub session: Value,
     /// Requests, each a `method` and `params`, to make once the session is open.
     pub after_open: Vec<Value>,
+    /// The session's `mcpServers`, for an agent that takes none over HTTP.
+    pub stdio_servers: Vec<Value>,
 }

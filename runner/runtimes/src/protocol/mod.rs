@@ -21,6 +21,6 @@ mod recorded;
 mod rpc;
 
 pub(crate) use choose::new;
-pub(crate) use effects::{Effect, Effects};
+pub(crate) use effects::{Effect, Effects, Reach};
 pub(crate) use frame::{name_of, parse_frames};
 pub(crate) use interface::{Opening, Protocol};

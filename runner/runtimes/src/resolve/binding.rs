@@ -78,6 +78,7 @@ impl Binding {
             policy: self.cell.harness.policy.clone(),
             workspace,
             prompts,
+            shell: Default::default(),
         })
     }
 

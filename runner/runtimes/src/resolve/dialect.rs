@@ -1,8 +1,10 @@
 //! Says a script's neutral steps in one runtime's own tool calls.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ModelToolCall;
 use proofmark_gateway::{Dialect, Request, Tool, example_of};
@@ -11,7 +13,9 @@ use proofmark_spec::{Policy, Step};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use crate::catalog::{Descriptor, Renderer, SideRequest, is_argument, mcp_names, usual_tool};
+use crate::catalog::{
+    Descriptor, Renderer, SideRequest, distinct_name, is_argument, mcp_names, usual_tool,
+};
 
 /// The gateway's view of one runtime: its tool calls, and its requests beside the task.
 pub(crate) struct ScriptDialect {
@@ -19,10 +23,14 @@ pub(crate) struct ScriptDialect {
     pub policy: Policy,
     pub workspace: PathBuf,
     pub prompts: Vec<String>,
+    /// The id of the shell that was opened last.
+    pub shell: Mutex<Option<u64>>,
 }
 
 impl Dialect for ScriptDialect {
     fn is_side(&self, request: &Request) -> bool {
+        // Only here is the whole request shown, and each is shown before it is answered.
+        self.note_shell(request);
         // Claude Code tries a new model with a one-token request.
         let is_trial = request.tools.is_empty() && request.body["max_tokens"] == 1;
         // A descriptor that we wrote names its side requests; only an unknown agent's are guessed at.
@@ -40,14 +48,22 @@ impl Dialect for ScriptDialect {
             freeform,
         };
         let (key, values) = match step {
+            Step::Call { name, arguments } if let Some(action) = name.strip_prefix('@') => {
+                let mut values = arguments.as_object().cloned().unwrap_or_default();
+                values.insert("offered".into(), offered.iter().map(|tool| &*tool.name).collect());
+                values.insert("shell".into(), self.shell.lock().unwrap_or(0).into());
+                return self.chosen(action, &self.descriptor.actions, &values.into(), offered);
+            }
             Step::Call { name, arguments: Value::String(input) } => {
                 return Ok(call(name, input.clone(), true));
             }
             Step::Call { name, arguments } => return Ok(call(name, arguments.to_string(), false)),
             Step::Mcp { server, tool, arguments } if !self.descriptor.calls.contains_key("mcp") => {
                 let names = mcp_names(&self.descriptor, server, tool)?;
+                let distinct = mcp_names(&self.descriptor, server, &distinct_name(tool))?;
                 // An agent that we know nothing about may keep the server's own name for it.
-                let mut usable = names.iter().chain(self.descriptor.generic.then_some(tool));
+                let mut usable =
+                    distinct.iter().chain(&names).chain(self.descriptor.generic.then_some(tool));
                 let on_offer = usable.find(|name| offered.iter().any(|tool| tool.name == **name));
                 let name = on_offer.or(names.first()).ok_or_else(|| self.lacks("mcp"))?;
                 return Ok(call(name, json!(arguments).to_string(), false));
@@ -70,20 +86,7 @@ impl Dialect for ScriptDialect {
             };
             return Ok(call(&name, Value::from(arguments).to_string(), false));
         }
-        let templates = self.descriptor.calls.get(key).cloned().unwrap_or_default();
-        let candidates =
-            Renderer::new(&self.with_other_forms(step, values)).render(&templates.into())?;
-        let candidates = candidates.as_array().map_or(&[][..], Vec::as_slice);
-        // A tool that is not on offer is called all the same: that is how a policy is put to the test.
-        let on_offer = candidates
-            .iter()
-            .find(|candidate| offered.iter().any(|tool| candidate["name"] == *tool.name));
-        let chosen = on_offer.or(candidates.first()).ok_or_else(|| self.lacks(key))?;
-        let name = chosen["name"].as_str().unwrap_or_default();
-        Ok(match chosen["input"].as_str() {
-            Some(input) => call(name, input.to_owned(), true),
-            None => call(name, chosen["arguments"].to_string(), false),
-        })
+        self.chosen(key, &self.descriptor.calls, &self.with_other_forms(step, values), offered)
     }
 
     fn volatile_lines(&self) -> &[String] {
@@ -103,6 +106,37 @@ impl Dialect for ScriptDialect {
 }
 
 impl ScriptDialect {
+    /// The best of the descriptor's calls for a step.
+    fn chosen(
+        &self,
+        key: &str,
+        calls: &BTreeMap<String, Vec<Value>>,
+        values: &Value,
+        offered: &[Tool],
+    ) -> Result<ModelToolCall, String> {
+        let templates = calls.get(key).cloned().unwrap_or_default();
+        let candidates = Renderer::new(values).render(&templates.into())?;
+        let candidates = candidates.as_array().map_or(&[][..], Vec::as_slice);
+        // A tool that is not on offer is called all the same: that is how a policy is put to the test.
+        let on_offer = candidates
+            .iter()
+            .find(|candidate| offered.iter().any(|tool| candidate["name"] == *tool.name));
+        let chosen = on_offer.or(candidates.first()).ok_or_else(|| self.lacks(key))?;
+        let input = chosen["input"].as_str();
+        Ok(ModelToolCall {
+            id: String::new(),
+            name: chosen["name"].as_str().unwrap_or_default().to_owned(),
+            arguments: input.map_or_else(|| chosen["arguments"].to_string(), str::to_owned),
+            freeform: input.is_some(),
+        })
+    }
+
+    fn note_shell(&self, request: &Request) {
+        let Some(lead) = &self.descriptor.shell_id_after else { return };
+        let id_in = |text: &str| text.rsplit_once(lead)?.1.split_whitespace().next()?.parse().ok();
+        *self.shell.lock() = request.texts().into_iter().rev().find_map(id_in);
+    }
+
     fn lacks(&self, key: &str) -> String {
         format!("{} has no tool for the script's `{key}` step", self.descriptor.name)
     }
@@ -185,7 +219,7 @@ impl ScriptDialect {
                     .unwrap_or_default();
                 let update = |before: &str, after: &str| {
                     format!(
-                        "*** Update File: {path}\nrow\n{}{}",
+                        "*** Update File: {path}\n@@\n{}{}",
                         marked('-', before),
                         marked('+', after)
                     )

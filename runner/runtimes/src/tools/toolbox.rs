@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
 use proofmark_gateway::Tool;
 use proofmark_sandbox::{RootedDir, SandboxPath};
@@ -127,10 +126,8 @@ impl Toolbox {
 
 async fn ask(context: &Context, id: &str, text: &str) -> ToolOutput {
     let question = QuestionAsked { id: id.into(), text: text.into(), options: Vec::new() };
-    context.recorder.record(Payload::QuestionAsked(question.clone()), None).await;
     context
-        .permissions
-        .answer(&question)
+        .ask(question, None)
         .await
         .map_or_else(|| ToolOutput::failure("The user declined to answer."), ToolOutput::success)
 }

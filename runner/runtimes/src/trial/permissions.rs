@@ -22,6 +22,8 @@ pub struct Permissions {
     log: TrialLog,
     workspace: PathBuf,
     approvals: Approvals,
+    /// False if neither the spec nor the host answers an ask.
+    has_approver: bool,
     hooks: Arc<Hooks>,
     /// The policy as the runtime was launched with it, which covers every turn's permission mode.
     launch_policy: Policy,
@@ -36,6 +38,7 @@ struct State {
     decisions: HashMap<String, Decision>,
     violation: Option<String>,
     denied_any: bool,
+    unanswered: Option<String>,
     /// Files whose making should be asked about, and whether each was.
     asked_before: HashMap<String, bool>,
 }
@@ -70,9 +73,42 @@ impl Permissions {
             decisions: HashMap::new(),
             violation: None,
             denied_any: false,
+            unanswered: None,
             asked_before: HashMap::new(),
         };
-        Self { log, workspace, approvals, hooks, launch_policy, watched, state: Mutex::new(state) }
+        Self {
+            log,
+            workspace,
+            approvals,
+            has_approver: true,
+            hooks,
+            launch_policy,
+            watched,
+            state: Mutex::new(state),
+        }
+    }
+
+    /// Says that no `approvals` is stated and the host has no approver. An ask is then still
+    /// refused, and is also kept for [`Self::unanswered_ask`].
+    pub fn without_approver(self) -> Self {
+        Self { approvals: Approvals::Deny, has_approver: false, ..self }
+    }
+
+    /// The first ask that nobody was there to answer, as a reason that says what to write.
+    pub fn unanswered_ask(&self) -> Option<String> {
+        self.state().unanswered.clone()
+    }
+
+    /// Whether some call of this kind, among those on offer, could be refused.
+    pub(crate) fn may_refuse(&self, kind: ToolKind) -> bool {
+        let policy = &self.launch_policy;
+        let may_say_no = self.approvals != Approvals::Allow || self.hooks.approve.is_some();
+        let refuses = |action| action == Action::Deny || (action == Action::Ask && may_say_no);
+        policy.offers(kind)
+            && (self.hooks.authorize_tool.is_some()
+                || refuses(policy.by_profile(kind))
+                || (kind == ToolKind::Shell && !policy.allowed_commands.is_empty())
+                || policy.rules_for(kind).any(|rule| refuses(rule.action)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -147,7 +183,19 @@ impl Permissions {
             let mut state = self.state();
             state.denied_any |= !decision.allowed;
             // A call that was let into the sandbox did run, though its second try outside is refused.
-            state.decisions.entry(id.to_owned()).or_insert(decision);
+            for id in parts.iter().map(|part| part.id.as_str()).chain([id]) {
+                state.decisions.entry(id.to_owned()).or_insert(decision);
+            }
+            let was_asked = strictest.is_some_and(|ruling| ruling.action == Action::Ask);
+            if let Some(call) = parts.first().filter(|_| was_asked && !self.has_approver) {
+                state.unanswered.get_or_insert_with(|| {
+                    format!(
+                        "the agent asked to use the {} tool `{}`, and nobody answered; \
+                         set `approvals: allow` or `approvals: deny`",
+                        call.kind, call.name
+                    )
+                });
+            }
         }
         let decided = ApprovalDecided {
             id: id.to_owned(),
@@ -199,6 +247,14 @@ impl Permissions {
                 self.log.emit(Source::Runtime, Payload::ApprovalRequested(call.clone())).await;
                 self.approve(&call.id, std::slice::from_ref(call), false).await
             }
+        }
+    }
+
+    /// Takes back leave that was given before the call's real arguments were known, if the policy
+    /// denies those.
+    pub(crate) fn reconsider(&self, call: &ToolCalled) {
+        if self.rule_on(call).action == Action::Deny {
+            self.state().decisions.retain(|id, decision| *id != call.id || !decision.allowed);
         }
     }
 

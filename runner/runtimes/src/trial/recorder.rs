@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{Message, Stream, ToolCalled};
-use proofmark_evidence::{Payload, Source, TrialLog};
+use proofmark_evidence::{Payload, Source, TrialLog, Usage};
 use proofmark_sandbox::{Line, Lines};
 use tokio::process::ChildStderr;
 
@@ -37,6 +37,9 @@ struct Account {
     left_behind: Option<String>,
     faults: Vec<String>,
     version: Option<String>,
+    rerouted_to: Option<String>,
+    /// What the runtime last said of its whole conversation.
+    totals: Usage,
     stderr_tail: String,
     log_lines: u64,
     log_bytes: usize,
@@ -156,6 +159,11 @@ impl Recorder {
         calls.into_iter().map(|(_, call)| call).collect()
     }
 
+    pub(crate) fn is_pending(&self, id: &str) -> bool {
+        self.account().open_calls.contains_key(id)
+    }
+
+    /// How many calls the runtime has told of.
     pub fn tool_calls(&self) -> u64 {
         self.account().tool_calls
     }
@@ -190,6 +198,35 @@ impl Recorder {
         self.account().left_behind.clone()
     }
 
+    /// Turns a runtime's running totals into what was added since it last gave them. Every turn
+    /// takes input, so totals that have not grown have begun anew, as after a restart.
+    pub(crate) fn added_usage(&self, totals: Usage) -> Usage {
+        let before = std::mem::replace(&mut self.account().totals, totals);
+        let restarted = totals.input_tokens <= before.input_tokens
+            || totals.output_tokens < before.output_tokens;
+        let added = |count: fn(&Usage) -> Option<u64>| {
+            let earlier = if restarted { None } else { count(&before) };
+            Some(count(&totals)?.saturating_sub(earlier.unwrap_or(0)))
+        };
+        let spent = before.cost_usd.filter(|_| before.cost_usd <= totals.cost_usd).unwrap_or(0.0);
+        Usage {
+            input_tokens: added(|usage| usage.input_tokens),
+            output_tokens: added(|usage| usage.output_tokens),
+            cached_input_tokens: added(|usage| usage.cached_input_tokens),
+            reasoning_tokens: added(|usage| usage.reasoning_tokens),
+            cost_usd: totals.cost_usd.map(|cost| cost - spent),
+        }
+    }
+
+    pub(crate) fn note_rerouted(&self, model: &str) {
+        self.account().rerouted_to = Some(self.log.redactor().head(model, 200));
+    }
+
+    /// The model that the vendor served in place of the one that was asked for, by the runtime's word.
+    pub fn rerouted_to(&self) -> Option<String> {
+        self.account().rerouted_to.clone()
+    }
+
     pub(crate) fn note_version(&self, version: String) {
         self.account().version = Some(self.log.redactor().head(&version, 100));
     }
@@ -222,7 +259,8 @@ impl Account {
                 }
             }
             Payload::ToolCalled(call) => {
-                self.tool_calls += 1;
+                // A call is told again if its arguments change.
+                self.tool_calls += u64::from(!self.open_calls.contains_key(&call.id));
                 self.open_calls.insert(call.id.clone(), (self.tool_calls, call.clone()));
             }
             Payload::ToolFinished(end) => {

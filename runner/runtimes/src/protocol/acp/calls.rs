@@ -8,7 +8,7 @@ use proofmark_evidence::{Payload, ToolKind};
 use proofmark_spec::json_ext::{items, text};
 use serde_json::{Value, json};
 
-use crate::catalog::Descriptor;
+use crate::catalog::{Descriptor, argument};
 use crate::protocol::content::{exit_code_in, merged};
 use crate::protocol::effects::Effects;
 
@@ -31,7 +31,8 @@ struct Call {
     /// Later titles describe the call; the first is often the tool's name.
     first_title: String,
     streamed_output: String,
-    announced: bool,
+    /// The subjects under which it has been announced.
+    told: Vec<Value>,
 }
 
 pub(super) struct Calls {
@@ -50,7 +51,12 @@ impl Calls {
         call.absorb(update);
         let status = text(&update["status"]);
         let finished = matches!(status, "completed" | "failed");
-        if !self.descriptor.acp.late_arguments || finished || status == "in_progress" {
+        let quirks = &self.descriptor.acp;
+        let has_arguments = match quirks.late_arguments {
+            true => status == "in_progress",
+            false => quirks.hides_arguments || !call.subject().is_null(),
+        };
+        if has_arguments || finished {
             call.announce(id, &self.descriptor, out);
         }
         if let Some(piece) =
@@ -78,12 +84,8 @@ impl Calls {
         }
     }
 
-    /// The call that a permission request is about, and a copy of it for each path that it touches.
-    pub fn for_approval(
-        &mut self,
-        asked: &Value,
-        out: &mut Effects,
-    ) -> (ToolCalled, Vec<ToolCalled>) {
+    /// The call that a permission request is about.
+    pub fn for_approval(&mut self, asked: &Value, out: &mut Effects) -> ToolCalled {
         let id = text(&asked["toolCallId"]);
         let mut unannounced = Call::default();
         let known = self.open.contains_key(id);
@@ -94,20 +96,17 @@ impl Calls {
         if earlier.is_object() && !call.fields["rawInput"].is_string() {
             call.fields["rawInput"] = merged(earlier, &call.fields["rawInput"]);
         }
-        if known {
+        // A request may word the arguments in its own way, which makes it no other call.
+        if call.told.iter().any(|subject| !subject.is_null()) {
+            call.told.push(call.subject());
+        } else if known {
             call.announce(id, &self.descriptor, out);
         }
         let called = call.called(id, &self.descriptor);
-        let changes_files = matches!(called.kind, ToolKind::Write | ToolKind::Edit);
-        let touched: BTreeSet<&str> = call.paths().map(text).filter(|_| changes_files).collect();
-        let each = touched
-            .iter()
-            .map(|path| ToolCalled { arguments: json!({"path": path}), ..called.clone() });
-        let parts = if touched.len() > 1 { each.collect() } else { Vec::new() };
         if !known {
             self.open.insert(id.to_owned(), unannounced);
         }
-        (called, parts)
+        called
     }
 
     /// Announces calls that were waiting for arguments that never came.
@@ -133,8 +132,21 @@ impl Call {
         }
     }
 
+    /// What the call is about: its command or its path, else whether it has arguments at all.
+    fn subject(&self) -> Value {
+        let input = &self.fields["rawInput"];
+        match argument(input, "command").or(argument(input, "path")) {
+            Some(subject) => subject.clone(),
+            None if is_empty(input) => Value::Null,
+            None => true.into(),
+        }
+    }
+
+    /// Tells of the call, and again if its subject has changed since.
     fn announce(&mut self, id: &str, descriptor: &Descriptor, out: &mut Effects) {
-        if !std::mem::replace(&mut self.announced, true) {
+        let subject = self.subject();
+        if self.told.is_empty() || !(subject.is_null() || self.told.contains(&subject)) {
+            self.told.push(subject);
             out.event(Payload::ToolCalled(self.called(id, descriptor)));
         }
     }
@@ -160,14 +172,22 @@ impl Call {
             Some(kind) if by_protocol != ToolKind::Shell => kind,
             _ => by_protocol,
         };
-        let arguments =
-            match (&self.fields["rawInput"], self.paths().next().unwrap_or(&Value::Null)) {
-                (Value::Null, _) if by_protocol == ToolKind::Shell => {
-                    json!({"command": self.fields["title"]})
-                }
-                (Value::Null, path @ Value::String(_)) => json!({"path": path}),
-                (input, _) => input.clone(),
-            };
+        let paths: Vec<&Value> = self.paths().collect();
+        let mut arguments = match (&self.fields["rawInput"], paths.first()) {
+            (input, _) if !is_empty(input) => input.clone(),
+            _ if by_protocol == ToolKind::Shell => json!({"command": self.fields["title"]}),
+            (_, Some(path)) => json!({"path": path}),
+            (input, None) => input.clone(),
+        };
+        // Rules and checks are to see each file that it changes.
+        let distinct: BTreeSet<&str> = paths.iter().map(|path| text(path)).collect();
+        let shown = usize::from(argument(&arguments, "path").is_some());
+        if matches!(kind, ToolKind::Write | ToolKind::Edit) && distinct.len() > shown {
+            if !arguments.is_object() {
+                arguments = json!({"input": arguments});
+            }
+            arguments["paths"] = json!(paths);
+        }
         ToolCalled { id: id.to_owned(), name: name.to_owned(), kind, arguments }
     }
 
@@ -189,4 +209,8 @@ impl Call {
             output => output.to_string(),
         }
     }
+}
+
+fn is_empty(input: &Value) -> bool {
+    input.is_null() || input.as_object().is_some_and(|fields| fields.is_empty())
 }

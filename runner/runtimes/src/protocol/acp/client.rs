@@ -2,24 +2,30 @@
 
 use std::sync::Arc;
 
+use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{
-    Plan, PlanEntry, QuestionAsked, SubagentFinished, SubagentStarted, ToolCalled, TurnOutcome,
+    Plan, PlanEntry, SubagentFinished, SubagentStarted, ToolCalled, TurnOutcome,
 };
-use proofmark_evidence::{Payload, Usage};
 use proofmark_spec::harness::MCP_FIELD;
 use proofmark_spec::json_ext::{items, text};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::calls::Calls;
+use super::counts::Counts;
 use crate::catalog::{Descriptor, own_tools};
+use crate::form::Form;
 use crate::protocol::content::{content_blocks, delta, merged};
-use crate::protocol::effects::{Effect, Effects};
+use crate::protocol::effects::{Effect, Effects, Reach};
 use crate::protocol::interface::{Opening, Protocol};
 use crate::protocol::rpc::{self, Incoming, Rpc};
 use crate::session::{Control, Failure, Operation, Prompt, Start, TurnEnd};
 
+/// The error by which an agent asks the client to authenticate.
+const AUTH_REQUIRED: i32 = -32000;
+
 enum Awaited {
     Initialize,
+    Authenticate,
     Session,
     AfterOpen,
     Prompt,
@@ -44,8 +50,11 @@ pub(crate) struct Acp {
     /// History that is being replayed, as roles and texts.
     replay: Option<Vec<(&'static str, String)>>,
     message_id: Value,
-    /// Counts that came with updates, for agents that give none at the end.
-    step_usage: Vec<Usage>,
+    counts: Counts,
+    /// How to authenticate if the agent asks for it, until that has been tried.
+    auth_method: Option<String>,
+    /// A prompt that begins with a slash, for as long as the agent has done nothing with it.
+    unheard: Option<Prompt>,
 }
 
 impl Acp {
@@ -63,7 +72,9 @@ impl Acp {
             prompted: false,
             replay: None,
             message_id: Value::Null,
-            step_usage: Vec::new(),
+            counts: Counts::default(),
+            auth_method: None,
+            unheard: None,
         }
     }
 
@@ -84,8 +95,12 @@ impl Acp {
         if !items(&self.opening.session["mcpServers"]).is_empty()
             && self.capabilities["mcpCapabilities"]["http"] != true
         {
-            let reason = format!("{MCP_FIELD}: the agent's handshake does not offer MCP over HTTP");
-            return out.push(Effect::End(Err(Failure::Unsupported(reason))));
+            if self.opening.stdio_servers.is_empty() {
+                let reason =
+                    format!("{MCP_FIELD}: the agent's handshake does not offer MCP over HTTP");
+                return out.push(Effect::End(Err(Failure::Unsupported(reason))));
+            }
+            self.opening.session["mcpServers"] = self.opening.stdio_servers.clone().into();
         }
         let (method, id) = match &self.start {
             Start::Fresh => ("session/new", None),
@@ -123,13 +138,15 @@ impl Acp {
         }
 
         self.prompted = true;
-        self.step_usage.clear();
-        self.rpc.request(
-            Awaited::Prompt,
-            "session/prompt",
-            json!({"sessionId": self.session, "prompt": content_blocks(prompt)}),
-            out,
-        );
+        let compacts = self.descriptor.acp.compact_command.as_deref();
+        let is_compaction = prompt.text.split_whitespace().next() == compacts;
+        self.unheard = (prompt.could_pass_for_command() && !is_compaction).then(|| prompt.clone());
+        self.send_prompt(content_blocks(prompt), out);
+    }
+
+    fn send_prompt(&mut self, blocks: Vec<Value>, out: &mut Effects) {
+        let params = json!({"sessionId": self.session, "prompt": blocks});
+        self.rpc.request(Awaited::Prompt, "session/prompt", params, out);
     }
 
     fn answered(&mut self, purpose: Awaited, result: &Value, out: &mut Effects) {
@@ -144,6 +161,8 @@ impl Acp {
             }
             Awaited::Initialize => {
                 self.capabilities = result["agentCapabilities"].clone();
+                let chosen = self.descriptor.acp.auth_method.clone();
+                self.auth_method = chosen.or_else(|| auth_method(items(&result["authMethods"])));
                 out.version(&result["agentInfo"]["version"]);
                 self.open_session(out);
             }
@@ -162,10 +181,8 @@ impl Acp {
                 }
             }
             Awaited::AfterOpen => self.continue_opening(out),
-            Awaited::Prompt => {
-                self.calls.announce_waiting(out);
-                out.end(self.turn_end(result));
-            }
+            Awaited::Authenticate => self.open_session(out),
+            Awaited::Prompt => self.prompt_answered(result, out),
             Awaited::Steer => {}
             Awaited::Plain => out.end(TurnEnd::completed()),
             Awaited::Replay => {
@@ -181,47 +198,32 @@ impl Acp {
         }
     }
 
-    fn turn_end(&self, result: &Value) -> TurnEnd {
-        let end = match text(&result["stopReason"]) {
+    fn prompt_answered(&mut self, result: &Value, out: &mut Effects) {
+        let stop_reason = text(&result["stopReason"]);
+        if let Some(prompt) = self.unheard.take().filter(|_| stop_reason == "end_turn") {
+            // The agent took it for a command that it does not have. A block that is meant only for
+            // the user keeps it from that, and leaves what the model is sent as it was.
+            let lead =
+                json!({"type": "text", "text": "Prompt: ", "annotations": {"audience": ["user"]}});
+            return self.send_prompt([vec![lead], content_blocks(&prompt)].concat(), out);
+        }
+        self.calls.announce_waiting(out);
+        let end = match stop_reason {
             "end_turn" => TurnEnd::completed(),
-            "refusal" => TurnEnd::failed("the agent stopped with a refusal"),
+            // Declining is an answer, and some cases ask for just that.
+            "refusal" => TurnEnd::completed().because("refusal"),
             "cancelled" => TurnEnd::new(TurnOutcome::Interrupted),
-            reason @ ("max_tokens" | "max_turn_requests") => {
-                TurnEnd::new(TurnOutcome::Exhausted).because(reason)
+            "max_tokens" | "max_turn_requests" => {
+                TurnEnd::new(TurnOutcome::Exhausted).because(stop_reason)
             }
             _ => TurnEnd::failed(format!(
                 "the agent gave the unknown stop reason {}",
                 result["stopReason"]
             )),
         };
-        let stated = [&result["usage"], &result["_meta"]["usage"]]
-            .into_iter()
-            .find(|counts| counts.is_object());
-        let usage = stated.map_or_else(
-            || Usage::total(self.step_usage.iter().copied()),
-            |counts| self.usage(counts),
-        );
-        TurnEnd { usage, ..end }
-    }
-
-    fn usage(&self, counts: &Value) -> Usage {
-        let (input, output) = (counts["inputTokens"].as_u64(), counts["outputTokens"].as_u64());
-        let cached = counts["cachedReadTokens"].as_u64();
-        let cache =
-            cached.unwrap_or(0).saturating_add(counts["cachedWriteTokens"].as_u64().unwrap_or(0));
-        // Agents differ on whether the input count holds the cache; their total gives it away.
-        let with_cache = input.map(|input| input.saturating_add(cache));
-        let apart = with_cache
-            .zip(output)
-            .zip(counts["totalTokens"].as_u64())
-            .map(|((input, output), total)| input.saturating_add(output) <= total);
-        Usage {
-            input_tokens: if apart.unwrap_or(input < Some(cache)) { with_cache } else { input },
-            output_tokens: output,
-            cached_input_tokens: cached,
-            reasoning_tokens: counts["thoughtTokens"].as_u64(),
-            cost_usd: None,
-        }
+        let (usage, totals) = self.counts.end_turn(result, self.descriptor.acp.cumulative_usage);
+        out.push(Effect::Totals(totals));
+        out.end(TurnEnd { usage, ..end });
     }
 
     fn update(&mut self, params: &Value, out: &mut Effects) {
@@ -248,10 +250,10 @@ impl Acp {
             | "current_mode_update"
             | "config_option_update"
             | "session_info_update"
-            | "usage_update"
-            | "user_message_chunk" => {}
+            | "user_message_chunk" => return,
+            "usage_update" => return self.counts.note_update(update),
             // What comes before our prompt is the history of a loaded session, already counted.
-            _ if !self.prompted => {}
+            _ if !self.prompted => return,
             "agent_message_chunk" if child.is_some() => {
                 out.event(Payload::MessageDelta(delta(child, content)))
             }
@@ -281,13 +283,12 @@ impl Acp {
             }
             _ => out.unknown = true,
         }
+        self.unheard = None;
+        self.counts.note_update(update);
     }
 
     fn message_chunk(&mut self, update: &Value, out: &mut Effects) {
         let (meta, content) = (&update["_meta"], &update["content"]["text"]);
-        if meta["usage"].is_object() {
-            self.step_usage.push(self.usage(&meta["usage"]));
-        }
         if meta["reset"] == true {
             out.push(Effect::RetractMessage);
         }
@@ -311,25 +312,26 @@ impl Acp {
 
     fn request(&mut self, id: &Value, method: &str, params: &Value, out: &mut Effects) {
         let request = id.clone();
+        self.unheard = None;
         match method {
             "session/request_permission" => {
-                let (call, parts) = self.calls.for_approval(&params["toolCall"], out);
-                let option = |kinds: [&str; 2]| {
-                    let found = kinds.into_iter().find_map(|kind| {
-                        items(&params["options"]).iter().find(|option| option["kind"] == kind)
-                    });
+                let call = self.calls.for_approval(&params["toolCall"], out);
+                let option = |kind: &str| {
+                    let found =
+                        items(&params["options"]).iter().find(|option| option["kind"] == kind);
                     found.map(|option| option["optionId"].clone())
                 };
-                let (allow, reject) = (
-                    option(["allow_once", "allow_always"]),
-                    option(["reject_once", "reject_always"]),
-                );
-                let escapes = self
-                    .descriptor
-                    .acp
-                    .escape_arguments
-                    .iter()
-                    .any(|name| !call.arguments[name].is_null());
+                let (once, always) = (option("allow_once"), option("allow_always"));
+                let mut escapes = self.descriptor.acp.escape_arguments.iter();
+                let reach = if escapes.any(|name| !call.arguments[name].is_null()) {
+                    Reach::OutsideSandbox
+                } else if once.is_none() && always.is_some() {
+                    Reach::LaterCalls
+                } else {
+                    Reach::ThisCall
+                };
+                // `reject_always` would also refuse later calls that the policy allows.
+                let (allow, reject) = (once.or(always), option("reject_once"));
                 let reply = Box::new(move |refusal: Option<String>| {
                     let outcome = match if refusal.is_some() { reject } else { allow } {
                         Some(option) => json!({"outcome": "selected", "optionId": option}),
@@ -337,9 +339,18 @@ impl Acp {
                     };
                     rpc::result(&request, json!({"outcome": outcome}))
                 });
-                out.push(Effect::Approve { call, parts, escapes, reply });
+                out.push(Effect::Approve { call, reach, reply });
             }
-            "elicitation/create" | "session/elicitation" => out.push(elicitation(request, params)),
+            "elicitation/create" | "session/elicitation" => {
+                let form = Form::new(request.to_string(), params);
+                let reply = Box::new(move |content: Option<Value>| match content {
+                    Some(content) => {
+                        rpc::result(&request, json!({"action": "accept", "content": content}))
+                    }
+                    None => rpc::result(&request, json!({"action": "decline"})),
+                });
+                out.push(Effect::Fill { form, reply });
+            }
             "_proofmark/tool" if self.descriptor.bridge.is_some() => {
                 let name = text(&params["name"]);
                 let call = ToolCalled {
@@ -359,31 +370,15 @@ impl Acp {
     }
 }
 
-/// A form is taken as one question, whose answer goes in its first field.
-fn elicitation(request: Value, params: &Value) -> Effect {
-    let field =
-        params["requestedSchema"]["properties"].as_object().and_then(|fields| fields.iter().next());
-    let choices = field
-        .into_iter()
-        .flat_map(|(_, schema)| [&schema["enum"], &schema["oneOf"]])
-        .flat_map(items);
-    let question = QuestionAsked {
-        id: request.to_string(),
-        text: text(&params["message"]).into(),
-        options: choices
-            .filter_map(|choice| choice.as_str().or(choice["const"].as_str()))
-            .map(str::to_owned)
-            .collect(),
+/// The method to sign in by, where nobody is there to open a browser or a terminal.
+fn auth_method(offered: &[Value]) -> Option<String> {
+    let mut usable = offered.iter().filter(|method| method["type"] != "terminal");
+    let takes_key = |method: &&Value| {
+        let named = format!("{} {}", text(&method["id"]), text(&method["name"])).to_lowercase();
+        method["type"] == "env_var" || named.contains("key")
     };
-    let name = field.map_or("answer".to_owned(), |(name, _)| name.clone());
-    let reply = Box::new(move |mut answers: Vec<Option<String>>| match answers.pop().flatten() {
-        Some(answer) => rpc::result(
-            &request,
-            json!({"action": "accept", "content": Map::from_iter([(name, answer.into())])}),
-        ),
-        None => rpc::result(&request, json!({"action": "decline"})),
-    });
-    Effect::Ask { questions: vec![question], reply }
+    let only = usable.clone().count() == 1;
+    usable.find(|method| only || takes_key(method))?["id"].as_str().map(str::to_owned)
 }
 
 impl Protocol for Acp {
@@ -459,6 +454,19 @@ impl Protocol for Acp {
             Incoming::Response(Awaited::History, Err(_)) if frame["error"]["code"] == -32601 => {
                 out.unsupported("history")
             }
+            Incoming::Response(Awaited::Session, Err(message))
+                if frame["error"]["code"] == AUTH_REQUIRED =>
+            {
+                match self.auth_method.take() {
+                    Some(method) => {
+                        let params = json!({"methodId": method});
+                        self.rpc.request(Awaited::Authenticate, "authenticate", params, out);
+                    }
+                    None => out.end(TurnEnd::failed(format!(
+                        "{message}; name one of its `authMethods` in `config.row.acp.auth_method`"
+                    ))),
+                }
+            }
             Incoming::Response(_, Err(message)) => out.end(TurnEnd::failed(message)),
             Incoming::Request { id, method, params } => self.request(id, method, params, out),
             Incoming::Notification { method: "session/update", params } => self.update(params, out),
@@ -467,6 +475,10 @@ impl Protocol for Acp {
             } => {}
             Incoming::Notification { .. } | Incoming::Unknown => out.unknown = true,
         }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        self.calls.announce_waiting(out);
     }
 
     fn conversation(&self) -> Option<&str> {

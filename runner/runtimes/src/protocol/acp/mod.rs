@@ -5,5 +5,6 @@
 
 mod calls;
 mod client;
+mod counts;
 
 pub(super) use client::Acp;

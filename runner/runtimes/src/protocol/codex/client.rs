@@ -1,16 +1,19 @@
 //! The client's side of one thread: its turns, notifications and requests.
 
+use std::collections::HashMap;
+
 use proofmark_evidence::payload::{Plan, PlanEntry, QuestionAsked, ToolCalled, TurnOutcome};
 use proofmark_evidence::{Payload, ToolKind, Usage};
 use proofmark_spec::json_ext::{block_text, items, text};
 use serde_json::{Map, Value, json};
 
 use super::items::{Items, shell_call};
+use super::subagents::Subagents;
 use crate::protocol::content::{delta, merged};
-use crate::protocol::effects::{Effect, Effects};
+use crate::protocol::effects::{Effect, Effects, Reach};
 use crate::protocol::interface::{Opening, Protocol};
 use crate::protocol::rpc::{self, Incoming, Rpc};
-use crate::session::{Control, Operation, Start, TurnEnd};
+use crate::session::{Control, Operation, Prompt, Start, TurnEnd};
 
 /// Families of notifications that say nothing about the agent's work.
 const HOUSEKEEPING: [&str; 10] = [
@@ -47,8 +50,11 @@ pub(crate) struct Codex {
     model: Option<String>,
     items: Items,
     usage: Vec<Usage>,
-    /// The thread's running total when usage was last counted.
-    counted_total: Value,
+    /// Each thread's running total when usage was last counted.
+    counted_totals: HashMap<String, Value>,
+    subagents: Subagents,
+    /// The thread's own turn has completed, and ours ends with the last subagent's.
+    awaits_subagents: bool,
 }
 
 impl Codex {
@@ -63,7 +69,9 @@ impl Codex {
             model: None,
             items: Items::default(),
             usage: Vec::new(),
-            counted_total: Value::Null,
+            counted_totals: HashMap::new(),
+            subagents: Subagents::default(),
+            awaits_subagents: false,
         }
     }
 
@@ -112,16 +120,26 @@ impl Codex {
             params["threadId"].as_str().filter(|thread| Some(*thread) != self.thread.as_deref());
         let item = params["itemId"].as_str();
         match method {
-            "turn/started" if subagent.is_none() => {
-                self.turn = params["turn"]["id"].as_str().map(str::to_owned);
-                if let Some(control) = self.waiting_control.take() {
-                    self.control(control, out);
-                }
+            "turn/started" => self.turn_started(subagent, params["turn"]["id"].as_str(), out),
+            "turn/completed" => self.turn_completed(subagent, &params["turn"], out),
+            "thread/closed" if subagent.is_some() => {
+                self.turn_completed(subagent, &Value::Null, out)
             }
-            "turn/completed" if subagent.is_none() => self.turn_completed(&params["turn"], out),
             "thread/tokenUsage/updated" => self.count(params),
-            "item/started" => self.items.started(&params["item"], out),
-            "item/completed" => self.items.completed(&params["item"], subagent.is_none(), out),
+            "model/rerouted" => {
+                let (from, to) = (text(&params["fromModel"]), text(&params["toModel"]));
+                let message = format!("the vendor served `{to}` in place of `{from}`");
+                out.event(Payload::warning("model_rerouted", message));
+                out.push(Effect::Rerouted(to.to_owned()));
+            }
+            "item/started" => self.items.started(&params["item"], subagent.is_none(), out),
+            "item/completed" => {
+                self.items.completed(&params["item"], subagent.is_none(), out);
+                self.subagents.note_spawned(&params["item"], out);
+            }
+            "item/commandExecution/terminalInteraction" => {
+                out.list.extend(self.items.typed(params).map(Effect::Acted))
+            }
             "item/agentMessage/delta" => {
                 out.event(Payload::MessageDelta(delta(subagent, &params["delta"])))
             }
@@ -157,10 +175,11 @@ impl Codex {
     /// Resuming replays the last update under its old turn, and an update can be repeated.
     fn count(&mut self, params: &Value) {
         let (last, total) = (&params["tokenUsage"]["last"], &params["tokenUsage"]["total"]);
-        if self.turn.is_some()
-            && params["turnId"].as_str() == self.turn.as_deref()
-            && *total != self.counted_total
-        {
+        let counted = self.counted_totals.insert(text(&params["threadId"]).into(), total.clone());
+        let mut running =
+            self.subagents.working().map(|(_, turn)| turn).chain([self.turn.as_deref()]);
+        let is_running = running.any(|turn| turn.is_some() && turn == params["turnId"].as_str());
+        if is_running && counted.as_ref() != Some(total) {
             self.usage.push(Usage {
                 input_tokens: last["inputTokens"].as_u64(),
                 output_tokens: last["outputTokens"].as_u64(),
@@ -169,17 +188,36 @@ impl Codex {
                 cost_usd: None,
             });
         }
-        self.counted_total = total.clone();
+    }
+
+    fn turn_started(&mut self, subagent: Option<&str>, turn: Option<&str>, out: &mut Effects) {
+        if let Some(thread) = subagent {
+            return self.subagents.turn_started(thread, turn, out);
+        }
+        (self.turn, self.awaits_subagents) = (turn.map(str::to_owned), false);
+        if let Some(control) = self.waiting_control.take() {
+            self.control(control, out);
+        }
     }
 
     /// A failed turn ends with this notification too.
-    fn turn_completed(&mut self, turn: &Value, out: &mut Effects) {
-        self.turn = None;
-        let end = match text(&turn["status"]) {
-            "completed" => TurnEnd::completed(),
-            "interrupted" => TurnEnd::new(TurnOutcome::Interrupted),
-            status => TurnEnd::failed(turn["error"]["message"].as_str().unwrap_or(status)),
-        };
+    fn turn_completed(&mut self, subagent: Option<&str>, turn: &Value, out: &mut Effects) {
+        match (subagent, text(&turn["status"])) {
+            (Some(thread), status) => self.subagents.ended(thread, status == "completed", out),
+            (None, "completed") => (self.turn, self.awaits_subagents) = (None, true),
+            (None, "interrupted") => self.end_turn(TurnEnd::new(TurnOutcome::Interrupted), out),
+            (None, status) => {
+                let reason = turn["error"]["message"].as_str().unwrap_or(status);
+                self.end_turn(TurnEnd::failed(reason), out);
+            }
+        }
+        if self.awaits_subagents && self.subagents.working().next().is_none() {
+            self.end_turn(TurnEnd::completed(), out);
+        }
+    }
+
+    fn end_turn(&mut self, end: TurnEnd, out: &mut Effects) {
+        (self.turn, self.awaits_subagents) = (None, false);
         out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..end });
     }
 
@@ -197,18 +235,15 @@ impl Codex {
         let escapes = ["reason", "networkApprovalContext", "grantRoot"]
             .iter()
             .any(|key| !params[key].is_null());
+        let reach = Reach::of(escapes);
         match method {
             "item/commandExecution/requestApproval" => {
-                out.push(Effect::Approve {
-                    call: shell_call(item, params),
-                    parts: Vec::new(),
-                    escapes,
-                    reply: decide("decision"),
-                });
+                let call = shell_call(item, params);
+                out.push(Effect::Approve { call, reach, reply: decide("decision") });
             }
             "item/fileChange/requestApproval" => {
-                let (call, parts) = self.items.patch(item);
-                out.push(Effect::Approve { call, parts, escapes, reply: decide("decision") });
+                let call = self.items.patch(item);
+                out.push(Effect::Approve { call, reach, reply: decide("decision") });
             }
             "mcpServer/elicitation/request"
                 if params["_meta"]["codex_approval_kind"].is_string() =>
@@ -219,12 +254,7 @@ impl Codex {
                     kind: ToolKind::Mcp,
                     arguments: params["_meta"]["tool_params"].clone(),
                 });
-                out.push(Effect::Approve {
-                    call,
-                    parts: Vec::new(),
-                    escapes: false,
-                    reply: decide("action"),
-                });
+                out.push(Effect::Approve { call, reach: Reach::ThisCall, reply: decide("action") });
             }
             "mcpServer/elicitation/request" => {
                 out.send(rpc::result(id, json!({"action": "decline"})))
@@ -312,7 +342,20 @@ impl Protocol for Codex {
     }
 
     fn control(&mut self, control: Control, out: &mut Effects) {
+        if matches!(control, Control::Interrupt) {
+            for (thread, turn) in self.subagents.working() {
+                let params = json!({"threadId": thread, "turnId": turn});
+                self.rpc.request(Awaited::Interrupt, "turn/interrupt", params, out);
+            }
+        }
         match (control, &self.turn) {
+            (Control::Interrupt, None) if self.awaits_subagents => {
+                self.end_turn(TurnEnd::new(TurnOutcome::Interrupted), out)
+            }
+            (Control::Steer(text), None) if self.awaits_subagents => {
+                self.awaits_subagents = false;
+                self.begin(Operation::Prompt(Prompt { text, images: Vec::new() }), out);
+            }
             (control, None) => self.waiting_control = Some(control),
             (Control::Interrupt, Some(turn)) => {
                 self.rpc.request(

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use proofmark_evidence::payload::{SubagentFinished, SubagentStarted, ToolCalled};
+use proofmark_evidence::payload::ToolCalled;
 use proofmark_evidence::{Payload, ToolKind};
-use proofmark_spec::json_ext::{items, text};
+use proofmark_spec::json_ext::text;
 use serde_json::{Value, json};
 
 use crate::protocol::effects::{Effect, Effects};
@@ -12,22 +12,18 @@ use crate::protocol::effects::{Effect, Effects};
 #[derive(Default)]
 pub(super) struct Items {
     open: HashMap<String, ToolCalled>,
+    /// For each open shell, how often it has been typed into, and its unfinished line.
+    terminals: HashMap<String, (u64, String)>,
 }
 
 impl Items {
-    pub fn started(&mut self, item: &Value, out: &mut Effects) {
-        if item["type"] == "agentMessage" {
+    pub fn started(&mut self, item: &Value, own_thread: bool, out: &mut Effects) {
+        if item["type"] == "agentMessage" && own_thread {
             // A message that was steered away or interrupted starts, and never completes.
             out.push(Effect::RetractMessage);
         }
         let Some(call) = call_of(item) else { return };
         out.event(Payload::ToolCalled(call.clone()));
-        if call.kind == ToolKind::Subagent {
-            out.event(Payload::SubagentStarted(SubagentStarted {
-                id: call.id.clone(),
-                name: call.name.clone(),
-            }));
-        }
         self.open.insert(call.id.clone(), call);
     }
 
@@ -37,13 +33,12 @@ impl Items {
             return out.message(text(&item["text"]));
         }
         if !self.open.contains_key(id) && call_of(item).is_some() {
-            self.started(item, out);
+            self.started(item, own_thread, out);
         }
-        let Some(call) = self.open.remove(id) else { return };
+        if self.open.remove(id).is_none() {
+            return;
+        }
         let ok = matches!(item["status"].as_str(), None | Some("completed"));
-        if call.kind == ToolKind::Subagent {
-            out.event(Payload::SubagentFinished(SubagentFinished { id: id.into(), ok }));
-        }
         let result = [&item["error"], &item["result"]].into_iter().find(|value| !value.is_null());
         let output =
             item["aggregatedOutput"].as_str().map(str::to_owned).or(result.map(Value::to_string));
@@ -51,27 +46,28 @@ impl Items {
         out.tool_finished(id, ok, exit_code, output.unwrap_or_default());
     }
 
-    /// The patch that an approval is about, and each file that it touches as a call of its own.
-    pub fn patch(&self, id: &str) -> (ToolCalled, Vec<ToolCalled>) {
-        let unseen = || ToolCalled {
+    /// The patch that an approval is about.
+    pub fn patch(&self, id: &str) -> ToolCalled {
+        self.open.get(id).cloned().unwrap_or_else(|| ToolCalled {
             id: id.into(),
             name: "apply_patch".into(),
             kind: ToolKind::Edit,
             arguments: Value::Null,
-        };
-        let call = self.open.get(id).cloned().unwrap_or_else(unseen);
-        let parts = items(&call.arguments["changes"]).iter().flat_map(|change| {
-            let paths = [&change["path"], &change["kind"]["move_path"]]
-                .into_iter()
-                .filter(|path| path.is_string());
-            paths.map(|path| ToolCalled {
-                kind: change_kind(change),
-                arguments: json!({"path": path, "content": change["diff"]}),
-                ..unseen()
-            })
-        });
-        let parts = parts.collect();
-        (call, parts)
+        })
+    }
+
+    /// Input to an open shell, as a command. A line that is typed in pieces is read whole.
+    pub fn typed(&mut self, interaction: &Value) -> Option<ToolCalled> {
+        let (item, input) = (text(&interaction["itemId"]), text(&interaction["stdin"]));
+        // With no input, the model only asks for more output.
+        if input.is_empty() {
+            return None;
+        }
+        let (count, line) = self.terminals.entry(item.to_owned()).or_default();
+        let command = format!("{line}{input}");
+        *count += 1;
+        *line = command.rsplit(['\n', '\r', '\u{3}']).next().unwrap_or_default().to_owned();
+        Some(typed_call(&format!("{item}-input-{count}"), &command))
     }
 
     /// An MCP approval names no item, so it is taken to be about the one call that is open.
@@ -81,8 +77,13 @@ impl Items {
     }
 }
 
-fn change_kind(change: &Value) -> ToolKind {
-    if change["kind"]["type"] == "add" { ToolKind::Write } else { ToolKind::Edit }
+fn typed_call(id: &str, input: &str) -> ToolCalled {
+    ToolCalled {
+        id: id.into(),
+        name: "write_stdin".into(),
+        kind: ToolKind::Shell,
+        arguments: json!({"command": input.replace('\r', "\n").trim()}),
+    }
 }
 
 fn call_of(item: &Value) -> Option<ToolCalled> {
@@ -90,13 +91,16 @@ fn call_of(item: &Value) -> Option<ToolCalled> {
     let (name, kind, arguments) = match text(&item["type"]) {
         "commandExecution" => return Some(shell_call(id, item)),
         "fileChange" => {
-            let kind =
-                items(&item["changes"]).iter().map(change_kind).max().unwrap_or(ToolKind::Edit);
-            (
-                "apply_patch".to_owned(),
-                kind,
-                json!({"path": item["changes"][0]["path"], "changes": item["changes"]}),
-            )
+            ("apply_patch".to_owned(), ToolKind::Edit, json!({"changes": item["changes"]}))
+        }
+        "subAgentActivity" => {
+            let tool = match text(&item["kind"]) {
+                "started" => "spawn_agent",
+                "interacted" => "send_message",
+                "interrupted" => "interrupt_agent",
+                _ => return None,
+            };
+            (tool.to_owned(), ToolKind::Subagent, json!({"agent": item["agentPath"]}))
         }
         "mcpToolCall" => (
             format!("mcp__{}__{}", text(&item["server"]), text(&item["tool"])),
@@ -130,6 +134,7 @@ pub(super) fn shell_call(id: &str, holder: &Value) -> ToolCalled {
         {
             script.clone()
         }
+        Some([.., input]) if holder["kind"] == "writeStdin" => return typed_call(id, input),
         _ => shown.to_owned(),
     };
     ToolCalled {

@@ -2,5 +2,6 @@
 
 mod client;
 mod items;
+mod subagents;
 
 pub(super) use client::Codex;

@@ -1,7 +1,7 @@
 //! Whether one agent can do what a case asks of it.
 
 use proofmark_spec::suite::HarborTask;
-use proofmark_spec::{Approvals, Case, Check, Conduct};
+use proofmark_spec::{Approvals, Case, Check, Conduct, Model, Step};
 
 use super::policy;
 use crate::catalog::Capability;
@@ -34,6 +34,11 @@ pub(super) fn refusal(binding: &Binding, case: &Case, approvals: Approvals) -> O
             lacking.iter().map(|(_, capability)| format!("`{capability}`")).collect();
         let detail = format!("{} does not offer {}", binding.cell.runtime.name, names.join(" or "));
         return Some(Finding::refused("turns", detail, "leave the pair out with `exclude`"));
+    }
+    let mut steps = case.turns.iter().flat_map(|turn| &turn.script);
+    if let Some(action) = steps.find_map(|step| lacking_action(binding, step)) {
+        let detail = format!("{} has no tool for `@{action}`", binding.cell.runtime.name);
+        return Some(Finding::refused("script", detail, "leave the pair out with `exclude`"));
     }
     let unnamed = binding.model.name().is_none() && binding.row.generic;
     let lacks = [
@@ -76,6 +81,18 @@ pub(super) fn refusal(binding: &Binding, case: &Case, approvals: Approvals) -> O
         policy::approvals(binding, profile, approvals)
             .filter(|finding| finding.class == Class::Refused)
     })
+}
+
+/// An action of the step for which the runtime has no call. A real model plays no script.
+fn lacking_action<'a>(binding: &Binding, step: &'a Step) -> Option<&'a str> {
+    match step {
+        _ if !matches!(binding.model, Model::Scripted(_)) => None,
+        Step::Parallel(steps) => steps.iter().find_map(|step| lacking_action(binding, step)),
+        Step::Call { name, .. } => {
+            name.strip_prefix('@').filter(|action| !binding.row.actions.contains_key(*action))
+        }
+        _ => None,
+    }
 }
 
 fn task_refusal(binding: &Binding, task: &HarborTask) -> Option<Finding> {
