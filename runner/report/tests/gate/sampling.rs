@@ -177,6 +177,8 @@ fn a_drop_is_noise_only_once_its_last_whole_round_is_in() {
         assert_eq!((test.finding, test.rounds_added), (finding, rounds), "{after}");
         assert_near(test.rate_after, rate);
     }
+    // Its chance of 3 in 64 is within the level, and not within the last look's share.
+    assert_eq!(test("2*a:+ b:+", &with_rounds(1, 3, "2*a:--- b:++-")).finding, Noise);
     assert_eq!(test("9*a:+ b:+", &with_rounds(2, 7, "9*a:++ b:--")).repeats_to_settle, Some(7));
     assert_eq!(test("9*a:+ b:+", &with_rounds(1, 3, "9*a:+ b:!")).cases, 9);
 }
