@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::context::Context;
 use super::error::{Error, public};
-use super::gate::{allow_rounds, fit_to_plan};
+use super::gate::{fit_to_plan, next_round};
 use super::sink::Tail;
 use crate::exit::{Exit, Stop};
 
@@ -109,7 +109,7 @@ impl PlannedRun {
         if self.options.resume.is_none() {
             fit_to_plan(&mut self.options.manifest, &self.plan, context)?;
         }
-        allow_rounds(&mut self.options, &mut self.plan, context)?;
+        self.options.next_round = next_round(&self.options.manifest);
         Ok(self)
     }
 }

@@ -185,6 +185,19 @@ fn a_replay_or_a_regrade_of_a_drop_that_was_noise_is_green_by_the_same_test() {
 }
 
 #[test]
+fn a_rerun_plans_each_case_that_failed_in_any_round() {
+    // The baseline and the planned round take ten requests, so this fails the last case's second trial.
+    let provider = Provider::start(|request| {
+        Response::text(request.wire(), &[if request.index == 14 { "no" } else { request.prompt() }])
+    });
+    let five = Sampled::on(5, provider);
+    five.gated(3, &["--jobs", "1"]).exits(1);
+    let rerun = five.project.proofmark(&["run", "--rerun-failed", "latest"]).exits(1);
+    assert_eq!(rerun.column("case")[..4], ["c0", "c1", "c2", "c4"]);
+    assert_eq!(rerun.column("repeat")[..5], [1, 1, 1, 1, 2]);
+}
+
+#[test]
 fn shards_add_no_round_and_merge_and_compare_judge_what_they_have() {
     let twenty = Sampled::new(20);
     for (failing, code, said) in

@@ -14,7 +14,7 @@ pub use baseline::{refuse_inside_reports, results};
 pub use fit::{fit_to_plan, fit_to_results};
 use proofmark_evidence::{GateSettings, GateTerms, Selection};
 use proofmark_report::gate::{DEFAULT_LEVEL, DEFAULT_MAX_ROUNDS};
-pub use rounds::allow_rounds;
+pub use rounds::next_round;
 
 use super::context::Context;
 use crate::exit::{Stop, Warn};
