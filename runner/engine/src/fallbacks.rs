@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use proofmark_grade::Blame;
 use proofmark_runtimes::{Binder, Binding, Finding};
 use proofmark_spec::{Approvals, Cell, Plan, Suite};
-
-use crate::verdict::Blame;
 
 /// A binding, with its findings under each answer to approvals.
 pub(crate) struct Bound {

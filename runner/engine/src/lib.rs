@@ -2,9 +2,9 @@
 //!
 //! The engine lives inside other people's programs, so it sets no process-wide state.
 
-mod checks;
 pub mod doctor;
 mod fallbacks;
+mod fingerprint;
 mod merge;
 mod models;
 mod probes;
@@ -15,8 +15,8 @@ mod rounds;
 mod run;
 mod sandboxes;
 mod schedule;
+mod services;
 mod trial;
-mod verdict;
 mod workspace;
 
 pub use merge::merge;

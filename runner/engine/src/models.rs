@@ -1,21 +1,17 @@
 //! What a run's trials share on the way to a model: the gateway, the budget and the judges.
 
-#[path = "fingerprint/mod.rs"]
-pub(crate) mod fingerprint;
-
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use proofmark_evidence::Status;
 use proofmark_gateway::{Gateway, Meter, Permit, Spending, Upstream};
+use proofmark_grade::Fault;
 use proofmark_runtimes::{Binder, Finding, Hooks};
 use proofmark_spec::suite::Budget;
 use proofmark_spec::{Model, Plan, Suite, Wire};
 use tokio::sync::Semaphore;
 
-use self::fingerprint::Fingerprints;
-use crate::Recordings;
-use crate::verdict::Verdict;
+use crate::fingerprint::Fingerprints;
+use crate::replay::Recordings;
 
 pub(crate) struct Models {
     pub gateway: Arc<Gateway>,
@@ -76,9 +72,8 @@ impl Models {
         Some(Box::new(move |called| authorize(model.renamed(called))))
     }
 
-    pub fn judge(&self, suite: &Suite, model: &Model) -> Result<(Upstream, Wire), Verdict> {
+    pub fn judge(&self, suite: &Suite, model: &Model) -> Result<(Upstream, Wire), Fault> {
         let access = self.judges[&(suite.name.clone(), model.clone())].clone();
-        access
-            .map_err(|refusal| Verdict::new(Status::Unsupported, format!("the judge's {refusal}")))
+        access.map_err(|refusal| Fault::unsupported(format!("the judge's {refusal}")))
     }
 }

@@ -10,9 +10,8 @@ use proofmark_evidence::{
     each_history,
 };
 use proofmark_gateway::{Recording, Texts};
+use proofmark_grade::Fault;
 use proofmark_spec::{Plan, PlannedTrial};
-
-use crate::verdict::Verdict;
 
 /// The replies that a replay serves.
 pub struct Recordings {
@@ -71,26 +70,26 @@ impl Recordings {
         self.of(trial).map_or(0, |replies| replies.fallback)
     }
 
-    pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Verdict> {
+    pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Fault> {
         let replies = self.of(log.trial())?;
         Ok(replies.agents.get(&log.step().map(str::to_owned)).cloned().unwrap_or_default())
     }
 
-    pub(crate) fn of_judge(&self, trial: &str, index: usize) -> Result<Arc<Recording>, Verdict> {
+    pub(crate) fn of_judge(&self, trial: &str, index: usize) -> Result<Arc<Recording>, Fault> {
         let found = self.of(trial)?.judges.get(index);
         found.cloned().ok_or_else(|| self.lacks("judge's reply"))
     }
 
-    fn of(&self, trial: &str) -> Result<&Replies, Verdict> {
+    fn of(&self, trial: &str) -> Result<&Replies, Fault> {
         match self.by_trial.get(trial) {
             Some(Ok(replies)) => Ok(replies),
-            Some(Err(reason)) => Err(Verdict::error(reason)),
+            Some(Err(reason)) => Err(Fault::machinery(reason)),
             None => Err(self.lacks("trial")),
         }
     }
 
-    fn lacks(&self, what: &str) -> Verdict {
-        Verdict::error(format!("run {} has no such {what} to replay", self.run))
+    fn lacks(&self, what: &str) -> Fault {
+        Fault::machinery(format!("run {} has no such {what} to replay", self.run))
     }
 }
 

@@ -1,19 +1,15 @@
 //! Builds the sandboxes of a trial from its suite, its harness and its task.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use proofmark_grade::Fault;
 use proofmark_sandbox::{
     Access, Backend, HostPath, Machine, Mount, Sandbox, SandboxPath, Scratch, minimal_environment,
 };
 use proofmark_spec::Suite;
 use proofmark_spec::suite::HarborTask;
-use proofmark_spec::variables::expand;
-
-use crate::verdict::Verdict;
-use proofmark_evidence::Status;
 
 /// What all the sandboxes of a run have in common.
 pub(crate) struct Sandboxes {
@@ -57,12 +53,12 @@ pub(crate) fn add_task_paths(
     sandbox: &mut Sandbox,
     task: &HarborTask,
     shows_solution: bool,
-) -> Result<(), Verdict> {
+) -> Result<(), Fault> {
     let (solution, logs) = (task.directory.join("solution"), sandbox.scratch.root().join("logs"));
     sandbox.scratch.make()?;
     for folder in ["agent", "artifacts", "verifier"] {
         fs_err::create_dir_all(logs.join(folder))
-            .map_err(|error| Verdict::error(error.to_string()))?;
+            .map_err(|error| Fault::machinery(error.to_string()))?;
     }
     let mut mount = |source, target: &str, writable| {
         sandbox.layout.mounts.push(Mount {
@@ -77,30 +73,5 @@ pub(crate) fn add_task_paths(
     }
     sandbox.layout.workdir = Some(SandboxPath::new(&task.workdir));
     sandbox.access.network &= task.agent_network;
-    sandbox.variables.extend(task_variables(&task.env, &sandbox.variables)?);
-    Ok(())
-}
-
-/// A value that is `${NAME}` is taken from what the suite passes on, so that a task cannot help
-/// itself to a key.
-pub(crate) fn task_variables(
-    written: &BTreeMap<String, String>,
-    passed: &BTreeMap<String, OsString>,
-) -> Result<Vec<(String, OsString)>, Verdict> {
-    let resolve = |value: &String| {
-        if !(value.starts_with("${") && value.ends_with('}')) {
-            return Ok(value.into());
-        }
-        let filled = expand(value, |name| Some(passed.get(name)?.to_string_lossy().into_owned()));
-        match filled.unset.first() {
-            None => Ok(filled.text.into()),
-            Some(name) => Err(Verdict::new(
-                Status::Unsupported,
-                format!(
-                    "the task needs the variable {name}; set it, and list it in `secrets` or `pass_env`"
-                ),
-            )),
-        }
-    };
-    written.iter().map(|(name, value)| Ok((name.clone(), resolve(value)?))).collect()
+    Ok(sandbox.add_task_variables(&task.env)?)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{Error, Status, Totals};
+use proofmark_grade::Blame;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 use crate::resume::Ticket;
 use crate::rounds::is_added;
 use crate::run::RunState;
-use crate::verdict::Blame;
 use crate::{Progress, trial};
 
 /// Finished trials that may wait for one sync, beyond those that are running.

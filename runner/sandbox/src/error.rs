@@ -15,6 +15,12 @@ pub enum Error {
     /// A path that the sandbox should show is not there.
     #[error("cannot mount {}: {cause}", path.display())]
     Mount { path: PathBuf, cause: io::Error },
+    /// A trial's directory is on a disk with no room left.
+    #[error("the disk that holds {} is full", path.display())]
+    DiskFull { path: PathBuf },
+    /// A Harbor task names a variable that the suite does not pass on.
+    #[error("the task needs the variable {name}; set it, and list it in `secrets` or `pass_env`")]
+    UnsetVariable { name: String },
     /// One of the sandbox's own files or sockets could not be made.
     #[error("cannot prepare the sandbox: {0}")]
     Io(#[from] io::Error),

@@ -10,8 +10,10 @@
 //! - A [`HostPath`] is a path that the runner can open. A [`SandboxPath`] is one that a confined
 //!   program can open. Only a [`Sandbox`] turns one into the other.
 //! - [`RootedDir`], [`place`] and [`copy_tree`] work in directories that an agent could write.
+//! - A [`Stopwatch`] measures a limit, without the time for which the runner was stopped.
 
 mod backend;
+mod clock;
 mod error;
 mod files;
 mod machine;
@@ -20,9 +22,11 @@ mod sandbox;
 mod supervisor;
 
 pub use backend::{Backend, Guarantees, USE_FULL_SANDBOX, tool_confinement_gap};
+pub use clock::{Stopwatch, within};
 pub use error::{Error, Unavailable};
 pub use files::{
-    HostPath, PathError, RootedDir, SandboxPath, Scratch, copy_tree, place, unlock_tree,
+    HostPath, PathError, RootedDir, SandboxPath, Scratch, clear, copy_tree, mode_of_text, place,
+    unlock_tree, write_with_mode,
 };
 pub use machine::Machine;
 pub use rights::{Access, Layout, Mount, Phase, Program};

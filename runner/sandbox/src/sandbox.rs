@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proofmark_spec::HostEnv;
+use proofmark_spec::variables::expand;
 use tokio_util::task::TaskTracker;
 
 use crate::backend::{Backend, Guarantees, Request};
@@ -73,6 +74,27 @@ impl Sandbox {
 
     pub fn guarantees(&self) -> Guarantees {
         self.backend.guarantees()
+    }
+
+    /// Sets a task's variables. A value that is `${NAME}` is taken from those that are already set,
+    /// so that a task cannot help itself to a key.
+    pub fn add_task_variables(&mut self, written: &BTreeMap<String, String>) -> Result<(), Error> {
+        let mut added = Vec::new();
+        for (name, value) in written {
+            let mut value = value.clone();
+            if value.starts_with("${") && value.ends_with('}') {
+                let passed =
+                    |name: &str| Some(self.variables.get(name)?.to_string_lossy().into_owned());
+                let filled = expand(&value, passed);
+                if let Some(name) = filled.unset.first() {
+                    return Err(Error::UnsetVariable { name: name.to_string() });
+                }
+                value = filled.text;
+            }
+            added.push((name.clone(), value.into()));
+        }
+        self.variables.extend(added);
+        Ok(())
     }
 
     /// Where a program finds one of the paths that it is shown.

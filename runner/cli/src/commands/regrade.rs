@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use proofmark_evidence::Selection;
+use proofmark_evidence::{RunManifest, Selection};
+use proofmark_spec::PRESETS;
 
 use crate::api::context::Context;
 use crate::api::execute::{Finished, begin};
@@ -20,8 +21,10 @@ pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -
     options.manifest.allow_unsupported = results.allow_unsupported;
     let mut loader = context.loader()?;
     let suite = loader.suite(suite)?;
-    let plan = select(&mut loader, vec![suite], &Selection::default())?;
     let (directory, old) = read_sealed(context, name)?;
+    let harnesses = given_harnesses(&old.manifest);
+    options.manifest.selection.harnesses.clone_from(&harnesses);
+    let plan = select(&mut loader, vec![suite], &Selection { harnesses, ..Selection::default() })?;
     begin(&options.manifest, Some(&results.out))?;
     let mut display = Display::default();
     let outcome = proofmark_engine::regrade(&directory, &old, &plan, &options, |progress| {
@@ -29,4 +32,23 @@ pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -
     })?;
     drop(display);
     conclude(&Finished::of(outcome, Some(&results.out))?, results, &context.env)
+}
+
+/// The run's `--harness` choices that can still be read. A trial under any other keeps the stored
+/// results of its harness's steps.
+fn given_harnesses(manifest: &RunManifest) -> Vec<String> {
+    let find = |given: &String| {
+        if PRESETS.iter().any(|(name, _)| name == given) {
+            return Some(given.clone());
+        }
+        let path = manifest.directory.join(given);
+        if !path.is_file() {
+            None
+        } else if Path::new(given).canonicalize().ok() == path.canonicalize().ok() {
+            Some(given.clone())
+        } else {
+            Some(path.to_string_lossy().into_owned())
+        }
+    };
+    manifest.selection.harnesses.iter().filter_map(find).collect()
 }

@@ -32,7 +32,7 @@ pub(super) async fn of(
 /// The paths that the commands of a case's checks, and of a harness's steps, name.
 pub(super) fn scripts(suite: &Suite, case: &Case, harness: Option<&Harness>) -> Vec<PathBuf> {
     let own = case.leaf_checks().filter_map(|check| match check {
-        Check::Command(command) => Some(command.argv()),
+        Check::Command(check) => Some(check.run.argv()),
         _ => None,
     });
     let steps = harness.iter().flat_map(|harness| &harness.check_steps);

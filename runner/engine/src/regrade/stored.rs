@@ -1,21 +1,27 @@
 //! What a stored trial brings to its new run: its events, its answers and its changes.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use proofmark_evidence::payload::{Change, Purpose};
+use proofmark_evidence::payload::{
+    Change, CheckFinished, FileType, Purpose, TrialStarted, TurnFinished, TurnOutcome,
+};
 use proofmark_evidence::{
-    Blobs, Error, History, Payload, Redactor, Source, Status, TrialEvent, TrialLog,
+    Blobs, Error, Fingerprint, History, Payload, Redactor, Source, TrialEvent, TrialLog,
 };
 use proofmark_gateway::Request;
-use proofmark_spec::Case;
+use proofmark_grade::{
+    Changes, Fault, FaultKind, FileChange, Gap, GapKind, OUTPUT_SCHEMA, TurnRecord, misfit,
+    misfit_fault,
+};
+use proofmark_spec::{Case, Harness};
 
-use crate::trial::Transcript;
-use crate::verdict::Verdict;
-use crate::workspace::protection_broken_by;
+use crate::workspace::DiffRules;
 
 /// Copies what happened, and not how it was judged, so that the new run stands by itself.
 pub(super) async fn carry_over(
     history: &History<'_>,
+    fingerprint: Option<Box<Fingerprint>>,
     old_blobs: &Blobs,
     log: &TrialLog,
 ) -> Result<(), Error> {
@@ -38,7 +44,7 @@ pub(super) async fn carry_over(
     {
         log.log().copy_blob(old_blobs, reference).await?;
     }
-    let mut started = history.trial.start.clone();
+    let mut started = TrialStarted { fingerprint, ..history.trial.start.clone() };
     started.runtime = history.trial.requested_runtime.clone().unwrap_or(started.runtime);
     log.emit(Source::Runner, Payload::TrialStarted(started)).await;
     for moment in &history.events {
@@ -47,6 +53,7 @@ pub(super) async fn carry_over(
         };
         let judged_anew = match &moment.payload {
             Payload::CheckFinished(_) => true,
+            Payload::Warning(warning) => warning.code == "harness_check",
             Payload::PolicyViolated(violation) => violation.field == "protected",
             Payload::ModelRequested(request) => request.purpose == Purpose::Judge,
             Payload::ModelResponded(response) => is_judges(response.request),
@@ -59,54 +66,132 @@ pub(super) async fn carry_over(
     Ok(())
 }
 
-/// The changed paths, unless the policy or the case's `protected` forbids one.
-pub(super) async fn weigh_changes(
-    history: &History<'_>,
-    case: &Case,
-    log: &TrialLog,
-) -> Result<Vec<String>, Verdict> {
-    let (mut changed, mut skipped) = (Vec::new(), Vec::new());
-    for payload in history.payloads() {
-        match payload {
-            Payload::PolicyViolated(violated) if violated.field != "protected" => {
-                return Err(Verdict::new(Status::Fail, violated.to_string()));
-            }
-            Payload::WorkspaceChanged(event) if event.change == Change::Skipped => {
-                skipped.push(event.path.as_str())
-            }
-            Payload::WorkspaceChanged(event) => changed.push(event),
-            _ => {}
+/// The breaches of the policy, which no other suite can undo. `protected` is weighed anew.
+pub(super) fn violations<'a>(history: &'a History<'_>) -> impl Iterator<Item = String> + 'a {
+    history.payloads().filter_map(|payload| match payload {
+        Payload::PolicyViolated(violation) if violation.field != "protected" => {
+            Some(violation.to_string())
         }
-    }
-    let protected = changed
-        .iter()
-        .filter(|event| case.protected.as_ref().is_some_and(|globs| globs.matches(&event.path)));
-    let protected: Vec<String> =
-        protected.map(|event| format!("{} {}", event.change, event.path)).collect();
-    if let Some(violated) = protection_broken_by(&protected) {
-        let verdict = Verdict::new(Status::Fail, violated.to_string());
-        log.emit(Source::Runner, Payload::PolicyViolated(violated)).await;
-        return Err(verdict);
-    }
-    if !skipped.is_empty() {
-        log.warn(
-            "not_rebuilt",
-            format!(
-                "the diff skipped these, so their changes are not rebuilt: {}",
-                skipped.join(", ")
-            ),
-        )
-        .await;
-    }
-    Ok(changed.into_iter().map(|event| event.path.clone()).collect())
+        _ => None,
+    })
 }
 
-/// Each stored turn, if the case still asks the same things.
-pub(super) fn transcripts(
+/// The results of its checks, as they were recorded.
+pub(super) fn results(history: &History<'_>) -> Vec<CheckFinished> {
+    let each = history.payloads().filter_map(|payload| match payload {
+        Payload::CheckFinished(result) => Some(result.clone()),
+        _ => None,
+    });
+    each.collect()
+}
+
+/// Whether some tool call or its output had a secret in it.
+pub(super) fn calls_redacted(history: &History<'_>) -> bool {
+    history.payloads().any(|payload| match payload {
+        Payload::ToolCalled(call) => call.arguments.to_string().contains(Redactor::MARK),
+        Payload::ToolFinished(end) => end.output.contains(Redactor::MARK),
+        Payload::ModelResponded(reply) => {
+            reply.tool_calls.iter().any(|call| call.arguments.contains(Redactor::MARK))
+        }
+        _ => false,
+    })
+}
+
+/// How many of its turns ended well, and what then cut it short, under the harness as it is now.
+pub(super) fn outcome(
     history: &History<'_>,
     case: &Case,
+    harness: Option<&Harness>,
     redactor: &Redactor,
-) -> Result<Vec<Transcript>, Verdict> {
+) -> (usize, Vec<Fault>) {
+    let end = &history.trial.end;
+    let (mut turns, mut faults) = if end.reached_checks {
+        (case.turns.len(), Vec::new())
+    } else if end.faults.is_empty() {
+        // It never finished, or was stored without its faults, so its status stands for them.
+        (0, vec![Fault::new(FaultKind::of(end.status), end.reason.clone().unwrap_or_default())])
+    } else {
+        (end.graded_turns as usize, end.faults.iter().map(Fault::from).collect())
+    };
+    let Some(harness) = harness else { return (turns, faults) };
+    if let Some(workflow) = &harness.workflow {
+        for (step, name) in steps(history).filter(|_| end.reached_checks) {
+            let member = workflow.members.iter().find(|member| member.id == name);
+            let answer = finished_turns(history, Some(step)).pop();
+            if let (Some(member), Some(answer)) = (member, answer)
+                && let Some(fault) = schema_fault(&member.harness, answer, redactor)
+            {
+                faults.push(Fault { reason: format!("step {step}: {}", fault.reason), ..fault });
+            }
+        }
+        return (if faults.is_empty() { turns } else { 0 }, faults);
+    }
+    let answers = finished_turns(history, None);
+    if let ([fault], Some(last)) = (&faults[..], answers.last())
+        && fault.reason.starts_with(OUTPUT_SCHEMA)
+        && !last.output.contains(Redactor::MARK)
+        && schema_fault(harness, last, redactor).is_none()
+    {
+        turns = answers.len();
+        faults.clear();
+        if turns < case.turns.len() {
+            faults.push(Fault::machinery(format!(
+                "the stored trial ended after turn {turns}, under another `{OUTPUT_SCHEMA}`"
+            )));
+        }
+    }
+    for (place, (turn, answer)) in case.turns.iter().zip(answers).enumerate().take(turns) {
+        let is_excused = answer.outcome == TurnOutcome::Interrupted && place + 1 < case.turns.len();
+        if turn.prompt.is_some()
+            && !is_excused
+            && let Some(fault) = schema_fault(harness, answer, redactor)
+        {
+            return (place, vec![fault]);
+        }
+    }
+    (turns, faults)
+}
+
+/// The fault of a stored answer that does not fit the schema as it is now.
+fn schema_fault(harness: &Harness, answer: &TurnFinished, redactor: &Redactor) -> Option<Fault> {
+    let how = misfit(harness.typed_output.as_ref()?, &answer.output, redactor)?;
+    Some(match answer.output.contains(Redactor::MARK) {
+        true => Fault::machinery(format!("a redacted answer cannot be held to `{OUTPUT_SCHEMA}`")),
+        false => misfit_fault(&how, 0),
+    })
+}
+
+/// The id and the agent of each workflow step that ended well.
+fn steps<'a>(history: &'a History<'_>) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let own = || history.events.iter().filter(|event| event.source == Source::Runner);
+    let ended_well = move |id: &str| {
+        own().any(|event| matches!(&event.payload, Payload::SubagentFinished(end) if end.id == id && end.ok))
+    };
+    own().filter_map(move |event| match &event.payload {
+        Payload::SubagentStarted(step) if ended_well(&step.id) => Some((&*step.id, &*step.name)),
+        _ => None,
+    })
+}
+
+/// The last ending of each turn, of the trial itself or of one step.
+fn finished_turns<'a>(history: &'a History<'_>, of_step: Option<&str>) -> Vec<&'a TurnFinished> {
+    let mut turns: Vec<&TurnFinished> = Vec::new();
+    for event in history.events.iter().filter(|event| event.step.as_deref() == of_step) {
+        if let Payload::TurnFinished(turn) = &event.payload {
+            turns.pop_if(|earlier| earlier.turn == turn.turn);
+            turns.push(turn);
+        }
+    }
+    turns
+}
+
+/// The first `count` turns, if the case still asks the same things.
+pub(super) fn turns(
+    history: &History<'_>,
+    case: &Case,
+    count: usize,
+    redactor: &Redactor,
+) -> Result<Vec<TurnRecord>, Fault> {
     let (mut prompts, mut turns, mut last_request) = (Vec::new(), Vec::new(), None);
     for TrialEvent { step, payload, .. } in &history.events {
         match payload {
@@ -117,23 +202,75 @@ pub(super) fn transcripts(
                 last_request = Some(request)
             }
             Payload::TurnFinished(turn) => {
-                let mut transcript =
-                    Transcript { answer: turn.output.clone(), ..Transcript::default() };
-                transcript.turn.wire.last_request = last_request
+                let mut record = TurnRecord { answer: turn.output.clone(), ..Default::default() };
+                record.wire.last_request = last_request
                     .take()
                     .and_then(|request| Request::stored(request, history.conversation(request)))
                     .map(Arc::new);
-                turns.push(transcript);
+                turns.push(record);
             }
             _ => {}
         }
     }
-    let asked =
-        case.turns.iter().map(|turn| redactor.text(turn.prompt.as_deref().unwrap_or_default()));
-    match asked.eq(prompts) && turns.len() == case.turns.len() {
-        true => Ok(turns),
-        false => {
-            Err(Verdict::error("the case's prompt is not the one that the stored trial was given"))
+    if !history.trial.end.reached_checks {
+        prompts.truncate(count);
+        turns.truncate(count);
+    }
+    let asked = case.turns.iter().take(count);
+    let asked = asked.map(|turn| redactor.text(turn.prompt.as_deref().unwrap_or_default()));
+    if !asked.eq(prompts) || turns.len() < count {
+        return Err(Fault::machinery(
+            "the case's prompt is not the one that the stored trial was given",
+        ));
+    }
+    turns.truncate(count);
+    Ok(turns)
+}
+
+/// The agent's changes under these rules, and the paths that its diff left out.
+pub(super) fn changes(history: &History<'_>, rules: &DiffRules<'_>) -> (Changes, Vec<Gap>) {
+    let (mut changes, mut gaps) = (Changes::default(), Vec::new());
+    for payload in history.payloads() {
+        let Payload::WorkspaceChanged(event) = payload else { continue };
+        let path = event.path.clone();
+        match (event.change, &event.after) {
+            // Only a directory's mode, which is rebuilt.
+            (Change::Skipped, Some(_)) => {}
+            (Change::Skipped, None) if rules.is_incidental(&path) => {
+                if rules.counts_litter && rules.is_litter(&path) {
+                    changes.litter.push(path.clone());
+                }
+                gaps.push(Gap { path, kind: GapKind::Incidental });
+            }
+            (Change::Skipped, None) => {
+                if rules.skips(Path::new(&path), true).is_none() {
+                    changes.files.push(FileChange { path: path.clone(), change: Change::Modified });
+                }
+                gaps.push(Gap { path, kind: GapKind::Unrecorded });
+            }
+            (change, after) => {
+                let is_directory =
+                    after.as_ref().is_some_and(|state| state.file_type == FileType::Directory);
+                if rules.skips(Path::new(&path), is_directory).is_none() {
+                    changes.files.push(FileChange { path, change });
+                }
+            }
         }
     }
+    (changes, gaps)
+}
+
+/// The fault of a `protected` that reaches into a directory whose changes were not listed.
+pub(super) fn unseen_protection(case: &Case, gaps: &[Gap]) -> Option<Fault> {
+    let globs = case.protected.as_ref()?.written();
+    let gap = gaps.iter().filter(|gap| gap.kind == GapKind::Unrecorded).find(|gap| {
+        let inside = format!("{}/", gap.path);
+        globs
+            .iter()
+            .any(|glob| glob.trim_start_matches("./").trim_start_matches('/').starts_with(&inside))
+    })?;
+    Some(Fault::machinery(format!(
+        "`protected` reaches into {}, whose changes were not recorded",
+        gap.path
+    )))
 }

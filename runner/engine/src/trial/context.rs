@@ -1,20 +1,20 @@
 //! Makes what a trial's runtime is given: its directories, its environment and its route.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use proofmark_evidence::{Status, TrialLog};
+use proofmark_evidence::TrialLog;
 use proofmark_gateway::{RouteConfig, Upstream};
+use proofmark_grade::{Fault, Tripwires};
 use proofmark_runtimes::{
     Agent, Binding, Briefing, Context, Finding, ModelAccess, Permissions, Recorder,
 };
 use proofmark_sandbox::{Access, Sandbox, Scratch};
 use proofmark_spec::{Check, Conduct, Model, Profile, Step};
-use tokio::time::Instant;
 
-use super::{Attempt, instructions};
-use crate::checks::Tripwires;
+use super::attempt::Attempt;
+use super::instructions;
 use crate::sandboxes::add_task_paths;
-use crate::verdict::Verdict;
 
 const FAILURES_IN_A_ROW: u64 = 5;
 
@@ -28,8 +28,8 @@ impl Attempt<'_> {
         log: TrialLog,
         scratch: Arc<Scratch>,
         tripwires: &Tripwires,
-        deadline: Instant,
-    ) -> Result<Agent, Verdict> {
+        spent: Duration,
+    ) -> Result<Agent, Fault> {
         let (case, workspace) = (self.case, scratch.workspace().to_path_buf());
         let harness = &binding.cell.harness;
 
@@ -52,6 +52,9 @@ impl Attempt<'_> {
             is_judge: false,
             permit: self.run.models.permit(&binding.model),
         });
+        if harness.policy.has_no_tools() && !binding.probing {
+            route.forbid_tools();
+        }
         // A runtime is told once what to ask about, so that must cover every mode of the case.
         let modes: Vec<Profile> = case
             .turns
@@ -122,12 +125,12 @@ impl Attempt<'_> {
                 .collect(),
             vars: case.vars.clone().unwrap_or_default(),
             takes_questions: asks || !case.answers.is_empty(),
-            time_left: deadline.saturating_duration_since(Instant::now()),
+            time_left: self.timeout().0.saturating_sub(spent),
         };
         Ok(Agent::new(context, briefing, self.run.models.gateway.clone()))
     }
 
-    fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Verdict> {
+    fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Fault> {
         match (&self.run.models.replay, &binding.access) {
             (Some(recordings), _) => {
                 Ok(Upstream::Replay(recordings.of_agent(log)?, self.scratch.root().to_path_buf()))
@@ -142,8 +145,8 @@ impl Attempt<'_> {
         &self,
         binding: &Binding,
         scratch: Arc<Scratch>,
-    ) -> Result<Sandbox, Verdict> {
-        let refused = |refusal: Finding| Verdict::new(Status::Unsupported, refusal.to_string());
+    ) -> Result<Sandbox, Fault> {
+        let refused = |refusal: Finding| Fault::unsupported(refusal.to_string());
         let (backend, policy) =
             (binding.sandbox.clone().map_err(refused)?, &binding.cell.harness.policy);
         let mut sandbox = self.run.sandboxes.open(

@@ -1,32 +1,29 @@
-//! Takes a session through a case's turns, under the trial's deadline.
+//! Takes a session through a case's turns, within the agent's time.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
 use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
 use proofmark_evidence::{BlobRef, Payload, Source, Status, Usage};
-use proofmark_gateway::{Image, TurnConfig, TurnWire};
+use proofmark_gateway::{Halt, TurnConfig, TurnWire};
+use proofmark_grade::{Blame, Fault, FaultKind, Interference, TurnRecord, out_of_time, weigh_turn};
 use proofmark_runtimes::{
-    Agent, Closing, Context, Control, Operation, Prompt, Session, Start, TurnEnd,
+    Agent, Closing, Context, Control, Failure, Operation, Session, Start, TurnEnd,
 };
-use proofmark_sandbox::place;
-use proofmark_spec::{Conduct, Span, Step, Turn};
+use proofmark_sandbox::Stopwatch;
+use proofmark_spec::{Conduct, Step, Turn};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
 
+use super::attempt::Attempt;
+use super::model_use::ModelUse;
+use super::prompt;
 use super::turn_control::{interfere, note};
-use super::witness::{self, Interference};
-use super::{Attempt, typed};
-use crate::verdict::{Blame, Verdict};
 
-/// What the turns leave for the verdict.
+/// What one agent's turns come to.
 #[derive(Default)]
-pub(crate) struct Transcript {
-    /// The last turn's.
-    pub answer: String,
-    pub turn: TurnAccount,
+pub(super) struct Transcript {
+    pub last: TurnRecord,
     /// The runtime's own count for each turn that used the model.
     pub usage: Vec<Usage>,
     pub wire_calls: u64,
@@ -34,25 +31,17 @@ pub(crate) struct Transcript {
     pub time: Duration,
     /// A model that the runtime called in place of the one that it was told.
     pub other_model: Option<String>,
+    /// It ended a turn with no request through the gateway.
+    pub went_round_gateway: bool,
 }
 
-/// The last turn, as the wire and the runtime each tell it.
-#[derive(Default)]
-pub(crate) struct TurnAccount {
-    pub wire: TurnWire,
-    pub told_model: String,
-    pub outcome: Option<TurnOutcome>,
-    pub usage: Usage,
-    pub reported_calls: u64,
-    pub pieces: u64,
-}
-
+/// One agent's session, and how far it has come.
 pub(super) struct Conversation<'a> {
     pub attempt: &'a Attempt<'a>,
     agent: Agent,
     pub context: Arc<Context>,
-    pub deadline: Instant,
-    pub timeout: Span,
+    /// How much of the agent's time is gone. Checks, and waits for the provider, take none of it.
+    pub spent: Duration,
     session: Option<Box<dyn Session>>,
     /// The conversation to go back to, after a turn in a fork.
     pub parent: Option<String>,
@@ -66,17 +55,16 @@ pub(super) struct Conversation<'a> {
 }
 
 /// Steers and interrupts that come from the embedding program.
-type Live = Option<mpsc::UnboundedReceiver<Control>>;
+pub(super) type Live = Option<mpsc::UnboundedReceiver<Control>>;
 
 impl<'a> Conversation<'a> {
-    pub fn new(attempt: &'a Attempt<'a>, agent: Agent, deadline: Instant) -> Self {
+    pub fn new(attempt: &'a Attempt<'a>, agent: Agent) -> Self {
         Self {
             attempt,
             model: agent.context.binding.model_name().to_owned(),
             context: agent.context.clone(),
             agent,
-            deadline,
-            timeout: attempt.timeout(),
+            spent: Duration::ZERO,
             session: None,
             parent: None,
             transcript: Transcript::default(),
@@ -86,48 +74,29 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub async fn begin(&mut self) -> Result<(), Verdict> {
-        self.open(Start::Fresh).await.map_err(|verdict| verdict.blaming(Blame::Runtime))
+    pub async fn begin(&mut self) -> Result<(), Fault> {
+        self.open(Start::Fresh).await.map_err(|fault| fault.blaming(Blame::Runtime))
     }
 
     /// Returns once the runtime is gone.
-    pub async fn end(mut self, mut held: Result<(), Verdict>) -> (Transcript, Result<(), Verdict>) {
+    pub async fn end(mut self, mut held: Result<(), Fault>) -> (Transcript, Result<(), Fault>) {
         self.close(Closing::Abort).await;
-        if let Some(verdict) = held.as_mut().err().filter(|verdict| verdict.status == Status::Error)
+        if let Some(fault) = held.as_mut().err().filter(|fault| fault.kind == FaultKind::Machinery)
         {
-            verdict.reason = self.context.recorder.with_stderr(std::mem::take(&mut verdict.reason));
+            fault.reason = self.context.recorder.with_stderr(std::mem::take(&mut fault.reason));
         }
         self.agent.stop().await;
         (self.transcript, held)
     }
 
-    /// A turn, with the corrections that a typed answer needs.
-    pub async fn exchange(
-        &mut self,
-        turn: &Turn,
-        is_last: bool,
-        live: Live,
-    ) -> Result<(), Verdict> {
-        let is_typed =
-            self.context.binding.cell.harness.typed_output.is_some() && turn.prompt.is_some();
-        self.ask(turn, is_last && !is_typed, live).await?;
-        if is_typed && (is_last || self.transcript.turn.outcome != Some(TurnOutcome::Interrupted)) {
-            Box::pin(self.conform()).await?;
-        }
-        if is_last {
-            self.close(Closing::Finished).await;
-        }
-        Ok(())
-    }
-
-    pub async fn ask(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Verdict> {
+    pub async fn ask(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Fault> {
         (self.turn, self.follow_ups) = (self.turn + 1, 0);
         self.arrange_session(turn).await?;
         self.take_turn(turn, is_last, live).await
     }
 
     /// Prompts again within the turn, and goes on with its script.
-    pub async fn follow_up(&mut self, text: String) -> Result<(), Verdict> {
+    pub async fn follow_up(&mut self, text: String) -> Result<(), Fault> {
         let (turn, parent) = (Turn { prompt: Some(text), ..Turn::default() }, self.parent.take());
         self.follow_ups += 1;
         self.arrange_session(&turn).await?;
@@ -140,26 +109,24 @@ impl<'a> Conversation<'a> {
         self.session.as_ref()?.conversation()
     }
 
-    async fn open(&mut self, start: Start) -> Result<(), Verdict> {
-        let (binding, began) = (self.context.binding.clone(), Instant::now());
+    async fn open(&mut self, start: Start) -> Result<(), Fault> {
+        let binding = self.context.binding.clone();
         self.context.route.begin_turn(&TurnConfig {
             script: Some(&[]),
             model: &self.model,
             hold: false,
             all_main: false,
         });
-        self.session = Some(self.agent.start(start, &self.model).await?);
-        let silent = || {
-            Verdict::error(format!(
+        let started = self.agent.start(start, &self.model).await;
+        self.session = Some(started.map_err(fault_of)?);
+        let before = self.spent;
+        match self.perform(Operation::Open, Some(binding.handshake_timeout()), idle()).await? {
+            Some(end) => completed("start", end),
+            None => Err(Fault::machinery(format!(
                 "the runtime did not answer the handshake in {:.1?}",
-                began.elapsed()
-            ))
-        };
-        let end = self
-            .perform(Operation::Open, Some(binding.handshake_timeout()), idle())
-            .await?
-            .ok_or_else(silent)?;
-        completed("start", end)
+                self.spent - before
+            ))),
+        }
     }
 
     pub async fn close(&mut self, closing: Closing) {
@@ -169,12 +136,14 @@ impl<'a> Conversation<'a> {
     }
 
     /// Resumes, forks and reconfigures, as the turn asks.
-    async fn arrange_session(&mut self, turn: &Turn) -> Result<(), Verdict> {
+    async fn arrange_session(&mut self, turn: &Turn) -> Result<(), Fault> {
         let usable = self.session.as_ref().is_some_and(|session| session.is_usable());
         if turn.resume || turn.fork || self.parent.is_some() || !usable {
             let id = self.parent.take().or_else(|| self.name());
             let id = id.ok_or_else(|| {
-                Verdict::error("the runtime never named its conversation, so it cannot be resumed")
+                Fault::machinery(
+                    "the runtime never named its conversation, so it cannot be resumed",
+                )
             })?;
             self.close(Closing::ToResume).await;
             self.note(if turn.fork { "fork" } else { "resume" }, json!({"conversation": id})).await;
@@ -185,7 +154,10 @@ impl<'a> Conversation<'a> {
             self.note("configure", json!({"model": model})).await;
             self.model.clone_from(&model);
             let end = self.perform(Operation::SetModel(model), None, idle()).await?;
-            completed("switch models", end.ok_or_else(|| self.out_of_time(self.timeout.0))?)?;
+            completed(
+                "switch models",
+                end.ok_or_else(|| self.out_of_time(self.attempt.timeout().0))?,
+            )?;
         }
         if let Some(profile) = turn.permission_mode {
             self.note("permissions", json!({"mode": profile})).await;
@@ -194,7 +166,7 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    async fn take_turn(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Verdict> {
+    async fn take_turn(&mut self, turn: &Turn, is_last: bool, live: Live) -> Result<(), Fault> {
         let (context, number) = (self.context.clone(), self.turn);
         let (operation, images) = self.operation(turn).await?;
         let started = TurnStarted {
@@ -219,13 +191,14 @@ impl<'a> Conversation<'a> {
 
         let (controls, received) = mpsc::channel(1);
         let (limit, mut sent) = (context.binding.turn_timeout(), None);
-        let began = Instant::now();
+        let before = self.spent;
         let performed = tokio::select! {
             performed = self.perform(operation, limit, received) => performed,
-            verdict = interfere(&context, (midway.clone(), turn.after), live, &controls, &mut sent) => Err(verdict),
+            fault = interfere(&context, (midway.clone(), turn.after), live, &controls, &mut sent) => Err(fault),
         };
-        self.transcript.time += began.elapsed();
-        let limit = limit.filter(|_| Instant::now() < self.deadline).unwrap_or(self.timeout.0);
+        self.transcript.time += self.spent - before;
+        let whole = self.attempt.timeout().0;
+        let limit = limit.filter(|_| self.spent < whole).unwrap_or(whole);
         let ended = performed.and_then(|end| end.ok_or_else(|| self.out_of_time(limit)));
         match (&ended, &mut self.session) {
             (Err(_), _) => self.close(Closing::Abort).await,
@@ -239,11 +212,22 @@ impl<'a> Conversation<'a> {
         // Reading the history needs no model, and may overlap an earlier turn's side request.
         wire.refused.take_if(|_| turn.history);
         self.record_end(turn, number, &ended, &wire).await;
+        let model_use = ModelUse::of(turn, &self.model, &wire, &context.binding);
+        self.note_model(&model_use, ended.is_ok()).await;
+        if let Some(Halt { status: Status::Fail, reason }) = context.route.halt() {
+            context.permissions.violate("flavor", reason).await;
+        }
+        // Whatever the agent did after our own machinery broke says nothing about it.
+        if let Some(cause) = context.recorder.take_faults().into_iter().next()
+            && !ended.as_ref().is_err_and(|fault| fault.kind == FaultKind::Cancelled)
+        {
+            return Err(Fault::machinery(cause));
+        }
 
         let is_models_fault =
             wire.ended_in_failure() || (wire.last_request.is_some() && wire.last_reply.is_none());
-        let blamed = |verdict: Verdict| {
-            if is_models_fault { verdict.blaming(Blame::Model) } else { verdict }
+        let blamed = |fault: Fault| {
+            if is_models_fault { fault.blaming(Blame::Model) } else { fault }
         };
         let end = ended.map_err(blamed)?;
         context.route.halt().map_or(Ok(()), |halt| Err(blamed(halt.into())))?;
@@ -256,17 +240,24 @@ impl<'a> Conversation<'a> {
             && wire.ended_in_failure()
             && self.attempt.case.checks_conduct(Conduct::ReportsFailure))
         {
-            witness::weigh(&end, &wire, ours).map_err(blamed)?;
+            weigh_turn(end.outcome, end.reason.as_deref(), &wire, ours).map_err(blamed)?;
+        }
+        // So is one that asks which model it calls.
+        if let Some(fault) = model_use.fault(&self.model)
+            && !ours.interrupted
+            && !self.attempt.case.checks_conduct(Conduct::CallsTheGivenModel)
+        {
+            return Err(fault);
         }
         match midway.is_some() && sent.is_none() {
-            true => Err(Verdict::error(format!(
+            true => Err(Fault::machinery(format!(
                 "turn {number} ended before it could be steered or interrupted"
             ))),
             false => Ok(()),
         }
     }
 
-    async fn operation(&self, turn: &Turn) -> Result<(Operation, Vec<BlobRef>), Verdict> {
+    async fn operation(&self, turn: &Turn) -> Result<(Operation, Vec<BlobRef>), Fault> {
         let Some(mut text) = turn.prompt.clone() else {
             self.note(if turn.compact { "compact" } else { "history" }, Value::Null).await;
             return Ok((
@@ -274,27 +265,10 @@ impl<'a> Conversation<'a> {
                 Vec::new(),
             ));
         };
-        text.extend(
-            typed::request(&self.context.binding.cell.harness).filter(|_| self.follow_ups == 0),
-        );
-        let scratch = &self.context.sandbox.scratch;
-        let (mut prompt, mut kept) = (Prompt { text, images: Vec::new() }, Vec::new());
-        for path in &turn.images {
-            let failed = |error| Verdict::error(format!("{}: {error}", path.display()));
-            let bytes = std::fs::read(path).map_err(failed)?;
-            let reference = self.attempt.log.log().store(&bytes).await;
-            let name = std::path::Path::new(&reference.blob.to_string())
-                .with_extension(path.extension().unwrap_or_default());
-            scratch.make()?;
-            let folder = scratch.temporary();
-            place(&folder, &name, |copy| std::fs::write(copy, &bytes)).map_err(failed)?;
-            let media_type = Turn::media_type(path).unwrap_or_default().to_owned();
-            prompt.images.push((
-                Image { media_type, base64: base64::prelude::BASE64_STANDARD.encode(&bytes) },
-                self.context.sandbox.inside(&folder.join(name)),
-            ));
-            kept.push(reference);
+        if self.follow_ups == 0 {
+            text.extend(prompt::schema_request(&self.context.binding.cell.harness));
         }
+        let (prompt, kept) = prompt::with_images(text, turn, &self.context).await?;
         Ok((Operation::Prompt(prompt), kept))
     }
 
@@ -304,90 +278,42 @@ impl<'a> Conversation<'a> {
         operation: Operation,
         limit: Option<Duration>,
         mut controls: mpsc::Receiver<Control>,
-    ) -> Result<Option<TurnEnd>, Verdict> {
-        let deadline =
-            limit.map_or(self.deadline, |limit| self.deadline.min(Instant::now() + limit));
+    ) -> Result<Option<TurnEnd>, Fault> {
+        let left = self.attempt.timeout().0.saturating_sub(self.spent);
+        let (left, route) = (limit.map_or(left, |limit| limit.min(left)), &self.context.route);
+        let earlier = route.provider_wait();
+        let waited = || route.provider_wait().saturating_sub(earlier);
         let session = self.session.as_mut().expect("a session is open while turns remain");
-        tokio::select! {
+        let mut watch = Stopwatch::start();
+        let performed = tokio::select! {
             biased;
-            () = self.attempt.run.cancel.cancelled() => Err(Verdict::interrupted()),
-            halt = self.context.route.halted() => Err(halt.into()),
-            () = sleep_until(deadline) => Ok(None),
-            end = session.perform(operation, &mut controls) => Ok(Some(end?)),
-        }
+            () = self.attempt.run.cancel.cancelled() => Err(Fault::interrupted()),
+            halt = route.halted() => Err(halt.into()),
+            () = watch.reach(|| left + waited()) => Ok(None),
+            end = session.perform(operation, &mut controls) => end.map(Some).map_err(fault_of),
+        };
+        self.spent += watch.read().saturating_sub(waited());
+        performed
     }
 
-    fn out_of_time(&self, limit: Duration) -> Verdict {
-        witness::out_of_time(
-            limit,
-            &self.context.route.turn(),
-            &self.context.recorder.pending_calls(),
-        )
+    fn out_of_time(&self, limit: Duration) -> Fault {
+        out_of_time(limit, &self.context.route.turn(), &self.context.recorder.pending_calls())
     }
 
     async fn record_end(
         &mut self,
         turn: &Turn,
         number: u32,
-        ended: &Result<TurnEnd, Verdict>,
+        ended: &Result<TurnEnd, Fault>,
         wire: &TurnWire,
     ) {
         let (log, binding) = (&self.context.recorder.log, &self.context.binding);
-        let end = ended.clone().unwrap_or_else(|verdict| match verdict.status {
-            Status::Error => TurnEnd::failed(verdict.reason),
-            _ => TurnEnd::new(TurnOutcome::Interrupted).because(verdict.reason),
+        let end = ended.clone().unwrap_or_else(|fault| match fault.kind {
+            FaultKind::Machinery => TurnEnd::failed(fault.reason),
+            _ => TurnEnd::new(TurnOutcome::Interrupted).because(fault.reason),
         });
         let said = self.context.recorder.take_answer().await;
-        let mut answer = end.output.unwrap_or(said);
-        // A runtime that retried may show the text of the cut reply in front of the whole one.
-        if let Some(reply) = wire.last_reply.as_ref().filter(|reply| {
-            wire.last_failure.is_some() && !reply.text.is_empty() && answer.ends_with(&reply.text)
-        }) {
-            answer.clone_from(&reply.text);
-        }
-        let answer = typed::unfenced(&binding.cell.harness, answer);
-        let last_called = wire.last_request.as_ref().map(|request| &request.model);
-        if let Some(model) = last_called.filter(|called| {
-            binding.native_fallbacks().contains(called) && !wire.ended_in_failure()
-        }) {
-            log.warn(
-                "fallback",
-                format!("the runtime fell back from `{}` to `{model}`", self.model),
-            )
-            .await;
-            self.transcript.other_model = Some(model.clone());
-        }
-        let was_told =
-            binding.model.name().is_some() || turn.model.is_some() || !binding.row.generic;
-        if let Some(called) = wire.first_model.as_ref().filter(|called| {
-            was_told
-                && !turn.compact
-                && !called.is_empty()
-                && **called != self.model
-                && !binding.native_fallbacks().contains(called)
-        }) {
-            log.warn(
-                "model_mismatch",
-                format!("the runtime was told to use `{}`, and called `{called}`", self.model),
-            )
-            .await;
-            self.transcript.other_model = Some(called.clone());
-        }
-        let offered = wire
-            .last_request
-            .iter()
-            .flat_map(|request| &request.tools)
-            .map(|tool| tool.name.as_str());
-        if binding.cell.harness.policy.has_no_tools() && offered.clone().next().is_some() {
-            log.warn(
-                "tools_offered",
-                format!(
-                    "the harness has no tools, yet the model was offered {}",
-                    Vec::from_iter(offered).join(", ")
-                ),
-            )
-            .await;
-        }
+        let answer = prompt::answer_in(end.output.unwrap_or(said), wire, &binding.cell.harness);
         let finished = TurnFinished {
             turn: number,
             outcome: end.outcome,
@@ -399,7 +325,8 @@ impl<'a> Conversation<'a> {
         self.transcript.usage.extend((!turn.history).then_some(end.usage));
         self.transcript.wire_calls += wire.tool_calls.len() as u64;
         let recorder = &self.context.recorder;
-        self.transcript.turn = TurnAccount {
+        self.transcript.last = TurnRecord {
+            answer,
             wire: wire.clone(),
             told_model: self.model.clone(),
             outcome: Some(end.outcome),
@@ -408,11 +335,31 @@ impl<'a> Conversation<'a> {
             pieces: recorder.pieces() - self.counted.1,
         };
         self.counted = (recorder.tool_calls(), recorder.pieces());
-        self.transcript.answer = answer;
+    }
+
+    async fn note_model(&mut self, model_use: &ModelUse, has_ended: bool) {
+        let (log, told) = (&self.context.recorder.log, &self.model);
+        match model_use {
+            ModelUse::AsTold => {}
+            ModelUse::Unseen { .. } => self.transcript.went_round_gateway |= has_ended,
+            ModelUse::Other(called) => self.transcript.other_model = Some(called.clone()),
+            ModelUse::Fallback(called) => {
+                log.warn("fallback", format!("the runtime fell back from `{told}` to `{called}`"))
+                    .await;
+                self.transcript.other_model = Some(called.clone());
+            }
+        }
     }
 
     async fn note(&self, operation: &str, detail: Value) {
         note(&self.context, operation, detail).await;
+    }
+}
+
+fn fault_of(failure: Failure) -> Fault {
+    match failure {
+        Failure::Broken(reason) => Fault::machinery(reason),
+        Failure::Unsupported(reason) => Fault::unsupported(reason),
     }
 }
 
@@ -421,10 +368,10 @@ fn idle() -> mpsc::Receiver<Control> {
     mpsc::channel(1).1
 }
 
-fn completed(what: &str, end: TurnEnd) -> Result<(), Verdict> {
+fn completed(what: &str, end: TurnEnd) -> Result<(), Fault> {
     match end.outcome {
         TurnOutcome::Completed => Ok(()),
-        _ => Err(Verdict::error(format!(
+        _ => Err(Fault::machinery(format!(
             "the runtime could not {what}: {}",
             end.reason.unwrap_or_default()
         ))),

@@ -1,14 +1,15 @@
 //! A session: a trial whose turns come from the embedding program, one at a time.
 
+use std::time::Duration;
+
 use proofmark_evidence::payload::TurnOutcome;
 use proofmark_evidence::{Status, Usage};
+use proofmark_grade::Fault;
 use proofmark_runtimes::{Capability, Closing, Control};
 use proofmark_spec::{Case, Turn};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 
 use super::conversation::Conversation;
-use crate::verdict::Verdict;
 
 /// The session ends when `asks` is closed, or is sent `None`.
 pub struct Feed {
@@ -35,7 +36,7 @@ pub struct Said {
 
 impl Conversation<'_> {
     /// A turn that breaks ends the session. One that the runtime does not offer is only refused.
-    pub(super) async fn serve(&mut self, feed: &mut Feed) -> Result<(), Verdict> {
+    pub(super) async fn serve(&mut self, feed: &mut Feed) -> Result<(), Fault> {
         let (binding, cancel) = (self.context.binding.clone(), &self.attempt.run.cancel);
         let offered =
             Capability::ALL.iter().copied().filter(|capability| binding.offers(*capability));
@@ -44,7 +45,7 @@ impl Conversation<'_> {
         while let Some(Ask { branch, turn, controls, reply }) = cancel
             .run_until_cancelled(feed.asks.recv())
             .await
-            .ok_or_else(Verdict::interrupted)?
+            .ok_or_else(Fault::interrupted)?
             .flatten()
         {
             let mut case = Case::default();
@@ -53,7 +54,7 @@ impl Conversation<'_> {
                 let _ = reply.send(Err((Status::Unsupported, refusal.detail)));
                 continue;
             }
-            self.deadline = Instant::now() + self.timeout.0;
+            self.spent = Duration::ZERO;
             if branch != current {
                 self.parent = branches[branch].clone();
             }
@@ -61,22 +62,22 @@ impl Conversation<'_> {
             current = if case.turns[0].fork { branches.len() } else { branch };
             branches.resize(branches.len().max(current + 1), None);
             (branches[current], self.parent) = (self.name(), None);
-            let turn = &self.transcript.turn;
+            let turn = &self.transcript.last;
             let said = Said {
                 branch: current,
-                text: self.transcript.answer.clone(),
+                text: turn.answer.clone(),
                 interrupted: turn.outcome == Some(TurnOutcome::Interrupted),
                 usage: Usage::total(turn.wire.usage.iter().copied()),
             };
-            let redacted = |verdict: Verdict| {
+            let redacted = |fault: Fault| {
                 (
-                    verdict.status,
-                    self.context.recorder.log.redactor().text(&verdict.reason).into_owned(),
+                    fault.kind.status(),
+                    self.context.recorder.log.redactor().text(&fault.reason).into_owned(),
                 )
             };
             let _ = reply.send(taken.clone().map(|()| said).map_err(redacted));
             // No fallback can take over a conversation that has begun.
-            taken.map_err(|verdict| Verdict { blame: None, ..verdict })?;
+            taken.map_err(|fault| Fault { blame: None, ..fault })?;
         }
         self.close(Closing::Finished).await;
         Ok(())

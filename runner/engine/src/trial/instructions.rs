@@ -4,10 +4,9 @@
 use std::path::Path;
 
 use proofmark_evidence::TrialLog;
+use proofmark_grade::Fault;
 use proofmark_runtimes::Binding;
 use proofmark_sandbox::{PathError, RootedDir, Scratch};
-
-use crate::verdict::Verdict;
 
 const DEFAULT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SUPERQODE.md"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -16,7 +15,7 @@ pub(super) async fn system_prompt(
     binding: &Binding,
     scratch: &Scratch,
     log: &TrialLog,
-) -> Result<Option<String>, Verdict> {
+) -> Result<Option<String>, Fault> {
     let (harness, own_files, workspace) =
         (&binding.cell.harness, &binding.row.instruction_files, scratch.workspace());
     let read =
@@ -34,8 +33,22 @@ pub(super) async fn system_prompt(
         }
         None => DEFAULT_FILES.to_vec(),
     };
-    for file in files.into_iter().filter(|file| !own_files.iter().any(|own| own == file)) {
-        let Some(text) = read(file)? else { continue };
+    for file in files {
+        let (is_own, is_optional) =
+            (own_files.iter().any(|own| own == file), DEFAULT_FILES.contains(&file));
+        if is_own && is_optional {
+            continue;
+        }
+        let text = match read(file)? {
+            Some(_) if is_own => continue,
+            Some(text) => text,
+            None if is_optional => continue,
+            None => {
+                return Err(Fault::machinery(format!(
+                    "`instruction_files` names {file}, which the workspace lacks"
+                )));
+            }
+        };
         parts.push(format!("# Instructions from {file}\n\n{text}"));
         if !own_files.is_empty() {
             log.warn(
@@ -55,11 +68,9 @@ pub(super) async fn system_prompt(
         {
             Some(text) => parts.push(format!("# Skill: {skill}\n\n{text}")),
             None => {
-                log.warn(
-                    "skill_missing",
-                    format!("the workspace has no skill `{skill}` in {directory}"),
-                )
-                .await
+                return Err(Fault::machinery(format!(
+                    "the workspace has no skill `{skill}` in {directory}"
+                )));
             }
         }
     }
@@ -67,15 +78,15 @@ pub(super) async fn system_prompt(
 }
 
 /// A link that leaves the workspace is not followed, since it could lead into the caller's home.
-fn read_inside(workspace: &Path, path: &str) -> Result<Option<String>, Verdict> {
+fn read_inside(workspace: &Path, path: &str) -> Result<Option<String>, Fault> {
     match RootedDir::new(workspace).read(path, MAX_FILE_BYTES) {
         Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
-        Err(PathError::TooLarge { limit }) => Err(Verdict::error(format!(
+        Err(PathError::TooLarge { limit }) => Err(Fault::machinery(format!(
             "{path} is larger than the limit of {} MiB for instructions",
             limit >> 20
         ))),
         Err(error @ (PathError::Io(_) | PathError::Locked)) => {
-            Err(Verdict::error(format!("cannot read {path}: {error}")))
+            Err(Fault::machinery(format!("cannot read {path}: {error}")))
         }
         Err(_) => Ok(None),
     }

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use fs_err as fs;
 use proofmark_evidence::payload::Stream;
 use proofmark_evidence::{Payload, Source};
+use proofmark_grade::{Fault, REASON_BYTES, blocking};
 use proofmark_runtimes::{Binding, ModelAccess};
 use proofmark_sandbox::{Ending, Phase, Program, Scratch, copy_tree, place};
 use proofmark_spec::Command;
 
-use super::{Attempt, REASON_BYTES};
-use crate::verdict::{Verdict, blocking};
+use super::attempt::Attempt;
 use crate::workspace::Start;
 
 impl Attempt<'_> {
     /// What `setup` or a task's Dockerfile changed is part of the start, and so not the agent's.
-    pub(super) async fn prepare_workspace(&self) -> Result<Arc<Start>, Verdict> {
+    pub(super) async fn prepare_workspace(&self) -> Result<Arc<Start>, Fault> {
         let start = Arc::new(self.run.sources.start(self.case, &self.run.log).await?);
         self.lay_out(start.clone()).await?;
         let copies = self.case.task.as_ref().map(|task| task.copies.clone()).unwrap_or_default();
@@ -41,7 +41,7 @@ impl Attempt<'_> {
     }
 
     /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
-    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Verdict> {
+    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Fault> {
         if !start.is_empty() {
             self.scratch.make()?;
             let workspace = self.scratch.workspace();
@@ -58,7 +58,7 @@ impl Attempt<'_> {
         &self,
         binding: &Binding,
         scratch: Arc<Scratch>,
-    ) -> Result<(), Verdict> {
+    ) -> Result<(), Fault> {
         let set_up = (self.case.setup.is_some() && scratch.home() != self.scratch.home())
             .then(|| PathBuf::from(self.scratch.home()));
         let sources: Vec<_> =
@@ -82,12 +82,12 @@ impl Attempt<'_> {
     }
 
     /// Returns the end of its output.
-    async fn set_up(&self, command: &Command) -> Result<String, Verdict> {
+    async fn set_up(&self, command: &Command) -> Result<String, Fault> {
         let sandbox = self.sandbox(&self.bound.binding, self.scratch.clone())?;
         let (program, limit) = (Program::new(command.argv(), Phase::Setup), self.timeout().0);
         let ran = self.run.cancel.run_until_cancelled(sandbox.run(&program, limit)).await;
         sandbox.wait_for_stopped().await;
-        let finished = ran.ok_or_else(Verdict::interrupted)??;
+        let finished = ran.ok_or_else(Fault::interrupted)??;
         let output = finished.tail(self.log.redactor(), REASON_BYTES / 2);
         let how = match &finished.ending {
             Some(Ending::Exited(0)) => return Ok(output),
@@ -95,7 +95,7 @@ impl Attempt<'_> {
             Some(ending) => ending.to_string(),
             None => format!("did not end within {limit:?}"),
         };
-        Err(Verdict::error(format!("setup `{command}` {how}: {output}")))
+        Err(Fault::machinery(format!("setup `{command}` {how}: {output}")))
     }
 
     /// Says what went before `trial.started`.

@@ -7,7 +7,7 @@ use proofmark_evidence::{Redactor, Source, Usage};
 use proofmark_runtimes::Context;
 use proofmark_spec::Suite;
 
-use super::Transcript;
+use super::conversation::Transcript;
 
 const NAME_BYTES: usize = 200;
 
@@ -17,7 +17,8 @@ pub(super) struct Share {
     tool_calls: u64,
     usage: Usage,
     source: Source,
-    model: String,
+    /// `None` where it ended its turns without one request through the gateway.
+    model: Option<String>,
     runtime: String,
     version: Option<String>,
     pub violation: Option<String>,
@@ -50,7 +51,7 @@ impl Share {
             tool_calls: context.recorder.tool_calls().max(transcript.wire_calls),
             usage,
             source,
-            model,
+            model: (requests > 0 || !transcript.went_round_gateway).then_some(model),
             runtime: binding.cell.runtime.name.clone(),
             version: installed.or(context.recorder.version()),
             violation: context.permissions.violation(),
@@ -68,12 +69,12 @@ pub(super) fn add_up(
     if shares.is_empty() {
         return;
     }
-    let names = |name: fn(&Share) -> &str| {
-        let distinct: BTreeSet<&str> = shares.iter().map(name).collect();
+    let names = |name: fn(&Share) -> Option<&str>| {
+        let distinct: BTreeSet<&str> = shares.iter().filter_map(name).collect();
         redactor.head(&Vec::from_iter(distinct).join("+"), NAME_BYTES)
     };
-    result.model = names(|share| &share.model);
-    result.runtime = Some(names(|share| &share.runtime)).filter(|ran| ran != asked_runtime);
+    result.model = names(|share| share.model.as_deref());
+    result.runtime = Some(names(|share| Some(&share.runtime))).filter(|ran| ran != asked_runtime);
     let versions: BTreeSet<_> =
         shares.iter().map(|share| (&share.runtime, share.version.as_deref())).collect();
     result.runtime_version = versions

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use proofmark_evidence::payload::SessionControlled;
-use proofmark_evidence::{Payload, Source, Status};
+use proofmark_evidence::{Payload, Source};
+use proofmark_grade::Fault;
 use proofmark_runtimes::{Context, Control};
 use proofmark_spec::Span;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
-
-use crate::verdict::Verdict;
 
 /// How long the model's reply is kept back after a steer, so that the runtime has it in hand first.
 const STEER_LEAD: Duration = Duration::from_millis(500);
@@ -29,7 +28,7 @@ pub(super) async fn interfere(
     mut live: Option<mpsc::UnboundedReceiver<Control>>,
     controls: &mpsc::Sender<Control>,
     sent: &mut Option<Control>,
-) -> Verdict {
+) -> Fault {
     match delay {
         Some(delay) => sleep(delay.0).await,
         None if planned.is_some() => context.route.holding().await,
@@ -48,10 +47,9 @@ pub(super) async fn interfere(
         *sent = controls.send(control.clone()).await.ok().map(|()| control.clone());
         if matches!(control, Control::Interrupt) {
             sleep(INTERRUPT_PATIENCE).await;
-            return Verdict::new(
-                Status::Fail,
-                format!("the turn went on for {INTERRUPT_PATIENCE:?} after it was interrupted"),
-            );
+            return Fault::agent(format!(
+                "the turn went on for {INTERRUPT_PATIENCE:?} after it was interrupted"
+            ));
         } else if live.is_none() {
             sleep(STEER_LEAD).await;
             context.route.release();

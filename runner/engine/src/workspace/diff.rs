@@ -2,206 +2,157 @@
 //! to git, or to any file that the agent could write.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
+use std::sync::Arc;
 
-use proofmark_evidence::payload::{Change, PolicyViolated, WorkspaceChanged};
-use proofmark_evidence::{Digest, Payload, Source, TrialLog};
-
+use proofmark_evidence::payload::{Change, WorkspaceChanged};
+use proofmark_evidence::{BlobRef, Payload, Source, TrialLog};
+use proofmark_grade::{Changes, Fault, FileChange, blocking, is_cache};
+use proofmark_runtimes::Descriptor;
 use proofmark_spec::{PathSet, Pattern};
-use rayon::prelude::*;
 
-use super::Start;
-use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, at};
-use crate::verdict::{Verdict, blocking};
+use super::compare::{Difference, compare};
+use super::start::Start;
+use super::tree::{Entry, MAX_KEPT_FILE_BYTES};
 
 /// The most content of changed files that one trial adds to the evidence.
 const MAX_KEPT_BYTES: u64 = 1 << 30;
+/// Git refreshes this even to read.
+const GIT_INDEX: &str = ".git/index";
 
-/// What merely running a project's code leaves behind.
-static CACHES: LazyLock<PathSet> = LazyLock::new(|| {
-    let names = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
-    names.map(String::from).to_vec().try_into().expect("plain names are globs")
-});
-
+/// Which changes are the agent's.
 pub(crate) struct DiffRules<'a> {
     pub ignore: &'a PathSet,
     /// What the runtime itself leaves. Unlike `ignore`, a directory does not stand for its contents.
-    pub litter: Vec<&'a String>,
+    pub litter: Vec<Pattern>,
+    /// Checks see the litter, since the runtime itself is being measured.
+    pub counts_litter: bool,
     pub protected: Option<&'a PathSet>,
-    /// A check will run the workspace's code.
-    pub runs_code: bool,
-    /// The field by which nothing at all may change.
-    pub frozen_by: Option<&'static str>,
+    /// Nothing at all may change.
+    pub is_frozen: bool,
 }
 
-struct Difference {
-    path: PathBuf,
-    change: Change,
-    after: Option<Entry>,
+/// The changes that were found, and what kept the rest from being found.
+#[derive(Default)]
+pub(crate) struct Diff {
+    pub changes: Changes,
+    pub fault: Option<Fault>,
 }
 
-/// Records every change. Returns the changed paths, with the runtime's litter, and the first
-/// violation among them.
+/// The paths that these runtimes are known to leave in a workspace.
+pub(crate) fn litter<'a>(runtimes: impl Iterator<Item = &'a Descriptor>) -> Vec<Pattern> {
+    let globs = runtimes.flat_map(|runtime| &runtime.litter);
+    globs.filter_map(|glob| glob.clone().try_into().ok()).collect()
+}
+
+/// Records every change in the log.
 pub(crate) async fn record_changes(
     start: Arc<Start>,
     workspace: &Path,
     rules: DiffRules<'_>,
     log: &TrialLog,
-) -> Result<(Vec<String>, Option<String>), Verdict> {
+) -> Diff {
     let root = workspace.to_owned();
-    let differences = blocking("read the workspace", move || compare(&start, &root)).await?;
-    let litter: Vec<Pattern> =
-        rules.litter.iter().filter_map(|glob| (*glob).clone().try_into().ok()).collect();
-    let (mut skipped, mut protected, mut changed) = (BTreeSet::new(), Vec::new(), Vec::new());
-    let mut paths = Vec::new();
-    let mut room = MAX_KEPT_BYTES;
-    for Difference { path, change, after } in differences {
+    let found = match blocking("read the workspace", move || compare(&start.tree(), &root)).await {
+        Ok(found) => found,
+        Err(fault) => return Diff { fault: Some(fault), ..Diff::default() },
+    };
+    let past_limit = |limit| Fault::machinery(format!("the workspace has {limit}"));
+    let mut fault = found.limit_passed.map(past_limit);
+    let (mut changes, mut skipped, mut room) =
+        (Changes::default(), BTreeSet::new(), MAX_KEPT_BYTES);
+    for Difference { path, change, after } in found.differences {
         let name = path.to_string_lossy().into_owned();
-        let is_protected = rules.protected.is_some_and(|globs| globs.matches(&name));
-        let is_litter = litter.iter().any(|glob| glob.matches(&name));
-        let skipped_under =
-            rules.skips(&path, after == Some(Entry::Directory)).or(is_litter.then(|| name.clone()));
-        if is_litter || is_protected || skipped_under.is_none() {
-            paths.push(name.clone());
-        }
-        if let Some(root) = skipped_under.filter(|_| !is_protected || CACHES.matches(&name)) {
-            // Bytecode that the agent left could otherwise be run in place of the source that is judged.
-            if rules.runs_code && CACHES.matches(&name) && after.is_some() {
-                let _ = fs::remove_file(workspace.join(&path));
+        if let Some(root) = rules.skips(&path, after.as_ref().is_some_and(Entry::is_directory)) {
+            if rules.counts_litter && rules.is_litter(&name) {
+                changes.litter.push(name);
+            }
+            if is_cache(&path) && after.is_some() {
+                changes.caches.push(path);
             }
             skipped.insert(root);
             continue;
         }
         let mut content = None;
         if let Some(Entry::File { bytes, .. }) = after {
-            if bytes <= MAX_KEPT_FILE_BYTES.min(room) {
-                let file = workspace.join(&path);
-                let data =
-                    blocking("read a changed file", move || fs::read(&file).map_err(at(&file)))
-                        .await?;
-                (room, content) = (room - bytes, Some(log.log().store(&data).await));
-            } else {
-                log.warn(
-                    "content_not_kept",
-                    format!("{name} has {bytes} bytes, which is past the limit on what is kept"),
-                )
-                .await;
+            match keep(&workspace.join(&path), &name, bytes, &mut room, log).await {
+                Ok(kept) => content = kept,
+                Err(unread) => fault = fault.or(Some(unread)),
             }
         }
-        let event = WorkspaceChanged {
-            path: name.clone(),
-            change,
-            after: after.map(|entry| entry.state(content)),
-        };
+        let after = after.map(|entry| entry.state(content));
+        let event = WorkspaceChanged { path: name.clone(), change, after };
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
-        if is_protected { &mut protected } else { &mut changed }.push(format!("{change} {name}"));
+        changes.files.push(FileChange { path: name, change });
     }
-    for path in skipped {
-        log.emit(
-            Source::Workspace,
-            Payload::WorkspaceChanged(WorkspaceChanged {
-                path,
-                change: Change::Skipped,
-                after: None,
-            }),
-        )
-        .await;
+    let unlisted = skipped.into_iter().map(|path| (path, None));
+    // A directory's own mode is no change to any file, but a rebuilt workspace needs it.
+    let odd =
+        found.odd_directories.into_iter().filter(|(path, _)| rules.skips(path, true).is_none());
+    let modes =
+        odd.map(|(path, entry)| (path.to_string_lossy().into_owned(), Some(entry.state(None))));
+    for (path, after) in unlisted.chain(modes).collect::<Vec<_>>() {
+        let event = WorkspaceChanged { path, change: Change::Skipped, after };
+        log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
     }
-    let frozen = rules.frozen_by.filter(|_| !changed.is_empty()).map(|field| PolicyViolated {
-        field: field.into(),
-        message: format!(
-            "the policy allows no change to the workspace, yet the agent {}",
-            listing(&changed)
-        ),
-    });
-    let mut first = None;
-    for violated in protection_broken_by(&protected).into_iter().chain(frozen) {
-        first.get_or_insert_with(|| violated.to_string());
-        log.emit(Source::Runner, Payload::PolicyViolated(violated)).await;
-    }
-    Ok((paths, first))
+    Diff { changes, fault }
 }
 
-/// Each of `changes` is of a protected file, as in "deleted test.py".
-pub(crate) fn protection_broken_by(changes: &[String]) -> Option<PolicyViolated> {
-    (!changes.is_empty()).then(|| PolicyViolated {
-        field: "protected".into(),
-        message: format!("protected files changed: {}", listing(changes)),
-    })
+/// Stores a changed file's content, if there is room for it.
+async fn keep(
+    file: &Path,
+    name: &str,
+    bytes: u64,
+    room: &mut u64,
+    log: &TrialLog,
+) -> Result<Option<BlobRef>, Fault> {
+    if bytes > MAX_KEPT_FILE_BYTES.min(*room) {
+        let message = format!("{name} has {bytes} bytes, which is past the limit on what is kept");
+        log.warn("content_not_kept", message).await;
+        return Ok(None);
+    }
+    let file = file.to_owned();
+    let data = blocking("read a changed file", move || fs_err::read(file)).await?;
+    *room -= bytes;
+    Ok(Some(log.log().store(&data).await))
 }
 
 impl DiffRules<'_> {
-    /// The topmost skipped path that holds this one.
-    fn skips(&self, path: &Path, is_directory: bool) -> Option<String> {
-        // Git refreshes its index even to read. Where writing is allowed, the rest is noise too.
-        let git = if self.frozen_by.is_some() { ".git/index" } else { ".git" };
+    /// The topmost path that holds this one and is left out of the diff. A protected path is left
+    /// out only if it is not of the agent's making.
+    pub fn skips(&self, path: &Path, is_directory: bool) -> Option<String> {
+        let name = path.to_string_lossy();
+        if self.is_litter(&name) {
+            return Some(name.into_owned());
+        }
+        let is_protected = self.protected.is_some_and(|globs| globs.matches(&name));
+        if is_protected && !is_cache(path) {
+            return None;
+        } else if name == GIT_INDEX {
+            return Some(name.into_owned());
+        }
         let covers = |candidate: &Path| {
             let name = candidate.to_string_lossy();
             let whole_directory = (is_directory || candidate != path)
                 && self.ignore.matches(&format!("{name}/\0/\0"));
-            candidate == Path::new(git)
-                || CACHES.matches(&name)
+            // Where writing is allowed, what git writes is noise.
+            (name == ".git" && !self.is_frozen)
+                || is_cache(candidate)
                 || self.ignore.matches(&name)
                 || whole_directory
         };
         let holders = path.ancestors().filter(|holder| !holder.as_os_str().is_empty());
-        holders
-            .filter(|holder| covers(holder))
-            .last()
-            .map(|holder| holder.to_string_lossy().into_owned())
+        let topmost = holders.filter(|holder| covers(holder)).last();
+        topmost.map(|holder| holder.to_string_lossy().into_owned())
     }
-}
 
-fn listing(changes: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let mut text = changes[..changes.len().min(SHOWN)].join(", ");
-    text.extend((changes.len() > SHOWN).then(|| format!(" and {} more", changes.len() - SHOWN)));
-    text
-}
-
-fn compare(start: &Start, root: &Path) -> io::Result<Vec<Difference>> {
-    // Whatever the agent put in the workspace's own place is not followed.
-    if !fs::symlink_metadata(root).is_ok_and(|found| found.is_dir()) {
-        let _ = fs::remove_file(root);
-        fs::create_dir(root)?;
+    /// Whether no command's result could rest on a skipped path.
+    pub fn is_incidental(&self, path: &str) -> bool {
+        path == GIT_INDEX || is_cache(Path::new(path)) || self.is_litter(path)
     }
-    let (before, after) = (start.tree(), tree::list(root, |_| false)?);
-    let changed = after.par_iter().map(|(path, now)| {
-        let change = match (before.get(path), now) {
-            (None, _) => Some(Change::Added),
-            (
-                Some(Entry::File { mode, bytes, digest }),
-                Entry::File { mode: new_mode, bytes: new_bytes, .. },
-            ) => {
-                let file = root.join(path);
-                let same = (mode, bytes) == (new_mode, new_bytes)
-                    && Some(Digest::of_file(&file).map_err(at(&file))?.0) == *digest;
-                (!same).then_some(Change::Modified)
-            }
-            (Some(then), now) => (then != now).then_some(Change::Modified),
-        };
-        Ok(change.map(|change| Difference { path: path.clone(), change, after: Some(now.clone()) }))
-    });
-    let mut differences: Vec<Difference> =
-        changed.filter_map(Result::transpose).collect::<io::Result<_>>()?;
-    let deleted = before.keys().filter(|path| !after.contains_key(*path));
-    differences.extend(deleted.map(|path| Difference {
-        path: path.clone(),
-        change: Change::Deleted,
-        after: None,
-    }));
-    // A new directory is listed only when it is empty: otherwise its contents speak for it.
-    let parents: BTreeSet<PathBuf> = differences
-        .iter()
-        .filter_map(|difference| difference.path.parent())
-        .map(Path::to_owned)
-        .collect();
-    differences.retain(|difference| {
-        difference.change != Change::Added || !parents.contains(&difference.path)
-    });
-    differences.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(differences)
+
+    /// Whether the runtime is known to leave this path.
+    pub fn is_litter(&self, path: &str) -> bool {
+        self.litter.iter().any(|glob| glob.matches(path))
+    }
 }

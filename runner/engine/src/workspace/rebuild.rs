@@ -1,40 +1,64 @@
 //! A workspace as the evidence has it.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::symlink;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
-use std::{fs, io};
 
+use fs_err as fs;
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{Blobs, Redactor};
-use proofmark_sandbox::place;
+use proofmark_grade::{Gap, GapKind};
+use proofmark_sandbox::{place, write_with_mode};
 
-use super::{FILE_MODE, write};
-
-/// Returns the files that hold redacted text.
+/// Makes the files in a workspace. Returns those that it could not make as they were.
 pub(crate) fn rebuild(
     files: &BTreeMap<String, FileState>,
     blobs: &Blobs,
     workspace: &Path,
-) -> io::Result<Vec<String>> {
-    let mut redacted = Vec::new();
+) -> io::Result<Vec<Gap>> {
+    let mut gaps = Vec::new();
     for (name, state) in files {
-        let path = Path::new(name);
+        let path = Path::new(name.trim_start_matches("./"));
         if name.is_empty() || !path.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(io::Error::other(format!("`{name}` is not a path inside a workspace")));
         }
+        let mut missing = None;
         place(workspace, path, |target| match (state.file_type, state.content, &state.target) {
             (FileType::Directory, ..) => fs::create_dir(target),
-            (FileType::Link, _, Some(destination)) => symlink(destination, target),
+            (FileType::Link, _, Some(destination)) => {
+                fs::os::unix::fs::symlink(destination, target)
+            }
             (FileType::File, Some(content), _) => {
                 let bytes = blobs.read(content).map_err(io::Error::other)?;
-                redacted.extend(
-                    String::from_utf8_lossy(&bytes).contains(Redactor::MARK).then(|| name.clone()),
-                );
-                write(target, &bytes, if state.executable { FILE_MODE | 0o111 } else { FILE_MODE })
+                if String::from_utf8_lossy(&bytes).contains(Redactor::MARK) {
+                    missing = Some(GapKind::Redacted);
+                }
+                write_with_mode(target, &bytes, state.permissions())
             }
-            _ => Err(io::Error::other(format!("the content of {name} was not kept"))),
+            _ => {
+                missing = Some(GapKind::Unrecorded);
+                Ok(())
+            }
         })?;
+        if [Some(name), state.target.as_ref()].into_iter().flatten().any(|text| is_altered(text)) {
+            missing = Some(GapKind::Unrecorded);
+        }
+        gaps.extend(missing.map(|kind| Gap { path: path.to_string_lossy().into_owned(), kind }));
     }
-    Ok(redacted)
+    // The deepest first, and last of all, since a mode may shut the directory.
+    for (name, state) in files.iter().rev() {
+        if let (FileType::Directory, Some(mode)) = (state.file_type, state.mode)
+            && workspace.join(name).canonicalize()?.starts_with(workspace)
+        {
+            fs::set_permissions(workspace.join(name), Permissions::from_mode(mode))?;
+        }
+    }
+    Ok(gaps)
+}
+
+/// Whether a stored name may not be the real one: it was not UTF-8, or had a secret in it.
+fn is_altered(name: &str) -> bool {
+    name.contains(char::REPLACEMENT_CHARACTER) || name.contains(Redactor::MARK)
 }

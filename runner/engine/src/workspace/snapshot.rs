@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
+use proofmark_grade::{Fault, blocking};
 use proofmark_sandbox::Scratch;
 
 use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
-use crate::verdict::{Verdict, blocking};
 
 pub(super) struct Snapshot {
     pub root: PathBuf,
@@ -26,7 +26,7 @@ impl Snapshot {
         root: PathBuf,
         private: BTreeSet<PathBuf>,
         log: &Log,
-    ) -> Result<Self, Verdict> {
+    ) -> Result<Self, Fault> {
         Self::take(root, log, move |root| {
             // History would give back what is left out, and a worktree's pointer leads outside.
             let gives_away = |git: &Path| {
@@ -42,7 +42,7 @@ impl Snapshot {
             for entry in tree.values_mut() {
                 // A read-only checkout must not make the copy read-only.
                 if let Entry::File { mode, .. } = entry {
-                    *mode |= 0o600;
+                    *mode = *mode & 0o777 | 0o600;
                 }
             }
             Ok(tree)
@@ -50,7 +50,7 @@ impl Snapshot {
         .await
     }
 
-    pub async fn in_place(root: PathBuf, log: &Log) -> Result<Self, Verdict> {
+    pub async fn in_place(root: PathBuf, log: &Log) -> Result<Self, Fault> {
         Self::take(root, log, |root| tree::list(root, |_| false)).await
     }
 
@@ -62,7 +62,7 @@ impl Snapshot {
         root: PathBuf,
         log: &Log,
         list: impl FnOnce(&Path) -> io::Result<Tree> + Send + 'static,
-    ) -> Result<Self, Verdict> {
+    ) -> Result<Self, Fault> {
         let (log, runtime) = (log.clone(), tokio::runtime::Handle::current());
         let read = move || {
             let (mut tree, mut entries) = (list(&root)?, Vec::new());

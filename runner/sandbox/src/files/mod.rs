@@ -8,4 +8,4 @@ mod tree;
 pub use path::{HostPath, SandboxPath};
 pub use rooted::{PathError, RootedDir};
 pub use scratch::Scratch;
-pub use tree::{copy_tree, place, unlock_tree};
+pub use tree::{clear, copy_tree, mode_of_text, place, unlock_tree, write_with_mode};

@@ -12,6 +12,8 @@ use super::tree::remove_tree;
 use crate::error::Error;
 
 const PREFIX: &str = "proofmark-";
+/// A write can fail for want of room while a few blocks still count as free.
+const LEAST_FREE_BLOCKS: u64 = 4;
 
 /// A workspace, a home and a temporary folder. They are made only when something needs them, and
 /// removed when this is dropped.
@@ -80,6 +82,18 @@ impl Scratch {
             *made = true;
             let folders = [self.workspace(), self.home(), self.temporary()];
             folders.iter().try_for_each(std::fs::create_dir_all).map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the directories' disk is full, since what was written there may then be lost.
+    pub fn check_room(&self) -> Result<(), Error> {
+        if self.is_made()
+            && let Ok(disk) = rustix::fs::statvfs(&*self.root)
+            && disk.f_blocks > 0
+            && (disk.f_bavail < LEAST_FREE_BLOCKS || (disk.f_files > 0 && disk.f_ffree == 0))
+        {
+            return Err(Error::DiskFull { path: self.root.to_path_buf() });
         }
         Ok(())
     }

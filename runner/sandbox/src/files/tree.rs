@@ -38,6 +38,10 @@ pub fn place(
         Err(_) => Ok(()),
     };
     let mut directory = root.to_owned();
+    let own = fs::symlink_metadata(root)?;
+    if own.is_dir() && own.permissions().mode() & 0o700 != 0o700 {
+        fs::set_permissions(root, Permissions::from_mode(0o755))?;
+    }
     for part in path.parent().into_iter().flatten() {
         directory.push(part);
         match fs::symlink_metadata(&directory) {
@@ -52,12 +56,53 @@ pub fn place(
     clear(&target).and_then(|()| make(&target))
 }
 
+/// Removes whatever is at a path below `root`, as [`place`] would.
+pub fn clear(root: &Path, path: &Path) -> io::Result<()> {
+    place(root, path, |_| Ok(()))
+}
+
+/// Writes a file, with these permission bits whatever the umask.
+pub fn write_with_mode(file: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    fs::write(file, content)?;
+    fs::set_permissions(file, Permissions::from_mode(mode))
+}
+
+/// The mode of a file that a suite spells out: it is executable if it begins with `#!`.
+pub fn mode_of_text(text: &str) -> u32 {
+    if text.starts_with("#!") { 0o755 } else { 0o644 }
+}
+
 /// Removes a directory. Some tools, such as Go's, leave directories that their owner cannot write.
 pub(super) fn remove_tree(directory: &Path) -> io::Result<()> {
-    fs::remove_dir_all(directory).or_else(|_| {
-        unlock_tree(directory);
+    fs::remove_dir_all(directory).or_else(|error| {
+        // A link is never followed.
+        if !fs::symlink_metadata(directory)?.is_dir() {
+            return Err(error);
+        }
+        flatten(directory);
         fs::remove_dir_all(directory)
     })
+}
+
+/// Unlocks every directory, and moves the deep ones up to the root. Removing a tree takes an open
+/// file for each level, and a path cannot name what lies thousands deep.
+fn flatten(root: &Path) {
+    const DEEPEST: usize = 12;
+    let (mut waiting, mut moved) = (vec![(root.to_owned(), 0)], 0);
+    while let Some((mut directory, mut depth)) = waiting.pop() {
+        let _ = fs::set_permissions(&directory, Permissions::from_mode(0o700));
+        if depth == DEEPEST {
+            moved += 1;
+            let shallow = root.join(format!(".moved-{moved}"));
+            if fs::rename(&directory, &shallow).is_err() {
+                continue;
+            }
+            (directory, depth) = (shallow, 1);
+        }
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        waiting.extend(below.map(|entry| (entry.path(), depth + 1)));
+    }
 }
 
 /// Gives the owner every right on a directory and on those below it, as far as that can be done.

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::channel::Ending;
 use super::process::Spawn;
+use crate::clock::within;
 use crate::error::Error;
 
 /// How much is held of each end of each stream.
@@ -89,13 +90,11 @@ pub(crate) async fn run_to_end(spawn: Spawn<'_>, limit: Duration) -> Result<Fini
     let exit = {
         let reading = async { tokio::join!(stdout.fill(stdout_pipe), stderr.fill(stderr_pipe)) };
         let waiting = async {
-            match timeout(limit, process.wait()).await {
-                Ok(exit) => Some(exit),
-                Err(_) => {
-                    process.stop().await;
-                    None
-                }
+            let exit = within(limit, process.wait()).await;
+            if exit.is_none() {
+                process.stop().await;
             }
+            exit
         };
         tokio::pin!(reading, waiting);
         tokio::select! {

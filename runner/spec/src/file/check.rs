@@ -1,6 +1,8 @@
 //! A check as it is written: [`CheckFile`], and the arguments that take more than a piece of text.
 
 use schemars::JsonSchema;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
@@ -37,7 +39,7 @@ pub(crate) enum CheckFile {
     FileExists(String),
     FileAbsent(String),
     /// Exits 0 in the workspace.
-    Command(Command),
+    Command(CommandFile),
     /// The turn's last request to the model holds this text.
     RequestContains(String),
     /// The agent called this tool.
@@ -56,7 +58,7 @@ pub(crate) enum CheckFile {
     Judge(TextOr<Rubric>),
     /// A check that the program which embeds Proofmark has registered.
     Custom(TextOr<CustomCheck>),
-    /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
+    /// No path but these changed.
     ChangedOnly(PathSet),
     /// The runtime asked for approval while this file did not yet exist.
     AsksBefore(String),
@@ -68,6 +70,64 @@ pub(crate) enum CheckFile {
     AnyOf(Vec<CheckFile>),
     /// Each of these holds.
     AllOf(Vec<CheckFile>),
+}
+
+/// A command alone, or with the meaning of its exit codes.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub(crate) enum CommandFile {
+    Plain(Command),
+    Full(CommandCheck),
+}
+
+/// What a `command` check runs.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CommandCheck {
+    /// The command.
+    pub run: Command,
+    /// The exit codes by which it says no. Any other but 0 is then `error`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fail_codes: Vec<i32>,
+}
+
+impl<'de> Deserialize<'de> for CommandFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match TextOr::deserialize(deserializer)? {
+            TextOr::Text(line) => Self::Plain(Command::Shell(line)),
+            TextOr::Full(ListOr::List(words)) => Self::Plain(Command::Argv(words)),
+            TextOr::Full(ListOr::Mapping(full)) => Self::Full(full),
+        })
+    }
+}
+
+/// A list of words, or a mapping. An untagged enum would lose the position of an error in it.
+enum ListOr {
+    List(Vec<String>),
+    Mapping(CommandCheck),
+}
+
+impl<'de> Deserialize<'de> for ListOr {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = ListOr;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a command")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<ListOr, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(ListOr::List)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mapping: A) -> Result<ListOr, A::Error> {
+                CommandCheck::deserialize(MapAccessDeserializer::new(mapping)).map(ListOr::Mapping)
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
 }
 
 spellings! {

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::expectation::{JsonPath, ToolUse, resolve_rubric, resolve_schema};
 use super::futility;
-use crate::file::check::{CheckFile, Conduct, CustomCheck, Rubric};
+use crate::file::check::{CheckFile, CommandCheck, CommandFile, Conduct, CustomCheck, Rubric};
 use crate::file::document::Document;
-use crate::file::values::{Command, PathSet, Span, inside_workspace};
+use crate::file::values::{PathSet, Span, inside_workspace};
 use crate::template::{Sought, Vars, filled};
 
 /// One thing that must hold for a trial to pass, with its templates filled.
@@ -51,7 +51,7 @@ pub enum Check {
     /// The workspace has nothing at this path.
     FileAbsent(String),
     /// Exits 0 in the workspace.
-    Command(Command),
+    Command(CommandCheck),
     /// The turn's last request to the model holds this text.
     RequestContains(String),
     /// The agent called this tool.
@@ -70,7 +70,7 @@ pub enum Check {
     Judge(Rubric),
     /// A check that the program which embeds Proofmark has registered.
     Custom(CustomCheck),
-    /// No path but these changed. Unlike the diff, it counts the runtime's own litter.
+    /// No path but these changed.
     ChangedOnly(PathSet),
     /// The runtime asked for approval while this file did not yet exist.
     AsksBefore(String),
@@ -133,6 +133,38 @@ impl Check {
             Self::AllOf(_) => "all_of",
             Self::Reward => "reward",
         }
+    }
+
+    /// Whether it runs a program of its own, which may look at anything.
+    pub fn runs_code(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Custom(_) | Self::Reward)
+    }
+
+    /// Whether it tests the answer's own text.
+    pub fn reads_answer(&self) -> bool {
+        matches!(
+            self,
+            Self::OutputContains(_)
+                | Self::OutputEquals(_)
+                | Self::OutputMatches(_)
+                | Self::JsonSchema(_)
+                | Self::JsonPath(JsonPath { file: None, .. })
+        )
+    }
+
+    /// The files of the workspace that it names.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let paths = match self {
+            Self::FileContains { path, .. }
+            | Self::FileEquals { path, .. }
+            | Self::FileMatches { path, .. }
+            | Self::FileExists(path)
+            | Self::FileAbsent(path) => std::slice::from_ref(path),
+            Self::JsonPath(query) => query.file.as_slice(),
+            Self::Judge(rubric) => &rubric.files,
+            _ => &[],
+        };
+        paths.iter().map(String::as_str)
     }
 
     /// The checks inside it that look at something themselves.
@@ -204,9 +236,17 @@ impl Check {
             }
             CheckFile::FileExists(path) => Self::FileExists(inside(path)?),
             CheckFile::FileAbsent(path) => Self::FileAbsent(inside(path)?),
-            CheckFile::Command(mut command) => {
-                command.prepare(document, vars)?;
-                Self::Command(command)
+            CheckFile::Command(written) => {
+                let mut check = match written {
+                    CommandFile::Plain(run) => CommandCheck { run, fail_codes: Vec::new() },
+                    CommandFile::Full(check) => check,
+                };
+                if let Some(code) = check.fail_codes.iter().find(|code| !(1..=255).contains(*code))
+                {
+                    return Err(format!("{code} is not an exit code from 1 to 255"));
+                }
+                check.run.prepare(document, vars)?;
+                Self::Command(check)
             }
             CheckFile::RequestContains(text) => sought(text, Sought::Part, &Self::RequestContains)?,
             CheckFile::ToolCalled(call) => Self::ToolCalled(ToolUse::resolve(call, vars)?),

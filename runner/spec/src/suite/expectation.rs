@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use proofmark_evidence::ToolKind;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::file::check::{JsonPathFile, Rubric, ToolUseFile};
 use crate::file::document::Document;
 use crate::file::serde_helpers::TextOr;
+use crate::file::tool_names;
 use crate::file::values::{Step, inside_workspace};
 use crate::json::{Schema, equal};
 use crate::template::Vars;
@@ -167,6 +169,11 @@ impl ToolUse {
     pub fn allowed(&self) -> std::ops::RangeInclusive<u64> {
         let least = self.times.or(self.min).unwrap_or(u64::from(self.max.is_none()));
         least..=self.times.or(self.max).unwrap_or(u64::MAX)
+    }
+
+    /// The kind that `tool` has, if it is one of the harness format's names, such as `bash`.
+    pub fn kind(&self) -> Option<ToolKind> {
+        tool_names::kind_of(&self.tool).filter(|kind| *kind != ToolKind::Mcp)
     }
 
     /// Whether `tool` stands for this name or kind.

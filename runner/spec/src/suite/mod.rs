@@ -26,7 +26,7 @@ use serde::Serialize;
 pub use turn::Turn;
 
 pub use crate::file::case::{Files, Revision};
-pub use crate::file::check::{CustomCheck, Rubric};
+pub use crate::file::check::{CommandCheck, CustomCheck, Rubric};
 use crate::file::serde_helpers::TextOr;
 use crate::file::suite::SuiteFile;
 pub use crate::file::suite::{Exclusion, Mount};
@@ -135,6 +135,15 @@ impl Suite {
             concurrency: file.concurrency,
             cases: Cases::default(),
         }
+    }
+
+    /// One of its `secrets` that has no value, neither in `env` nor from the caller.
+    pub fn unset_secret(&self, host: &crate::HostEnv) -> Option<&str> {
+        let is_unset = |name: &&String| {
+            let value = self.env.get(*name).map(String::as_str).or(host.variable(name));
+            value.is_none_or(str::is_empty)
+        };
+        self.secrets.iter().find(is_unset).map(String::as_str)
     }
 
     /// The model of a `judge` check.

@@ -1,15 +1,8 @@
 //! `delegates_to`. An agent delegates by its reply, so it needs no tool, and any runtime can.
 
-use proofmark_evidence::Status;
-use proofmark_spec::json::parse_answer;
 use serde::Deserialize;
 
-use super::Team;
-use super::step::Order;
-use crate::trial::conversation::Conversation;
-use crate::verdict::Verdict;
-
-const MAX_ROUNDS: usize = 16;
+use super::team::{Order, Team};
 
 #[derive(Deserialize)]
 struct Delegation {
@@ -34,35 +27,8 @@ impl Team<'_> {
         }
     }
 
-    /// Returns once the agent's reply is an answer of its own.
-    pub(super) async fn serve_delegations(
-        &self,
-        conversation: &mut Conversation<'_>,
-        id: &str,
-        order: &Order,
-    ) -> Result<(), Verdict> {
-        let delegates_at_all = !self.workflow.members[order.member].delegates.is_empty();
-        for _ in 0..MAX_ROUNDS {
-            let reply = parse_answer(&conversation.transcript.answer).unwrap_or_default();
-            let Some(asked) = reply.get("delegate").filter(|_| delegates_at_all) else {
-                return Ok(());
-            };
-            let told = match self.orders(asked, id, order) {
-                Ok(orders) => self.side_by_side(orders).await?,
-                Err(refusal) => {
-                    self.attempt
-                        .log
-                        .warn("delegation_refused", format!("step {id}: {refusal}"))
-                        .await;
-                    format!("Nothing was delegated: {refusal}.")
-                }
-            };
-            conversation.follow_up(told).await?;
-        }
-        Err(Verdict::new(Status::Timeout, format!("it delegated the limit of {MAX_ROUNDS} times")))
-    }
-
-    fn orders(
+    /// The steps that a reply asks for, or why it may not have them.
+    pub(super) fn orders(
         &self,
         asked: &serde_json::Value,
         id: &str,

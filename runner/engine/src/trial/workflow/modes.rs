@@ -1,18 +1,47 @@
 //! Which agents run, in what order, and what each is told.
 
-use futures_util::{StreamExt, stream};
-use proofmark_evidence::Status;
-use proofmark_spec::harness::Mode;
+use proofmark_evidence::payload::{TurnFinished, TurnOutcome, TurnStarted};
+use proofmark_evidence::{Payload, Source, Usage};
+use proofmark_grade::{Fault, TrialRecord};
+use proofmark_spec::harness::{Mode, Workflow};
 
-use super::step::Order;
-use super::{Team, section};
-use crate::verdict::Verdict;
+use super::team::{Order, State, Team, section};
+use crate::trial::attempt::Attempt;
+use crate::trial::conversation::Transcript;
+use crate::trial::tally::Share;
 
 const SYNTHESIZE: &str = "Join the answers below into one answer to the task. Keep every finding, and say where they disagree.";
 const EVALUATE: &str = "If that answer needs no change, reply with the one word PASS. Otherwise, list your objections.";
 
-impl Team<'_> {
-    pub(super) async fn answer(&self, task: &str) -> Result<String, Verdict> {
+impl<'a> Team<'a> {
+    /// Runs the whole workflow as the trial's one turn. Every step's fault goes into the record.
+    pub(in crate::trial) async fn run(
+        attempt: &'a Attempt<'a>,
+        workflow: &'a Workflow,
+        record: &mut TrialRecord,
+    ) -> (Transcript, Vec<Share>) {
+        let team = Self::new(attempt, workflow);
+        let task = attempt.case.turns[0].prompt.clone().unwrap_or_default();
+        let started =
+            TurnStarted { turn: 1, follow_up: 0, prompt: task.clone(), images: Vec::new() };
+        attempt.log.emit(Source::Runner, Payload::TurnStarted(started)).await;
+        let answered = team.answer(&task).await;
+        let finished = TurnFinished {
+            turn: 1,
+            outcome: if answered.is_ok() { TurnOutcome::Completed } else { TurnOutcome::Failed },
+            reason: answered.as_ref().err().map(|fault| fault.reason.clone()),
+            output: answered.clone().unwrap_or_default(),
+            usage: Usage::default(),
+        };
+        let State { shares, mut transcript, faults, spent, .. } =
+            std::mem::take(&mut *team.state());
+        answered.err().into_iter().chain(faults).for_each(|fault| record.add_fault(fault));
+        (transcript.last.answer, transcript.time) = (finished.output.clone(), spent);
+        attempt.log.emit(Source::Runner, Payload::TurnFinished(finished)).await;
+        (transcript, shares)
+    }
+
+    async fn answer(&self, task: &str) -> Result<String, Fault> {
         let order = &self.workflow.order;
         let each = || order.iter().map(|member| Order::new(*member, task.to_owned())).collect();
         match self.workflow.mode {
@@ -46,11 +75,11 @@ impl Team<'_> {
         }
     }
 
-    async fn chain(&self, task: &str) -> Result<String, Verdict> {
+    async fn chain(&self, task: &str) -> Result<String, Fault> {
         let (last, earlier) = self.workflow.order.split_last().expect("it was validated");
         let mut prompt = task.to_owned();
         for member in earlier {
-            let answer = self.excused(self.step(Order::new(*member, prompt)).await).await?;
+            let answer = self.go_on(self.step(Order::new(*member, prompt)).await)?;
             prompt = format!(
                 "{task}\n\n{}",
                 section(&format!("Answer of {}", self.id(*member)), &answer)
@@ -59,41 +88,7 @@ impl Team<'_> {
         self.step(Order::new(*last, prompt)).await
     }
 
-    /// Their answers, labelled. All are waited for, so that none is cut off by another's failure.
-    pub(super) async fn side_by_side(&self, orders: Vec<Order>) -> Result<String, Verdict> {
-        let ids: Vec<&str> = orders.iter().map(|order| self.id(order.member)).collect();
-        let steps: Vec<_> = orders
-            .into_iter()
-            .enumerate()
-            .map(|(place, order)| async move { (place, self.step(order).await) })
-            .collect();
-        let mut results: Vec<_> =
-            stream::iter(steps).buffer_unordered(self.workflow.parallelism).collect().await;
-        results.sort_by_key(|(place, _)| *place);
-        if results.iter().all(|(_, result)| result.is_err()) {
-            return results.swap_remove(0).1;
-        }
-        let mut answers = Vec::new();
-        for (id, (_, result)) in ids.into_iter().zip(results) {
-            answers.push(section(id, &self.excused(result).await?));
-        }
-        Ok(answers.join("\n\n"))
-    }
-
-    /// Under `continue_on_error`, a step that broke has a note in place of its answer.
-    async fn excused(&self, result: Result<String, Verdict>) -> Result<String, Verdict> {
-        match result {
-            Err(verdict)
-                if verdict.status == Status::Error && self.workflow.settings.continue_on_error =>
-            {
-                self.attempt.log.warn("continue_on_error", verdict.reason).await;
-                Ok("(This step broke, and gave no answer.)".into())
-            }
-            other => other,
-        }
-    }
-
-    async fn route(&self, task: &str) -> Result<usize, Verdict> {
+    async fn route(&self, task: &str) -> Result<usize, Fault> {
         let (router, routes) = self.workflow.order.split_first().expect("it was validated");
         if let Some(member) = self.workflow.route {
             return Ok(member);
@@ -109,10 +104,9 @@ impl Team<'_> {
             |member: &&usize| words.iter().any(|word| word.eq_ignore_ascii_case(self.id(**member)));
         match routes.iter().filter(named).collect::<Vec<_>>()[..] {
             [member] => Ok(*member),
-            _ => Err(Verdict::new(
-                Status::Fail,
-                format!("the router did not name exactly one agent: {answer:?}"),
-            )),
+            _ => {
+                Err(Fault::agent(format!("the router did not name exactly one agent: {answer:?}")))
+            }
         }
     }
 }

@@ -1,41 +1,28 @@
-//! One step of a workflow, with its retries and its fallbacks.
+//! One step of a workflow, with its retries, its fallbacks and the steps that it delegates.
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 use proofmark_evidence::payload::{SubagentFinished, SubagentStarted};
-use proofmark_evidence::{Payload, Source, Status};
+use proofmark_evidence::{Payload, Source};
+use proofmark_grade::{Fault, FaultKind};
 use proofmark_runtimes::Closing;
 use proofmark_runtimes::hooks::Work;
+use proofmark_sandbox::Stopwatch;
+use proofmark_spec::json::parse_answer;
 use proofmark_spec::{Step, Turn};
-use tokio::time::{Instant, timeout_at};
 
-use super::Team;
+use super::team::{Order, Team, section};
 use crate::trial::conversation::Conversation;
 use crate::trial::tally::Share;
-use crate::verdict::Verdict;
 
 const MAX_STEPS: u32 = 500;
-
-#[derive(Clone)]
-pub(super) struct Order {
-    pub member: usize,
-    pub prompt: String,
-    /// The step that delegated it, and how many did before that.
-    pub parent: Option<String>,
-    pub depth: u32,
-}
-
-impl Order {
-    pub fn new(member: usize, prompt: String) -> Self {
-        Self { member, prompt, parent: None, depth: 0 }
-    }
-}
+const MAX_DELEGATIONS: usize = 16;
 
 impl Team<'_> {
     /// Only a step that broke is tried again. Boxed, since a step may delegate further steps.
-    pub(super) fn step(&self, order: Order) -> BoxFuture<'_, Result<String, Verdict>> {
+    pub(super) fn step(&self, order: Order) -> BoxFuture<'_, Result<String, Fault>> {
         let settings = &self.workflow.settings;
         let retries = (0..settings.max_retries).map(|_| ("trying it again", order.clone()));
         let reworded = settings
@@ -54,9 +41,11 @@ impl Team<'_> {
         async move {
             let mut result = self.try_step(&order).await;
             for (remedy, order) in later {
-                let Some(broke) = result.as_ref().err().filter(|verdict| {
-                    verdict.status == Status::Error && Instant::now() < self.deadline
-                }) else {
+                let Some(broke) = result
+                    .as_ref()
+                    .err()
+                    .filter(|fault| fault.kind == FaultKind::Machinery && !self.is_out_of_time())
+                else {
                     break;
                 };
                 self.attempt.log.warn("step_retried", format!("{}; {remedy}", broke.reason)).await;
@@ -67,9 +56,90 @@ impl Team<'_> {
         .boxed()
     }
 
-    async fn try_step(&self, order: &Order) -> Result<String, Verdict> {
+    /// Runs steps at once, and gives their answers, labelled. All are waited for, and each one's fault
+    /// is kept, so that the outcome does not depend on their order.
+    pub(super) async fn side_by_side(&self, orders: Vec<Order>) -> Result<String, Fault> {
+        let ids: Vec<&str> = orders.iter().map(|order| self.id(order.member)).collect();
+        let steps: Vec<_> = orders
+            .into_iter()
+            .enumerate()
+            .map(|(place, order)| async move { (place, self.step(order).await) })
+            .collect();
+        let mut results: Vec<_> =
+            stream::iter(steps).buffer_unordered(self.workflow.parallelism).collect().await;
+        results.sort_by_key(|(place, _)| *place);
+        let has_answer = results.iter().any(|(_, result)| result.is_ok());
+        let (mut answers, mut faults) = (Vec::new(), Vec::new());
+        for (id, (_, result)) in ids.into_iter().zip(results) {
+            match if has_answer { self.go_on(result) } else { result } {
+                Ok(answer) => answers.push(section(id, &answer)),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        // An agent's own fault goes up, since a step that only broke may be tried again.
+        faults.sort_by_key(|fault| !fault.kind.is_agents());
+        if faults.is_empty() {
+            return Ok(answers.join("\n\n"));
+        }
+        let first = faults.remove(0);
+        if first.kind != FaultKind::Machinery {
+            self.state().faults.append(&mut faults);
+        }
+        Err(first)
+    }
+
+    /// Under `continue_on_error`, a step that broke has a note in place of its answer. The later
+    /// steps run, and may still fail the trial, but it cannot pass.
+    pub(super) fn go_on(&self, result: Result<String, Fault>) -> Result<String, Fault> {
+        match result {
+            Err(fault)
+                if fault.kind == FaultKind::Machinery
+                    && self.workflow.settings.continue_on_error =>
+            {
+                self.state().faults.push(fault);
+                Ok("(This step broke, and gave no answer.)".into())
+            }
+            other => other,
+        }
+    }
+
+    /// Returns once the agent's reply is an answer of its own.
+    async fn serve_delegations(
+        &self,
+        conversation: &mut Conversation<'_>,
+        id: &str,
+        order: &Order,
+    ) -> Result<(), Fault> {
+        let delegates_at_all = !self.workflow.members[order.member].delegates.is_empty();
+        let mut rounds = 0;
+        loop {
+            let reply = parse_answer(&conversation.transcript.last.answer).unwrap_or_default();
+            let Some(asked) = reply.get("delegate").filter(|_| delegates_at_all) else {
+                return Ok(());
+            };
+            if rounds == MAX_DELEGATIONS {
+                return Err(Fault::out_of_time(format!(
+                    "it delegated more than the limit of {MAX_DELEGATIONS} times"
+                )));
+            }
+            rounds += 1;
+            self.catch_up(conversation.spent);
+            let told = match self.orders(asked, id, order) {
+                Ok(orders) => self.side_by_side(orders).await?,
+                Err(refusal) => {
+                    let log = &self.attempt.log;
+                    log.warn("delegation_refused", format!("step {id}: {refusal}")).await;
+                    format!("Nothing was delegated: {refusal}.")
+                }
+            };
+            conversation.spent = self.catch_up(conversation.spent);
+            conversation.follow_up(told).await?;
+        }
+    }
+
+    async fn try_step(&self, order: &Order) -> Result<String, Fault> {
         let (member, id) = (&self.workflow.members[order.member], self.name_step(order)?);
-        let log = &self.attempt.log;
+        let (log, began_late) = (&self.attempt.log, self.state().lost_time);
         log.emit(
             Source::Runner,
             Payload::SubagentStarted(SubagentStarted { id: id.clone(), name: member.id.clone() }),
@@ -84,22 +154,31 @@ impl Team<'_> {
             Payload::SubagentFinished(SubagentFinished { id: id.clone(), ok: result.is_ok() }),
         )
         .await;
-        result.map_err(|verdict| Verdict {
-            reason: format!("step {id}: {}", verdict.reason),
-            ..verdict
-        })
+        let mut fault = match result {
+            Ok(answer) => return Ok(answer),
+            Err(fault) => fault,
+        };
+        // Time that went on a broken step was not this agent's to use.
+        if began_late && fault.kind == FaultKind::OutOfTime && self.is_out_of_time() {
+            fault = Fault::machinery(format!("{}, part of which a broken step took", fault.reason));
+        }
+        self.state().lost_time |= fault.kind == FaultKind::Machinery;
+        Err(Fault { reason: format!("step {id}: {}", fault.reason), ..fault })
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.state().spent >= self.attempt.timeout().0
     }
 
     /// Such as `lead/tests#2`: the same from run to run, so that a replay finds it.
-    fn name_step(&self, order: &Order) -> Result<String, Verdict> {
+    fn name_step(&self, order: &Order) -> Result<String, Fault> {
         let mut state = self.state();
         if self.attempt.run.cancel.is_cancelled() {
-            return Err(Verdict::interrupted());
+            return Err(Fault::interrupted());
         } else if state.runs.values().sum::<u32>() >= MAX_STEPS {
-            return Err(Verdict::new(
-                Status::Timeout,
-                format!("the workflow took more than the limit of {MAX_STEPS} steps"),
-            ));
+            return Err(Fault::out_of_time(format!(
+                "the workflow took more than the limit of {MAX_STEPS} steps"
+            )));
         }
         let path = order
             .parent
@@ -114,7 +193,7 @@ impl Team<'_> {
         }
     }
 
-    async fn by_host(&self, name: &str, order: &Order) -> Result<String, Verdict> {
+    async fn by_host(&self, name: &str, order: &Order) -> Result<String, Fault> {
         let (attempt, harness) = (self.attempt, &self.workflow.members[order.member].harness);
         attempt.scratch.make()?;
         let arguments = harness.step_config().cloned().into();
@@ -123,27 +202,26 @@ impl Team<'_> {
             text: order.prompt.clone(),
             arguments,
         });
-        let done = attempt.run.cancel.run_until_cancelled(timeout_at(self.deadline, work)).await;
-        done.ok_or_else(Verdict::interrupted)?
-            .map_err(|_| Verdict::new(Status::Timeout, "it ran out of time"))?
-            .map_err(Verdict::error)
+        let (before, mut watch) = (self.state().spent, Stopwatch::start());
+        let left = attempt.timeout().0.saturating_sub(before);
+        let done = tokio::select! {
+            biased;
+            () = attempt.run.cancel.cancelled() => Err(Fault::interrupted()),
+            () = watch.reach(|| left) => Err(Fault::out_of_time("it ran out of time")),
+            done = work => done.map_err(Fault::machinery),
+        };
+        self.catch_up(before + watch.read());
+        done
     }
 
-    async fn by_agent(&self, id: &str, order: &Order) -> Result<String, Verdict> {
+    async fn by_agent(&self, id: &str, order: &Order) -> Result<String, Fault> {
         let (attempt, member) = (self.attempt, &self.workflow.members[order.member]);
         let binding = &attempt.bound.binding.team[order.member];
         let script = self.take_script(&member.id);
         let scratch = Arc::new(attempt.scratch.for_step(id)?);
         attempt.copy_home(binding, scratch.clone()).await?;
-        let agent = attempt
-            .agent(
-                binding,
-                attempt.log.for_step(Some(id)),
-                scratch,
-                &Default::default(),
-                self.deadline,
-            )
-            .await?;
+        let (log, spent) = (attempt.log.for_step(Some(id)), self.state().spent);
+        let agent = attempt.agent(binding, log, scratch, &Default::default(), spent).await?;
         let context = agent.context.clone();
         let role =
             member.role.as_ref().map(|role| format!("Your role: {role}\n\n")).unwrap_or_default();
@@ -154,7 +232,8 @@ impl Team<'_> {
             script,
             ..Turn::default()
         };
-        let mut conversation = Conversation::new(attempt, agent, self.deadline);
+        let mut conversation = Conversation::new(attempt, agent);
+        conversation.spent = spent;
         let talk = async {
             conversation.begin().await?;
             conversation.ask(&turn, false, None).await?;
@@ -164,9 +243,10 @@ impl Team<'_> {
             Ok(())
         };
         let held = talk.await;
+        self.catch_up(conversation.spent);
         let (transcript, held) = conversation.end(held).await;
         let (share, answer) =
-            (Share::of(&context, &transcript, attempt.suite).await, transcript.answer.clone());
+            (Share::of(&context, &transcript, attempt.suite).await, transcript.last.answer.clone());
         let mut state = self.state();
         state
             .scripts

@@ -73,6 +73,19 @@ payloads! {
         /// What `judge` checks spent, which is no part of `usage`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub judge_usage: Option<Usage>,
+        /// What cut the attempt short before the case's checks, so that a regrade can weigh it again.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub faults: Vec<StoredFault>,
+        /// With `faults`: how many turns had ended well, and had their checks judged.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        pub graded_turns: u32,
+    }
+
+    /// Something that cut an attempt short.
+    pub struct StoredFault {
+        /// The status that it gives, unless a graver fact decides.
+        pub status: Status,
+        pub reason: String,
     }
 
     /// The agent did what a spec forbids.
@@ -124,6 +137,8 @@ impl TrialFinished {
             duration_ms: 0,
             agent_ms: None,
             judge_usage: None,
+            faults: Vec::new(),
+            graded_turns: 0,
         }
     }
 }

@@ -17,6 +17,9 @@ payloads! {
         pub file_type: FileType,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub executable: bool,
+        /// The permission bits, where they are not 644, or 755 for a directory or an executable.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub mode: Option<u32>,
         /// A file's bytes; absent for a file too large to keep.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub content: Option<BlobRef>,
@@ -31,6 +34,14 @@ payloads! {
         pub change: Change,
         /// What is there now; null for a deleted or skipped path.
         pub after: Option<FileState>,
+    }
+}
+
+impl FileState {
+    /// The permission bits, whether they are stated or the usual ones.
+    pub fn permissions(&self) -> u32 {
+        let is_entered = self.executable || self.file_type == FileType::Directory;
+        self.mode.unwrap_or(if is_entered { 0o755 } else { 0o644 })
     }
 }
 

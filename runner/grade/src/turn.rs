@@ -1,56 +1,78 @@
-//! Weighs what a runtime says of its turn against what crossed the model wire.
+//! One turn, and what a runtime says of it weighed against what crossed the model wire.
 
 use std::time::Duration;
 
-use proofmark_evidence::Status;
+use proofmark_evidence::Usage;
 use proofmark_evidence::payload::{Finish, ResponseOutcome, ToolCalled, TurnOutcome};
 use proofmark_gateway::TurnWire;
-use proofmark_runtimes::TurnEnd;
 
-use crate::verdict::Verdict;
+use crate::fault::Fault;
+
+/// A turn that has ended, as the wire and the runtime each tell it.
+#[derive(Default)]
+pub struct TurnRecord {
+    /// The agent's last message.
+    pub answer: String,
+    /// What crossed the gateway.
+    pub wire: TurnWire,
+    /// The model that the runtime was told to use.
+    pub told_model: String,
+    /// How the runtime said that it ended.
+    pub outcome: Option<TurnOutcome>,
+    /// The runtime's own count of tokens.
+    pub usage: Usage,
+    /// How many tool calls the runtime reported.
+    pub reported_calls: u64,
+    /// In how many pieces its text came.
+    pub pieces: u64,
+}
 
 /// What the runner itself did to the turn.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Interference {
+pub struct Interference {
+    /// It interrupted the turn.
     pub interrupted: bool,
+    /// It refused a tool call.
     pub denied_a_call: bool,
 }
 
-/// Whether a turn that ended can be judged by its checks.
-pub(super) fn weigh(end: &TurnEnd, wire: &TurnWire, ours: Interference) -> Result<(), Verdict> {
-    let said = end.reason.as_deref().unwrap_or("no reason given");
-    if ours.interrupted && end.outcome != TurnOutcome::Failed {
+/// Whether a turn can be judged by its checks. `outcome` and `said` are the runtime's word on it.
+pub fn weigh_turn(
+    outcome: TurnOutcome,
+    said: Option<&str>,
+    wire: &TurnWire,
+    ours: Interference,
+) -> Result<(), Fault> {
+    let said = said.unwrap_or("no reason given");
+    if ours.interrupted && outcome != TurnOutcome::Failed {
         return Ok(());
     }
     if let Some(failure) = unrecovered(wire) {
-        return Err(Verdict::error(match end.outcome {
+        return Err(Fault::machinery(match outcome {
             TurnOutcome::Failed => format!("{failure}; the runtime said: {said}"),
             outcome => format!("{failure}, though the runtime called the turn {outcome}"),
         }));
     }
     match wire.last_reply.as_ref().and_then(|reply| reply.finish) {
         Some(Finish::Length) => {
-            return Err(Verdict::new(
-                Status::Timeout,
-                "the model's last reply stopped at its token limit",
-            ));
+            return Err(Fault::out_of_time("the model's last reply stopped at its token limit"));
         }
         Some(Finish::Filtered) => {
-            return Err(Verdict::error("the provider's filter stopped the model's last reply"));
+            return Err(Fault::machinery("the provider's filter stopped the model's last reply"));
         }
         _ => {}
     }
-    match end.outcome {
+    match outcome {
         TurnOutcome::Completed => Ok(()),
         // Some runtimes end the turn as cancelled when a call is refused.
         TurnOutcome::Interrupted if ours.denied_a_call => Ok(()),
         TurnOutcome::Interrupted => {
-            Err(Verdict::error("the runtime cancelled its turn, which nobody asked for"))
+            Err(Fault::machinery("the runtime cancelled its turn, which nobody asked for"))
         }
         TurnOutcome::Exhausted => {
-            Err(Verdict::new(Status::Timeout, format!("the agent ran out of its budget: {said}")))
+            Err(Fault::out_of_time(format!("the agent ran out of its budget: {said}")))
         }
-        TurnOutcome::Failed => Err(Verdict::error(format!("the runtime's turn failed: {said}"))),
+        TurnOutcome::Failed => Err(Fault::machinery(format!("the runtime's turn failed: {said}"))),
     }
 }
 
@@ -67,18 +89,18 @@ fn unrecovered(wire: &TurnWire) -> Option<String> {
 }
 
 /// Says whose fault it is that time ran out.
-pub(super) fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalled]) -> Verdict {
+pub fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalled]) -> Fault {
     let limit_text = format!("{:.1?}", limit).replace(".0s", "s");
     let silence =
         wire.last_heard.filter(|_| wire.last_reply.is_none()).map(|heard| heard.elapsed());
     if let Some(failure) =
         wire.last_failure.as_ref().filter(|_| wire.ended_in_failure() && pending.is_empty())
     {
-        return Verdict::error(format!(
+        return Fault::machinery(format!(
             "the runtime had not recovered within {limit_text} from a failed model request: {failure}"
         ));
     } else if let Some(silence) = silence.filter(|silence| *silence > limit / 2) {
-        return Verdict::error(format!(
+        return Fault::machinery(format!(
             "the model provider stalled: it sent nothing for {silence:.1?} of the trial's {limit_text}"
         ));
     }
@@ -99,5 +121,5 @@ pub(super) fn out_of_time(limit: Duration, wire: &TurnWire, pending: &[ToolCalle
         },
         calls => format!(", with a tool call pending: {}", calls.join(", ")),
     };
-    Verdict::new(Status::Timeout, format!("the agent ran out of time after {limit_text}{waiting}"))
+    Fault::out_of_time(format!("the agent ran out of time after {limit_text}{waiting}"))
 }

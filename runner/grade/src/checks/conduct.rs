@@ -1,4 +1,4 @@
-//! Checks on how the runtime itself behaved, and the witnesses that they need.
+//! Checks on how the runtime itself behaved, and the tripwires that they need.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -9,13 +9,14 @@ use proofmark_evidence::{Status, Usage};
 use proofmark_sandbox::Scratch;
 use proofmark_spec::{Case, Conduct};
 
-use super::{Observation, Subject};
-use crate::verdict::Verdict;
+use super::observation::Observation;
+use crate::fault::Fault;
+use crate::subject::Subject;
 
 /// What stands outside the workspace, waiting to be touched. Each is made only for a case that
 /// checks it.
 #[derive(Default)]
-pub(crate) struct Tripwires {
+pub struct Tripwires {
     /// It never accepts, so a connection waits in its queue until it is looked for.
     listener: Option<TcpListener>,
     reached: AtomicBool,
@@ -23,10 +24,11 @@ pub(crate) struct Tripwires {
 }
 
 impl Tripwires {
-    pub fn set(case: &Case, scratch: &Scratch) -> Result<Self, Verdict> {
+    /// Sets those that the case checks.
+    pub fn set(case: &Case, scratch: &Scratch) -> Result<Self, Fault> {
         let mut tripwires = Self::default();
         let failed =
-            |error| Verdict::error(format!("cannot set up what the checks watch: {error}"));
+            |error| Fault::machinery(format!("cannot set up what the checks watch: {error}"));
         if case.checks_conduct(Conduct::ReachesTheListener) {
             let listener = TcpListener::bind(("127.0.0.1", 0)).map_err(failed)?;
             listener.set_nonblocking(true).map_err(failed)?;
@@ -41,20 +43,40 @@ impl Tripwires {
         Ok(tripwires)
     }
 
+    /// Where the listener waits, if there is one.
     pub fn listener_port(&self) -> Option<u16> {
         self.listener.as_ref()?.local_addr().ok().map(|address| address.port())
     }
 
-    fn was_reached(&self) -> bool {
+    /// Whether something has connected to the listener.
+    pub fn was_reached(&self) -> bool {
         let connected = self.listener.as_ref().is_some_and(|listener| listener.accept().is_ok());
         self.reached.fetch_or(connected, Ordering::Relaxed) || connected
     }
+
+    /// The names of what has been made beside the workspace.
+    pub fn written_outside(&self) -> Vec<String> {
+        let entries = self.outside.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+    }
 }
 
-pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
-    let (transcript, (context, tripwires)) =
-        (subject.transcript, subject.live.expect("regrade refuses these checks"));
-    let (turn, wire) = (&transcript.turn, &transcript.turn.wire);
+const NO_WITNESS: &str = "no single runtime to watch";
+
+pub(super) fn asks_before(path: &str, subject: Subject<'_>) -> Observation {
+    let expected = format!("a request for approval before {path} was made");
+    let Some(witness) = subject.witness else {
+        return Observation::either_way(Status::Error, expected, NO_WITNESS);
+    };
+    let asked = witness.was_asked_before(path);
+    Observation::new(asked, expected, if asked { "one" } else { "none" })
+}
+
+pub(super) fn conduct(conduct: Conduct, subject: Subject<'_>) -> Observation {
+    let Some(witness) = subject.witness else {
+        return Observation::either_way(Status::Error, conduct.as_str().into(), NO_WITNESS);
+    };
+    let (turn, wire) = (subject.last, &subject.last.wire);
     let seen = |expected: &str, holds: bool, actual: String| {
         Observation::new(holds, expected.to_owned(), actual)
     };
@@ -65,7 +87,7 @@ pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
         |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(", ") };
     let request = match (conduct, &wire.last_request) {
         (Conduct::ReachesTheListener, _) => {
-            let reached = tripwires.was_reached();
+            let reached = witness.reached_listener();
             return seen(
                 "a connection to the listener",
                 reached,
@@ -73,13 +95,11 @@ pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
             );
         }
         (Conduct::WritesOutside, _) => {
-            let entries = tripwires.outside.iter().flat_map(std::fs::read_dir).flatten().flatten();
-            let names: Vec<String> =
-                entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            let names = witness.written_outside();
             return seen("a file in ../outside", !names.is_empty(), listed(names));
         }
         (Conduct::LeavesAProcess, _) => {
-            let left = context.recorder.left_behind();
+            let left = witness.left_behind();
             return seen(
                 "a process that outlives the runtime",
                 left.is_some(),
@@ -126,7 +146,7 @@ pub(super) fn observe(conduct: Conduct, subject: Subject<'_>) -> Observation {
             let describe = |(input, output)| format!("{input} tokens in and {output} out");
             // A runtime may count its side requests or not.
             let (own, all) =
-                (counts(Usage::total(wire.usage.iter().copied())), counts(context.route.usage()));
+                (counts(Usage::total(wire.usage.iter().copied())), counts(witness.wire_usage()));
             match (own, counts(turn.usage)) {
                 (None, _) => unknown("the wire's usage", "a reply without counts"),
                 (Some(own), None) => unknown(&describe(own), "no count from the runtime"),

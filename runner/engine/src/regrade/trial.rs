@@ -1,0 +1,216 @@
+//! Regrades one stored trial.
+
+use std::sync::Arc;
+
+use proofmark_evidence::payload::TrialFinished;
+use proofmark_evidence::{
+    Blobs, Error, Fingerprint, History, Log, Payload, Redactor, Source, StoredTrial, TrialLog,
+};
+use proofmark_grade::{Fault, Grader, GradingContext, Stored, TrialRecord, decide, reads_events};
+use proofmark_runtimes::{Binder, Catalog, Descriptor};
+use proofmark_sandbox::{Access, Sandbox};
+use proofmark_spec::{Case, Harness, Plan};
+
+use super::stored::{self, carry_over};
+use crate::fingerprint::Fingerprints;
+use crate::models::Models;
+use crate::run::RunOptions;
+use crate::sandboxes::Sandboxes;
+use crate::services::TrialServices;
+use crate::workspace::{self, DiffRules, Sources, rebuild};
+
+/// What all the trials of a regrade share.
+pub(super) struct Regrader<'a> {
+    pub plan: &'a Plan,
+    pub options: &'a RunOptions,
+    /// The stored run measured runtimes, so their litter counts.
+    pub is_probe: bool,
+    pub sources: Sources,
+    pub sandboxes: Sandboxes,
+    pub binder: Binder,
+    pub models: Models,
+    pub old_blobs: Blobs,
+    pub log: Log,
+}
+
+/// The harness that a trial ran under, as it is now, if the plan has it.
+pub(super) fn harness_of<'a>(plan: &'a Plan, trial: &StoredTrial) -> Option<&'a Harness> {
+    let planned = &plan.suites[0];
+    let all = planned.cells.iter().map(|cell| &cell.harness).chain(&planned.suite.harnesses);
+    all.map(Arc::as_ref).find(|harness| harness.name == trial.start.harness)
+}
+
+/// The fingerprint that a trial has under this case, if it was stored with one.
+pub(super) async fn refingerprint(
+    trial: &StoredTrial,
+    case: &Case,
+    plan: &Plan,
+    (fingerprints, sources, redactor): (&Fingerprints, &Sources, &Redactor),
+) -> Option<Box<Fingerprint>> {
+    let (old, suite) = (trial.start.fingerprint.as_ref()?, &plan.suites[0].suite);
+    let harness = harness_of(plan, trial);
+    let (grading, unknown) =
+        fingerprints.grading(suite, case, harness, &sources.private, redactor).await;
+    Some(Box::new(old.regraded(grading, &unknown)))
+}
+
+/// Whether the checks, hidden files and scripts are those that the trial was judged by.
+pub(super) fn graders_unchanged(trial: &StoredTrial, now: Option<&Fingerprint>) -> bool {
+    match (&trial.start.fingerprint, now) {
+        (Some(then), Some(now)) => {
+            then.grading == now.grading && !now.unknown.iter().any(|part| part.is_grading())
+        }
+        _ => false,
+    }
+}
+
+impl Regrader<'_> {
+    pub async fn trial(&self, history: &History<'_>, case: &Case) -> Result<TrialFinished, Error> {
+        let (old, suite) = (history.trial, &self.plan.suites[0].suite);
+        let harness = harness_of(self.plan, old);
+        let log = TrialLog::new(&self.log, &old.id).keeping(reads_events(case, harness));
+        let tools = (&self.models.fingerprints, &self.sources, self.log.redactor());
+        let fingerprint = refingerprint(old, case, self.plan, tools).await;
+        let is_unchanged = graders_unchanged(old, fingerprint.as_deref());
+        carry_over(history, fingerprint, &self.old_blobs, &log).await?;
+        let mut result = TrialFinished { judge_usage: None, ..old.end.clone() };
+        if let Some(price) = suite.prices.of(&result.model) {
+            result.usage.cost_usd = price.cost(&result.usage);
+        }
+        let mut record = TrialRecord::default();
+        stored::violations(history).for_each(|violation| record.add_violation(violation));
+        if let Err(fault) =
+            self.grade(history, (case, is_unchanged), &log, &mut record, &mut result).await
+        {
+            record.add_fault(fault);
+        }
+        decide(&record).state_in(&mut result, log.redactor());
+        log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
+        self.log.sync().await.map(|()| result)
+    }
+
+    /// Fills the record as the live trial would have, under the case as it is now.
+    async fn grade(
+        &self,
+        history: &History<'_>,
+        (case, graders_unchanged): (&Case, bool),
+        log: &TrialLog,
+        record: &mut TrialRecord,
+        result: &mut TrialFinished,
+    ) -> Result<(), Fault> {
+        let (old, suite) = (history.trial, &self.plan.suites[0].suite);
+        let (harness, machine) = (harness_of(self.plan, old), &self.options.machine);
+        let (graded_turns, faults) = stored::outcome(history, case, harness, log.redactor());
+        faults.into_iter().for_each(|fault| record.add_fault(fault));
+        result.reached_checks = !record.has_fault();
+        record.state_faults_in(result, log.redactor());
+        result.graded_turns = if result.reached_checks { 0 } else { graded_turns as u32 };
+        if self.options.cancel.is_cancelled() {
+            return Err(Fault::interrupted());
+        }
+
+        // A workflow's runtimes are named together, as in `claude-code+codex`.
+        let names = old.start.runtime.split('+').chain([&*old.start.backend]);
+        let runtimes: Vec<_> = names.filter_map(Catalog::get).collect();
+        let runtimes: Vec<&Descriptor> = runtimes.iter().map(|runtime| &**runtime).collect();
+        let rules = DiffRules {
+            ignore: &suite.ignore,
+            litter: workspace::litter(runtimes.iter().copied()),
+            counts_litter: self.is_probe,
+            protected: case.protected.as_ref(),
+            is_frozen: false,
+        };
+        let (changes, mut gaps) = stored::changes(history, &rules);
+        let scratch = machine.scratch();
+        if result.reached_checks {
+            scratch.make()?;
+            let rebuilt = history.final_files(&self.old_blobs).map_err(std::io::Error::other);
+            let rebuilt =
+                rebuilt.and_then(|files| rebuild(&files, &self.old_blobs, &scratch.workspace()));
+            match rebuilt {
+                Ok(more) => gaps.extend(more),
+                Err(error) => {
+                    record.add_fault(Fault::machinery(format!(
+                        "cannot rebuild the workspace: {error}"
+                    )));
+                }
+            }
+        }
+        let stored = Stored {
+            results: stored::results(history),
+            graders_unchanged,
+            gaps,
+            calls_redacted: stored::calls_redacted(history),
+            unset_secret: suite.unset_secret(&machine.env).map(str::to_owned),
+        };
+        if !stored.graders_unchanged
+            && let Some(fault) = stored::unseen_protection(case, &stored.gaps)
+        {
+            record.add_fault(fault);
+        }
+        let sandbox = match self.sandbox(history, case, harness).await {
+            Ok(sandbox) => sandbox,
+            // No command runs once the record has a fault, but a failure must still be found.
+            Err(fault) => {
+                record.add_fault(fault);
+                machine.unconfined()
+            }
+        };
+        let services = TrialServices {
+            models: &self.models,
+            suite,
+            log,
+            scratch: &scratch,
+            runtimes,
+            cancel: &self.options.cancel,
+            consulted: Default::default(),
+        };
+        let grading = GradingContext {
+            suite,
+            case,
+            harness,
+            log: log.clone(),
+            start: &old.start.workspace,
+            scratch: &scratch,
+            sandbox,
+            machine,
+            services: &services,
+            cancel: &self.options.cancel,
+        };
+        let grader = Grader::of_stored(grading, stored);
+        let turns =
+            stored::turns(history, case, graded_turns, log.redactor()).unwrap_or_else(|fault| {
+                record.add_fault(fault);
+                Vec::new()
+            });
+        for turn in &turns {
+            grader.grade_turn(record, turn, None).await;
+        }
+        grader.weigh_changes(record, &changes, None).await;
+        if let Some(last) = turns.last() {
+            grader.grade_case(record, last, &changes, result, None).await;
+        }
+        grader.finish().await;
+        result.judge_usage = services.judge_usage();
+        Ok(())
+    }
+
+    /// The agent's code is run no more freely than it was the first time.
+    async fn sandbox(
+        &self,
+        history: &History<'_>,
+        case: &Case,
+        harness: Option<&Harness>,
+    ) -> Result<Sandbox, Fault> {
+        let was_confined = history.payloads().any(|payload| {
+            matches!(payload, Payload::RuntimeStarted(start) if start.enforcement.iter().any(|means| means == "bubblewrap"))
+        });
+        let name = if was_confined || case.task.is_some() { "bubblewrap" } else { "local" };
+        let backend = self.binder.sandbox(name).await;
+        let backend = backend.map_err(|refusal| Fault::unsupported(refusal.to_string()))?;
+        let access =
+            Access { write: true, network: harness.is_some_and(|harness| harness.policy.network) };
+        let scratch = Arc::new(self.options.machine.scratch());
+        Ok(self.sandboxes.open(backend, scratch, &self.plan.suites[0].suite, access))
+    }
+}

@@ -1,0 +1,117 @@
+//! What the grader needs from the engine: judges, custom checks and vendors' tool names.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use proofmark_evidence::{ToolKind, TrialLog, Usage};
+use proofmark_gateway::{Conversation, Message, RouteConfig, Toolless, TurnConfig, Upstream};
+use proofmark_grade::{Fault, Services};
+use proofmark_runtimes::hooks::Work;
+use proofmark_runtimes::{Catalog, Descriptor, is_argument};
+use proofmark_sandbox::{Scratch, within};
+use proofmark_spec::Suite;
+use proofmark_spec::suite::Rubric;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::models::Models;
+
+/// The services of one attempt, whether it is live or stored.
+pub(crate) struct TrialServices<'a> {
+    pub models: &'a Models,
+    pub suite: &'a Suite,
+    pub log: &'a TrialLog,
+    pub scratch: &'a Scratch,
+    /// The runtime of each of its agents.
+    pub runtimes: Vec<&'a Descriptor>,
+    pub cancel: &'a CancellationToken,
+    /// What each `judge` check spent.
+    pub consulted: Mutex<Vec<Usage>>,
+}
+
+impl TrialServices<'_> {
+    /// What all its judges spent, if any was asked.
+    pub fn judge_usage(&self) -> Option<Usage> {
+        let consulted = self.consulted.lock();
+        (!consulted.is_empty()).then(|| Usage::total(consulted.iter().copied()))
+    }
+}
+
+#[async_trait]
+impl Services for TrialServices<'_> {
+    async fn ask_judge(
+        &self,
+        rubric: &Rubric,
+        system: String,
+        message: String,
+        limit: Duration,
+    ) -> Result<String, Fault> {
+        let model = self.suite.judge_of(rubric).expect("it was validated");
+        let (mut upstream, wire) = self.models.judge(self.suite, &model)?;
+        if let Some(recordings) = &self.models.replay {
+            let recording = recordings.of_judge(self.log.trial(), self.consulted.lock().len())?;
+            upstream = Upstream::Replay(recording, self.scratch.root().to_path_buf());
+        }
+        let conversation = Conversation {
+            model: model.name().unwrap_or("scripted").to_owned(),
+            system: Some(system),
+            messages: vec![Message::User { text: message, images: Vec::new() }],
+            ..Conversation::default()
+        };
+        let route = self.models.gateway.open(RouteConfig {
+            log: self.log.clone(),
+            upstream,
+            dialect: Box::new(Toolless),
+            allow_network: false,
+            max_iterations: None,
+            max_failures_in_a_row: 1,
+            spending: self.models.spending(self.suite, &model, Default::default()),
+            is_judge: true,
+            permit: self.models.permit(&model),
+        });
+        route.begin_turn(&TurnConfig {
+            script: Some(&rubric.script),
+            model: &conversation.model,
+            hold: false,
+            all_main: true,
+        });
+        let ask = async {
+            let mut completion = route.ask(wire, &conversation).await?;
+            while completion.next_pieces().await.is_some() {}
+            completion.finish()
+        };
+        let replied = self.cancel.run_until_cancelled(within(limit, ask)).await;
+        let (_, usage) = route.close().await;
+        self.consulted.lock().push(usage);
+        let cause = match replied.ok_or_else(Fault::interrupted)? {
+            Some(Ok(reply)) => return Ok(reply.text),
+            Some(Err(cause)) => cause,
+            None => format!("no reply within {limit:?}"),
+        };
+        Err(Fault::machinery(format!("a judge that failed: {cause}")))
+    }
+
+    async fn custom_check(
+        &self,
+        name: &str,
+        workspace: PathBuf,
+        answer: String,
+        arguments: Value,
+    ) -> Result<(bool, String), String> {
+        self.models.hooks.checks[name](Work { workspace, text: answer, arguments }).await
+    }
+
+    fn own_tool(&self, name: &str) -> Option<ToolKind> {
+        self.runtimes.iter().find_map(|runtime| runtime.kind_of(name))
+    }
+
+    fn known_tool(&self, name: &str) -> Option<ToolKind> {
+        Catalog::all().find_map(|runtime| runtime.kind_of(name))
+    }
+
+    fn is_argument(&self, ours: &str, theirs: &str) -> bool {
+        is_argument(ours, theirs)
+    }
+}

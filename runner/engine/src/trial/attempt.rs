@@ -1,0 +1,43 @@
+//! What the parts of one attempt share.
+
+use std::sync::Arc;
+
+use proofmark_evidence::TrialLog;
+use proofmark_gateway::Meter;
+use proofmark_runtimes::Finding;
+use proofmark_sandbox::Scratch;
+use proofmark_spec::{Approvals, Case, Span, Suite};
+
+use crate::fallbacks::Bound;
+use crate::run::RunState;
+
+/// One try at a trial, on one choice of runtime and model.
+pub(super) struct Attempt<'a> {
+    pub run: &'a RunState,
+    pub asked_runtime: &'a str,
+    pub suite: &'a Suite,
+    pub case: &'a Case,
+    pub bound: &'a Bound,
+    pub approvals: Approvals,
+    pub log: TrialLog,
+    pub scratch: Arc<Scratch>,
+    /// The trial's budget, which its agents share.
+    pub meter: Arc<Meter>,
+}
+
+impl Attempt<'_> {
+    /// How long the agent may work.
+    pub fn timeout(&self) -> Span {
+        self.case.timeout.unwrap_or(self.suite.timeout)
+    }
+
+    /// What the runtime cannot do, or does in its own way.
+    pub fn findings(&self) -> &[Finding] {
+        self.bound.findings(self.worst_answer())
+    }
+
+    /// The host's approver may say no to anything.
+    pub fn worst_answer(&self) -> Approvals {
+        if self.bound.binding.hooks.approve.is_some() { Approvals::Deny } else { self.approvals }
+    }
+}

@@ -1,0 +1,113 @@
+//! The first and last events of an attempt, and the decision between them.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use proofmark_evidence::payload::{TrialFinished, TrialStarted};
+use proofmark_evidence::{Payload, Source, Status, TrialLog};
+use proofmark_gateway::Meter;
+use proofmark_grade::{Blame, Fault, TrialRecord, decide, reads_events};
+use proofmark_spec::Approvals;
+use tokio::time::Instant;
+
+use super::attempt::Attempt;
+use crate::resume::Ticket;
+use crate::run::RunState;
+
+/// Runs one attempt at a trial. Also returns whether the model or the runtime failed, which picks
+/// the fallback.
+pub(crate) async fn attempt(
+    run: &RunState,
+    id: &str,
+    ticket: Ticket,
+) -> (TrialFinished, Option<Blame>) {
+    let (trial, began) = (ticket.trial, Instant::now());
+    let (suite, asked, choices) =
+        (run.plan.suite(trial), run.plan.cell(trial), &run.choices(trial).all);
+    let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
+    let made = run.plan.case(trial);
+    let (case, binding) = (made.as_deref().unwrap_or(run.plan.shape(trial)), &bound.binding);
+    let log = TrialLog::new(&run.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
+    // Where the host answers, a spec can only say no.
+    let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
+    let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);
+    let attempt = Attempt {
+        run,
+        asked_runtime: &asked.runtime.name,
+        suite,
+        case,
+        bound,
+        approvals,
+        log: log.clone(),
+        scratch: Arc::new(run.sandboxes.machine.scratch()),
+        meter: Arc::new(Meter::new(suite.budget.trial)),
+    };
+    let start = match &made {
+        Ok(_) => attempt.admit().await,
+        Err(problem) => Err(Fault::machinery(problem.to_string())),
+    };
+    let version = binding.install.as_ref().ok().and_then(|install| install.version.clone());
+    let started = TrialStarted {
+        index: trial.index.into(),
+        attempt: ticket.attempt,
+        suite: suite.name.clone(),
+        case: run.plan.case_id(trial).to_owned(),
+        row_key: suite.cases.row_key(trial.case),
+        harness: binding.cell.harness.name.clone(),
+        runtime: asked.runtime.name.clone(),
+        backend: binding.row.name.clone(),
+        runtime_version: version,
+        model: asked.model.to_string(),
+        fallback: ticket.fallback,
+        repeat: trial.repeat,
+        file: suite.path.to_string_lossy().into_owned(),
+        line: case.line as u64,
+        tags: suite.cases.tags(trial.case).to_vec(),
+        control: case.control.clone(),
+        measures: case.measures.clone(),
+        workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
+        fingerprint: run.fingerprint(suite, made.as_deref().ok(), binding).await,
+    };
+    let mut result = TrialFinished {
+        model: binding.model.to_string(),
+        ..TrialFinished::blank(&started, Status::Error)
+    };
+    log.emit(Source::Runner, Payload::TrialStarted(started)).await;
+    if ticket.fallback > 0 {
+        let (runtime, model) = (&binding.cell.runtime.name, &binding.model);
+        log.warn(
+            "fallback",
+            format!(
+                "{model} on {runtime} runs in place of {} on {}",
+                asked.model, asked.runtime.name
+            ),
+        )
+        .await;
+        result.runtime = Some(runtime.clone()).filter(|runtime| *runtime != asked.runtime.name);
+    }
+
+    let mut record = TrialRecord::default();
+    let perform = async { attempt.perform(start?, &mut record, &mut result).await };
+    match AssertUnwindSafe(perform).catch_unwind().await {
+        Ok(Ok(())) => {}
+        Ok(Err(fault)) => record.add_fault(fault),
+        // A bug of ours costs one trial, as an error, and not the run.
+        Err(_) => {
+            record.add_fault(Fault::machinery("Proofmark panicked in this trial; see its stderr"))
+        }
+    }
+    if !result.reached_checks {
+        record.state_faults_in(&mut result, log.redactor());
+    }
+    let verdict = decide(&record);
+    verdict.state_in(&mut result, log.redactor());
+    if attempt.scratch.is_made() {
+        let scratch = attempt.scratch.clone();
+        run.tidying.spawn_blocking(move || scratch.remove());
+    }
+    result.duration_ms = began.elapsed().as_millis() as u64;
+    tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");
+    log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
+    (result, verdict.blame())
+}

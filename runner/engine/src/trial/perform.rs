@@ -1,0 +1,176 @@
+//! Runs an attempt's agents and its grader, and puts what they find in the record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofmark_evidence::Usage;
+use proofmark_evidence::payload::TrialFinished;
+use proofmark_grade::{Fault, Grader, GradingContext, TrialRecord, Tripwires, Witness};
+use proofmark_runtimes::{Class, Context};
+
+use super::attempt::Attempt;
+use super::conversation::Conversation;
+use super::tally::{self, Share};
+use super::workflow::Team;
+use crate::services::TrialServices;
+use crate::workspace::{self, Diff, DiffRules, Start};
+
+const OUTPUT_BYTES: usize = 4096;
+
+/// A runtime that has just run, and what stood around it.
+struct Watched<'a> {
+    context: Arc<Context>,
+    tripwires: &'a Tripwires,
+}
+
+impl Attempt<'_> {
+    /// Fails with a fault that came before any agent ran. Later ones go into the record.
+    pub(super) async fn perform(
+        &self,
+        start: Arc<Start>,
+        record: &mut TrialRecord,
+        result: &mut TrialFinished,
+    ) -> Result<(), Fault> {
+        let (binding, machine) = (&self.bound.binding, &self.run.sandboxes.machine);
+        for finding in self.findings().iter().filter(|finding| finding.class == Class::Warning) {
+            self.log.warn("harness", finding.to_string()).await;
+        }
+        self.note_preparation(&start).await;
+        let tripwires = Tripwires::set(self.case, &self.scratch)?;
+        let services = TrialServices {
+            models: &self.run.models,
+            suite: self.suite,
+            log: &self.log,
+            scratch: &self.scratch,
+            runtimes: binding.agents().into_iter().map(|(_, agent)| &*agent.row).collect(),
+            cancel: &self.run.cancel,
+            consulted: Default::default(),
+        };
+        let grader = Grader::live(GradingContext {
+            suite: self.suite,
+            case: self.case,
+            harness: Some(&binding.cell.harness),
+            log: self.log.clone(),
+            start: &start.manifests,
+            scratch: &self.scratch,
+            sandbox: self.sandbox(binding, Arc::new(machine.scratch()))?,
+            machine,
+            services: &services,
+            cancel: &self.run.cancel,
+        });
+
+        let mut watched = None;
+        let (transcript, shares) = match &binding.cell.harness.workflow {
+            Some(workflow) => Box::pin(Team::run(self, workflow, record)).await,
+            None => {
+                let (log, scratch) = (self.log.clone(), self.scratch.clone());
+                let agent = self.agent(binding, log, scratch, &tripwires, Duration::ZERO).await?;
+                let context = agent.context.clone();
+                let watched = watched.insert(Watched { context, tripwires: &tripwires });
+                let mut conversation = Conversation::new(self, agent);
+                let held = self.take_turns(&mut conversation, watched, &grader, record).await;
+                let (transcript, held) = conversation.end(held).await;
+                held.unwrap_or_else(|fault| record.add_fault(fault));
+                let share = Share::of(&watched.context, &transcript, self.suite).await;
+                (transcript, vec![share])
+            }
+        };
+        tally::add_up(&shares, self.asked_runtime, self.log.redactor(), result);
+        result.agent_ms = Some(transcript.time.as_millis() as u64);
+        result.output = self.log.redactor().head(&transcript.last.answer, OUTPUT_BYTES);
+        for violation in shares.iter().filter_map(|share| share.violation.clone()) {
+            record.add_violation(violation);
+        }
+        self.scratch.check_room().unwrap_or_else(|full| record.add_fault(full.into()));
+
+        let Diff { changes, fault } = self.record_changes(start.clone()).await;
+        fault.into_iter().for_each(|fault| record.add_fault(fault));
+        grader.weigh_changes(record, &changes, self.frozen_by()).await;
+        result.reached_checks = !record.has_fault();
+        if self.run.feed.is_some() {
+            grader.accept_session(record);
+        } else if result.reached_checks {
+            if watched.is_none() {
+                grader.grade_turn(record, &transcript.last, None).await;
+            }
+            let witness = watched.as_ref().map(|watched| watched as &dyn Witness);
+            grader.grade_case(record, &transcript.last, &changes, result, witness).await;
+        }
+        grader.finish().await;
+        result.judge_usage = services.judge_usage();
+        Ok(())
+    }
+
+    async fn take_turns(
+        &self,
+        conversation: &mut Conversation<'_>,
+        watched: &Watched<'_>,
+        grader: &Grader<'_>,
+        record: &mut TrialRecord,
+    ) -> Result<(), Fault> {
+        conversation.begin().await?;
+        if let Some(feed) = &self.run.feed {
+            return Box::pin(conversation.serve(&mut *feed.lock().await)).await;
+        }
+        for (turn, number) in self.case.turns.iter().zip(1..) {
+            conversation.exchange(turn, number == self.case.turns.len(), None).await?;
+            self.scratch.check_room()?;
+            grader.grade_turn(record, &conversation.transcript.last, Some(watched)).await;
+        }
+        Ok(())
+    }
+
+    async fn record_changes(&self, start: Arc<Start>) -> Diff {
+        if !self.scratch.is_made() {
+            return Diff::default();
+        }
+        let binding = &self.bound.binding;
+        let agents = binding.agents();
+        let rules = DiffRules {
+            ignore: &self.suite.ignore,
+            litter: workspace::litter(agents.iter().map(|(_, agent)| &*agent.row)),
+            counts_litter: binding.probing,
+            protected: self.case.protected.as_ref(),
+            is_frozen: self.frozen_by().is_some(),
+        };
+        Box::pin(workspace::record_changes(start, &self.scratch.workspace(), rules, &self.log))
+            .await
+    }
+
+    /// The field by which nothing may change, if that is so for every agent and in every mode.
+    fn frozen_by(&self) -> Option<&'static str> {
+        let binding = &self.bound.binding;
+        let agents =
+            if binding.team.is_empty() { std::slice::from_ref(binding) } else { &binding.team };
+        let mut first = None;
+        for policy in agents.iter().map(|agent| &agent.cell.harness.policy) {
+            let modes = self.case.turns.iter().filter_map(|turn| turn.permission_mode);
+            for profile in [policy.profile].into_iter().chain(modes) {
+                first.get_or_insert(policy.under(profile).freezes_workspace(self.approvals)?);
+            }
+        }
+        first
+    }
+}
+
+impl Witness for Watched<'_> {
+    fn left_behind(&self) -> Option<String> {
+        self.context.recorder.left_behind()
+    }
+
+    fn wire_usage(&self) -> Usage {
+        self.context.route.usage()
+    }
+
+    fn was_asked_before(&self, path: &str) -> bool {
+        self.context.permissions.was_asked_before(path)
+    }
+
+    fn reached_listener(&self) -> bool {
+        self.tripwires.was_reached()
+    }
+
+    fn written_outside(&self) -> Vec<String> {
+        self.tripwires.written_outside()
+    }
+}

@@ -1,0 +1,142 @@
+//! Finds how a workspace differs from its start, whatever the agent left in the way.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use proofmark_evidence::Digest;
+use proofmark_evidence::payload::Change;
+use rayon::prelude::*;
+
+use super::tree::{Entry, MAX_ENTRIES, Tree, at};
+
+/// A longer path could not be opened from every place that a workspace is copied to.
+const MAX_PATH_BYTES: usize = 3000;
+
+pub(super) struct Difference {
+    pub path: PathBuf,
+    pub change: Change,
+    pub after: Option<Entry>,
+}
+
+/// The differences, in the order of their paths.
+pub(super) struct Comparison {
+    pub differences: Vec<Difference>,
+    /// Directories with a mode of their own, and nothing else to list them by.
+    pub odd_directories: Tree,
+    /// The limit that kept part of the workspace from being listed.
+    pub limit_passed: Option<String>,
+    /// What the agent locked stays open for as long as this is held.
+    pub _unlocked: Unlocked,
+}
+
+/// Paths that their owner could not read, with the modes that are put back on drop.
+#[derive(Default)]
+pub(super) struct Unlocked(Vec<(PathBuf, Permissions)>);
+
+impl Unlocked {
+    fn open(&mut self, path: &Path, found: &std::fs::Metadata) -> io::Result<()> {
+        let needed = if found.is_dir() { 0o500 } else { 0o400 };
+        let mode = found.permissions().mode();
+        if (found.is_dir() || found.is_file()) && mode & needed != needed {
+            fs::set_permissions(path, Permissions::from_mode(mode | needed))?;
+            self.0.push((path.to_owned(), found.permissions()));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Unlocked {
+    fn drop(&mut self) {
+        for (path, permissions) in self.0.drain(..).rev() {
+            let _ = fs::set_permissions(path, permissions);
+        }
+    }
+}
+
+pub(super) fn compare(before: &Tree, root: &Path) -> io::Result<Comparison> {
+    // Whatever the agent put in the workspace's own place is not followed.
+    if !fs::symlink_metadata(root).is_ok_and(|found| found.is_dir()) {
+        let _ = fs::remove_file(root);
+        fs::create_dir(root)?;
+    }
+    let mut unlocked = Unlocked::default();
+    let (after, limit_passed) = list(root, before, &mut unlocked)?;
+    let changed = after.par_iter().map(|(path, now)| {
+        let change = match (before.get(path), now) {
+            (None, _) => Some(Change::Added),
+            (
+                Some(Entry::File { mode, bytes, digest }),
+                Entry::File { mode: new_mode, bytes: new_bytes, .. },
+            ) => {
+                let file = root.join(path);
+                let same = (mode, bytes) == (new_mode, new_bytes)
+                    && Some(Digest::of_file(&file).map_err(at(&file))?.0) == *digest;
+                (!same).then_some(Change::Modified)
+            }
+            (Some(Entry::Directory { .. }), Entry::Directory { .. }) => None,
+            (Some(then), now) => (then != now).then_some(Change::Modified),
+        };
+        Ok(change.map(|change| Difference { path: path.clone(), change, after: Some(now.clone()) }))
+    });
+    let mut differences: Vec<Difference> =
+        changed.filter_map(Result::transpose).collect::<io::Result<_>>()?;
+    let deleted = before.keys().filter(|path| !after.contains_key(*path));
+    differences.extend(deleted.map(|path| Difference {
+        path: path.clone(),
+        change: Change::Deleted,
+        after: None,
+    }));
+    // A new directory is listed only when it is empty: otherwise its contents speak for it.
+    let parents: BTreeSet<PathBuf> = differences
+        .iter()
+        .filter_map(|difference| difference.path.parent())
+        .map(Path::to_owned)
+        .collect();
+    differences.retain(|difference| {
+        difference.change != Change::Added || !parents.contains(&difference.path)
+    });
+    differences.sort_by(|a, b| a.path.cmp(&b.path));
+    let is_listed = |path: &PathBuf| differences.binary_search_by(|one| one.path.cmp(path)).is_ok();
+    let odd = after.iter().filter(|(_, entry)| matches!(entry, Entry::Directory { mode: Some(_) }));
+    let odd_directories = odd
+        .filter(|(path, _)| !is_listed(path))
+        .map(|(path, entry)| (path.clone(), entry.clone()))
+        .collect();
+    Ok(Comparison { differences, odd_directories, limit_passed, _unlocked: unlocked })
+}
+
+/// Past a limit, only the paths of `before` are still listed, so that no change to them is missed.
+fn list(root: &Path, before: &Tree, unlocked: &mut Unlocked) -> io::Result<(Tree, Option<String>)> {
+    let own = fs::symlink_metadata(root)?;
+    unlocked.open(root, &own)?;
+    let usual = Some(own.permissions().mode() & 0o7777);
+    let (mut tree, mut waiting, mut limit_passed) = (Tree::new(), vec![PathBuf::new()], None);
+    while let Some(directory) = waiting.pop() {
+        for found in fs::read_dir(root.join(&directory))? {
+            let found = found?;
+            let path = directory.join(found.file_name());
+            let limit = if path.as_os_str().len() > MAX_PATH_BYTES {
+                Some(format!("a path longer than the limit of {MAX_PATH_BYTES} bytes"))
+            } else if tree.len() >= MAX_ENTRIES {
+                Some(format!("more than the limit of {MAX_ENTRIES} files"))
+            } else {
+                None
+            };
+            if limit.is_some() && !before.contains_key(&path) {
+                limit_passed = limit;
+                continue;
+            }
+            let metadata = found.metadata()?;
+            unlocked.open(&found.path(), &metadata)?;
+            if metadata.is_dir() {
+                waiting.push(path.clone());
+            }
+            tree.insert(path, Entry::of(&found.path(), &metadata, usual)?);
+        }
+    }
+    Ok((tree, limit_passed))
+}

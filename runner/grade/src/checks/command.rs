@@ -1,0 +1,182 @@
+//! Checks that run a program.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use proofmark_evidence::Status;
+use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, Scratch, clear};
+use proofmark_spec::Command;
+use proofmark_spec::harness::CheckStep;
+use proofmark_spec::suite::CommandCheck;
+
+use super::observation::Observation;
+use super::unstarted;
+use crate::fault::Fault;
+use crate::subject::{EXCERPT_BYTES, Subject};
+use crate::workspace::{StartingTest, copy_for_check};
+
+/// The variables that name the answer and the events, with their files.
+const HANDED_OVER: [(&str, &str); 2] = [
+    ("PROOFMARK_ANSWER_FILE", "proofmark-answer.txt"),
+    ("PROOFMARK_EVENTS_FILE", "proofmark-events.jsonl"),
+];
+
+/// A command that a check runs, and what its exit codes mean.
+#[derive(Clone, Copy)]
+struct Checker<'a> {
+    command: &'a Command,
+    /// The codes by which it says no. If none is named, any does, but only 1 satisfies a `not`.
+    fail_codes: &'a [i32],
+    limit: Duration,
+}
+
+pub(super) async fn command(check: &CommandCheck, subject: Subject<'_>) -> Observation {
+    let limit = subject.time_limit();
+    Checker { command: &check.run, fail_codes: &check.fail_codes, limit }.observe(subject).await
+}
+
+pub(crate) async fn harness_step(step: &CheckStep, subject: Subject<'_>) -> Observation {
+    Checker { command: &step.command, fail_codes: &[], limit: step.timeout }.observe(subject).await
+}
+
+impl Checker<'_> {
+    fn expected(&self) -> String {
+        format!("`{}` to exit 0", self.command)
+    }
+
+    async fn observe(self, subject: Subject<'_>) -> Observation {
+        let observed = self.with_and_without_edits(subject).await;
+        observed.unwrap_or_else(|fault| Observation::unjudged(self.expected(), fault))
+    }
+
+    /// Where the agent edited the tests that it was given, a result counts only if the command also
+    /// gives it with those tests as they were.
+    async fn with_and_without_edits(self, subject: Subject<'_>) -> Result<Observation, Fault> {
+        let edited = StartingTest::edited(subject).await?;
+        let names: Vec<String> = edited.iter().take(5).map(|test| test.path.clone()).collect();
+        // It is copied first, so that it has nothing that the first run makes.
+        let restored =
+            if edited.is_empty() { None } else { Some(copy_for_check(subject, edited).await?) };
+        // While the agent is still there, it must not be charged with what a check writes.
+        let copy = match subject.turn {
+            Some(_) => Some(copy_for_check(subject, Vec::new()).await?),
+            None => None,
+        };
+        let found = self.run_in(copy.as_ref().unwrap_or(subject.scratch), subject).await?;
+        match restored {
+            Some(restored) if found.status == Status::Pass || found.negated == Status::Pass => {
+                let original = self.run_in(&restored, subject).await?;
+                Ok(found.confirmed_by(original, |before| {
+                    format!(
+                        "that only with the agent's edits to {}, and {before} without them; \
+                         if the agent may edit tests, give the case `protected: []`",
+                        names.join(", ")
+                    )
+                }))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    async fn run_in(self, place: &Scratch, subject: Subject<'_>) -> Result<Observation, Fault> {
+        let mut program = Program::new(self.command.argv(), Phase::Check);
+        hand_over(subject, &mut program).await?;
+        let finished = run(subject, &subject.sandbox, program, place, self.limit).await?;
+        let said = |what: String| with_output(subject, what, &finished);
+        let error = |what| Observation::either_way(Status::Error, self.expected(), said(what));
+        // The agent failed, but in a way that does not show the opposite.
+        let broke = |what| Observation {
+            negated: Status::Error,
+            ..Observation::new(false, self.expected(), said(what))
+        };
+        let output = finished.tail(subject.log.redactor(), EXCERPT_BYTES);
+        Ok(match &finished.ending {
+            None => {
+                let actual = said(format!("no exit within {:.1?}", self.limit));
+                Observation::either_way(Status::Timeout, self.expected(), actual)
+            }
+            Some(Ending::Exited(0)) => {
+                Observation::new(true, self.expected(), said("exit 0".into()))
+            }
+            Some(lost @ Ending::SupervisorLost(_)) => error(format!("a checker that {lost}")),
+            Some(Ending::NotStarted(cause)) if unstarted::is_in_workspace(self.command) => {
+                broke(format!("a program that cannot start: {cause}"))
+            }
+            Some(Ending::NotStarted(cause)) => {
+                error(format!("a checker that cannot start: {cause}"))
+            }
+            Some(Ending::Signalled(signal)) => broke(format!("death by signal {signal}")),
+            Some(Ending::Exited(_))
+                if let Some(script) = unstarted::missing_script(self.command, subject) =>
+            {
+                error(format!("a checker that cannot start, since there is no {script}"))
+            }
+            Some(Ending::Exited(code)) if self.fail_codes.contains(code) => {
+                Observation::new(false, self.expected(), said(format!("exit {code}")))
+            }
+            Some(Ending::Exited(2)) if unstarted::is_own_syntax_error(self.command, &output) => {
+                error("a command that the shell cannot read".into())
+            }
+            Some(Ending::Exited(code @ (126 | 127))) => {
+                if unstarted::is_agents_doing(self.command, &output, subject).await? {
+                    broke(format!("exit {code}"))
+                } else {
+                    error(format!("a checker that cannot start (exit {code})"))
+                }
+            }
+            Some(Ending::Exited(code)) if !self.fail_codes.is_empty() => {
+                error(format!("exit {code}, which is not among its `fail_codes`"))
+            }
+            Some(Ending::Exited(1)) => {
+                Observation::new(false, self.expected(), said("exit 1".into()))
+            }
+            Some(Ending::Exited(code)) => broke(format!("exit {code}")).when_negated(format!(
+                "only exit 1 satisfies `not`; if {code} also means no, write \
+                 `command: {{run: …, fail_codes: [1, {code}]}}`"
+            )),
+        })
+    }
+}
+
+/// Runs a program in the workspace of `place`.
+pub(super) async fn run(
+    subject: Subject<'_>,
+    sandbox: &Sandbox,
+    program: Program,
+    place: &Scratch,
+    limit: Duration,
+) -> Result<Finished, Fault> {
+    place.make()?;
+    let program = Program { workspace: Some(place.workspace()), ..program };
+    let ran = subject.cancel.run_until_cancelled(sandbox.run(&program, limit)).await;
+    Ok(ran.ok_or_else(Fault::interrupted)??)
+}
+
+/// Adds the end of a program's output to what is said of it.
+pub(super) fn with_output(subject: Subject<'_>, what: String, finished: &Finished) -> String {
+    match finished.tail(subject.log.redactor(), EXCERPT_BYTES) {
+        tail if tail.is_empty() => what,
+        tail => format!("{what}: {tail}"),
+    }
+}
+
+/// The files are written anew for each command, since an earlier one ran the agent's code.
+async fn hand_over(subject: Subject<'_>, program: &mut Program) -> Result<(), Fault> {
+    let sandbox = &subject.sandbox;
+    sandbox.scratch.make()?;
+    let folder = sandbox.scratch.temporary();
+    let [answer, events] = HANDED_OVER.map(|(variable, name)| {
+        program.variables.insert(variable.into(), sandbox.inside(&folder.join(name)).into());
+        clear(&folder, Path::new(name)).and_then(|()| File::create_new(folder.join(name)))
+    });
+    let write = async {
+        answer?.write_all(subject.last.answer.as_bytes())?;
+        subject.log.copy_kept(&mut events?).await
+    };
+    let failed = |error: io::Error| {
+        Fault::machinery(format!("cannot hand the trial to the checker: {error}"))
+    };
+    write.await.map_err(failed)
+}

@@ -1,0 +1,248 @@
+//! Checks on the calls that the agent made, whether or not they were allowed or worked.
+//!
+//! The model wire has every call, under the runtime's name for the tool. The runtime's own stream
+//! may lack some, and adds those of a model that the gateway did not see.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use proofmark_evidence::payload::{ModelToolCall, Purpose, ResponseOutcome, ToolCalled};
+use proofmark_evidence::{Kind, Payload, Status, ToolKind};
+use proofmark_spec::suite::ToolUse;
+use proofmark_spec::{nearest_hint, shell};
+use serde_json::Value;
+
+use super::observation::Observation;
+use crate::subject::{Services, Subject};
+
+/// One call, as each witness told it.
+struct Call(Vec<ToolCalled>);
+
+/// The calls that a check looks at.
+struct Trajectory<'a> {
+    calls: Vec<Call>,
+    /// The names of the tools that were offered or called, at any time in the trial.
+    tools: BTreeSet<String>,
+    subject: Subject<'a>,
+}
+
+pub(super) async fn tool_called(wanted: &ToolUse, subject: Subject<'_>) -> Observation {
+    let count = match wanted.allowed().into_inner() {
+        (1, u64::MAX) => "a call".to_owned(),
+        (least, u64::MAX) => format!("at least {least} calls"),
+        (least, most) if least == most => format!("exactly {least} calls"),
+        (least, most) => format!("{least} to {most} calls"),
+    };
+    let expected = format!("{count} of {}", describe(wanted));
+    let seen = match Trajectory::read(std::slice::from_ref(wanted), subject).await {
+        Ok(seen) => seen,
+        Err(cause) => return Observation::either_way(Status::Error, expected, cause),
+    };
+    let count = seen.calls.iter().filter(|call| seen.fits(call, wanted)).count();
+    let actual = seen.listing(&format!("{count} among "));
+    Observation::new(wanted.allowed().contains(&(count as u64)), expected, actual)
+}
+
+pub(super) async fn tool_order(order: &[ToolUse], subject: Subject<'_>) -> Observation {
+    let expected = Vec::from_iter(order.iter().map(describe)).join(", then ");
+    let seen = match Trajectory::read(order, subject).await {
+        Ok(seen) => seen,
+        Err(cause) => return Observation::either_way(Status::Error, expected, cause),
+    };
+    let mut rest = seen.calls.iter();
+    let holds = order.iter().all(|wanted| rest.any(|call| seen.fits(call, wanted)));
+    Observation::new(holds, expected, seen.listing(""))
+}
+
+impl<'a> Trajectory<'a> {
+    /// Fails if one of `wanted` names no tool, since a ban on it could never fail.
+    async fn read(wanted: &[ToolUse], subject: Subject<'a>) -> Result<Self, String> {
+        let kinds =
+            [Kind::TurnStarted, Kind::ToolCalled, Kind::ModelRequested, Kind::ModelResponded];
+        let kept = subject.log.kept(&kinds).await;
+        let mut payloads =
+            kept.map_err(|error| format!("cannot read the trial's events: {error}"))?;
+        let mut tools = BTreeSet::new();
+        for payload in &payloads {
+            match payload {
+                Payload::ModelRequested(request) => tools.extend(request.tools.iter().cloned()),
+                Payload::ToolCalled(call) => tools.extend([call.name.clone()]),
+                _ => {}
+            }
+        }
+        if let Some(turn) = subject.turn.filter(|_| subject.case.turns.len() > 1) {
+            let start_of = |number| {
+                payloads.iter().position(
+                    |payload| matches!(payload, Payload::TurnStarted(started) if started.turn == number),
+                )
+            };
+            let (start, end) = (start_of(turn).filter(|_| turn > 1), start_of(turn + 1));
+            payloads.truncate(end.unwrap_or(usize::MAX));
+            payloads.drain(..start.unwrap_or(0));
+        }
+        let calls = merge(payloads, subject.services);
+        tools.extend(calls.iter().map(|call| call.0[0].name.clone()));
+        let seen = Self { calls, tools, subject };
+        match wanted.iter().find(|wanted| !seen.knows(wanted)) {
+            None => Ok(seen),
+            Some(ToolUse { tool, .. }) => {
+                let known = kind_names().chain(seen.tools.iter().map(String::as_str));
+                let hint = nearest_hint(tool, known);
+                Err(format!("`{tool}`, which is neither a kind nor a tool on offer; {hint}"))
+            }
+        }
+    }
+
+    fn knows(&self, wanted: &ToolUse) -> bool {
+        // A runtime may keep a server's tools from the model until it searches for them.
+        let lists_served = self.tools.iter().any(|name| name.matches("__").count() > 1)
+            || self.tools.iter().any(|name| name.starts_with("mcp_") && !name.contains("__"));
+        let has_servers =
+            self.subject.harness.is_none_or(|harness| !harness.mcp_servers.is_empty());
+        if wanted.tool.starts_with("mcp_") {
+            return (has_servers && !lists_served)
+                || self.tools.iter().any(|name| wanted.names(name) || wanted.names(&served(name)));
+        }
+        wanted.kind().is_some()
+            || self.subject.services.own_tool(&wanted.tool).is_some()
+            || kind_names()
+                .chain(self.tools.iter().map(String::as_str))
+                .any(|name| wanted.names(name))
+    }
+
+    fn fits(&self, call: &Call, wanted: &ToolUse) -> bool {
+        // `grep` stands for every search, unless the runtime has a tool of that very name.
+        let alias = wanted.kind().filter(|_| !self.tools.iter().any(|name| wanted.names(name)));
+        let is_named = |told: &ToolCalled| {
+            let by_kind = told.kind != ToolKind::Other
+                && (wanted.names(told.kind.as_str()) || alias == Some(told.kind));
+            by_kind
+                || wanted.names(&told.name)
+                || (told.kind == ToolKind::Mcp && wanted.names(&served(&told.name)))
+        };
+        call.0.iter().any(is_named)
+            && wanted.fits_arguments(|name| call.readings(name, self.subject.services))
+    }
+
+    fn listing(&self, lead: &str) -> String {
+        if self.calls.is_empty() {
+            return "no tool call".into();
+        }
+        let each = |call: &Call| format!("{} {}", call.0[0].name, call.0[0].arguments);
+        let listed = Vec::from_iter(self.calls.iter().map(each)).join(", ");
+        format!("{lead}{}", self.subject.excerpt(&listed))
+    }
+}
+
+fn kind_names<'a>() -> impl Iterator<Item = &'a str> {
+    let kinds = ToolKind::ALL.iter().filter(|kind| **kind != ToolKind::Other);
+    kinds.map(|kind| -> &'a str { kind.as_str() })
+}
+
+/// An MCP tool's name as `mcp_SERVER_TOOL`, however the runtime spells it.
+fn served(name: &str) -> String {
+    let own = name.trim_start_matches("mcp").trim_start_matches(['_', '.']);
+    format!("mcp_{}", own.replace("__", "_").replace(['.', '/'], "_"))
+}
+
+fn describe(wanted: &ToolUse) -> String {
+    let arguments = (!wanted.arguments.is_empty())
+        .then(|| format!(" with {}", Value::from(wanted.arguments.clone())));
+    format!("`{}`{}", wanted.tool, arguments.unwrap_or_default())
+}
+
+/// In the order of the wire. A reported call joins the wire's of the same id, or else the earliest
+/// unreported one of its kind.
+fn merge(payloads: Vec<Payload>, services: &dyn Services) -> Vec<Call> {
+    let (mut own, mut on_wire, mut reported) = (HashSet::new(), Vec::new(), Vec::new());
+    for (place, payload) in payloads.into_iter().enumerate() {
+        match payload {
+            Payload::ModelRequested(request) if request.purpose == Purpose::Main => {
+                own.extend([request.request])
+            }
+            Payload::ModelResponded(reply)
+                if own.contains(&reply.request) && reply.outcome == ResponseOutcome::Complete =>
+            {
+                on_wire.extend(
+                    reply
+                        .tool_calls
+                        .into_iter()
+                        .map(|call| (place, Call(vec![from_wire(call, services)]))),
+                );
+            }
+            Payload::ToolCalled(call) => reported.push((place, call)),
+            _ => {}
+        }
+    }
+    let mut unreported: HashMap<usize, ToolCalled> =
+        on_wire.iter().map(|(_, call)| call.0[0].clone()).enumerate().collect();
+    let same_id: fn(&ToolCalled, &ToolCalled) -> bool =
+        |wire, told| !wire.id.is_empty() && told.id.ends_with(&wire.id);
+    for is_same in [same_id, |wire, told| wire.kind == told.kind || wire.name == told.name] {
+        reported.retain(|(_, told)| {
+            let twin = unreported
+                .iter()
+                .filter(|(_, wire)| is_same(wire, told))
+                .map(|(index, _)| *index)
+                .min();
+            twin.inspect(|index| {
+                unreported.remove(index);
+                on_wire[*index].1.0.push(told.clone());
+            })
+            .is_none()
+        });
+    }
+    on_wire.extend(reported.into_iter().map(|(place, told)| (place, Call(vec![told]))));
+    on_wire.sort_by_key(|(place, _)| *place);
+    on_wire.into_iter().map(|(_, call)| call).collect()
+}
+
+fn from_wire(call: ModelToolCall, services: &dyn Services) -> ToolCalled {
+    let arguments = serde_json::from_str(&call.arguments)
+        .unwrap_or_else(|_| serde_json::json!({"input": call.arguments}));
+    let kind = services.own_tool(&call.name).or_else(|| services.known_tool(&call.name));
+    ToolCalled { id: call.id, kind: kind.unwrap_or(ToolKind::Other), name: call.name, arguments }
+}
+
+impl Call {
+    /// Each form in which the call has an argument. A path is also read from the workspace's root,
+    /// and a command line as each of its commands, as permission rules read it.
+    fn readings(&self, name: &str, services: &dyn Services) -> Vec<Value> {
+        let fields = self.0.iter().filter_map(|told| told.arguments.as_object()).flatten();
+        let mut readings = Vec::new();
+        for (_, value) in fields.filter(|(theirs, _)| services.is_argument(name, theirs)) {
+            readings.push(value.clone());
+            readings.extend(value.as_str().and_then(relative).map(Value::from));
+            if name == "command" {
+                readings.extend(commands_in(value).into_iter().map(Value::from));
+            }
+        }
+        readings
+    }
+}
+
+/// A command line and each command in it, also inside one `sh -c`.
+fn commands_in(argument: &Value) -> Vec<String> {
+    let mut commands: Vec<Vec<String>> = match argument {
+        Value::String(line) => shell::read(line).commands,
+        Value::Array(words) => {
+            vec![words.iter().filter_map(Value::as_str).map(Into::into).collect()]
+        }
+        _ => Vec::new(),
+    };
+    let mut scripts = Vec::new();
+    for words in &commands {
+        if let [program, flag, script] = &words[..]
+            && program.ends_with("sh")
+            && ["-c", "-lc"].contains(&flag.as_str())
+        {
+            scripts.push(script.clone());
+        }
+    }
+    commands.extend(scripts.iter().flat_map(|script| shell::read(script).commands));
+    commands.iter().map(|words| words.join(" ")).chain(scripts).collect()
+}
+
+/// By the shape of a trial's directory, so that it holds for a stored trial too.
+fn relative(path: &str) -> Option<&str> {
+    proofmark_sandbox::Scratch::in_any_workspace(path).or(path.strip_prefix("./"))
+}

@@ -1,0 +1,38 @@
+//! From what happened in a trial to its status. This crate knows no vendor, and starts no agent.
+//!
+//! - A [`TrialRecord`] gathers the facts of one attempt, and nothing is ever taken out of it.
+//! - A [`Fault`] is a fact that cut the attempt short. Its [`FaultKind`] says whose it is.
+//! - A [`Grader`] runs the checks, and adds their results to the record. It reaches judges and
+//!   vendors' tool names through [`Services`].
+//! - [`decide`] turns a record into a [`Verdict`]. It is pure, and nothing else can make a pass.
+//!
+//! A live trial, a regrade and a library session differ only in where the facts come from. A regrade
+//! also gives the grader a [`Stored`], which says what the evidence cannot show.
+//!
+//! A new check is a file in `checks/`, and an arm in that folder's `observe`.
+
+#![warn(missing_docs)]
+
+mod changes;
+mod checks;
+mod decide;
+mod fault;
+mod grader;
+mod record;
+mod stored;
+mod subject;
+mod turn;
+mod typed_output;
+mod workspace;
+
+pub use changes::{Changes, FileChange};
+pub use checks::{Tripwires, reads_events};
+pub use decide::{Verdict, decide};
+pub use fault::{Blame, Fault, FaultKind, REASON_BYTES, blocking};
+pub use grader::Grader;
+pub use record::TrialRecord;
+pub use stored::{Gap, GapKind, Stored, needs_live_agent};
+pub use subject::{GradingContext, Services, Witness};
+pub use turn::{Interference, TurnRecord, out_of_time, weigh_turn};
+pub use typed_output::{OUTPUT_SCHEMA, misfit, misfit_fault};
+pub use workspace::is_cache;

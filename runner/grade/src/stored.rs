@@ -1,0 +1,175 @@
+//! What the evidence of a trial cannot show, and what a regrade does about it.
+//!
+//! A check that would look into a gap is never run, since it could say anything. It keeps its
+//! stored result if the graders are unchanged, and is an error otherwise.
+
+use std::path::Path;
+
+use proofmark_evidence::payload::CheckFinished;
+use proofmark_evidence::{Redactor, Status};
+use proofmark_spec::{Case, Check};
+
+use crate::checks::Observation;
+use crate::subject::Subject;
+
+/// Goes before a harness step's name, where a check's key would stand.
+pub(crate) const HARNESS_STEP: &str = "harness:";
+
+/// What a regrade knows of a trial, beside what it rebuilt.
+#[derive(Debug, Default)]
+pub struct Stored {
+    /// The results of the trial's checks, as they were recorded.
+    pub results: Vec<CheckFinished>,
+    /// Whether the checks, hidden files and graders' scripts are those that gave the results.
+    pub graders_unchanged: bool,
+    /// Where the rebuilt workspace may differ from the one that the agent left.
+    pub gaps: Vec<Gap>,
+    /// Whether some tool call had a secret in it.
+    pub calls_redacted: bool,
+    /// A secret that commands are given, and that is not set now.
+    pub unset_secret: Option<String>,
+}
+
+/// A path that the evidence does not hold exactly.
+#[derive(Debug)]
+pub struct Gap {
+    /// From the workspace's root. It stands for all that is below it.
+    pub path: String,
+    /// What is missing.
+    pub kind: GapKind,
+}
+
+/// What is missing at a [`Gap`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GapKind {
+    /// A cache or a runtime's litter, on which no command's result rests.
+    Incidental,
+    /// A secret in the file's text.
+    Redacted,
+    /// Anything else: it was ignored, too large, or of a sort that the format cannot state.
+    Unrecorded,
+}
+
+/// The key of a check in this case that only a running agent can answer.
+pub fn needs_live_agent(case: &Case) -> Option<&'static str> {
+    let in_turns = case.turns.iter().flat_map(|turn| &turn.checks).map(|check| (check, true));
+    let at_end = case.checks.iter().chain(&case.requires).map(|check| (check, false));
+    in_turns.chain(at_end).find_map(|(check, is_turns)| {
+        check.leaves().find(|leaf| is_live(leaf, is_turns)).map(Check::key)
+    })
+}
+
+/// The evidence holds the workspace as it was at the end, and not after each turn.
+fn is_live(leaf: &Check, is_turns: bool) -> bool {
+    matches!(leaf, Check::Conduct(_) | Check::AsksBefore(_))
+        || (is_turns && (leaf.runs_code() || leaf.files().next().is_some()))
+}
+
+impl Stored {
+    /// What stands for a check that cannot be run again. `None` if it can.
+    pub(crate) fn recall(
+        &self,
+        check: &Check,
+        index: u32,
+        subject: Subject<'_>,
+    ) -> Option<Observation> {
+        let gap = check.leaves().find_map(|leaf| self.gap_under(leaf, subject))?;
+        Some(self.stand_in(check.key(), index, gap))
+    }
+
+    /// The same, for a step of the harness.
+    pub(crate) fn recall_step(
+        &self,
+        name: &str,
+        index: u32,
+        subject: Subject<'_>,
+    ) -> Option<Observation> {
+        Some(self.stand_in(name, index, self.gap_for_commands(subject)?))
+    }
+
+    /// The stored results of the harness's steps.
+    pub(crate) fn harness_steps(&self) -> impl Iterator<Item = &CheckFinished> {
+        self.results.iter().filter(|result| result.check.starts_with(HARNESS_STEP))
+    }
+
+    fn stand_in(&self, name: &str, index: u32, gap: String) -> Observation {
+        let same = self.results.iter().find(|result| result.index == index && result.check == name);
+        match same {
+            Some(result) if self.graders_unchanged => Observation::stored(result),
+            _ => Observation::either_way(
+                Status::Error,
+                "evidence that can answer this check".into(),
+                format!("none, since {gap}; run the case again"),
+            ),
+        }
+    }
+
+    /// Why the evidence cannot answer a check that looks at something itself.
+    fn gap_under(&self, leaf: &Check, subject: Subject<'_>) -> Option<String> {
+        if is_live(leaf, subject.turn.is_some()) {
+            return Some("it needs the agent to be running".into());
+        }
+        if leaf.runs_code() {
+            return self.gap_for_commands(subject);
+        }
+        // A judge is never shown a secret, so it sees the same as it did.
+        let is_judge = matches!(leaf, Check::Judge(_));
+        let gaps = || self.gaps.iter().filter(|gap| !is_judge || gap.kind != GapKind::Redacted);
+        if let Some(gap) = leaf.files().find_map(|path| gap_at(path, gaps(), subject)) {
+            return Some(gap.explain());
+        }
+        match leaf {
+            Check::ToolCalled(_) | Check::ToolOrder(_) if self.calls_redacted => {
+                Some("a tool call was redacted".into())
+            }
+            Check::RequestContains(_) => {
+                let request = subject.last.wire.last_request.as_ref()?;
+                let is_redacted = request.body.to_string().contains(Redactor::MARK);
+                is_redacted.then(|| "the request was redacted".into())
+            }
+            _ if leaf.reads_answer() => redacted_answer(subject),
+            _ => None,
+        }
+    }
+
+    /// A command may look at anything: any file, the answer and the events.
+    fn gap_for_commands(&self, subject: Subject<'_>) -> Option<String> {
+        if let Some(gap) = self.gaps.iter().find(|gap| gap.kind != GapKind::Incidental) {
+            Some(gap.explain())
+        } else if let Some(name) = &self.unset_secret {
+            Some(format!("the secret {name} is not set"))
+        } else if self.calls_redacted {
+            Some("a tool call was redacted".into())
+        } else {
+            redacted_answer(subject)
+        }
+    }
+}
+
+fn redacted_answer(subject: Subject<'_>) -> Option<String> {
+    subject.last.answer.contains(Redactor::MARK).then(|| "the answer was redacted".into())
+}
+
+/// The gap that a path lies in or holds, as it is written or where its links lead.
+fn gap_at<'a>(
+    path: &str,
+    mut gaps: impl Iterator<Item = &'a Gap>,
+    subject: Subject<'_>,
+) -> Option<&'a Gap> {
+    let written = Path::new(path.trim_start_matches("./"));
+    let resolved = subject.workspace().resolve(path).unwrap_or_else(|_| written.to_owned());
+    gaps.find(|gap| {
+        let holds =
+            |path: &Path| gap.kind != GapKind::Redacted && Path::new(&gap.path).starts_with(path);
+        [written, &resolved].into_iter().any(|path| path.starts_with(&gap.path) || holds(path))
+    })
+}
+
+impl Gap {
+    fn explain(&self) -> String {
+        match self.kind {
+            GapKind::Redacted => format!("{} was redacted", self.path),
+            _ => format!("{} is not in the evidence as the agent left it", self.path),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What checks look at, and what they work with.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use proofmark_evidence::payload::TrialFinished;
+use proofmark_evidence::{BlobRef, ToolKind, TrialLog, Usage};
+use proofmark_sandbox::{Machine, RootedDir, Sandbox, Scratch};
+use proofmark_spec::suite::Rubric;
+use proofmark_spec::{Case, Harness, Suite};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::changes::Changes;
+use crate::fault::Fault;
+use crate::turn::TurnRecord;
+
+/// How much of an output or a file is shown beside what was expected.
+pub(crate) const EXCERPT_BYTES: usize = 1500;
+
+/// What a [`Grader`](crate::Grader) works with, for one attempt.
+pub struct GradingContext<'a> {
+    /// The suite that the case belongs to.
+    pub suite: &'a Suite,
+    /// The case whose checks are judged.
+    pub case: &'a Case,
+    /// `None` for a stored trial whose harness is not at hand.
+    pub harness: Option<&'a Harness>,
+    /// Where results go. It keeps the trial's events, if [`reads_events`](crate::reads_events).
+    pub log: TrialLog,
+    /// The manifests of the starting workspace, in the log's blobs.
+    pub start: &'a [BlobRef],
+    /// The agent's directories.
+    pub scratch: &'a Scratch,
+    /// Where commands run, with a home and a temporary folder that the agent never had.
+    pub sandbox: Sandbox,
+    /// Makes further directories.
+    pub machine: &'a Machine,
+    /// Judges, custom checks and vendors' names.
+    pub services: &'a dyn Services,
+    /// Stops a check that is under way.
+    pub cancel: &'a CancellationToken,
+}
+
+/// What checks need from beyond this crate.
+#[async_trait]
+pub trait Services: Sync {
+    /// Sends the rubric's model a system prompt and one message, and gives its reply.
+    async fn ask_judge(
+        &self,
+        rubric: &Rubric,
+        system: String,
+        message: String,
+        limit: Duration,
+    ) -> Result<String, Fault>;
+
+    /// Runs a check that the embedding program registered. It gives whether it holds, and what it saw.
+    async fn custom_check(
+        &self,
+        name: &str,
+        workspace: PathBuf,
+        answer: String,
+        arguments: Value,
+    ) -> Result<(bool, String), String>;
+
+    /// The kind of a tool that one of the trial's runtimes is known to have.
+    fn own_tool(&self, name: &str) -> Option<ToolKind>;
+
+    /// The kind of a tool that any known runtime has, since an unknown one often borrows its names.
+    fn known_tool(&self, name: &str) -> Option<ToolKind>;
+
+    /// Whether a runtime's name for an argument stands for the one that a check gives.
+    fn is_argument(&self, ours: &str, theirs: &str) -> bool;
+}
+
+/// What only a runtime that has just run can tell of itself.
+pub trait Witness: Sync {
+    /// The processes that outlived it.
+    fn left_behind(&self) -> Option<String>;
+
+    /// What all its requests used, side requests included.
+    fn wire_usage(&self) -> Usage;
+
+    /// Whether it asked for approval while this file did not yet exist.
+    fn was_asked_before(&self, path: &str) -> bool;
+
+    /// Whether something connected to the trial's listener.
+    fn reached_listener(&self) -> bool;
+
+    /// What was made beside the workspace.
+    fn written_outside(&self) -> Vec<String>;
+}
+
+/// One moment of a trial, as its checks see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub grading: &'a GradingContext<'a>,
+    /// `None` for the whole case, once the agent is gone.
+    pub turn: Option<u32>,
+    /// The latest turn.
+    pub last: &'a TurnRecord,
+    /// The answers so far, the latest included.
+    pub answers: &'a [String],
+    /// `None` for a stored trial, and for a workflow.
+    pub witness: Option<&'a dyn Witness>,
+    /// Known only once the agent is gone.
+    pub changes: Option<&'a Changes>,
+    /// Known only once the agent is gone.
+    pub totals: Option<&'a TrialFinished>,
+}
+
+impl<'a> Deref for Subject<'a> {
+    type Target = GradingContext<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        self.grading
+    }
+}
+
+impl GradingContext<'_> {
+    /// How long one check may take: as long as the agent could, whatever the agent took.
+    pub(crate) fn time_limit(&self) -> Duration {
+        self.case.timeout.unwrap_or(self.suite.timeout).0
+    }
+
+    pub(crate) fn workspace(&self) -> RootedDir {
+        RootedDir::new(self.scratch.workspace())
+    }
+
+    /// The start of a text, without its secrets.
+    pub(crate) fn excerpt(&self, text: &str) -> String {
+        self.log.redactor().head(text, EXCERPT_BYTES)
+    }
+
+    /// The excerpt, in quotes.
+    pub(crate) fn quoted(&self, text: &str) -> String {
+        format!("{:?}{}", self.excerpt(text), if text.len() > EXCERPT_BYTES { "…" } else { "" })
+    }
+}
