@@ -9,8 +9,7 @@ use crate::support::{Project, Provider, Response, agent, assert_contains, assert
 fn expect(mut suite: Value, script: Value, checks: &[(Value, &str)]) {
     let case = |(index, (check, _)): (usize, &(Value, &str))| json!({"id": format!("c{index}"), "prompt": "Go.", "files": {"old.txt": "old"}, "script": script, "checks": [check]});
     suite["cases"] = checks.iter().enumerate().map(case).collect();
-    let outcome = Project::new().run(suite);
-    assert!(outcome.summary.is_object(), "{}", outcome.stderr);
+    let outcome = Project::new().run_and_regrade(suite, &[]);
     let trials = outcome.trials();
     assert_eq!(trials.len(), checks.len(), "{}", outcome.stderr);
     for ((check, status), trial) in checks.iter().zip(trials) {
