@@ -155,8 +155,8 @@ impl Trial {
         self.suite["harness"]["agents"] = json!([{"id": "one"}, {"id": "two"}]);
         let mut checks = vec![self.check.clone()];
         checks.extend(wrong.then(|| json!({"output_equals": "Never."})));
-        let scripts =
-            json!({"one": [self.script(), self.script()].concat(), "two": [{"say": "Done."}]});
+        let twice = [self.script(), self.script()].concat();
+        let scripts = json!({"one": twice, "two": [{"say": "Done."}]});
         json!({"id": "a", "prompt": "Second: PROMPT.", "scripts": scripts, "checks": checks})
     }
 }

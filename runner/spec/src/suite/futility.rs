@@ -6,6 +6,7 @@ use regex::Regex;
 use serde_json::json;
 
 use super::check::Check;
+use crate::file::check::CommandCheck;
 use crate::file::values::Command;
 use crate::json::Schema;
 
@@ -36,7 +37,7 @@ pub(super) fn refuse(check: &Check) -> Result<(), String> {
             "these globs cover every path".to_owned(),
             "name the paths that may change, or remove the check",
         ),
-        Check::Command(Command::Shell(line))
+        Check::Command(CommandCheck { run: Command::Shell(line), .. })
             if FORGIVING.is_match(line) && !line.contains("exit") =>
         {
             ("the command always exits 0".to_owned(), "remove its last `||`")
