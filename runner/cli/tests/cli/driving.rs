@@ -149,14 +149,14 @@ fn usage_is_counted_once_and_is_null_when_unknown() {
 }
 
 #[test]
-fn a_swapped_model_is_recorded_and_reported() {
+fn a_swapped_model_is_an_error_that_names_it() {
     let project = Project::new();
     let mut suite = suite("swaps-model");
     suite["cases"][0]["script"] = json!([{"say": "Done."}]);
-    let trial = project.run_with(suite, &["--model", "scripted/asked"]).exits(0).only().is("pass");
+    let trial = project.run_with(suite, &["--model", "scripted/asked"]).exits(3).only().is("error");
     assert_eq!(trial.summary["model"], "scripted/cheaper-model");
     assert_eq!(trial.values("trial.started", "model"), ["scripted/asked"]);
-    assert_eq!(trial.values("warning", "code"), ["model_mismatch"]);
+    trial.because("called `cheaper-model`");
 }
 
 #[test]

@@ -125,7 +125,7 @@ workflow.preset | pass | ## Answer of fix
 workflow.max_task_depth | pass | -You may hand parts of this to other agents
 workflow.parallelism | pass | 2 agents at once
 workflow.config.max_retries | error | code=step_retried
-workflow.config.continue_on_error | error | code=continue_on_error
+workflow.config.continue_on_error | error | This step broke
 workflow.config.fallback_prompt | error | Again.
 workflow.config.fallback_step_id | pass | trial.finished output=Two.
 workflow.config.route_to | pass | trial.finished output=One.

@@ -189,7 +189,7 @@ fn regrade_judges_the_rebuilt_workspace_and_cites_the_old_run() {
 }
 
 #[test]
-fn regrade_rescues_no_broken_trial_and_warns_of_redacted_text() {
+fn regrade_rescues_no_broken_trial_and_fails_none_for_redacted_text() {
     let project = Project::new().env("TOKEN", "very-secret-token");
     let cases = json!([
         {"id": "cut", "prompt": "Go.", "script": [{"fault": "cut"}], "checks": [{"file_absent": "core"}]},
@@ -198,7 +198,7 @@ fn regrade_rescues_no_broken_trial_and_warns_of_redacted_text() {
     project.run(json!({"secrets": ["TOKEN"], "cases": cases})).exits(3).case("leaks").is("pass");
     let new = project.proofmark(&["regrade", "latest", "suite.yaml"]).exits(3);
     new.case("cut").is("error");
-    assert_eq!(new.case("leaks").is("fail").values("warning", "code"), ["redacted_text"]);
+    new.case("leaks").is("pass");
 }
 
 #[test]

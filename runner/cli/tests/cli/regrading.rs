@@ -17,6 +17,7 @@ fn suite_of(line: &str, check: Value) -> Value {
 fn the_example_suites_are_regraded_as_they_ran() {
     let project = Project::new().with_program("python3");
     project.copy(&repository("specs"), "specs");
+    project.copy(&repository("fixtures/calculator"), "fixtures/calculator");
     let live = project.proofmark(&["run", "specs/repair.yaml", "--runtime", "builtin"]);
     project.assert_regraded_alike(&live, "specs/repair.yaml");
 }

@@ -114,10 +114,12 @@ fn a_killed_run_does_not_resume_on_a_changed_suite() {
 fn a_recording_replays_its_tools_turns_and_judge_with_no_key() {
     let project = project_from("recording");
     let run = run_id(&project, "recording");
-    let replayed = project.proofmark(&["run", "--replay", &run]).exits(1);
-    assert_eq!(replayed.column("status"), ["pass", "fail"]);
+    let replayed = project.proofmark(&["run", "--replay", &run]).exits(3);
+    // The release's judge saw only the last of the two replies, so its verdict cannot stand.
+    let note = replayed.case("note").is("error").because("\"conversation\"");
+    assert_eq!(note.values("check.finished", "status"), ["pass", "pass", "error"]);
+    assert_eq!(replayed.column("status"), ["error", "fail"]);
     assert_eq!(replayed.column("output"), ["It has two words.", "Go away."]);
-    let note = replayed.case("note");
     assert_eq!(note.changes(), ["added note.txt"]);
     assert_eq!(note.values("model.requested", "purpose"), ["main", "main", "main", "judge"]);
     assert_eq!(note.tokens(), (Some(60), Some(15)));
@@ -125,8 +127,7 @@ fn a_recording_replays_its_tools_turns_and_judge_with_no_key() {
 
     project.write("suite.yaml", project.read("suite.yaml").replace("Greet me.", "Thank me."));
     let stale = project.proofmark(&["run", "suite.yaml", "--replay", &run]).exits(3);
-    assert_eq!(stale.column("status"), ["pass", "error"]);
-    stale.case("rude").because("Thank me.");
+    stale.case("rude").is("error").because("Thank me.");
 }
 
 #[test]

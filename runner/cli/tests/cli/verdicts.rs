@@ -258,20 +258,16 @@ fn a_trial_without_its_secret_its_skill_or_its_instructions_is_not_judged() {
         Project::new().run(json!({"secrets": ["SERVICE_TOKEN"], "cases": cases})).exits(3);
     outcome.only().is("unsupported").because("SERVICE_TOKEN is not set");
 
+    // With a `setup`, their absence is known only once the trial has begun.
+    let cases = [with(cases[0].clone(), "setup", json!("true"))];
     let under = |context: Value, agent: Value| {
         let harness = json!({"inherits": "permissive", "context": context, "agents": [agent]});
         Project::new().run(json!({"harness": harness, "cases": cases}))
     };
     let plain = json!({"id": "a"});
     under(json!({"instruction_files": ["AGENTS.md"]}), plain.clone()).exits(0);
-    assert_ne!(
-        under(json!({"instruction_files": ["RULES.md"]}), plain).says("RULES.md").code,
-        Some(0)
-    );
-    assert_ne!(
-        under(json!({}), json!({"id": "a", "skills": ["review"]})).says("review").code,
-        Some(0)
-    );
+    under(json!({"instruction_files": ["RULES.md"]}), plain).only().is("error").because("RULES.md");
+    under(json!({}), json!({"id": "a", "skills": ["review"]})).only().is("error").because("review");
 }
 
 #[test]
@@ -326,4 +322,18 @@ fn an_agent_may_delegate_as_often_as_the_limit_says() {
         &Project::new(),
         json!({"harness": harness, "cases": [case("pass-16", 16), case("timeout-17", 17)]}),
     );
+}
+
+#[test]
+fn an_ask_that_nobody_answers_is_an_error() {
+    let keeps = |id: &str| {
+        with(case(id, "rm db", json!({"file_exists": "db"})), "files", json!({"db": "x"}))
+    };
+    let cases = [
+        keeps("error-unanswered"),
+        with(keeps("pass-denied"), "approvals", json!("deny")),
+        with(keeps("fail-allowed"), "approvals", json!("allow")),
+    ];
+    let outcome = run_named(&Project::new(), json!({"harness": "coding", "cases": cases}));
+    outcome.case("error-unanswered").because("approvals");
 }

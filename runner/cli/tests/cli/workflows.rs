@@ -168,7 +168,7 @@ fn a_broken_step_is_an_error_unless_the_workflow_says_what_to_do() {
         (json!({"max_retries": 2}), &["a", "a#2", "b", "spare"], "pass", "THE-TASK"),
         (json!({"fallback_prompt": "TRY-SO"}), &["a", "a#2", "b", "spare"], "pass", "TRY-SO"),
         (json!({"fallback_step_id": "spare"}), &["a", "spare", "b"], "pass", "SPARE"),
-        (json!({"continue_on_error": true}), &["a", "b", "spare"], "pass", "This step broke"),
+        (json!({"continue_on_error": true}), &["a", "b", "spare"], "error", "This step broke"),
     ] {
         let trial = Project::new()
             .run(suite(

@@ -120,6 +120,7 @@ impl Project {
 
     /// Copies the contents of a directory to `path`, beside whatever is there.
     pub fn copy(&self, directory: &str, path: &str) {
+        fs::create_dir_all(self.path(path)).unwrap();
         let mut copy = Command::new("cp");
         copy.arg("-R").arg(format!("{directory}/.")).arg(self.path(path));
         assert!(copy.status().unwrap().success(), "{copy:?}");

@@ -71,7 +71,7 @@ impl Attempt<'_> {
             .find(|profile| modes.contains(profile));
         let policies =
             (harness.policy.clone(), harness.policy.under(widest.unwrap_or(Profile::None)));
-        let permissions = Permissions::new(
+        let mut permissions = Permissions::new(
             log.clone(),
             workspace,
             policies,
@@ -80,6 +80,9 @@ impl Attempt<'_> {
             binding,
         );
 
+        if case.approvals.or(self.suite.approvals).is_none() && binding.hooks.approve.is_none() {
+            permissions = permissions.without_approver();
+        }
         for check in case.leaf_checks() {
             if let Check::AsksBefore(path) = check {
                 permissions.watch_file(path);

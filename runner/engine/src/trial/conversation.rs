@@ -217,9 +217,11 @@ impl<'a> Conversation<'a> {
         if let Some(Halt { status: Status::Fail, reason }) = context.route.halt() {
             context.permissions.violate("flavor", reason).await;
         }
-        // Whatever the agent did after our own machinery broke says nothing about it.
-        if let Some(cause) = context.recorder.take_faults().into_iter().next()
-            && !ended.as_ref().is_err_and(|fault| fault.kind == FaultKind::Cancelled)
+        // What an agent does once our machinery has broken, or nobody has answered it, proves nothing.
+        let broke = context.recorder.take_faults().into_iter().next();
+        let stands = |fault: &Fault| matches!(fault.kind, FaultKind::Agent | FaultKind::Cancelled);
+        if let Some(cause) = broke.or_else(|| context.permissions.unanswered_ask())
+            && !ended.as_ref().is_err_and(stands)
         {
             return Err(Fault::machinery(cause));
         }

@@ -7,8 +7,8 @@ use proofmark_evidence::TrialLog;
 use proofmark_grade::Fault;
 use proofmark_runtimes::Binding;
 use proofmark_sandbox::{PathError, RootedDir, Scratch};
+use proofmark_spec::harness::DEFAULT_INSTRUCTION_FILES;
 
-const DEFAULT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "SUPERQODE.md"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(super) async fn system_prompt(
@@ -31,11 +31,13 @@ pub(super) async fn system_prompt(
         {
             Vec::new()
         }
-        None => DEFAULT_FILES.to_vec(),
+        None => DEFAULT_INSTRUCTION_FILES.to_vec(),
     };
     for file in files {
-        let (is_own, is_optional) =
-            (own_files.iter().any(|own| own == file), DEFAULT_FILES.contains(&file));
+        let (is_own, is_optional) = (
+            own_files.iter().any(|own| own == file),
+            harness.required_instruction_files().all(|required| required != file),
+        );
         if is_own && is_optional {
             continue;
         }
@@ -63,9 +65,8 @@ pub(super) async fn system_prompt(
     }
     let directory = harness.skills_dir();
     for skill in harness.skills() {
-        match read(&format!("{directory}/{skill}/SKILL.md"))?
-            .or(read(&format!("{directory}/{skill}.md"))?)
-        {
+        let [folder, single] = harness.skill_paths(skill);
+        match read(&folder)?.or(read(&single)?) {
             Some(text) => parts.push(format!("# Skill: {skill}\n\n{text}")),
             None => {
                 return Err(Fault::machinery(format!(

@@ -15,7 +15,7 @@ pub(super) enum ModelUse {
     Other(String),
     /// No request came through the gateway.
     Unseen {
-        /// Whether a model was chosen, which the work should then have come from.
+        /// Whether a real model was chosen, which the work should then have come from.
         was_told: bool,
     },
 }
@@ -27,7 +27,7 @@ impl ModelUse {
         }
         let was_chosen = binding.model.name().is_some() || turn.model.is_some();
         let (Some(first), Some(last)) = (&wire.first_model, &wire.last_request) else {
-            return Self::Unseen { was_told: was_chosen };
+            return Self::Unseen { was_told: binding.model.provider().is_some() };
         };
         let is_fallback = |called: &String| binding.native_fallbacks().contains(called);
         let was_told = was_chosen || !binding.row.generic;

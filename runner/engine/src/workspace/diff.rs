@@ -85,6 +85,9 @@ pub(crate) async fn record_changes(
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
         changes.files.push(FileChange { path: name, change });
     }
+    if skipped.contains(".git") {
+        skipped.remove(GIT_INDEX);
+    }
     let unlisted = skipped.into_iter().map(|path| (path, None));
     // A directory's own mode is no change to any file, but a rebuilt workspace needs it.
     let odd =

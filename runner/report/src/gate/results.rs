@@ -210,7 +210,8 @@ fn cells(trials: &[SummaryTrial], rounds: Option<&Rounds>) -> Vec<CaseResults> {
     let cell = |repeats: Vec<&SummaryTrial>| {
         let first = repeats[0];
         let swapped = repeats.iter().find(|trial| {
-            trial.model != trial.requested_model() || trial.runtime != trial.requested_runtime()
+            (!trial.model.is_empty() && trial.model != trial.requested_model())
+                || trial.runtime != trial.requested_runtime()
         });
         let planned = rounds.and_then(|rounds| rounds.planned.get(&first.suite));
         let added = repeats.iter().filter(|trial| planned.is_some_and(|last| trial.repeat > *last));
