@@ -128,6 +128,6 @@ pub fn schema(kind: SchemaOf) -> Outcome {
 pub fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "proofmark", &mut script);
-    let _ = std::io::stdout().write_all(&script);
+    console::check_stdout(std::io::stdout().write_all(&script));
     Ok(Exit::Success)
 }

@@ -103,7 +103,7 @@ model_policy.temperature | pass | "temperature":0.3
 model_policy.reasoning | pass | "reasoning_effort":"high"
 model_policy.config.provider | pass | trial.finished output=Hi.
 model_policy.config.max_iterations | timeout | used up max_iterations (1
-execution_policy.approval_profile | pass | Denied by the harness (approvals)
+execution_policy.approval_profile | error | Denied by the harness (approvals)
 execution_policy.allow_read | pass | tools=["write","edit"]
 execution_policy.allow_write | pass | -workspace.changed path=made
 execution_policy.allow_shell | pass | tools=["read","write","edit","search"]

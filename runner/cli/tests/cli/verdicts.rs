@@ -80,7 +80,7 @@ fn a_program_that_cannot_start_is_the_agents_fault_only_if_it_was_the_agents_to_
     let cases = [
         case("pass-written", "echo 'echo hi' > greet.sh; chmod +x greet.sh", greets.clone()),
         case("fail-absent", "true", greets.clone()),
-        case("fail-absent-list", "true", json!({"command": ["./greet.sh"]})),
+        case("fail-absent-list", "true", json!({"command": ["bin/greet"]})),
         case("fail-not-executable", "echo 'echo hi' > greet.sh", greets.clone()),
         case("fail-typo", "echo 'ecoh hi' > greet.sh; chmod +x greet.sh", greets.clone()),
         case("fail-own-exit", "echo 'exit 127' > greet.sh", json!({"command": "sh greet.sh"})),

@@ -85,7 +85,8 @@ impl<'a> Trajectory<'a> {
         match wanted.iter().find(|wanted| !seen.knows(wanted)) {
             None => Ok(seen),
             Some(ToolUse { tool, .. }) => {
-                let known = kind_names().chain(seen.tools.iter().map(String::as_str));
+                let known: BTreeSet<&str> =
+                    kind_names().chain(seen.tools.iter().map(String::as_str)).collect();
                 let hint = nearest_hint(tool, known);
                 Err(format!("`{tool}`, which is neither a kind nor a tool on offer; {hint}"))
             }
