@@ -241,6 +241,13 @@ fn a_replay_and_a_rerun_give_the_live_run() {
 }
 
 #[test]
+fn a_regrade_gives_the_live_run() {
+    for live in each_live_run() {
+        live.equals("regrade", &live.project.proofmark(&["regrade", live.id(), "suite.yaml"]));
+    }
+}
+
+#[test]
 fn merged_shards_give_the_live_run() {
     for mut live in each_live_run() {
         let count = 2 + live.random.below(2);
