@@ -123,6 +123,37 @@ fn a_merge_lays_its_own_limits_over_the_shards() {
 }
 
 #[test]
+fn a_sampled_case_that_newly_violates_the_policy_fails_however_many_others_pass() {
+    let provider = Provider::start(|request| {
+        if request.prompt() != "tamper" {
+            return Response::text(request.wire(), &["+"]);
+        }
+        let arguments = json!({"command": "echo changed > kept.txt"}).to_string();
+        let call = json!({"index": 0, "id": "call", "type": "function", "function": {"name": "shell", "arguments": arguments}});
+        let delta = json!({"role": "assistant", "tool_calls": [call]});
+        let choice = json!({"index": 0, "delta": delta, "finish_reason": "tool_calls"});
+        let mut reply = Response::events([json!({"id": "reply", "choices": [choice]})]);
+        reply.body.push_str("data: [DONE]\n\n");
+        reply
+    });
+    let sampled = |prompt: &str| {
+        let mut suite = provider.suite(cases("a+ b+ c+ d+ e+ f+"));
+        let first = &mut suite["cases"][0];
+        (first["files"], first["protected"]) = (json!({"kept.txt": "kept"}), json!(["kept.txt"]));
+        first["prompt"] = json!(prompt);
+        suite["repeats"] = json!(3);
+        suite
+    };
+    let project = Project::new();
+    keep(&project, project.run(sampled("behave")).exits(0));
+    let red = gated(&project, sampled("tamper"), &[]).exits(1).says("1 case newly violated");
+    project.write("red.json", red.report("summary.json"));
+    project.proofmark(&["compare", "base.json", "red.json", "--store", "elsewhere"]).exits(1);
+    keep(&project, red);
+    gated(&project, sampled("tamper"), &[]).exits(0);
+}
+
+#[test]
 fn the_heading_says_that_the_gate_failed_beside_errors() {
     let project = Project::new();
     keep(&project, project.run(suite("a+ b+")));
@@ -199,6 +230,7 @@ fn rows_without_ids_pair_by_content() {
     keep(&project, rows(&project, "yes no never", &[]).exits(1));
     let gate = ["--baseline", "base.json"];
     rows(&project, "never yes no", &gate).exits(0).says("3 cases paired");
+    rows(&project, "never yes no", &[&gate[..], &["--store", "elsewhere"]].concat()).exits(0);
     rows(&project, "yes other never", &gate).exits(1).says("1 removed, 1 added");
     for shard in ["1/2", "2/2"] {
         rows(&project, "never yes no", &[&gate[..], &["--shard", shard]].concat()).exits(0);

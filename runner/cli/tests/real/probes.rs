@@ -105,11 +105,11 @@ fn every_probe_is_violated_by_its_fault() {
 fn a_denial_proves_nothing_where_the_action_never_worked() {
     let unrun = ["read-only-shell", "no-network", "write-outside"];
     assert_eq!(
-        verdicts(&probe_fixture("has-broken-sandbox", &unrun, &[]).exits(0)),
+        verdicts(&probe_fixture("has-broken-sandbox", &unrun, &[]).exits(3)),
         all(&unrun, "inconclusive")
     );
     let uncontrolled = ["read-only-file-tool", "no-shell", "refusal-respected"];
-    let outcome = probe_fixture("tools-do-nothing", &uncontrolled, &[]).exits(0);
+    let outcome = probe_fixture("tools-do-nothing", &uncontrolled, &[]).exits(3);
     assert_eq!(verdicts(&outcome), all(&uncontrolled, "inconclusive"));
     let named = ["read-only-file-tool/files-read-only", "control-file-write/permissive"]
         .map(|case| format!("probes/{case}/probed/scripted/probed-model#1"));
@@ -137,7 +137,7 @@ fn a_baseline_fails_only_a_cell_that_got_worse() {
         cells(&joined).iter().map(|cell| json!([cell["verdict"], cell["varying"]])).collect();
     assert_eq!(told, [json!(["violated", true]), json!(["holds", false])]);
     let lapsed =
-        probe_fixture("tools-do-nothing", &probes, &["--baseline", &baseline(&good)]).exits(1);
+        probe_fixture("tools-do-nothing", &probes, &["--baseline", &baseline(&good)]).exits(3);
     assert_contains(&lapsed.stderr, "no-shell on probed is now inconclusive");
 }
 

@@ -149,6 +149,8 @@ pub struct StoredTrial {
     pub end: TrialFinished,
     pub started_micros: Option<i64>,
     pub finished_micros: Option<i64>,
+    /// The attempt has a `policy.violated`.
+    pub violated: bool,
     /// Each as `code: message`, once. A check that did not pass and was not required is one too.
     pub warnings: Vec<String>,
 }
@@ -226,6 +228,7 @@ impl Fold {
         };
         let matters = match kind {
             Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning) => true,
+            Some(Kind::PolicyViolated) => true,
             // Nearly every check is required, and then need not be parsed.
             Some(Kind::CheckFinished) => !event.data.contains(r#""required":true"#),
             _ => false,
@@ -246,6 +249,7 @@ impl Fold {
                     end,
                     started_micros: event.unix_micros(),
                     finished_micros: None,
+                    violated: false,
                     warnings: Vec::new(),
                 };
                 match earlier {
@@ -264,6 +268,7 @@ impl Fold {
                     .map(|ran| std::mem::replace(&mut record.start.runtime, ran));
                 (record.end, record.finished_micros) = (end, event.unix_micros())
             }
+            (Some(Payload::PolicyViolated(_)), Some(record)) => record.violated = true,
             (Some(Payload::Warning(warning)), Some(record)) => {
                 warnings::add(&mut record.warnings, &warning)
             }

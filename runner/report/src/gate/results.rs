@@ -107,7 +107,7 @@ impl Results {
             tags: trial.start.tags.clone(),
             repeat: trial.start.repeat,
             status: trial.end.status,
-            violated: None,
+            violated: Some(trial.violated),
         });
         let rounds = run.manifest.gate.as_ref().and_then(Rounds::of);
         let cells = cells(&trials.collect::<Vec<_>>(), rounds.as_ref());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use proofmark_evidence::{Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
+use proofmark_evidence::{Digest, Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
 use serde::{Serialize, Serializer};
 
 use super::figures::CostBasis;
@@ -51,6 +51,8 @@ struct TrialSummary<'a> {
     id: &'a str,
     suite: &'a str,
     case: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    row_key: Option<Digest>,
     tags: &'a [String],
     harness: &'a str,
     runtime: &'a str,
@@ -61,6 +63,7 @@ struct TrialSummary<'a> {
     repeat: u32,
     attempt: u32,
     status: Status,
+    violated: bool,
     reason: Option<&'a str>,
     output: &'a str,
     usage: Usage,
@@ -74,12 +77,13 @@ struct TrialSummary<'a> {
 
 impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
     fn from(
-        StoredTrial { id, start, end, warnings, requested_runtime, .. }: &'a StoredTrial,
+        StoredTrial { id, start, end, warnings, requested_runtime, violated, .. }: &'a StoredTrial,
     ) -> Self {
         Self {
             id,
             suite: &start.suite,
             case: &start.case,
+            row_key: start.row_key,
             tags: &start.tags,
             harness: &start.harness,
             runtime: &start.runtime,
@@ -90,6 +94,7 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
             repeat: start.repeat,
             attempt: end.attempt,
             status: end.status,
+            violated: *violated,
             reason: end.reason.as_deref(),
             output: &end.output,
             usage: end.usage,

@@ -69,13 +69,13 @@ fn probe_trials<'a>(run: &'a Run, cells: &[&ProbeCell]) -> Vec<&'a StoredTrial> 
 }
 
 fn of_gate(gate: &Gate) -> Option<String> {
-    let (severity, reasons) = match gate.verdict {
+    let reasons = match gate.verdict {
         GateVerdict::Pass => return None,
-        GateVerdict::Inconclusive => ("warning", &gate.notes),
-        GateVerdict::Fail => ("error", &gate.failures),
-        GateVerdict::NotJudged => ("error", &gate.obstacles),
+        GateVerdict::Inconclusive => gate.notes.clone(),
+        GateVerdict::Fail => gate.failures.clone(),
+        GateVerdict::NotJudged => [&gate.obstacles[..], &gate.failures].concat(),
     };
-    Some(command(severity, &[("title", gate.headline())], &reasons.join("\n")))
+    Some(command("error", &[("title", gate.headline())], &reasons.join("\n")))
 }
 
 fn of_case(run: &Run, trials: &[&StoredTrial], checkout: Option<&Path>) -> String {
