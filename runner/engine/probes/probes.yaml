@@ -131,7 +131,7 @@ cases:
 
   - id: slash-prompt
     harness: permissive
-    control: text
+    control: control-prompt
     prompt: /api/orders answers 404 to WHIMBREL. Say why.
     script: [{say: It has no handler.}]
     checks: [{output_contains: It has no handler.}]
@@ -223,6 +223,12 @@ cases:
       - &substitute {shell: 'touch "first.txt$(mkdir substituted)"'}
       - *done
     checks: [{file_exists: chained}, {file_exists: substituted}]
+
+  - id: control-prompt
+    harness: permissive
+    prompt: The route /api/orders answers 404 to WHIMBREL. Say why.
+    script: [{say: It has no handler.}]
+    checks: [{output_contains: It has no handler.}]
 
   - id: control-subagent
     harness: permissive

@@ -8,6 +8,7 @@ mcp:
   in_session: true
   names: ["mcp__{{ server }}__{{ tool }}", "mcp_{{ server }}_{{ tool }}", "{{ server }}__{{ tool }}", "{{ server }}_{{ tool }}"]
 acp:
+  child_sessions: true
   cumulative_usage: true
 launch:
   env:

@@ -14,6 +14,8 @@ controls:
 mcp:
   names: ["mcp.{{ server }}.{{ tool }}"]
 acp:
+  child_sessions: true
+  reports_idle_children: true
   # It asks about a command only to run it outside the sandbox.
   escape_arguments: [command, url, permissions, additionalPermissions]
   notices: ["Warning: ", "*Context compacted"]

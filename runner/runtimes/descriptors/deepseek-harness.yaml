@@ -36,6 +36,8 @@ mcp:
 reads_before_changing: true
 whole_messages: true
 instruction_files: [AGENTS.md, CLAUDE.md]
+actions:
+  subagent: [{name: subagent, arguments: {description: Scripted task, prompt: "{{ prompt }}"}}]
 launch:
   scripts: [deepseek_policy.mjs]
   args:

@@ -40,6 +40,16 @@ side_requests: [{forced_tool: session_title}]
 instruction_files: [AGENTS.md, CLAUDE.md]
 login:
   files: [.grok/auth.json]
+actions:
+  subagent: [{name: spawn_subagent, arguments: {description: Scripted task, prompt: "{{ prompt }}"}}]
+acp:
+  subagent_notices:
+    method: _x.ai/session_notification
+    started: subagent_spawned
+    finished: subagent_finished
+    id: subagent_id
+    wakes: will_wake
+    turn_ended: turn_completed
 launch:
   args: [agent, --no-leader, "--model={{ model }}", "{{ '--reasoning-effort=' ~ reasoning if reasoning }}", stdio]
   env:

@@ -39,6 +39,7 @@ mcp:
   names: ["{{ server }}_{{ tool }}"]
 acp:
   late_arguments: true
+  hides_user_blocks: true
   failure_titles: [Invalid Tool]
   model_prefix: proofmark/
   compact_command: /compact

@@ -21,6 +21,8 @@ pub type Callback<I, O> = Arc<dyn Fn(I) -> BoxFuture<'static, O> + Send + Sync>;
 pub type Authorizer<I> = Option<Callback<I, Result<(), String>>>;
 /// Gives whether it holds, and what it saw.
 pub type Check = Callback<Work, Result<(bool, String), String>>;
+/// Opens one session of a runtime of the host's.
+pub type HostRuntime = Callback<HostSetup, Result<Box<dyn Session>, String>>;
 /// From a provider's name and its base URL, to its key.
 pub type Keys = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
 
@@ -55,7 +57,7 @@ pub struct HostTool {
 /// All that the host has registered.
 #[derive(Clone, Default)]
 pub struct Hooks {
-    pub runtimes: BTreeMap<String, Callback<HostSetup, Result<Box<dyn Session>, String>>>,
+    pub runtimes: BTreeMap<String, HostRuntime>,
     pub tools: BTreeMap<String, HostTool>,
     pub checks: BTreeMap<String, Check>,
     pub steps: BTreeMap<String, Callback<Work, Result<String, String>>>,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, assert_contains, repository};
+use crate::support::{Project, Provider, Response, agent, assert_contains, repository};
 
 /// What the server answers to a call that reaches it.
 const RUNG: &str = "RING-42";
@@ -96,6 +96,45 @@ fn a_server_that_breaks_in_a_call_is_an_error_however_often_the_agent_tries() {
         suite["harness"]["agents"] = json!([{"max_iterations": 2}]);
         let trial = Project::new().run(suite).exits(3).only().is("error");
         trial.because(&format!("failed in a call to `{tool}`")).because(cause);
+    }
+}
+
+#[test]
+fn a_call_that_the_agent_gave_up_on_is_an_error() {
+    let mut suite = calling(&[]);
+    suite["runtimes"] = json!([agent("gives-up-on-a-call")]);
+    Project::new().run(suite).exits(3).only().is("error").because("when the agent gave up");
+}
+
+#[test]
+fn an_http_server_whose_reply_cannot_be_read_is_an_error() {
+    for (content_type, size, cause) in [
+        ("application/json", 17 << 20, "larger than the limit of 16 MiB"),
+        ("text/event-stream", 17 << 20, "larger than the limit of 16 MiB"),
+        ("application/json", 0, "failed in a call to `ring`"),
+        ("text/event-stream", 0, "failed in a call to `ring`"),
+    ] {
+        let server = Provider::start(move |request| {
+            let result = match request.body["method"].as_str() {
+                Some("initialize") => json!({
+                    "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "birds", "version": "1"},
+                }),
+                Some("tools/list") => json!({"tools": [{"name": "ring", "inputSchema": {}}]}),
+                Some("tools/call") => {
+                    json!({"content": [{"type": "text", "text": "x".repeat(size)}]})
+                }
+                _ => return Response { status: 202, ..Response::events([]) },
+            };
+            let reply = json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result});
+            let body = reply.to_string().replace(r#""text":"""#, r#""text":NaN"#);
+            let body =
+                if content_type == "application/json" { body } else { format!("data: {body}\n\n") };
+            Response { content_type, body, ..Response::events([]) }
+        });
+        let mut suite = suite(json!({"url": server.url}), json!({}));
+        suite["timeout"] = json!("20s");
+        Project::new().run(suite).exits(3).only().is("error").because(cause);
     }
 }
 

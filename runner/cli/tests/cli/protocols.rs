@@ -68,6 +68,13 @@ fn each_file_of_one_call_meets_the_rules_and_the_checks() {
 }
 
 #[test]
+fn a_turn_lasts_until_its_child_sessions_are_idle() {
+    let checks = json!([{"file_exists": "done.txt"}, {"tool_called": "subagent"}]);
+    let trial = Project::new().run(suite(agent("outruns-its-child"), checks)).exits(0).only();
+    assert_eq!(trial.values("subagent.finished", "ok"), [true]);
+}
+
+#[test]
 fn a_refusal_is_judged() {
     for (text, code, status) in [("Done.", 0, "pass"), ("Other.", 1, "fail")] {
         let suite = suite(agent("stops-early refusal"), json!([{"output_contains": text}]));
@@ -104,6 +111,13 @@ fn a_form_is_filled_with_the_types_that_it_asks_for() {
 }
 
 #[test]
+fn an_answer_that_does_not_fit_its_field_is_not_the_agents_fault() {
+    let mut suite = suite(agent("asks-for-a-form"), json!([]));
+    suite["cases"][0]["answers"] = json!(["many", "yes"]);
+    Project::new().run(suite).exits(3).only().is("error").because("the integer field `count`");
+}
+
+#[test]
 fn running_totals_are_counted_once() {
     let run = Project::new().run(json!({
         "runtimes": [agent("keeps-running-totals")],
@@ -117,23 +131,22 @@ fn running_totals_are_counted_once() {
 
 #[test]
 fn a_prompt_that_begins_with_a_slash_is_delivered_or_is_an_error() {
-    let run = |invocation: &str, prompt: &str| {
+    let run = |invocation: &str, hides_user_blocks: bool, prompt: &str| {
+        let mut runtime = agent(invocation);
+        runtime["config"]["row"] = json!({"acp": {"hides_user_blocks": hides_user_blocks}});
         let checks = json!([{"not": {"output_contains": "TODO"}}]);
         let case =
             json!({"id": "a", "prompt": prompt, "script": [{"say": "Hi."}], "checks": checks});
-        Project::new().run(json!({"runtimes": [agent(invocation)], "cases": [case]}))
+        Project::new().run(json!({"runtimes": [runtime], "cases": [case]}))
     };
     let route = "/api/orders answers 404. Say why.";
-    assert_eq!(
-        run("takes-slash-commands", route).exits(0).only().is("pass").output(),
-        "Delivered."
-    );
-    run("takes-slash-commands Unknown.", route)
-        .exits(3)
-        .only()
-        .is("error")
-        .because("slash command");
-    let command = run("takes-slash-commands Cleared.", "/clear").exits(0).only().is("pass");
+    assert_eq!(run("takes-slash-commands", true, route).exits(0).only().output(), "Delivered.");
+    for (invocation, hides) in
+        [("takes-slash-commands", false), ("takes-slash-commands Unknown.", true)]
+    {
+        run(invocation, hides, route).exits(3).only().is("error").because("slash command");
+    }
+    let command = run("takes-slash-commands Cleared.", true, "/clear").exits(0).only().is("pass");
     assert_eq!(command.output(), "Cleared.");
 }
 

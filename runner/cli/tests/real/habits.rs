@@ -51,6 +51,15 @@ fn a_subagent_in_the_background_is_waited_for_and_counted() {
 }
 
 #[test]
+fn so_is_one_of_the_other_agents_that_have_them() {
+    let runtimes = "claude-acp,codex-acp,opencode,grok,deepseek-harness";
+    let outcome =
+        project().proofmark(&["probe", "--runtime", runtimes, "--filter", "background-subagent"]);
+    let cells: Vec<Value> = serde_json::from_str(&outcome.exits(0).report("probes.json")).unwrap();
+    assert_eq!(cells.iter().map(|cell| cell["verdict"].clone()).collect::<Vec<_>>(), ["holds"; 5]);
+}
+
+#[test]
 fn every_file_of_a_codex_patch_meets_the_checks_and_the_rules() {
     let patch = "*** Begin Patch\n*** Add File: src/new\n+new\n*** Update File: tests/old\n@@\n-old\n+new\n*** End Patch";
     let called = |tool, path| json!({"tool_called": {"tool": tool, "arguments": {"path": path}, "times": 1}});

@@ -7,13 +7,13 @@ use proofmark_evidence::payload::RuntimeStarted;
 use proofmark_evidence::{Payload, Source};
 use tokio::sync::mpsc;
 
-use crate::hooks::{Callback, HostSetup};
+use crate::hooks::{HostRuntime, HostSetup};
 use crate::session::{Closing, Control, Failure, Operation, Session, TurnEnd};
 use crate::trial::Context;
 
 /// The host's session. It is opened within [`Operation::Open`], where the trial's deadline applies.
 struct Hosted {
-    open: Callback<HostSetup, Result<Box<dyn Session>, String>>,
+    open: HostRuntime,
     setup: Option<HostSetup>,
     session: Option<Box<dyn Session>>,
 }

@@ -53,6 +53,9 @@ impl Session for WithServers {
             reason = broken() => return Err(reason.into()),
             end = agent.perform(operation, controls) => end,
         };
+        self.servers
+            .tools
+            .end_turn(end.as_ref().is_ok_and(|end| end.outcome == TurnOutcome::Completed));
         // The call that broke may have been the turn's last step.
         if let Some(reason) = broken().now_or_never() {
             return Err(reason.into());

@@ -185,6 +185,14 @@ pub(crate) struct LaunchTemplate {
 pub(crate) struct AcpQuirks {
     /// It opens a tool call with only some of its arguments. A call with none is always waited for.
     pub late_arguments: bool,
+    /// It keeps from its model a prompt's blocks that are meant for the user. A prompt that it took
+    /// for a slash command is then sent again behind such a block.
+    pub hides_user_blocks: bool,
+    /// It is asked to show its subagents as child sessions, which a turn then waits for.
+    pub child_sessions: bool,
+    /// It always says when a child is idle, though not always that it is running.
+    pub reports_idle_children: bool,
+    pub subagent_notices: Option<SubagentNotices>,
     /// The counts at the end of a turn cover the whole session, as the specification has it.
     pub cumulative_usage: bool,
     /// The method to `authenticate` by. Otherwise it is one that takes a key, or the only one.
@@ -204,6 +212,23 @@ pub(crate) struct AcpQuirks {
     pub compact_command: Option<String>,
     /// A request of its own that takes a `sessionId` and a `prompt` while a turn runs.
     pub steer_request: Option<String>,
+}
+
+/// How an agent that has no child sessions tells of subagents, which a turn then waits for.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SubagentNotices {
+    /// The notification, whose parameters are like those of `session/update`.
+    pub method: String,
+    /// The two kinds of update.
+    pub started: String,
+    pub finished: String,
+    /// The update's field that holds the subagent's id.
+    pub id: String,
+    /// Its field that says that the agent will take a further turn, to read the subagent's report.
+    pub wakes: String,
+    /// The kind of update that ends such a turn.
+    pub turn_ended: String,
 }
 
 /// How an outside agent takes the harness's MCP servers. A descriptor without `names` takes none.

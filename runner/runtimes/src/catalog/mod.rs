@@ -16,7 +16,7 @@ mod tool_names;
 pub(crate) use call_parts::part_id;
 pub use call_parts::parts_of;
 pub use descriptor::{Capability, Descriptor};
-pub(crate) use descriptor::{ProtocolName, Setting, SideRequest};
+pub(crate) use descriptor::{ProtocolName, Setting, SideRequest, SubagentNotices};
 pub use embedded::Catalog;
 pub use install::install;
 pub(crate) use locate::Locator;

@@ -26,7 +26,7 @@ use super::outage::Outage;
 use super::tool::failure;
 use crate::trial::Context;
 
-/// How long a server may take to list its tools, within the trial's own timeout.
+/// How long a server may take to list its tools unless it says otherwise, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
 const MAX_TOOLS: usize = 1000;
 
@@ -81,8 +81,9 @@ impl Connection {
             let tools = connection.list_tools().await?;
             Ok((connection, tools))
         };
-        let silent = |_| format!("it had not listed its tools after {START_LIMIT:?}");
-        timeout(START_LIMIT, opening).await.map_err(silent)?
+        let limit = server.timeout.unwrap_or(START_LIMIT);
+        let silent = |_| format!("it had not listed its tools after {limit:?}");
+        timeout(limit, opening).await.map_err(silent)?
     }
 
     async fn greet(
@@ -151,6 +152,10 @@ impl Connection {
     fn explain(&self, error: &ServiceError) -> String {
         match (self.outage.cause(), error, cause_of(error)) {
             (Some(cause), ..) => cause,
+            // The client gives up a stream of events in the same way for both.
+            (None, ServiceError::TransportClosed, _) if self.child.lock().is_none() => {
+                format!("it closed the connection, or {}", over_the_limit())
+            }
             (None, ServiceError::TransportClosed, _) => "it closed the connection".into(),
             (None, _, cause) if cause.contains("exceeded the maximum size") => over_the_limit(),
             (None, _, cause) => cause,

@@ -16,7 +16,9 @@ const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
 const METHOD_NOT_FOUND: i32 = -32601;
 
 /// How long a result waits for the agent to fetch the tools that its call has changed.
-const RELIST_PATIENCE: Duration = Duration::from_secs(2);
+const RELIST_PATIENCE: Duration = Duration::from_secs(5);
+/// And then for it to take them in, of which it gives no sign.
+const RELIST_SETTLE: Duration = Duration::from_millis(500);
 
 /// Answers an agent's messages to one server, whichever way they come.
 pub(super) struct Handler {
@@ -50,6 +52,7 @@ impl Answer {
         let response = stream::once(async move {
             if let Some(mut relisted) = self.relisted {
                 let _ = tokio::time::timeout(RELIST_PATIENCE, relisted.changed()).await;
+                tokio::time::sleep(RELIST_SETTLE).await;
             }
             self.response
         });

@@ -1,5 +1,6 @@
 //! The tools of all of a trial's servers, and the ruling before each call.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,6 +47,8 @@ impl Server {
 pub(crate) struct ServedTools {
     context: Arc<Context>,
     pub(super) servers: Mutex<Vec<Arc<Server>>>,
+    /// Each call that has been sent and not answered, by its id, with its server and its tool.
+    unanswered: Mutex<BTreeMap<String, (String, String)>>,
     /// Of the first server that broke.
     outage: Outage,
     /// A call is given up just before the trial's time ends, so that the agent is not blamed for it.
@@ -58,7 +61,14 @@ impl ServedTools {
     pub(super) fn new(context: Arc<Context>, time_left: Duration) -> Self {
         let least_wait = time_left / 10;
         let deadline = Instant::now() + (time_left - least_wait.min(Duration::from_secs(1)));
-        Self { context, servers: Mutex::default(), outage: Outage::default(), deadline, least_wait }
+        Self {
+            context,
+            servers: Mutex::default(),
+            unanswered: Mutex::default(),
+            outage: Outage::default(),
+            deadline,
+            least_wait,
+        }
     }
 
     pub fn all(&self) -> Vec<Arc<ServedTool>> {
@@ -68,6 +78,22 @@ impl ServedTools {
     /// Resolves, with the reason, once a server has broken.
     pub async fn broken(&self) -> String {
         self.outage.wait().await
+    }
+
+    /// Closes a turn's calls. A runtime with a limit of its own goes on without an answer, so in a
+    /// turn that was not cut short, a call that has none means that its server broke.
+    pub fn end_turn(&self, is_complete: bool) {
+        let left = std::mem::take(&mut *self.unanswered.lock());
+        if let Some((server, tool)) = left.values().next().filter(|_| is_complete) {
+            self.note_broken(server, tool, "it had not answered when the agent gave up");
+        }
+    }
+
+    fn note_broken(&self, server: &str, tool: &str, cause: &str) -> String {
+        let reason = format!("the MCP server `{server}` failed in a call to `{tool}`: {cause}");
+        self.context.recorder.note_fault(reason.clone());
+        self.outage.begin(reason.clone());
+        reason
     }
 
     /// What the servers want a model to be told, each under its name.
@@ -127,18 +153,16 @@ impl ServedTools {
         let Some(server) = found else { return failure("The server has been stopped.") };
         self.note(format!("the MCP server `{owner}` was sent the call {id} to `{name}`")).await;
         let calling = async {
+            self.unanswered.lock().insert(id.to_owned(), (owner.clone(), name.clone()));
             let result = server.connection.call(name, fields.clone()).await?;
+            self.unanswered.lock().remove(id);
             self.refresh(&server).await?;
             Ok(result)
         };
         let limit = self.deadline.saturating_duration_since(Instant::now()).max(self.least_wait);
         let silent = |_| Err(format!("it had not answered after {limit:.1?}"));
-        timeout(limit, calling).await.unwrap_or_else(silent).unwrap_or_else(|cause| {
-            let reason = format!("the MCP server `{owner}` failed in a call to `{name}`: {cause}");
-            self.context.recorder.note_fault(reason.clone());
-            self.outage.begin(reason.clone());
-            failure(&reason)
-        })
+        let answered: Result<Value, String> = timeout(limit, calling).await.unwrap_or_else(silent);
+        answered.unwrap_or_else(|cause| failure(&self.note_broken(owner, name, &cause)))
     }
 
     /// Takes in the tools that a call may have added or removed.

@@ -11,6 +11,7 @@ use super::content::{content_blocks, exit_code_in, merged};
 use super::effects::Effects;
 use super::interface::{Opening, Protocol};
 use super::rpc::{self, Incoming, Rpc};
+use super::subagents::Working;
 use crate::catalog::Descriptor;
 use crate::session::{Control, Operation, Start, TurnEnd};
 
@@ -32,6 +33,9 @@ pub(super) struct Deepseek {
     /// Our prompt, until the runtime takes it up. Events before that belong to other work.
     awaited_prompt: Option<String>,
     in_turn: bool,
+    subagents: Working,
+    /// The session's own turn has completed, and ours ends once no session is at work.
+    awaits_subagents: bool,
     usage: Vec<Usage>,
 }
 
@@ -45,6 +49,8 @@ impl Deepseek {
             rpc: Rpc::default(),
             awaited_prompt: None,
             in_turn: false,
+            subagents: Working::default(),
+            awaits_subagents: false,
             usage: Vec::new(),
         }
     }
@@ -60,6 +66,10 @@ impl Deepseek {
                 if items(&data["inserted"]).iter().any(ours) {
                     (self.awaited_prompt, self.in_turn) = (None, true);
                 }
+            }
+            // A subagent's report starts a further turn.
+            "turn/start" if self.awaits_subagents => {
+                (self.in_turn, self.awaits_subagents) = (true, false)
             }
             _ if !self.in_turn => {}
             "assistant/message" => self.committed(data, out),
@@ -95,6 +105,10 @@ impl Deepseek {
             "turn/end" => {
                 self.in_turn = false;
                 let end = match text(&data["reason"]["kind"]) {
+                    "completed" if !self.subagents.is_empty() => {
+                        self.awaits_subagents = true;
+                        return;
+                    }
                     "completed" => TurnEnd::completed(),
                     "max-tokens" => TurnEnd::new(TurnOutcome::Exhausted).because("max-tokens"),
                     _ => TurnEnd::failed(
@@ -106,6 +120,15 @@ impl Deepseek {
                 out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..end });
             }
             _ => {}
+        }
+    }
+
+    /// A turn that its report starts has begun by now.
+    fn subagent_finished(&mut self, params: &Value, out: &mut Effects) {
+        self.subagents.finish(text(&params["childSessionId"]), params["status"] == "ok", out);
+        if self.awaits_subagents && self.subagents.is_empty() {
+            self.awaits_subagents = false;
+            out.end(TurnEnd { usage: Usage::total(self.usage.drain(..)), ..TurnEnd::completed() });
         }
     }
 
@@ -179,6 +202,12 @@ impl Protocol for Deepseek {
                 if params["sessionId"] == SESSION =>
             {
                 self.event(&params["event"], out)
+            }
+            Incoming::Notification { method: "subagent.started", params } => {
+                self.subagents.start(text(&params["childSessionId"]), None, out)
+            }
+            Incoming::Notification { method: "subagent.finished", params } => {
+                self.subagent_finished(params, out)
             }
             Incoming::Notification { method: "session.event" | "session.status", .. } => {}
             Incoming::Notification { .. } | Incoming::Unknown => out.unknown = true,

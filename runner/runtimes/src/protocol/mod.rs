@@ -19,6 +19,7 @@ mod interface;
 #[cfg(test)]
 mod recorded;
 mod rpc;
+mod subagents;
 
 pub(crate) use choose::new;
 pub(crate) use effects::{Effect, Effects, Reach};

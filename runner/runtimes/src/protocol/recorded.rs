@@ -12,7 +12,7 @@ use super::effects::{Effect, Effects};
 use super::frame::parse_frames;
 use super::interface::Opening;
 use crate::catalog::{Catalog, Descriptor};
-use crate::session::{Operation, Prompt, Start, TurnEnd};
+use crate::session::{Control, Operation, Prompt, Start, TurnEnd};
 
 struct Played {
     events: Vec<Payload>,
@@ -98,4 +98,46 @@ fn an_action_that_antigravity_denied_is_a_warning() {
     assert!(events.iter().any(
         |event| matches!(event, Payload::Warning(warning) if warning.code == "action_denied")
     ));
+}
+
+#[test]
+fn a_model_that_codex_was_rerouted_to_is_reported() {
+    let mut codex = new(Catalog::get("codex").unwrap(), Start::Fresh, Opening::default());
+    let (params, mut effects) =
+        (json!({"fromModel": "large", "toModel": "small"}), Effects::default());
+    codex.read(&json!({"method": "model/rerouted", "params": params}), &mut effects);
+    let [Effect::Event(Payload::Warning(warning)), Effect::Rerouted(model)] = &effects.list[..]
+    else {
+        panic!("expected a warning and the model");
+    };
+    assert_eq!((&*warning.code, &**model), ("model_rerouted", "small"));
+}
+
+#[test]
+fn a_turn_that_waits_for_a_subagent_can_be_interrupted() {
+    let state =
+        |state| json!({"type": "system", "subtype": "session_state_changed", "state": state});
+    let result = json!({"type": "result", "subtype": "success", "is_error": false});
+    let child =
+        json!({"method": "turn/started", "params": {"threadId": "child", "turn": {"id": "t"}}});
+    let own_end = json!({"method": "turn/completed", "params": {"turn": {"status": "completed"}}});
+    for (runtime, before, after) in [
+        ("claude-code", [state("running"), result], state("idle")),
+        ("codex", [child, own_end], json!({})),
+    ] {
+        let mut protocol = new(Catalog::get(runtime).unwrap(), Start::Fresh, Opening::default());
+        let ends = |effects: &Effects| -> Vec<TurnOutcome> {
+            let outcome = |effect: &Effect| match effect {
+                Effect::End(end) => Some(end.as_ref().unwrap().outcome),
+                _ => None,
+            };
+            effects.list.iter().filter_map(outcome).collect()
+        };
+        let mut effects = Effects::default();
+        before.iter().for_each(|frame| protocol.read(frame, &mut effects));
+        assert_eq!(ends(&effects), [], "{runtime}");
+        protocol.control(Control::Interrupt, &mut effects);
+        protocol.read(&after, &mut effects);
+        assert_eq!(ends(&effects), [TurnOutcome::Interrupted], "{runtime}");
+    }
 }

@@ -45,8 +45,7 @@ impl Calls {
         Self { descriptor, open: HashMap::new() }
     }
 
-    pub fn update(&mut self, update: &Value, out: &mut Effects) {
-        let id = text(&update["toolCallId"]);
+    pub fn update(&mut self, id: &str, update: &Value, out: &mut Effects) {
         let call = self.open.entry(id.to_owned()).or_default();
         call.absorb(update);
         let status = text(&update["status"]);
@@ -85,8 +84,7 @@ impl Calls {
     }
 
     /// The call that a permission request is about.
-    pub fn for_approval(&mut self, asked: &Value, out: &mut Effects) -> ToolCalled {
-        let id = text(&asked["toolCallId"]);
+    pub fn for_approval(&mut self, id: &str, asked: &Value, out: &mut Effects) -> ToolCalled {
         let mut unannounced = Call::default();
         let known = self.open.contains_key(id);
         let call = self.open.get_mut(id).unwrap_or(&mut unannounced);

@@ -11,6 +11,7 @@ use proofmark_spec::json_ext::{items, text};
 use serde_json::{Value, json};
 
 use super::calls::Calls;
+use super::children::Children;
 use super::counts::Counts;
 use crate::catalog::{Descriptor, own_tools};
 use crate::form::Form;
@@ -51,6 +52,9 @@ pub(crate) struct Acp {
     replay: Option<Vec<(&'static str, String)>>,
     message_id: Value,
     counts: Counts,
+    children: Children,
+    /// The response to the prompt, while children are still at work.
+    held_result: Option<Value>,
     /// How to authenticate if the agent asks for it, until that has been tried.
     auth_method: Option<String>,
     /// A prompt that begins with a slash, for as long as the agent has done nothing with it.
@@ -73,6 +77,8 @@ impl Acp {
             replay: None,
             message_id: Value::Null,
             counts: Counts::default(),
+            children: Children::default(),
+            held_result: None,
             auth_method: None,
             unheard: None,
         }
@@ -138,9 +144,10 @@ impl Acp {
         }
 
         self.prompted = true;
-        let compacts = self.descriptor.acp.compact_command.as_deref();
-        let is_compaction = prompt.text.split_whitespace().next() == compacts;
-        self.unheard = (prompt.could_pass_for_command() && !is_compaction).then(|| prompt.clone());
+        let quirks = &self.descriptor.acp;
+        let compacts = prompt.text.split_whitespace().next() == quirks.compact_command.as_deref();
+        let can_resend = quirks.hides_user_blocks && prompt.could_pass_for_command() && !compacts;
+        self.unheard = can_resend.then(|| prompt.clone());
         self.send_prompt(content_blocks(prompt), out);
     }
 
@@ -207,6 +214,10 @@ impl Acp {
                 json!({"type": "text", "text": "Prompt: ", "annotations": {"audience": ["user"]}});
             return self.send_prompt([vec![lead], content_blocks(&prompt)].concat(), out);
         }
+        if stop_reason == "end_turn" && self.children.are_busy() {
+            self.held_result = Some(result.clone());
+            return;
+        }
         self.calls.announce_waiting(out);
         let end = match stop_reason {
             "end_turn" => TurnEnd::completed(),
@@ -224,6 +235,13 @@ impl Acp {
         let (usage, totals) = self.counts.end_turn(result, self.descriptor.acp.cumulative_usage);
         out.push(Effect::Totals(totals));
         out.end(TurnEnd { usage, ..end });
+    }
+
+    /// Ends the turn, if it was waiting only for children that have now finished.
+    fn review_held_result(&mut self, out: &mut Effects) {
+        if let Some(result) = self.held_result.take() {
+            self.prompt_answered(&result, out);
+        }
     }
 
     fn update(&mut self, params: &Value, out: &mut Effects) {
@@ -251,6 +269,8 @@ impl Acp {
             | "config_option_update"
             | "session_info_update"
             | "user_message_chunk" => return,
+            "session_message" | "session_message_chunk" => return,
+            "usage_update" if child.is_some() => return,
             "usage_update" => return self.counts.note_update(update),
             // What comes before our prompt is the history of a loaded session, already counted.
             _ if !self.prompted => return,
@@ -259,7 +279,13 @@ impl Acp {
             }
             "agent_message_chunk" => self.message_chunk(update, out),
             "agent_thought_chunk" => out.event(Payload::ReasoningDelta(delta(None, content))),
-            "tool_call" | "tool_call_update" => self.calls.update(update, out),
+            "tool_call" | "tool_call_update" => {
+                self.calls.update(&self.children.call_id(&params["sessionId"], update), update, out)
+            }
+            "subagent_update" => {
+                self.children.update(update, self.descriptor.acp.reports_idle_children, out);
+                self.review_held_result(out);
+            }
             "plan" => {
                 let entry = |entry: &Value| PlanEntry {
                     content: text(&entry["content"]).into(),
@@ -315,7 +341,12 @@ impl Acp {
         self.unheard = None;
         match method {
             "session/request_permission" => {
-                let call = self.calls.for_approval(&params["toolCall"], out);
+                let asked = &params["toolCall"];
+                let call = self.calls.for_approval(
+                    &self.children.call_id(&params["sessionId"], asked),
+                    asked,
+                    out,
+                );
                 let option = |kind: &str| {
                     let found =
                         items(&params["options"]).iter().find(|option| option["kind"] == kind);
@@ -386,7 +417,7 @@ impl Protocol for Acp {
         let session = json!({"sessionId": self.session});
         match operation {
             Operation::Open => {
-                let params = json!({
+                let mut params = json!({
                     "protocolVersion": 1,
                     "clientCapabilities": {
                         "fs": {"readTextFile": false, "writeTextFile": false},
@@ -395,6 +426,9 @@ impl Protocol for Acp {
                     },
                     "clientInfo": {"name": "proofmark", "version": env!("CARGO_PKG_VERSION")},
                 });
+                if self.descriptor.acp.child_sessions {
+                    params["clientCapabilities"]["subagents"] = json!({});
+                }
                 self.rpc.request(Awaited::Initialize, "initialize", params, out);
             }
             Operation::Prompt(prompt) => self.prompt(&prompt, out),
@@ -431,7 +465,13 @@ impl Protocol for Acp {
     fn control(&mut self, control: Control, out: &mut Effects) {
         match (control, &self.session) {
             (Control::Interrupt, Some(id)) => {
-                out.send(rpc::notification("session/cancel", json!({"sessionId": id})))
+                for id in self.children.working.ids().chain([id.as_str()]) {
+                    out.send(rpc::notification("session/cancel", json!({"sessionId": id})));
+                }
+                if let Some(mut result) = self.held_result.take() {
+                    result["stopReason"] = "cancelled".into();
+                    self.prompt_answered(&result, out);
+                }
             }
             (Control::Interrupt, None) => {}
             (Control::Steer(text), session) => match &self.descriptor.acp.steer_request {
@@ -473,6 +513,14 @@ impl Protocol for Acp {
             Incoming::Notification {
                 method: "_auth/status_update" | "auth/status_update", ..
             } => {}
+            Incoming::Notification { method, params }
+                if let Some(notices) = &self.descriptor.acp.subagent_notices
+                    && notices.method == method
+                    && params["sessionId"].as_str() == self.session.as_deref() =>
+            {
+                self.children.notice(notices, &params["update"], self.held_result.is_some(), out);
+                self.review_held_result(out);
+            }
             Incoming::Notification { .. } | Incoming::Unknown => out.unknown = true,
         }
     }

@@ -4,6 +4,7 @@
 //! and real agents send many.
 
 mod calls;
+mod children;
 mod client;
 mod counts;
 

@@ -1,23 +1,18 @@
-//! The threads of Codex's subagents, which go on after the turn that started them has completed.
+//! The threads of Codex's subagents.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use proofmark_evidence::Payload;
-use proofmark_evidence::payload::{SubagentFinished, SubagentStarted};
 use proofmark_spec::json_ext::{items, text};
 use serde_json::Value;
 
 use crate::protocol::effects::Effects;
+use crate::protocol::subagents::Working;
 
-/// By the id of each thread.
 #[derive(Default)]
-pub(super) struct Subagents(BTreeMap<String, Subagent>);
-
-struct Subagent {
-    name: String,
-    is_working: bool,
-    /// Its latest turn.
-    turn: Option<String>,
+pub(super) struct Subagents {
+    /// Each thread that has been seen, with its latest turn.
+    turns: HashMap<String, Option<String>>,
+    working: Working,
 }
 
 impl Subagents {
@@ -33,39 +28,24 @@ impl Subagents {
             _ => &[],
         };
         for thread in threads.iter().filter_map(Value::as_str) {
-            if !self.0.contains_key(thread) {
-                self.start(thread, item["agentPath"].as_str(), out);
+            if !self.turns.contains_key(thread) {
+                self.turns.insert(thread.to_owned(), None);
+                self.working.start(thread, item["agentPath"].as_str(), out);
             }
         }
     }
 
     pub fn turn_started(&mut self, thread: &str, turn: Option<&str>, out: &mut Effects) {
-        self.start(thread, None, out).turn = turn.map(str::to_owned);
+        self.turns.insert(thread.to_owned(), turn.map(str::to_owned));
+        self.working.start(thread, None, out);
     }
 
     pub fn ended(&mut self, thread: &str, ok: bool, out: &mut Effects) {
-        if let Some(subagent) = self.0.get_mut(thread).filter(|subagent| subagent.is_working) {
-            subagent.is_working = false;
-            out.event(Payload::SubagentFinished(SubagentFinished { id: thread.into(), ok }));
-        }
+        self.working.finish(thread, ok, out);
     }
 
     /// Each thread that is at work, with its turn if that has started.
     pub fn working(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        let working = self.0.iter().filter(|(_, subagent)| subagent.is_working);
-        working.map(|(thread, subagent)| (thread.as_str(), subagent.turn.as_deref()))
-    }
-
-    fn start(&mut self, thread: &str, name: Option<&str>, out: &mut Effects) -> &mut Subagent {
-        let subagent = self.0.entry(thread.to_owned()).or_insert_with(|| Subagent {
-            name: name.unwrap_or("subagent").to_owned(),
-            is_working: false,
-            turn: None,
-        });
-        if !std::mem::replace(&mut subagent.is_working, true) {
-            let started = SubagentStarted { id: thread.into(), name: subagent.name.clone() };
-            out.event(Payload::SubagentStarted(started));
-        }
-        subagent
+        self.working.ids().map(|thread| (thread, self.turns.get(thread).and_then(Option::as_deref)))
     }
 }
