@@ -1,29 +1,42 @@
-//! Runs a plan: schedules its trials, gives each a workspace, and judges it.
+//! Runs a plan: schedules its trials, gives each a workspace, and has it graded.
 //!
-//! The engine lives inside other people's programs, so it sets no process-wide state.
+//! [`run()`] takes a plan and its [`RunOptions`], tells of its [`Progress`], and leaves a log.
+//! [`regrade()`] and [`merge()`] make a run from stored ones. The engine renders nothing, and since
+//! it lives inside other people's programs, it sets no process-wide state.
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `workspace`, `fingerprint` | A trial's files, and the digests of its inputs |
+//! | `shared` | What a run's trials share: bindings, models, recordings, sandboxes, secrets |
+//! | `tickets` | The attempts that are yet to be made |
+//! | `options`, `opening`, `pinning` | What a run is given, its first event, and its graders' digests |
+//! | `trial` | One attempt |
+//! | `schedule` | Admits attempts, and decides on retries and fallbacks |
+//! | `run`, `regrade`, `merge`, `doctor`, `probes` | What a caller asks for |
 
 pub mod doctor;
-mod fallbacks;
 mod fingerprint;
 mod merge;
-mod models;
+mod opening;
+mod options;
+mod pinning;
 mod probes;
 mod regrade;
-mod replay;
-mod resume;
-mod rounds;
 mod run;
-mod sandboxes;
 mod schedule;
-mod services;
+mod shared;
+mod tickets;
 mod trial;
 mod workspace;
 
 pub use merge::merge;
+pub use options::{Outcome, Progress, RunKind, RunOptions};
 pub use probes::ProbeFiles;
 pub use regrade::regrade;
-pub use replay::Recordings;
-pub use resume::Interrupted;
-pub use rounds::{NextRound, Round};
-pub use run::{Outcome, Progress, RunKind, RunOptions, run};
-pub use trial::{Ask, Feed, Said};
+pub use run::run;
+pub use shared::feed::{Ask, Feed, Said};
+pub use shared::replay::Recordings;
+pub use tickets::resume::Interrupted;
+pub use tickets::rounds::{NextRound, Round};

@@ -7,7 +7,7 @@ use proofmark_evidence::{
     Copier, Error, GateTerms, Kind, Log, Payload, Redactor, Run, RunDir, Signer, Store, scan,
 };
 
-use crate::run::host;
+use crate::opening::host;
 
 /// Copies the shards into one sealed run. `allow_unsupported` and `gate` go over the first shard's.
 ///

@@ -1,126 +1,26 @@
 //! One run: binds the plan to this machine, opens the log, and admits trials as slots free up.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use proofmark_evidence::payload::{Host, RunResumed, RunStarted, TrialFinished};
-use proofmark_evidence::{
-    Error, FORMAT, Log, Payload, Redactor, RunDir, RunManifest, Signer, Store, Totals,
-};
-
-use proofmark_runtimes::{Binder, Hooks};
-use proofmark_sandbox::Machine;
-use proofmark_spec::{Plan, PlannedTrial};
-
+use proofmark_evidence::payload::RunResumed;
+use proofmark_evidence::{Error, Log, Payload, Redactor, RunManifest, Store, Totals};
+use proofmark_runtimes::Binder;
+use proofmark_spec::Plan;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use crate::fallbacks::{Choices, bind};
-use crate::models::Models;
-use crate::resume::{Ticket, remaining};
-use crate::rounds::{self, NextRound};
-use crate::sandboxes::Sandboxes;
+use crate::opening::{host, opening};
+use crate::options::{Outcome, Progress, RunKind, RunOptions};
 use crate::schedule::schedule;
+use crate::shared::fallbacks::bind;
+use crate::shared::models::Models;
+use crate::shared::sandboxes::Sandboxes;
+use crate::shared::secrets::redactor;
+use crate::shared::state::RunState;
+use crate::tickets::resume::{Interrupted, Ticket, remaining};
+use crate::tickets::rounds::{self, NextRound};
 use crate::workspace::Sources;
-use crate::{Feed, Interrupted, Recordings};
 
-/// Shorter provider keys are placeholders such as `ollama`, and ordinary words.
-const MIN_KEY_BYTES: usize = 8;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum RunKind {
-    Run,
-    /// The runtimes themselves are being measured.
-    Probe,
-}
-
-pub struct RunOptions {
-    pub kind: RunKind,
-    pub store: PathBuf,
-    /// Kept out of every workspace and sandbox, beside the store and the suites.
-    pub private: Vec<PathBuf>,
-    pub machine: Arc<Machine>,
-    pub jobs: usize,
-    pub cancel: CancellationToken,
-    /// What the run was asked to do. A resumed run keeps the one that it stored.
-    pub manifest: RunManifest,
-    pub signer: Option<Signer>,
-    pub replay: Option<Recordings>,
-    pub resume: Option<Interrupted>,
-    /// Is asked for more trials whenever those so far have ended. A shard must have none.
-    pub next_round: Option<NextRound>,
-    pub hooks: Arc<Hooks>,
-    /// Makes the plan's one trial a session, whose turns come from here.
-    pub feed: Option<Feed>,
-    /// Takes the removal of the trials' directories, for a caller that has other work to do before
-    /// it waits for that. Otherwise the run waits.
-    pub tidying: Option<TaskTracker>,
-}
-
-pub enum Progress<'a> {
-    RunStarted {
-        run: &'a RunDir,
-        trials: usize,
-    },
-    /// The run goes on past its plan, with this many more trials.
-    RoundAdded {
-        reason: &'a str,
-        trials: usize,
-    },
-    TrialStarted {
-        id: &'a str,
-    },
-    /// An attempt was not judged, and another will follow.
-    TrialRetried {
-        id: &'a str,
-        result: &'a TrialFinished,
-    },
-    /// Given only once the result is on disk.
-    TrialFinished {
-        id: &'a str,
-        result: &'a TrialFinished,
-    },
-    Warning(&'a str),
-}
-
-pub struct Outcome {
-    pub run: RunDir,
-    /// An interrupted run is left unsealed.
-    pub interrupted: bool,
-    pub missing_runtimes: BTreeSet<String>,
-}
-
-/// What all the trials of a run share.
-pub(crate) struct RunState {
-    pub plan: Plan,
-    pub log: Log,
-    pub models: Models,
-    pub feed: Option<tokio::sync::Mutex<Feed>>,
-    pub sources: Sources,
-    pub sandboxes: Sandboxes,
-    pub cancel: CancellationToken,
-    /// Once this is set, no further trial starts.
-    pub failed_fast: CancellationToken,
-    /// The removal of finished trials' directories, which only the end of the run waits for.
-    pub tidying: TaskTracker,
-    /// By suite, then by cell.
-    bound: Vec<Vec<Choices>>,
-}
-
-impl RunState {
-    pub fn choices(&self, trial: PlannedTrial) -> &Choices {
-        &self.bound[trial.suite][trial.cell]
-    }
-
-    /// Whether a retry, a fallback or an added trial may start.
-    pub fn may_spend_more(&self) -> bool {
-        !self.cancel.is_cancelled()
-            && !self.failed_fast.is_cancelled()
-            && self.models.meter.used_up().is_none()
-    }
-}
-
+/// Runs a plan's trials into a new or a resumed log, and seals it unless it is cancelled.
 pub async fn run(
     plan: Plan,
     mut options: RunOptions,
@@ -142,7 +42,7 @@ pub async fn run(
     if let Some(Interrupted { run, .. }) = &options.resume {
         models.meter.add(run.spent.requests, &run.spent.usage);
     }
-    let (redactor, mut warnings) = redactor(&plan, &binder, &bound)?;
+    let redactor = redactor(&plan, &binder, &bound)?;
     let log = open_log(&plan, &mut options, redactor).await?;
     progress(Progress::RunStarted { run: log.run(), trials: tickets.len() });
 
@@ -151,11 +51,9 @@ pub async fn run(
     let wanted = options.jobs.min(most);
     let jobs = wanted.min(affordable_jobs()).max(1);
     if jobs < wanted {
-        warnings.push(format!(
+        let warning = format!(
             "running {jobs} trials at once, not {wanted}, to stay within the limit on open files"
-        ));
-    }
-    for warning in warnings {
+        );
         progress(Progress::Warning(&warning));
         log.append(Payload::warning("run", warning)).await;
     }
@@ -176,6 +74,9 @@ pub async fn run(
         log,
         bound,
     });
+    if run.plan.selection.fail_fast && finished.fail + finished.timeout + finished.error > 0 {
+        run.failed_fast.cancel();
+    }
     let next_round = options.next_round.as_ref();
     let totals = run_rounds(&run, tickets, finished, jobs, next_round, &mut progress).await;
     let interrupted = options.cancel.is_cancelled();
@@ -249,74 +150,10 @@ async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> 
     log.sync().await.map(|()| log)
 }
 
-pub(crate) fn opening(
-    run: &RunDir,
-    command: &str,
-    plan: &Plan,
-    trials: usize,
-    manifest: RunManifest,
-) -> RunStarted {
-    RunStarted {
-        format: FORMAT,
-        run: run.id().to_owned(),
-        command: command.to_owned(),
-        runner_version: env!("CARGO_PKG_VERSION").into(),
-        host: host(),
-        trials: trials as u64,
-        options: Box::new(manifest),
-        specs: plan.spec_files(),
-        left_out: plan.left_out(),
-    }
-}
-
-/// Also returns a warning for each secret that is not set.
-pub(crate) fn redactor(
-    plan: &Plan,
-    binder: &Binder,
-    bound: &[Vec<Choices>],
-) -> Result<(Redactor, Vec<String>), Error> {
-    let mut secrets = binder.provider_keys();
-    let agents = bound
-        .iter()
-        .flatten()
-        .flat_map(|choices| &choices.all)
-        .flat_map(|bound| bound.binding.agents());
-    secrets.extend(agents.flat_map(|(_, agent)| agent.secrets()));
-    secrets.retain(|key| key.len() >= MIN_KEY_BYTES);
-    let mut warnings = Vec::new();
-    let names: BTreeSet<&String> =
-        plan.suites.iter().flat_map(|planned| &planned.suite.secrets).collect();
-    for name in names {
-        let in_suites =
-            plan.suites.iter().filter_map(|planned| planned.suite.env.get(name).cloned());
-        let values: Vec<String> = in_suites
-            .chain(binder.host().variable(name).map(str::to_owned))
-            .filter(|value| !value.is_empty())
-            .collect();
-        if values.is_empty() {
-            warnings.push(format!("the secret {name} is not set"));
-        } else if values.iter().any(|value| value.len() < Redactor::MIN_SECRET_BYTES) {
-            let shortest = Redactor::MIN_SECRET_BYTES;
-            return Err(Error::Usage(format!(
-                "the secret {name} is shorter than {shortest} bytes, too short to redact; use `pass_env`"
-            )));
-        }
-        secrets.extend(values);
-    }
-    Ok((Redactor::new(secrets.iter().map(String::as_str)), warnings))
-}
-
 /// How many trials can hold their pipes and connections at once.
 fn affordable_jobs() -> usize {
     const RESERVED: u64 = 64;
     const EACH: u64 = 12;
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     (limit.unwrap_or(u64::MAX).saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
-}
-
-pub(crate) fn host() -> Host {
-    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease")
-        .ok()
-        .map(|release| release.trim().to_owned());
-    Host { os: std::env::consts::OS.into(), arch: std::env::consts::ARCH.into(), kernel }
 }

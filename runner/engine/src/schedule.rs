@@ -10,10 +10,11 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::resume::Ticket;
-use crate::rounds::is_added;
-use crate::run::RunState;
-use crate::{Progress, trial};
+use crate::options::Progress;
+use crate::shared::state::RunState;
+use crate::tickets::resume::Ticket;
+use crate::tickets::rounds::is_added;
+use crate::trial;
 
 /// Finished trials that may wait for one sync, beyond those that are running.
 const AWAITING_SYNC: usize = 256;

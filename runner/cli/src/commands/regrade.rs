@@ -25,6 +25,7 @@ pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -
     let harnesses = given_harnesses(&old.manifest);
     options.manifest.selection.harnesses.clone_from(&harnesses);
     let plan = select(&mut loader, vec![suite], &Selection { harnesses, ..Selection::default() })?;
+    options.pin_graders(&plan)?;
     begin(&options.manifest, Some(&results.out))?;
     let mut display = Display::default();
     let outcome = proofmark_engine::regrade(&directory, &old, &plan, &options, |progress| {

@@ -1,7 +1,7 @@
 //! Broken machinery never passes, and never hides a failure.
 //!
 //! A sweep crosses each way to break with each way to wrap it. By default it takes a fixed third of
-//! the pairs, and with `WHOLE_SWEEP=1` all of them.
+//! the pairs, and with `PROOFMARK_TEST_WHOLE_SWEEP=1` all of them.
 
 use serde_json::{Value, json};
 
@@ -182,7 +182,7 @@ fn try_pair((name, breakage): (&str, Breakage), (way, wrapping): (&str, Wrapping
 #[test]
 fn broken_machinery_is_an_error_however_it_is_wrapped_and_hides_no_failure() {
     #[allow(clippy::disallowed_methods)]
-    let is_whole = std::env::var_os("WHOLE_SWEEP").is_some();
+    let is_whole = std::env::var_os("PROOFMARK_TEST_WHOLE_SWEEP").is_some();
     for (place, breakage) in BREAKAGES.into_iter().enumerate() {
         for (turn, wrapping) in WRAPPINGS.into_iter().enumerate() {
             if is_whole || (place + turn) % 3 == 0 {

@@ -9,17 +9,17 @@ use std::path::PathBuf;
 use proofmark_evidence::{Digest, Redactor};
 use proofmark_spec::{Case, Plan, SuitePlan};
 
-use super::Fingerprints;
 use super::files::{Content, Input};
 use super::grading::scripts;
 use super::sheet::Scope;
+use super::trial::Fingerprints;
 
 /// Any more are summed under [`THE_REST`], so that the run's first event stays small.
 const MAX_LISTED: usize = 1000;
 const THE_REST: &str = "(the rest)";
 
 /// Where a plan's graders are: for each, its suite's place in the plan.
-pub(super) struct Graders(BTreeSet<(usize, Grader)>);
+pub(crate) struct Graders(BTreeSet<(usize, Grader)>);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Grader {

@@ -10,10 +10,12 @@ use proofmark_runtimes::Binder;
 use proofmark_spec::Plan;
 
 use super::trial::{Regrader, graders_unchanged, refingerprint};
-use crate::fallbacks::bind;
-use crate::models::Models;
-use crate::run::{Outcome, Progress, RunOptions, opening, redactor};
-use crate::sandboxes::Sandboxes;
+use crate::opening::opening;
+use crate::options::{Outcome, Progress, RunOptions};
+use crate::shared::fallbacks::bind;
+use crate::shared::models::Models;
+use crate::shared::sandboxes::Sandboxes;
+use crate::shared::secrets::redactor;
 use crate::workspace::Sources;
 
 /// Makes a new run that cites the old one's head. It must not be called on an async thread.
@@ -46,7 +48,7 @@ pub fn regrade(
         options.machine.clone(),
         options.private.iter().cloned().chain([options.store.clone()]),
     );
-    let redactor = redactor(plan, &binder, &bound)?.0;
+    let redactor = redactor(plan, &binder, &bound)?;
     for trial in old.trials.iter().filter(|trial| trial.end.reached_checks) {
         let Some(index) = case_of(trial) else { continue };
         let Some(key) = needs_live_agent(suite.cases.shape(index)) else { continue };

@@ -13,10 +13,10 @@ use proofmark_spec::{Case, Harness, Plan};
 
 use super::stored::{self, carry_over};
 use crate::fingerprint::Fingerprints;
-use crate::models::Models;
-use crate::run::RunOptions;
-use crate::sandboxes::Sandboxes;
-use crate::services::TrialServices;
+use crate::options::RunOptions;
+use crate::shared::models::Models;
+use crate::shared::sandboxes::Sandboxes;
+use crate::shared::services::TrialServices;
 use crate::workspace::{self, DiffRules, Sources, rebuild};
 
 /// What all the trials of a regrade share.

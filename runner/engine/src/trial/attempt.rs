@@ -8,8 +8,8 @@ use proofmark_runtimes::Finding;
 use proofmark_sandbox::Scratch;
 use proofmark_spec::{Approvals, Case, Span, Suite};
 
-use crate::fallbacks::Bound;
-use crate::run::RunState;
+use crate::shared::fallbacks::Bound;
+use crate::shared::state::RunState;
 
 /// One try at a trial, on one choice of runtime and model.
 pub(super) struct Attempt<'a> {

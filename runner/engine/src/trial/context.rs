@@ -14,7 +14,7 @@ use proofmark_spec::{Check, Conduct, Model, Profile, Step};
 
 use super::attempt::Attempt;
 use super::instructions;
-use crate::sandboxes::add_task_paths;
+use crate::shared::sandboxes::add_task_paths;
 
 const FAILURES_IN_A_ROW: u64 = 5;
 

@@ -5,34 +5,11 @@ use std::time::Duration;
 use proofmark_evidence::payload::TurnOutcome;
 use proofmark_evidence::{Status, Usage};
 use proofmark_grade::Fault;
-use proofmark_runtimes::{Capability, Closing, Control};
-use proofmark_spec::{Case, Turn};
-use tokio::sync::{mpsc, oneshot};
+use proofmark_runtimes::{Capability, Closing};
+use proofmark_spec::Case;
 
 use super::conversation::Conversation;
-
-/// The session ends when `asks` is closed, or is sent `None`.
-pub struct Feed {
-    pub asks: mpsc::UnboundedReceiver<Option<Ask>>,
-    /// Told once the runtime is ready.
-    pub opened: Option<oneshot::Sender<Vec<Capability>>>,
-}
-
-pub struct Ask {
-    /// The first conversation is 0, and each fork has the next number.
-    pub branch: usize,
-    pub turn: Turn,
-    /// What is done to the turn while it runs.
-    pub controls: mpsc::UnboundedReceiver<Control>,
-    pub reply: oneshot::Sender<Result<Said, (Status, String)>>,
-}
-
-pub struct Said {
-    pub branch: usize,
-    pub text: String,
-    pub interrupted: bool,
-    pub usage: Usage,
-}
+use crate::shared::feed::{Ask, Feed, Said};
 
 impl Conversation<'_> {
     /// A turn that breaks ends the session. One that the runtime does not offer is only refused.

@@ -12,8 +12,8 @@ use proofmark_spec::Approvals;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
-use crate::resume::Ticket;
-use crate::run::RunState;
+use crate::shared::state::RunState;
+use crate::tickets::resume::Ticket;
 
 /// Runs one attempt at a trial. Also returns whether the model or the runtime failed, which picks
 /// the fallback.
@@ -28,7 +28,10 @@ pub(crate) async fn attempt(
     let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
     let made = run.plan.case(trial);
     let (case, binding) = (made.as_deref().unwrap_or(run.plan.shape(trial)), &bound.binding);
-    let log = TrialLog::new(&run.log, id).keeping(reads_events(case, Some(&binding.cell.harness)));
+    // A replay holds each tool's success against the recording's.
+    let keeps_events =
+        run.models.replay.is_some() || reads_events(case, Some(&binding.cell.harness));
+    let log = TrialLog::new(&run.log, id).keeping(keeps_events);
     // Where the host answers, a spec can only say no.
     let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
     let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);

@@ -27,5 +27,4 @@ mod turn_control;
 mod typed;
 mod workflow;
 
-pub use hosted_session::{Ask, Feed, Said};
 pub(crate) use lifecycle::attempt;

@@ -33,7 +33,11 @@ impl ModelUse {
         let was_told = was_chosen || !binding.row.generic;
         let is_other =
             |called: &&String| !called.is_empty() && *called != told && !is_fallback(called);
-        if was_told && let Some(other) = [first, &last.model].into_iter().find(is_other) {
+        // A known runtime may give a subagent another model. An unknown one gets no such credit.
+        let between = wire.models.iter().filter(|_| binding.row.generic);
+        if was_told
+            && let Some(other) = [first, &last.model].into_iter().chain(between).find(is_other)
+        {
             Self::Other(other.clone())
         } else if is_fallback(&last.model) && !wire.ended_in_failure() {
             Self::Fallback(last.model.clone())

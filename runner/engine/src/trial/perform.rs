@@ -12,7 +12,7 @@ use super::attempt::Attempt;
 use super::conversation::Conversation;
 use super::tally::{self, Share};
 use super::workflow::Team;
-use crate::services::TrialServices;
+use crate::shared::services::TrialServices;
 use crate::workspace::{self, Diff, DiffRules, Start};
 
 const OUTPUT_BYTES: usize = 4096;

@@ -72,8 +72,6 @@ pub(super) struct Ledger {
     pub told_model: String,
     pub all_main: bool,
     pub forbids_tools: bool,
-    /// The models that main requests have named.
-    pub models_called: BTreeSet<String>,
     pub turn: TurnWire,
     /// The latest main request and its number, whose messages the next need not repeat.
     latest: Option<(u64, Arc<Request>)>,
@@ -160,7 +158,6 @@ impl Ledger {
             self.latest = Some((number, request.clone()));
             self.turn.first_model.get_or_insert_with(|| request.model.clone());
             self.turn.models.insert(request.model.clone());
-            self.models_called.insert(request.model.clone());
             self.turn.last_request = Some(request.clone());
             self.turn.last_reply = None;
             self.turn.last_heard = Some(Instant::now());

@@ -1,6 +1,6 @@
 //! One trial's way through the gateway.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -144,16 +144,6 @@ impl Route {
     /// [`Meter::provider_wait`](crate::Meter::provider_wait) of the trial that this route belongs to.
     pub fn provider_wait(&self) -> Duration {
         self.shared.config.spending.trial.provider_wait()
-    }
-
-    /// Each model that a request has named, in any turn, side requests apart.
-    pub fn models_called(&self) -> BTreeSet<String> {
-        self.shared.ledger().models_called.clone()
-    }
-
-    /// Whether any model request has arrived, even a side request.
-    pub fn saw_request(&self) -> bool {
-        self.shared.ledger().requests > 0
     }
 
     /// The steps that have not been played.

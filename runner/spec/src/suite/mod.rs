@@ -11,6 +11,7 @@ mod futility;
 mod load;
 pub(crate) mod project;
 mod resolve;
+mod resolve_check;
 mod turn;
 
 use std::collections::BTreeMap;

@@ -10,8 +10,8 @@ use proofmark_spec::suite::Budget;
 use proofmark_spec::{Model, Plan, Suite, Wire};
 use tokio::sync::Semaphore;
 
+use super::replay::Recordings;
 use crate::fingerprint::Fingerprints;
-use crate::replay::Recordings;
 
 pub(crate) struct Models {
     pub gateway: Arc<Gateway>,

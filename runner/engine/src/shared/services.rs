@@ -16,7 +16,7 @@ use proofmark_spec::suite::Rubric;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::models::Models;
+use super::models::Models;
 
 /// The services of one attempt, whether it is live or stored.
 pub(crate) struct TrialServices<'a> {

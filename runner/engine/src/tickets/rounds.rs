@@ -13,7 +13,7 @@ use std::sync::Arc;
 use proofmark_evidence::{Error, Log, Run, Status};
 use proofmark_spec::{Plan, PlannedTrial};
 
-use crate::resume::Ticket;
+use super::resume::Ticket;
 
 /// Says which trials a run needs next, if any. It is called on a thread that may block.
 pub type NextRound = Arc<dyn Fn(&Run) -> Option<Round> + Send + Sync>;

@@ -1,15 +1,15 @@
-//! What a run asks of its fingerprints.
+//! Pins a run to its graders, so that neither a resume nor a merge can mix two of them.
 
 use std::collections::BTreeMap;
 
-use proofmark_evidence::{Error, Fingerprint};
-use proofmark_runtimes::{Binder, Binding};
-use proofmark_spec::{Case, Plan, Suite};
+use proofmark_evidence::Error;
+use proofmark_runtimes::Binder;
+use proofmark_spec::Plan;
 
-use super::Fingerprints;
-use super::graders::Graders;
-use crate::fallbacks::bind;
-use crate::run::{RunOptions, RunState, redactor};
+use crate::fingerprint::{Fingerprints, Graders};
+use crate::options::RunOptions;
+use crate::shared::fallbacks::bind;
+use crate::shared::secrets::redactor;
 
 impl RunOptions {
     /// Puts the digests of the plan's graders in the manifest, and refuses to resume a run that
@@ -22,7 +22,7 @@ impl RunOptions {
             binder.hooks = self.hooks.clone();
             let runtime = tokio::runtime::Handle::current();
             let bound = runtime.block_on(bind(plan, &binder, self.jobs));
-            let (redactor, _) = redactor(plan, &binder, &bound)?;
+            let redactor = redactor(plan, &binder, &bound)?;
             let fingerprints = Fingerprints::new(binder.host(), None);
             digests = runtime.block_on(graders.digests(plan, &fingerprints, &redactor));
         }
@@ -36,19 +36,5 @@ impl RunOptions {
             )));
         }
         Ok(())
-    }
-}
-
-impl RunState {
-    /// A trial's fingerprint. There is none without a case, nor once the run is stopping.
-    pub(crate) async fn fingerprint(
-        &self,
-        suite: &Suite,
-        case: Option<&Case>,
-        binding: &Binding,
-    ) -> Option<Box<Fingerprint>> {
-        let (private, redactor) = (&self.sources.private, self.log.redactor());
-        let taken = self.models.fingerprints.of_trial(suite, case?, binding, private, redactor);
-        self.cancel.run_until_cancelled(Box::pin(taken)).await.map(Box::new)
     }
 }

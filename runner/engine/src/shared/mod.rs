@@ -1,0 +1,10 @@
+//! What a run makes once, and all its trials share. [`state::RunState`] holds it together.
+
+pub mod fallbacks;
+pub mod feed;
+pub mod models;
+pub mod replay;
+pub mod sandboxes;
+pub mod secrets;
+pub mod services;
+pub mod state;

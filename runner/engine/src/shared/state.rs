@@ -1,0 +1,55 @@
+//! What all the trials of a run share.
+
+use proofmark_evidence::{Fingerprint, Log};
+use proofmark_runtimes::Binding;
+use proofmark_spec::{Case, Plan, PlannedTrial, Suite};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::fallbacks::Choices;
+use super::feed::Feed;
+use super::models::Models;
+use super::sandboxes::Sandboxes;
+use crate::workspace::Sources;
+
+/// One run, while it is under way.
+pub(crate) struct RunState {
+    pub plan: Plan,
+    pub log: Log,
+    pub models: Models,
+    pub feed: Option<tokio::sync::Mutex<Feed>>,
+    pub sources: Sources,
+    pub sandboxes: Sandboxes,
+    pub cancel: CancellationToken,
+    /// Once this is set, no further trial starts.
+    pub failed_fast: CancellationToken,
+    /// The removal of finished trials' directories, which only the end of the run waits for.
+    pub tidying: TaskTracker,
+    /// By suite, then by cell.
+    pub bound: Vec<Vec<Choices>>,
+}
+
+impl RunState {
+    pub fn choices(&self, trial: PlannedTrial) -> &Choices {
+        &self.bound[trial.suite][trial.cell]
+    }
+
+    /// Whether a retry, a fallback or an added trial may start.
+    pub fn may_spend_more(&self) -> bool {
+        !self.cancel.is_cancelled()
+            && !self.failed_fast.is_cancelled()
+            && self.models.meter.used_up().is_none()
+    }
+
+    /// A trial's fingerprint. There is none without a case, nor once the run is stopping.
+    pub async fn fingerprint(
+        &self,
+        suite: &Suite,
+        case: Option<&Case>,
+        binding: &Binding,
+    ) -> Option<Box<Fingerprint>> {
+        let (private, redactor) = (&self.sources.private, self.log.redactor());
+        let taken = self.models.fingerprints.of_trial(suite, case?, binding, private, redactor);
+        self.cancel.run_until_cancelled(Box::pin(taken)).await.map(Box::new)
+    }
+}
