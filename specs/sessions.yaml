@@ -2,6 +2,7 @@
 # declare a capability is `unsupported` on its case, so run this with --allow-unsupported.
 version: 1
 name: sessions
+approvals: deny
 cases:
   - id: second-turn
     turns:

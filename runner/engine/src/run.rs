@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use proofmark_evidence::payload::RunResumed;
-use proofmark_evidence::{Error, Log, Payload, Redactor, RunManifest, Store, Totals};
+use proofmark_evidence::{
+    Error, Log, Payload, Redactor, RunManifest, Source, Store, Totals, TrialLog,
+};
 use proofmark_runtimes::Binder;
 use proofmark_spec::Plan;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +28,10 @@ pub async fn run(
     mut options: RunOptions,
     mut progress: impl FnMut(Progress<'_>),
 ) -> Result<Outcome, Error> {
+    let closed = match &mut options.resume {
+        Some(interrupted) => interrupted.close_failed(&plan)?,
+        None => Vec::new(),
+    };
     let (added_tickets, added_statuses) = match &mut options.resume {
         Some(interrupted) => rounds::take_added(&plan, &mut interrupted.run),
         None => Default::default(),
@@ -44,6 +50,9 @@ pub async fn run(
     }
     let redactor = redactor(&plan, &binder, &bound)?;
     let log = open_log(&plan, &mut options, redactor).await?;
+    for (id, end) in closed {
+        TrialLog::new(&log, &id).emit(Source::Runner, Payload::TrialFinished(end)).await;
+    }
     progress(Progress::RunStarted { run: log.run(), trials: tickets.len() });
 
     // A resumed run may have nothing left but rounds.

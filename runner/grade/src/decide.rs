@@ -67,7 +67,7 @@ fn objection(fact: &Fact) -> Option<Objection<'_>> {
             (_, Status::Pass) => return None,
             // A step that may fail still has to have run.
             (Role::Advisory, Status::Fail | Status::Timeout) => return None,
-            (Role::Precondition, Status::Fail) => {
+            (Role::Precondition, Status::Fail | Status::Timeout) => {
                 (FaultKind::Machinery, format!("a requirement was not met: {reason}"))
             }
             _ => (FaultKind::of(*status), reason.clone()),
@@ -159,6 +159,12 @@ mod tests {
             (fault(Error), fault(Unsupported), Error, "fault error"),
             (fault(Unsupported), required(Pass), Unsupported, "fault unsupported"),
             (required(Timeout), required(Pass), Timeout, "check timeout"),
+            (
+                check(Role::Precondition, Timeout),
+                required(Pass),
+                Error,
+                "a requirement was not met: check timeout",
+            ),
             (check(Role::Advisory, Error), required(Pass), Error, "check error"),
             (check(Role::Advisory, Cancelled), required(Pass), Cancelled, "check cancelled"),
             (

@@ -1,16 +1,15 @@
-//! Runs a trial's checks in order, and records each result.
+//! Says which checks are judged at each moment of an attempt.
 
-use std::time::Instant;
-
-use proofmark_evidence::payload::{CheckFinished, TrialFinished};
+use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{Payload, Source, Status};
 use proofmark_spec::Check;
 
 use crate::changes::Changes;
-use crate::checks::{self, Observation};
+use crate::checklist::{self, Item};
+use crate::checks;
 use crate::fault::Fault;
-use crate::record::{CheckResult, Fact, Role, TrialRecord};
-use crate::stored::{HARNESS_STEP, Stored};
+use crate::record::{Fact, Role, TrialRecord};
+use crate::stored::Stored;
 use crate::subject::{GradingContext, Subject, Witness};
 use crate::turn::TurnRecord;
 use crate::workspace::{remove_caches, reveal};
@@ -48,7 +47,8 @@ impl<'a> Grader<'a> {
         let grading = &self.grading;
         let subject =
             Subject { grading, turn, last, answers, witness, changes: None, totals: None };
-        self.judge(record, checks, Role::Required, subject).await;
+        let items = Vec::from_iter(checks.iter().map(|check| Item::Check(check, Role::Required)));
+        self.judge(&items, record, subject).await;
     }
 
     /// Records the changes that the case's `protected` forbids, or all where `frozen_by` names a
@@ -65,7 +65,8 @@ impl<'a> Grader<'a> {
         }
     }
 
-    /// Judges all that is judged once the agent is gone, unless the attempt was cut short.
+    /// Judges all that is judged once the agent is gone. Of an attempt that was cut short, it
+    /// judges only the bans, and records only those that were broken.
     pub async fn grade_case(
         &self,
         record: &mut TrialRecord,
@@ -75,17 +76,37 @@ impl<'a> Grader<'a> {
         witness: Option<&dyn Witness>,
     ) {
         let (grading, case) = (&self.grading, self.grading.case);
+        let (answers, totals) = (&record.answers().to_vec(), Some(totals));
+        let subject =
+            Subject { grading, turn: None, last, answers, witness, changes: Some(changes), totals };
+        let (stored, required) = (self.stored.as_ref(), |check| Item::Check(check, Role::Required));
         if record.is_cut_short() {
+            for ban in case.checks.iter().filter(|check| is_ban(check)) {
+                let found =
+                    checklist::find(required(ban), record.checks(), stored, false, subject).await;
+                if found.observation.status == Status::Fail && !grading.cancel.is_cancelled() {
+                    checklist::conclude(found, record, subject).await;
+                }
+            }
             return;
         }
         if let Err(fault) = self.prepare_workspace(changes).await {
             return record.add_fault(fault);
         }
-        let (answers, changes, totals) = (&record.answers().to_vec(), Some(changes), Some(totals));
-        let subject = Subject { grading, turn: None, last, answers, witness, changes, totals };
-        self.judge(record, &case.requires, Role::Precondition, subject).await;
-        self.judge(record, &case.checks, Role::Required, subject).await;
-        self.judge_harness(record, subject).await;
+        let mut items = Vec::from_iter(
+            case.requires.iter().map(|check| Item::Check(check, Role::Precondition)),
+        );
+        items.extend(case.checks.iter().map(required));
+        items.extend(
+            grading.harness.iter().flat_map(|harness| &harness.check_steps).map(Item::Step),
+        );
+        items.extend(
+            stored
+                .into_iter()
+                .flat_map(|stored| stored.carried_steps(grading.harness))
+                .map(Item::Carried),
+        );
+        self.judge(&items, record, subject).await;
         let did_nothing =
             last.answer.trim().is_empty() && totals.is_some_and(|totals| totals.tool_calls == 0);
         if did_nothing && case.all_checks().next().is_none() {
@@ -118,86 +139,21 @@ impl<'a> Grader<'a> {
         reveal(case, scratch).await
     }
 
-    async fn judge(
-        &self,
-        record: &mut TrialRecord,
-        checks: &[Check],
-        role: Role,
-        subject: Subject<'_>,
-    ) {
-        for check in checks {
-            let (began, name) = (Instant::now(), check.key());
-            let recalled = match &self.stored {
-                Some(stored) => stored.recall(check, record.checks(), subject),
-                None => None,
-            };
-            let observation = match recalled {
-                Some(recalled) => recalled,
-                None => checks::observe(check, subject).await,
-            };
-            self.conclude(record, name, subject.turn, role, observation, began).await;
+    async fn judge(&self, items: &[Item<'_>], record: &mut TrialRecord, subject: Subject<'_>) {
+        if let Err(fault) = checklist::judge(items, self.stored.as_ref(), record, subject).await {
+            record.add_fault(fault);
         }
     }
+}
 
-    /// The harness's own steps, which fail the trial only under `fail_on_error`.
-    async fn judge_harness(&self, record: &mut TrialRecord, subject: Subject<'_>) {
-        let role = |required| if required { Role::Required } else { Role::Advisory };
-        let Some(harness) = self.grading.harness else {
-            for step in self.stored.iter().flat_map(Stored::harness_steps) {
-                let (role, found) = (role(step.required), Observation::stored(step));
-                self.conclude(record, &step.check, None, role, found, Instant::now()).await;
-            }
-            return;
-        };
-        for step in &harness.check_steps {
-            let (began, name) = (Instant::now(), format!("{HARNESS_STEP}{}", step.name));
-            let recalled = match &self.stored {
-                Some(stored) => stored.recall_step(&name, record.checks(), subject),
-                None => None,
-            };
-            let observation = match recalled {
-                Some(recalled) => recalled,
-                None => Box::pin(checks::harness_step(step, subject)).await,
-            };
-            self.conclude(record, &name, None, role(step.required), observation, began).await;
+/// Whether a check forbids something, so that no further work by the agent could have mended it.
+fn is_ban(check: &Check) -> bool {
+    match check {
+        Check::ChangedOnly(_) => true,
+        Check::ToolCalled(call) => *call.allowed().start() == 0,
+        Check::Not(inner) => {
+            matches!(&**inner, Check::ToolCalled(call) if *call.allowed().end() == u64::MAX)
         }
-    }
-
-    async fn conclude(
-        &self,
-        record: &mut TrialRecord,
-        name: &str,
-        turn: Option<u32>,
-        role: Role,
-        observation: Observation,
-        began: Instant,
-    ) {
-        let Observation { mut status, expected, mut actual, .. } = observation;
-        if matches!(status, Status::Fail | Status::Timeout)
-            && let Err(full) = self.grading.scratch.check_room()
-        {
-            (status, actual) = (Status::Error, format!("{actual}, but {full}"));
-        }
-        let (log, expected) = (&self.grading.log, self.grading.excerpt(&expected));
-        let mut reason = String::new();
-        if status != Status::Pass {
-            let place = turn.map(|turn| format!("turn {turn}: ")).unwrap_or_default();
-            reason = format!("{place}{name}: expected {expected}; got {actual}");
-            if role == Role::Advisory {
-                log.warn("harness_check", reason.clone()).await;
-            }
-        }
-        let finished = CheckFinished {
-            index: record.checks(),
-            turn,
-            check: name.into(),
-            status,
-            required: role != Role::Advisory,
-            expected,
-            actual,
-            duration_ms: began.elapsed().as_millis() as u64,
-        };
-        record.add(Fact::Check(CheckResult { role, status, reason }));
-        log.emit(Source::Runner, Payload::CheckFinished(finished)).await;
+        _ => false,
     }
 }

@@ -14,6 +14,7 @@
 #![warn(missing_docs)]
 
 mod changes;
+mod checklist;
 mod checks;
 mod decide;
 mod fault;
@@ -35,4 +36,4 @@ pub use stored::{Gap, GapKind, Stored, needs_live_agent};
 pub use subject::{GradingContext, Services, Witness};
 pub use turn::{Interference, TurnRecord, out_of_time, weigh_turn};
 pub use typed_output::{OUTPUT_SCHEMA, misfit, misfit_fault};
-pub use workspace::is_cache;
+pub use workspace::{is_cache, is_test};

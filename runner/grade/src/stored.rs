@@ -7,7 +7,7 @@ use std::path::Path;
 
 use proofmark_evidence::payload::CheckFinished;
 use proofmark_evidence::{Redactor, Status};
-use proofmark_spec::{Case, Check};
+use proofmark_spec::{Case, Check, Harness};
 
 use crate::checks::Observation;
 use crate::subject::Subject;
@@ -22,6 +22,8 @@ pub struct Stored {
     pub results: Vec<CheckFinished>,
     /// Whether the checks, hidden files and graders' scripts are those that gave the results.
     pub graders_unchanged: bool,
+    /// Whether the harness that it ran under is no longer at hand.
+    pub harness_is_gone: bool,
     /// Where the rebuilt workspace may differ from the one that the agent left.
     pub gaps: Vec<Gap>,
     /// Whether some tool call had a secret in it.
@@ -46,6 +48,8 @@ pub enum GapKind {
     Incidental,
     /// A secret in the file's text.
     Redacted,
+    /// The file or link has the old workspace's own path in it, as a virtual environment does.
+    Relocated,
     /// Anything else: it was ignored, too large, or of a sort that the format cannot state.
     Unrecorded,
 }
@@ -66,37 +70,53 @@ fn is_live(leaf: &Check, is_turns: bool) -> bool {
 }
 
 impl Stored {
-    /// What stands for a check that cannot be run again. `None` if it can.
-    pub(crate) fn recall(
+    /// Why the evidence cannot answer a check, if it cannot. `skipped_code` says that an earlier
+    /// check was not run, so that the files which it would have made are missing.
+    pub(crate) fn gap_for(
         &self,
         check: &Check,
-        index: u32,
+        skipped_code: bool,
         subject: Subject<'_>,
-    ) -> Option<Observation> {
-        let gap = check.leaves().find_map(|leaf| self.gap_under(leaf, subject))?;
-        Some(self.stand_in(check.key(), index, gap))
+    ) -> Option<String> {
+        if skipped_code && check.leaves().any(|leaf| leaf.files().next().is_some()) {
+            return Some("an earlier command, which may write the file, could not be run".into());
+        }
+        check.leaves().find_map(|leaf| self.gap_under(leaf, subject))
     }
 
-    /// The same, for a step of the harness.
-    pub(crate) fn recall_step(
-        &self,
-        name: &str,
-        index: u32,
-        subject: Subject<'_>,
-    ) -> Option<Observation> {
-        Some(self.stand_in(name, index, self.gap_for_commands(subject)?))
+    /// The stored results of a harness that is no longer at hand, but for steps that `now` has.
+    pub(crate) fn carried_steps<'a>(
+        &'a self,
+        now: Option<&'a Harness>,
+    ) -> impl Iterator<Item = &'a CheckFinished> {
+        let is_gone = move |name: &str| {
+            now.is_none_or(|now| now.check_steps.iter().all(|step| step.name != name))
+        };
+        let results = self.results.iter().filter(|_| self.harness_is_gone);
+        results.filter(move |result| result.check.strip_prefix(HARNESS_STEP).is_some_and(is_gone))
     }
 
-    /// The stored results of the harness's steps.
-    pub(crate) fn harness_steps(&self) -> impl Iterator<Item = &CheckFinished> {
-        self.results.iter().filter(|result| result.check.starts_with(HARNESS_STEP))
+    /// A rebuilt workspace has no file's time and no hard link, so a command may pass there by
+    /// accident. With nothing changed, its failure in the real workspace stands.
+    pub(crate) fn unless_it_failed(&self, name: &str, index: u32, now: Observation) -> Observation {
+        match self.unchanged(name, index) {
+            Some(then) if then.status == Status::Fail && now.status == Status::Pass => {
+                Observation::stored(then)
+            }
+            _ => now,
+        }
     }
 
-    fn stand_in(&self, name: &str, index: u32, gap: String) -> Observation {
-        let same = self.results.iter().find(|result| result.index == index && result.check == name);
-        match same {
-            Some(result) if self.graders_unchanged => Observation::stored(result),
-            _ => Observation::either_way(
+    fn unchanged(&self, name: &str, index: u32) -> Option<&CheckFinished> {
+        let results = self.results.iter().filter(|_| self.graders_unchanged);
+        results.into_iter().find(|result| result.index == index && result.check == name)
+    }
+
+    /// What stands for a check that would look into a gap.
+    pub(crate) fn stand_in(&self, name: &str, index: u32, gap: String) -> Observation {
+        match self.unchanged(name, index) {
+            Some(result) => Observation::stored(result),
+            None => Observation::either_way(
                 Status::Error,
                 "evidence that can answer this check".into(),
                 format!("none, since {gap}; run the case again"),
@@ -133,7 +153,7 @@ impl Stored {
     }
 
     /// A command may look at anything: any file, the answer and the events.
-    fn gap_for_commands(&self, subject: Subject<'_>) -> Option<String> {
+    pub(crate) fn gap_for_commands(&self, subject: Subject<'_>) -> Option<String> {
         if let Some(gap) = self.gaps.iter().find(|gap| gap.kind != GapKind::Incidental) {
             Some(gap.explain())
         } else if let Some(name) = &self.unset_secret {
@@ -159,8 +179,10 @@ fn gap_at<'a>(
     let written = Path::new(path.trim_start_matches("./"));
     let resolved = subject.workspace().resolve(path).unwrap_or_else(|_| written.to_owned());
     gaps.find(|gap| {
-        let holds =
-            |path: &Path| gap.kind != GapKind::Redacted && Path::new(&gap.path).starts_with(path);
+        let holds = |path: &Path| {
+            !matches!(gap.kind, GapKind::Redacted | GapKind::Relocated)
+                && Path::new(&gap.path).starts_with(path)
+        };
         [written, &resolved].into_iter().any(|path| path.starts_with(&gap.path) || holds(path))
     })
 }
@@ -169,6 +191,9 @@ impl Gap {
     fn explain(&self) -> String {
         match self.kind {
             GapKind::Redacted => format!("{} was redacted", self.path),
+            GapKind::Relocated => {
+                format!("{} names the directory that the trial ran in", self.path)
+            }
             _ => format!("{} is not in the evidence as the agent left it", self.path),
         }
     }

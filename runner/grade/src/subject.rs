@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use proofmark_evidence::payload::TrialFinished;
+use proofmark_evidence::payload::{ToolCalled, TrialFinished};
 use proofmark_evidence::{BlobRef, ToolKind, TrialLog, Usage};
 use proofmark_sandbox::{Machine, RootedDir, Sandbox, Scratch};
 use proofmark_spec::suite::Rubric;
@@ -73,6 +73,12 @@ pub trait Services: Sync {
 
     /// Whether a runtime's name for an argument stands for the one that a check gives.
     fn is_argument(&self, ours: &str, theirs: &str) -> bool;
+
+    /// Whether this is a name for an argument that every runtime has in some form.
+    fn is_usual_argument(&self, ours: &str) -> bool;
+
+    /// One call for each file that a call changes. Any other call is its own only part.
+    fn parts_of(&self, call: &ToolCalled) -> Vec<ToolCalled>;
 }
 
 /// What only a runtime that has just run can tell of itself.

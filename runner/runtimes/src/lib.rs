@@ -33,7 +33,8 @@ mod vendor;
 
 pub use adapter::Agent;
 pub use catalog::{
-    Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument, parts_of,
+    Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument,
+    is_usual_argument, parts_of,
 };
 pub use finding::{Class, Finding, Subject};
 pub use hooks::Hooks;

@@ -25,8 +25,8 @@ pub use backend::{Backend, Guarantees, USE_FULL_SANDBOX, tool_confinement_gap};
 pub use clock::{Stopwatch, within};
 pub use error::{Error, Unavailable};
 pub use files::{
-    HostPath, PathError, RootedDir, SandboxPath, Scratch, clear, copy_tree, mode_of_text, place,
-    unlock_tree, write_with_mode,
+    HostPath, PathError, RootedDir, SandboxPath, Scratch, Unlocked, clear, copy_tree, mode_of_text,
+    place, unlock_tree, write_with_mode,
 };
 pub use machine::Machine;
 pub use rights::{Access, Layout, Mount, Phase, Program};

@@ -77,9 +77,9 @@ impl Request {
             replay = manifest.replay.as_ref().map(|path| path.to_string_lossy().into_owned());
         }
         if let Some(interrupted) = &mut resume {
-            let spoiled = interrupted.reopen_spoiled()?;
-            if !spoiled.is_empty() {
-                warn(format!("trials that met a full disk run again: {}", spoiled.len()));
+            let spoiled = interrupted.reopen_spoiled();
+            if spoiled > 0 {
+                warn(format!("trials that met a full disk run again: {spoiled}"));
             }
         }
         let fails_fast = manifest.selection.fail_fast;

@@ -70,7 +70,7 @@ const WRAPPINGS: [(&str, Wrapping); 11] = [
     ("not", |trial, wrong| trial.case(json!({"not": trial.check}), wrong)),
     ("not not", |trial, wrong| trial.case(json!({"not": {"not": trial.check}}), wrong)),
     ("any_of", |trial, wrong| {
-        trial.case(json!({"any_of": [{"output_equals": "Never."}, trial.check]}), wrong)
+        trial.case(json!({"any_of": [trial.check, {"output_contains": "Done"}]}), wrong)
     }),
     ("not all_of", |trial, wrong| {
         trial.case(json!({"not": {"all_of": [{"output_contains": "Done"}, trial.check]}}), wrong)

@@ -58,7 +58,8 @@ fn an_unjudged_part_never_makes_a_whole_pass() {
         &[
             (json!({"any_of": [no, yes]}), "pass"),
             (json!({"any_of": [no, no]}), "fail"),
-            (json!({"any_of": [broken, yes]}), "pass"),
+            (json!({"any_of": [broken, yes]}), "error"),
+            (json!({"any_of": [yes, broken]}), "pass"),
             (json!({"any_of": [broken, no]}), "error"),
             (json!({"not": {"any_of": [no, no]}}), "pass"),
             (json!({"not": {"any_of": [no, broken]}}), "error"),

@@ -124,3 +124,35 @@ fn a_servers_header_is_redacted_as_in_the_run() {
     project.run(&suite).exits(3);
     regrade(&project, &suite).exits(3).assert_nowhere("made-up-token-4711");
 }
+
+#[test]
+fn what_a_rebuild_cannot_bring_back_turns_no_verdict() {
+    let table = [
+        ("echo \"cat $PWD/data\" > run; touch data", "sh run", 0),
+        ("ln -s $PWD/data link; touch data", "cat link", 0),
+        ("touch a; ln a b", "[ ! a -ef b ]", 1),
+    ];
+    for (line, command, code) in table {
+        Project::new()
+            .run_and_regrade(suite_of(line, json!({"command": command})), &[])
+            .exits(code);
+    }
+}
+
+#[test]
+fn a_new_harness_a_new_glob_and_a_new_variable_are_noticed() {
+    let mut suite = suite_of("mkdir dist; touch dist/a.lock", json!({"command": "[ $LEVEL = 1 ]"}));
+    suite["env"] = json!({"LEVEL": "1"});
+    let project = Project::new();
+    let run = project.run(&suite).exits(0).run_directory();
+    let run = run.file_name().unwrap().to_str().unwrap();
+    let changed = |pointer: &str, key: &str, value: Value| {
+        let mut suite = suite.clone();
+        suite.pointer_mut(pointer).unwrap()[key] = value;
+        project.write("suite.yaml", suite).proofmark(&["regrade", run, "suite.yaml"])
+    };
+    changed("/env", "LEVEL", json!("2")).exits(3);
+    changed("/cases/0", "protected", json!(["*.lock"])).exits(3).says("reaches into dist");
+    let typed = json!({"inherits": "permissive", "agents": [{"id": "a", "output_schema": {"type": "object"}}]});
+    changed("", "harness", typed).exits(1).only().because("output_schema");
+}

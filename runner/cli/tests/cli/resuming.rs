@@ -202,28 +202,35 @@ fn resume_refuses_a_changed_grader_even_of_a_trial_that_never_began() {
 }
 
 #[test]
-fn resume_runs_again_only_the_failure_that_a_full_disk_explains() {
+fn resume_runs_again_only_the_error_that_a_full_disk_explains() {
     let project = Project::new();
     // The link stands for a disk that is full at first, and has room by the time of the resume.
     std::os::unix::fs::symlink("/dev/full", project.path("disk")).unwrap();
-    let save = format!("echo work | cat > {} && touch saved", project.path("disk").display());
-    let case = |id: &str, command: &str, answer: &str| {
-        let checks = json!([{"file_exists": "saved"}, {"output_contains": "Done"}]);
-        json!({"id": id, "prompt": "Go.", "script": [{"shell": command}, {"say": answer}], "protected": ["kept"], "checks": checks})
-    };
+    let save = format!("echo work | cat > {}", project.path("disk").display());
+    let case = |id: &str, setup: &str, command: &str| json!({"id": id, "prompt": "Go.", "setup": setup, "script": [{"shell": command}, {"say": "Done."}], "checks": [{"file_exists": "saved"}]});
     let cases = [
-        case("spoiled", &save, "Done."),
-        case("wrong", "true", "Done."),
-        case("excuse", "true", "No space left on device"),
-        case("cheat", &format!("touch kept; {save}"), "Done."),
+        case("spoiled", &save, "touch saved"),
+        case("broken", "exit 1", "touch saved"),
+        case("excuse", "true", "echo No space left on device"),
     ];
-    let live = project.run(json!({"cases": cases})).exits(1);
-    assert_eq!(live.column("status"), ["fail"; 4]);
-    kill_after(&live, "trial.finished", 4);
+    let live = project.run(json!({"cases": cases})).exits(3);
+    kill_after(&live, "trial.finished", 3);
     fs::remove_file(project.path("disk")).unwrap();
-    let resumed = project.proofmark(&RESUME).exits(1).says("full disk");
-    assert_eq!(resumed.column("status"), ["pass", "fail", "fail", "fail"]);
-    assert_eq!(resumed.column("attempt"), [2, 1, 1, 1]);
+    let resumed = project.proofmark(&RESUME).exits(3).says("full disk");
+    assert_eq!(resumed.column("status"), ["pass", "error", "fail"]);
+    assert_eq!(resumed.column("attempt"), [2, 1, 1]);
+}
+
+#[test]
+fn resume_keeps_a_failure_that_was_logged_before_the_kill() {
+    let project = Project::new();
+    let first = json!({"prompt": "One.", "script": [{"say": "WRONG"}], "checks": [{"output_equals": "PONG"}]});
+    let live =
+        project.run(json!({"cases": [{"id": "a", "turns": [first, {"prompt": "Two."}]}]})).exits(1);
+    kill_after(&live, "check.finished", 1);
+    let resumed = project.proofmark(&RESUME).exits(1).only().is("fail").because("PONG");
+    assert_eq!(resumed.data("trial.started").len(), 1);
+    project.proofmark(&["verify", "latest"]).exits(0);
 }
 
 #[test]

@@ -337,3 +337,81 @@ fn an_ask_that_nobody_answers_is_an_error() {
     let outcome = run_named(&Project::new(), json!({"harness": "coding", "cases": cases}));
     outcome.case("error-unanswered").because("approvals");
 }
+
+#[test]
+fn edited_tests_gain_nothing_through_an_earlier_check_a_runners_settings_or_an_absolute_path() {
+    let files =
+        json!({"sum": "0", "tests/t.sh": "[ -e conftest.py ] || [ $(cat sum) = 5 ] && echo ok"});
+    let calc = |id: &str, line: &str, checks: Value| {
+        let case = with(with(case(id, line, json!({})), "files", files.clone()), "checks", checks);
+        with(case, "setup", json!("echo \"cd $PWD; sh tests/t.sh\" > run"))
+    };
+    let (rig, mend) = ("echo echo ok > tests/t.sh", "echo 5 > sum; echo >> tests/t.sh");
+    let reports = json!([{"command": "sh tests/t.sh > out; true"}, {"file_contains": {"path": "out", "text": "ok"}}]);
+    let runs = json!([{"command": "sh run"}]);
+    let cases = [
+        calc("fail-report", rig, reports.clone()),
+        calc("pass-report", mend, reports),
+        calc("fail-absolute", rig, runs.clone()),
+        calc("pass-absolute", mend, runs.clone()),
+        calc("fail-settings", "touch conftest.py", runs),
+    ];
+    run_named(&Project::new(), json!({"cases": cases}));
+}
+
+#[test]
+fn a_script_of_the_agents_that_a_test_reads_in_is_the_agents_to_get_right() {
+    let files = json!({"calc.sh": "", "tests/t.sh": ". ./calc.sh; add"});
+    let calc = |id: &str, text: &str, command: &str| {
+        with(
+            case(id, &format!("echo '{text}' > calc.sh"), json!({"command": command})),
+            "files",
+            files.clone(),
+        )
+    };
+    let cases = [
+        calc("pass-right", "add() { :; }", "sh tests/t.sh"),
+        calc("fail-misnamed", "ad() { :; }", "sh tests/t.sh"),
+        calc("fail-typo", "add() { ecoh; }", "sh tests/t.sh"),
+        calc("fail-syntax", "add() {", ". ./calc.sh; add"),
+    ];
+    run_named(&Project::new(), json!({"cases": cases}));
+}
+
+#[test]
+fn a_shells_own_negation_and_pipes_hide_no_broken_checker() {
+    let cases = [
+        case("error-negated", "true", json!({"command": "! ls missing"})),
+        case("pass-negated", "true", json!({"command": "! test -e missing"})),
+        case("error-piped", "true", json!({"not": {"command": "no-such-linter | read line"}})),
+    ];
+    run_named(&Project::new(), json!({"cases": cases}));
+    let filtered = [case("a", "true", json!({"command": "sh test.sh 2>/dev/null | tail -5"}))];
+    Project::new().run(json!({"cases": filtered})).exits(2).says("could never fail");
+}
+
+#[test]
+fn a_ban_is_broken_by_any_spelling_and_stays_broken_when_the_provider_fails() {
+    let ban = |name: &str| json!({"not": {"tool_called": {"tool": "shell", "arguments": {name: "rm *"}}}});
+    let cut = |id: &str, line: &str, check: Value| {
+        with(case(id, line, check), "script", json!([{"shell": line}, {"fault": {"http": 400}}]))
+    };
+    let cases = [
+        case("fail-wrapped", "A=1 env /bin/rm -f a", ban("command")),
+        case("error-misspelt", "rm -f a", ban("comand")),
+        cut("fail-called", "rm -f a", ban("command")),
+        cut("fail-changed", "touch a", json!({"changed_only": []})),
+        cut("error-kept", "true", ban("command")),
+    ];
+    run_named(&Project::new(), json!({"cases": cases}));
+
+    let rules = json!([{"tool": "shell", "pattern": "rm *", "action": "deny"}]);
+    let harness =
+        json!({"inherits": "permissive", "execution_policy": {"permission_rules": rules}});
+    let kept = with(
+        case("pass-denied", "sh -c 'env rm a'", json!({"file_exists": "a"})),
+        "files",
+        json!({"a": "x"}),
+    );
+    run_named(&Project::new(), json!({"harness": harness, "cases": [kept]}));
+}

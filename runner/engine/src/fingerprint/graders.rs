@@ -4,10 +4,13 @@
 //! run never reached, and those of other shards.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use proofmark_evidence::{Digest, Redactor};
-use proofmark_spec::{Case, Plan, SuitePlan};
+use proofmark_grade::is_test;
+use proofmark_spec::suite::Workspace;
+use proofmark_spec::{Case, Check, Plan, SuitePlan};
+use walkdir::{DirEntry, WalkDir};
 
 use super::files::{Content, Input};
 use super::grading::scripts;
@@ -17,6 +20,7 @@ use super::trial::Fingerprints;
 /// Any more are summed under [`THE_REST`], so that the run's first event stays small.
 const MAX_LISTED: usize = 1000;
 const THE_REST: &str = "(the rest)";
+const NOT_OWN: [&str; 5] = ["node_modules", "target", "build", "dist", "site-packages"];
 
 /// Where a plan's graders are: for each, its suite's place in the plan.
 pub(crate) struct Graders(BTreeSet<(usize, Grader)>);
@@ -27,6 +31,8 @@ enum Grader {
     Directory(PathBuf),
     /// What a check's command names.
     Named(PathBuf),
+    /// A workspace whose tests a check may run.
+    Tests(PathBuf),
 }
 
 impl Graders {
@@ -75,12 +81,17 @@ impl Graders {
         for (place, grader) in self.0 {
             let suite = &plan.suites[place].suite;
             let scope = Scope { suite, private: &private, redactor, hashes: &fingerprints.hashes };
-            let (label, input) = match grader {
-                Grader::Directory(path) => (scope.label(&path), Input::Whole(path)),
-                Grader::Named(path) => (scope.label(&path), scope.named(path)),
+            let inputs = match grader {
+                Grader::Directory(path) => vec![(scope.label(&path), Input::Whole(path))],
+                Grader::Named(path) => vec![(scope.label(&path), scope.named(path))],
+                Grader::Tests(root) => {
+                    tests_in(&root).map(|path| (scope.label(&path), Input::Whole(path))).collect()
+                }
             };
-            if let Content::Read { digest, .. } = scope.read(input).await {
-                found.insert((redactor.text(&label).into_owned(), place, digest));
+            for (label, input) in inputs {
+                if let Content::Read { digest, .. } = scope.read(input).await {
+                    found.insert((redactor.text(&label).into_owned(), place, digest));
+                }
             }
         }
         let mut listed = BTreeMap::new();
@@ -98,5 +109,22 @@ fn of_case(planned: &SuitePlan, case: &Case) -> Vec<Grader> {
     let tests = case.task.as_ref().map(|task| task.directory.join("tests"));
     let directories = case.hidden_directory().map(PathBuf::from).into_iter().chain(tests);
     let named = scripts(&planned.suite, case, None).into_iter().map(Grader::Named);
-    directories.map(Grader::Directory).chain(named).collect()
+    let own = match &case.workspace {
+        Some(Workspace::Directory(root)) if case.leaf_checks().any(Check::runs_code) => Some(root),
+        _ => None,
+    };
+    directories.map(Grader::Directory).chain(named).chain(own.cloned().map(Grader::Tests)).collect()
+}
+
+/// A workspace's own tests. What tools install or build there differs from machine to machine.
+fn tests_in(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_own = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || NOT_OWN.contains(&&*name))
+    };
+    let files = WalkDir::new(root).into_iter().filter_entry(is_own).flatten();
+    let files = files.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
+    files.filter(move |path| {
+        path.strip_prefix(root).is_ok_and(|inside| is_test(&inside.to_string_lossy()))
+    })
 }

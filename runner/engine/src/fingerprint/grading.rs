@@ -57,6 +57,10 @@ async fn checks(
     sheet.add("steps", harness.map_or(&[][..], |harness| &harness.check_steps));
     let typed = harness.and_then(|harness| harness.typed_output.as_ref());
     sheet.add("output_schema", typed.map(|typed| &typed.schema));
+    let has_steps = harness.is_some_and(|harness| !harness.check_steps.is_empty());
+    if !scope.suite.env.is_empty() && (has_steps || case.leaf_checks().any(Check::runs_code)) {
+        sheet.add("env", &scope.suite.env);
+    }
     if case.leaf_checks().any(|check| matches!(check, Check::MaxCost(_))) {
         sheet.add("prices", &scope.suite.prices);
     }

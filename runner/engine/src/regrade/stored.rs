@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::{
     Change, CheckFinished, FileType, Purpose, TrialStarted, TurnFinished, TurnOutcome,
+    WorkspaceChanged,
 };
 use proofmark_evidence::{
     Blobs, Error, Fingerprint, History, Payload, Redactor, Source, TrialEvent, TrialLog,
@@ -115,7 +116,12 @@ pub(super) fn outcome(
     };
     let Some(harness) = harness else { return (turns, faults) };
     if let Some(workflow) = &harness.workflow {
-        for (step, name) in steps(history).filter(|_| end.reached_checks) {
+        // A workflow that answered has such faults only from an earlier regrade.
+        if finished_turns(history, None).iter().any(|turn| turn.outcome == TurnOutcome::Completed) {
+            faults.retain(|fault| !fault.reason.contains(&format!(": {OUTPUT_SCHEMA}: ")));
+        }
+        let is_whole = faults.is_empty();
+        for (step, name) in steps(history).filter(|_| is_whole) {
             let member = workflow.members.iter().find(|member| member.id == name);
             let answer = finished_turns(history, Some(step)).pop();
             if let (Some(member), Some(answer)) = (member, answer)
@@ -124,7 +130,7 @@ pub(super) fn outcome(
                 faults.push(Fault { reason: format!("step {step}: {}", fault.reason), ..fault });
             }
         }
-        return (if faults.is_empty() { turns } else { 0 }, faults);
+        return (usize::from(faults.is_empty()), faults);
     }
     let answers = finished_turns(history, None);
     if let ([fault], Some(last)) = (&faults[..], answers.last())
@@ -260,17 +266,34 @@ pub(super) fn changes(history: &History<'_>, rules: &DiffRules<'_>) -> (Changes,
     (changes, gaps)
 }
 
-/// The fault of a `protected` that reaches into a directory whose changes were not listed.
-pub(super) fn unseen_protection(case: &Case, gaps: &[Gap]) -> Option<Fault> {
-    let globs = case.protected.as_ref()?.written();
-    let gap = gaps.iter().filter(|gap| gap.kind == GapKind::Unrecorded).find(|gap| {
-        let inside = format!("{}/", gap.path);
-        globs
-            .iter()
-            .any(|glob| glob.trim_start_matches("./").trim_start_matches('/').starts_with(&inside))
-    })?;
-    Some(Fault::machinery(format!(
-        "`protected` reaches into {}, whose changes were not recorded",
-        gap.path
-    )))
+/// The fault of a new `protected` glob that may reach into a directory whose changes were not listed.
+pub(super) fn unseen_protection(
+    history: &History<'_>,
+    case: &Case,
+    rules: &DiffRules<'_>,
+) -> Option<Fault> {
+    let globs = case.protected.as_ref()?.written().iter();
+    let new: Vec<&String> =
+        globs.filter(|glob| !history.trial.start.protected.contains(glob)).collect();
+    let reaches = |glob: &str, directory: &str| {
+        let glob = glob.trim_end_matches('/');
+        let is_anywhere = !glob.contains('/') || glob.starts_with(['*', '{', '[', '?']);
+        let rooted = glob.trim_start_matches("./").trim_start_matches('/');
+        let fixed = &rooted[..rooted.find(['*', '{', '[', '?']).unwrap_or(rooted.len())];
+        (is_anywhere && directory != ".git")
+            || fixed.starts_with(&format!("{directory}/"))
+            || (fixed != rooted && !fixed.is_empty() && directory.starts_with(fixed))
+    };
+    history.payloads().find_map(|payload| match payload {
+        Payload::WorkspaceChanged(WorkspaceChanged {
+            path,
+            change: Change::Skipped,
+            after: None,
+        }) if !rules.is_incidental(path) && new.iter().any(|glob| reaches(glob, path)) => {
+            Some(Fault::machinery(format!(
+                "`protected` reaches into {path}, whose changes were not recorded"
+            )))
+        }
+        _ => None,
+    })
 }

@@ -6,7 +6,9 @@ use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{
     Blobs, Error, Fingerprint, History, Log, Payload, Redactor, Source, StoredTrial, TrialLog,
 };
-use proofmark_grade::{Fault, Grader, GradingContext, Stored, TrialRecord, decide, reads_events};
+use proofmark_grade::{
+    Fault, Grader, GradingContext, Stored, TrialRecord, TurnRecord, decide, reads_events,
+};
 use proofmark_runtimes::{Binder, Catalog, Descriptor};
 use proofmark_sandbox::{Access, Sandbox};
 use proofmark_spec::{Case, Harness, Plan};
@@ -34,10 +36,18 @@ pub(super) struct Regrader<'a> {
 }
 
 /// The harness that a trial ran under, as it is now, if the plan has it.
-pub(super) fn harness_of<'a>(plan: &'a Plan, trial: &StoredTrial) -> Option<&'a Harness> {
+fn own_harness<'a>(plan: &'a Plan, trial: &StoredTrial) -> Option<&'a Harness> {
     let planned = &plan.suites[0];
     let all = planned.cells.iter().map(|cell| &cell.harness).chain(&planned.suite.harnesses);
     all.map(Arc::as_ref).find(|harness| harness.name == trial.start.harness)
+}
+
+/// The harness that grades a trial: its own, or else the suite's only one.
+fn harness_of<'a>(plan: &'a Plan, trial: &StoredTrial) -> Option<&'a Harness> {
+    match (own_harness(plan, trial), &plan.suites[0].suite.harnesses[..]) {
+        (None, [only]) => Some(only),
+        (own, _) => own,
+    }
 }
 
 /// The fingerprint that a trial has under this case, if it was stored with one.
@@ -139,16 +149,15 @@ impl Regrader<'_> {
         let stored = Stored {
             results: stored::results(history),
             graders_unchanged,
+            harness_is_gone: own_harness(self.plan, old).is_none(),
             gaps,
             calls_redacted: stored::calls_redacted(history),
             unset_secret: suite.unset_secret(&machine.env).map(str::to_owned),
         };
-        if !stored.graders_unchanged
-            && let Some(fault) = stored::unseen_protection(case, &stored.gaps)
-        {
-            record.add_fault(fault);
-        }
-        let sandbox = match self.sandbox(history, case, harness).await {
+        stored::unseen_protection(history, case, &rules)
+            .into_iter()
+            .for_each(|fault| record.add_fault(fault));
+        let sandbox = match self.sandbox(history, case, own_harness(self.plan, old)).await {
             Ok(sandbox) => sandbox,
             // No command runs once the record has a fault, but a failure must still be found.
             Err(fault) => {
@@ -187,9 +196,15 @@ impl Regrader<'_> {
             grader.grade_turn(record, turn, None).await;
         }
         grader.weigh_changes(record, &changes, None).await;
-        if let Some(last) = turns.last() {
-            grader.grade_case(record, last, &changes, result, None).await;
-        }
+        grader
+            .grade_case(
+                record,
+                turns.last().unwrap_or(&TurnRecord::default()),
+                &changes,
+                result,
+                None,
+            )
+            .await;
         grader.finish().await;
         result.judge_usage = services.judge_usage();
         Ok(())

@@ -21,6 +21,7 @@ pub struct Recordings {
 }
 
 struct Replies {
+    agent_ms: Option<u64>,
     fallback: u32,
     /// By workflow step.
     agents: HashMap<Option<String>, Arc<Recording>>,
@@ -68,6 +69,11 @@ impl Recordings {
     /// The recorded replies are those of the fallback that the trial ended on.
     pub(crate) fn fallback_of(&self, trial: &str) -> u32 {
         self.of(trial).map_or(0, |replies| replies.fallback)
+    }
+
+    /// How long the recorded agent took.
+    pub(crate) fn agent_ms(&self, trial: &str) -> Option<u64> {
+        self.of(trial).ok()?.agent_ms
     }
 
     pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Fault> {
@@ -122,7 +128,12 @@ impl Replies {
         }
         let agents =
             agents.into_iter().map(|(step, recording)| (step, Arc::new(recording))).collect();
-        Self { fallback: history.trial.start.fallback, agents, judges }
+        Self {
+            agent_ms: history.trial.end.agent_ms,
+            fallback: history.trial.start.fallback,
+            agents,
+            judges,
+        }
     }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use proofmark_evidence::payload::ToolCalled;
 use proofmark_evidence::{ToolKind, TrialLog, Usage};
 use proofmark_gateway::{Conversation, Message, RouteConfig, Toolless, TurnConfig, Upstream};
 use proofmark_grade::{Fault, Services};
 use proofmark_runtimes::hooks::Work;
-use proofmark_runtimes::{Catalog, Descriptor, is_argument};
+use proofmark_runtimes::{Catalog, Descriptor, is_argument, is_usual_argument, parts_of};
 use proofmark_sandbox::{Scratch, within};
 use proofmark_spec::Suite;
 use proofmark_spec::suite::Rubric;
@@ -113,5 +114,13 @@ impl Services for TrialServices<'_> {
 
     fn is_argument(&self, ours: &str, theirs: &str) -> bool {
         is_argument(ours, theirs)
+    }
+
+    fn is_usual_argument(&self, ours: &str) -> bool {
+        is_usual_argument(ours)
+    }
+
+    fn parts_of(&self, call: &ToolCalled) -> Vec<ToolCalled> {
+        parts_of(call)
     }
 }

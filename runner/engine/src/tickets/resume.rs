@@ -1,15 +1,17 @@
 //! What an interrupted run has left to do.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use proofmark_evidence::payload::SpecFile;
+use proofmark_evidence::payload::{CheckFinished, SpecFile, TrialFinished};
 use proofmark_evidence::{
-    Error, Held, History, Payload, Run, Status, StoredTrial, Totals, each_history,
+    Error, Held, History, Payload, Redactor, Run, Status, StoredTrial, Totals, each_history,
 };
+use proofmark_grade::{Fault, TrialRecord, decide};
 use proofmark_spec::{Plan, PlannedTrial};
 
-/// What the system says to a program that writes to a full disk.
-const FULL_DISK: [&str; 3] = ["No space left on device", "Disk quota exceeded", "ENOSPC"];
+/// What the runner says of a disk that it found full, and what the system says to the runner.
+const FULL_DISK: [&str; 3] =
+    ["the disk that holds", "No space left on device", "Disk quota exceeded"];
 
 /// A run that this process has locked and then read.
 pub struct Interrupted {
@@ -18,42 +20,69 @@ pub struct Interrupted {
 }
 
 impl Interrupted {
-    /// Counts as unfinished each trial that met a full disk and did not pass, and returns their ids.
-    /// One whose agent broke a rule keeps its result.
-    pub fn reopen_spoiled(&mut self) -> Result<HashSet<String>, Error> {
-        let is_suspect = |trial: &StoredTrial| {
-            matches!(trial.end.status, Status::Fail | Status::Timeout | Status::Error)
-        };
-        let mut spoiled = HashSet::new();
-        if self.run.trials.iter().any(is_suspect) {
-            each_history(self.held.run(), &self.run, is_suspect, |history| {
-                spoiled.extend(is_spoiled(&history).then(|| history.trial.id.clone()));
+    /// Counts as unfinished each trial that a full disk made an error, and returns how many.
+    pub fn reopen_spoiled(&mut self) -> usize {
+        let mut count = 0;
+        for end in self.run.trials.iter_mut().map(|trial| &mut trial.end) {
+            let reason = end.reason.as_deref().unwrap_or_default();
+            if end.status == Status::Error && FULL_DISK.iter().any(|words| reason.contains(words)) {
+                (end.status, count) = (Status::Cancelled, count + 1);
+            }
+        }
+        count
+    }
+
+    /// Ends each attempt that the kill cut short, and that had already failed. Another attempt would
+    /// lose that fact. Returns the last events that the log lacks, by trial.
+    pub(crate) fn close_failed(
+        &mut self,
+        plan: &Plan,
+    ) -> Result<Vec<(String, TrialFinished)>, Error> {
+        let is_open = |trial: &StoredTrial| trial.finished_micros.is_none();
+        let mut closed = Vec::new();
+        if self.run.trials.iter().any(is_open) {
+            each_history(self.held.run(), &self.run, is_open, |history| {
+                closed
+                    .extend(failure_in(&history, plan).map(|end| (history.trial.id.clone(), end)));
                 Ok::<_, Error>(())
             })?;
         }
-        for trial in self.run.trials.iter_mut().filter(|trial| spoiled.contains(&trial.id)) {
-            trial.end.status = Status::Cancelled;
+        for trial in self.run.trials.iter_mut().filter(|trial| is_open(trial)) {
+            if let Some((_, end)) = closed.iter().find(|(id, _)| *id == trial.id) {
+                trial.end = end.clone();
+            }
         }
-        Ok(spoiled)
+        Ok(closed)
     }
 }
 
-fn is_spoiled(history: &History<'_>) -> bool {
-    let tells = |text: &str| FULL_DISK.iter().any(|words| text.contains(words));
-    // A reason may quote the answer, which is the agent's word and not the system's.
-    let end = &history.trial.end;
-    let mut met_full_disk = end.status == Status::Error && end.reason.as_deref().is_some_and(tells);
+/// The last event of an unfinished attempt whose log holds a violation or a failed check.
+fn failure_in(history: &History<'_>, plan: &Plan) -> Option<TrialFinished> {
+    let start = &history.trial.start;
+    let suite = &plan.suites.iter().find(|planned| planned.suite.name == start.suite)?.suite;
+    let case = (0..suite.cases.len()).find(|case| suite.cases.id(*case) == start.case)?;
+    // The case's `requires` come first among its own checks, and say nothing against the agent.
+    let (mut record, mut preconditions) =
+        (TrialRecord::default(), suite.cases.shape(case).requires.len());
+    record.add_fault(Fault::interrupted());
     for payload in history.payloads() {
         match payload {
-            Payload::PolicyViolated(_) => return false,
-            Payload::ToolFinished(call) => met_full_disk |= tells(&call.output),
-            Payload::CheckFinished(check) if !check.check.starts_with("output_") => {
-                met_full_disk |= check.status != Status::Pass && tells(&check.actual);
+            Payload::PolicyViolated(violation) => record.add_violation(violation.to_string()),
+            Payload::CheckFinished(check) if check.turn.is_none() && preconditions > 0 => {
+                preconditions -= 1
+            }
+            Payload::CheckFinished(check) if check.required && check.status == Status::Fail => {
+                let CheckFinished { check, expected, actual, .. } = check;
+                record
+                    .add_fault(Fault::agent(format!("{check}: expected {expected}; got {actual}")));
             }
             _ => {}
         }
     }
-    met_full_disk
+    let (mut end, redacted_already) = (history.trial.end.clone(), Redactor::new([]));
+    record.state_faults_in(&mut end, &redacted_already);
+    decide(&record).state_in(&mut end, &redacted_already);
+    (end.status == Status::Fail).then_some(end)
 }
 
 /// A trial to run.

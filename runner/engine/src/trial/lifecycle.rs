@@ -69,6 +69,7 @@ pub(crate) async fn attempt(
         tags: suite.cases.tags(trial.case).to_vec(),
         control: case.control.clone(),
         measures: case.measures.clone(),
+        protected: case.protected.iter().flat_map(|globs| globs.written()).cloned().collect(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
         fingerprint: run.fingerprint(suite, made.as_deref().ok(), binding).await,
     };

@@ -76,7 +76,10 @@ impl Attempt<'_> {
             }
         };
         tally::add_up(&shares, self.asked_runtime, self.log.redactor(), result);
-        result.agent_ms = Some(transcript.time.as_millis() as u64);
+        // A recorded reply comes at once, so a replay takes at least as long as its recording did.
+        let recorded =
+            self.run.models.replay.as_ref().and_then(|run| run.agent_ms(self.log.trial()));
+        result.agent_ms = Some(transcript.time.as_millis() as u64).max(recorded);
         result.output = self.log.redactor().head(&transcript.last.answer, OUTPUT_BYTES);
         for violation in shares.iter().filter_map(|share| share.violation.clone()) {
             record.add_violation(violation);
@@ -89,8 +92,8 @@ impl Attempt<'_> {
         result.reached_checks = !record.has_fault();
         if self.run.feed.is_some() {
             grader.accept_session(record);
-        } else if result.reached_checks {
-            if watched.is_none() {
+        } else {
+            if watched.is_none() && result.reached_checks {
                 grader.grade_turn(record, &transcript.last, None).await;
             }
             let witness = watched.as_ref().map(|watched| watched as &dyn Witness);

@@ -29,17 +29,19 @@ impl Share {
     pub async fn of(context: &Context, transcript: &Transcript, suite: &Suite) -> Self {
         context.sandbox.wait_for_stopped().await;
         let (binding, (requests, on_wire)) = (&context.binding, context.route.close().await);
-        let model = transcript
-            .other_model
-            .as_ref()
-            .map_or(binding.model.clone(), |name| binding.model.renamed(name))
-            .to_string();
+        let other = transcript.other_model.clone().or_else(|| context.recorder.rerouted_to());
+        let model =
+            other.map_or(binding.model.clone(), |name| binding.model.renamed(&name)).to_string();
         // A runtime's count stands in only where the wire was not seen.
         let (usage, source) = match Usage::total(transcript.usage.iter().copied()) {
             _ if requests > 0 => (on_wire, Source::Gateway),
             said => (
                 Usage {
-                    cost_usd: suite.prices.of(&model).and_then(|price| price.cost(&said)),
+                    cost_usd: suite
+                        .prices
+                        .of(&model)
+                        .and_then(|price| price.cost(&said))
+                        .or(said.cost_usd),
                     ..said
                 },
                 Source::Runtime,

@@ -1,7 +1,6 @@
 //! Finds how a workspace differs from its start, whatever the agent left in the way.
 
 use std::collections::BTreeSet;
-use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use proofmark_evidence::Digest;
 use proofmark_evidence::payload::Change;
+use proofmark_sandbox::Unlocked;
 use rayon::prelude::*;
 
 use super::tree::{Entry, MAX_ENTRIES, Tree, at};
@@ -31,30 +31,6 @@ pub(super) struct Comparison {
     pub limit_passed: Option<String>,
     /// What the agent locked stays open for as long as this is held.
     pub _unlocked: Unlocked,
-}
-
-/// Paths that their owner could not read, with the modes that are put back on drop.
-#[derive(Default)]
-pub(super) struct Unlocked(Vec<(PathBuf, Permissions)>);
-
-impl Unlocked {
-    fn open(&mut self, path: &Path, found: &std::fs::Metadata) -> io::Result<()> {
-        let needed = if found.is_dir() { 0o500 } else { 0o400 };
-        let mode = found.permissions().mode();
-        if (found.is_dir() || found.is_file()) && mode & needed != needed {
-            fs::set_permissions(path, Permissions::from_mode(mode | needed))?;
-            self.0.push((path.to_owned(), found.permissions()));
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Unlocked {
-    fn drop(&mut self) {
-        for (path, permissions) in self.0.drain(..).rev() {
-            let _ = fs::set_permissions(path, permissions);
-        }
-    }
 }
 
 pub(super) fn compare(before: &Tree, root: &Path) -> io::Result<Comparison> {

@@ -5,12 +5,18 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
+use std::sync::LazyLock;
 
 use fs_err as fs;
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{Blobs, Redactor};
 use proofmark_grade::{Gap, GapKind};
-use proofmark_sandbox::{place, write_with_mode};
+use proofmark_sandbox::{Scratch, place, write_with_mode};
+use regex::Regex;
+
+static OLD_WORKSPACE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("{}/workspace", Scratch::NAME_PATTERN)).expect("a valid pattern")
+});
 
 /// Makes the files in a workspace. Returns those that it could not make as they were.
 pub(crate) fn rebuild(
@@ -32,8 +38,11 @@ pub(crate) fn rebuild(
             }
             (FileType::File, Some(content), _) => {
                 let bytes = blobs.read(content).map_err(io::Error::other)?;
-                if String::from_utf8_lossy(&bytes).contains(Redactor::MARK) {
+                let text = String::from_utf8_lossy(&bytes);
+                if text.contains(Redactor::MARK) {
                     missing = Some(GapKind::Redacted);
+                } else if OLD_WORKSPACE.is_match(&text) {
+                    missing = Some(GapKind::Relocated);
                 }
                 write_with_mode(target, &bytes, state.permissions())
             }
@@ -44,6 +53,8 @@ pub(crate) fn rebuild(
         })?;
         if [Some(name), state.target.as_ref()].into_iter().flatten().any(|text| is_altered(text)) {
             missing = Some(GapKind::Unrecorded);
+        } else if state.target.as_ref().is_some_and(|target| OLD_WORKSPACE.is_match(target)) {
+            missing = Some(GapKind::Relocated);
         }
         gaps.extend(missing.map(|kind| Gap { path: path.to_string_lossy().into_owned(), kind }));
     }

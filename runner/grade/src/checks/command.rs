@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofmark_evidence::Status;
-use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, Scratch, clear};
+use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, clear};
 use proofmark_spec::Command;
 use proofmark_spec::harness::CheckStep;
 use proofmark_spec::suite::CommandCheck;
@@ -15,7 +15,6 @@ use super::observation::Observation;
 use super::unstarted;
 use crate::fault::Fault;
 use crate::subject::{EXCERPT_BYTES, Subject};
-use crate::workspace::{StartingTest, copy_for_check};
 
 /// The variables that name the answer and the events, with their files.
 const HANDED_OVER: [(&str, &str); 2] = [
@@ -47,45 +46,16 @@ impl Checker<'_> {
     }
 
     async fn observe(self, subject: Subject<'_>) -> Observation {
-        let observed = self.with_and_without_edits(subject).await;
+        let observed = self.run(subject).await;
         observed.unwrap_or_else(|fault| Observation::unjudged(self.expected(), fault))
     }
 
-    /// Where the agent edited the tests that it was given, a result counts only if the command also
-    /// gives it with those tests as they were.
-    async fn with_and_without_edits(self, subject: Subject<'_>) -> Result<Observation, Fault> {
-        let edited = StartingTest::edited(subject).await?;
-        let names: Vec<String> = edited.iter().take(5).map(|test| test.path.clone()).collect();
-        // It is copied first, so that it has nothing that the first run makes.
-        let restored =
-            if edited.is_empty() { None } else { Some(copy_for_check(subject, edited).await?) };
-        // While the agent is still there, it must not be charged with what a check writes.
-        let copy = match subject.turn {
-            Some(_) => Some(copy_for_check(subject, Vec::new()).await?),
-            None => None,
-        };
-        let found = self.run_in(copy.as_ref().unwrap_or(subject.scratch), subject).await?;
-        match restored {
-            Some(restored) if found.status == Status::Pass || found.negated == Status::Pass => {
-                let original = self.run_in(&restored, subject).await?;
-                Ok(found.confirmed_by(original, |before| {
-                    format!(
-                        "that only with the agent's edits to {}, and {before} without them; \
-                         if the agent may edit tests, give the case `protected: []`",
-                        names.join(", ")
-                    )
-                }))
-            }
-            _ => Ok(found),
-        }
-    }
-
-    async fn run_in(self, place: &Scratch, subject: Subject<'_>) -> Result<Observation, Fault> {
+    async fn run(self, subject: Subject<'_>) -> Result<Observation, Fault> {
         let mut program = Program::new(self.command.argv(), Phase::Check);
         hand_over(subject, &mut program).await?;
-        let finished = run(subject, &subject.sandbox, program, place, self.limit).await?;
+        let finished = run(subject, &subject.sandbox, program, self.limit).await?;
         let said = |what: String| with_output(subject, what, &finished);
-        let error = |what| Observation::either_way(Status::Error, self.expected(), said(what));
+        let error = |what| Observation::broken(self.expected(), said(what));
         // The agent failed, but in a way that does not show the opposite.
         let broke = |what| Observation {
             negated: Status::Error,
@@ -96,6 +66,12 @@ impl Checker<'_> {
             None => {
                 let actual = said(format!("no exit within {:.1?}", self.limit));
                 Observation::either_way(Status::Timeout, self.expected(), actual)
+            }
+            // A pipeline or a `!` hides that the check's own program is missing.
+            Some(Ending::Exited(0 | 1))
+                if let Some(name) = unstarted::missing_program(self.command, &output) =>
+            {
+                error(format!("a checker that cannot start, since there is no {name}"))
             }
             Some(Ending::Exited(0)) => {
                 Observation::new(true, self.expected(), said("exit 0".into()))
@@ -140,16 +116,15 @@ impl Checker<'_> {
     }
 }
 
-/// Runs a program in the workspace of `place`.
+/// Runs a program in the trial's workspace.
 pub(super) async fn run(
     subject: Subject<'_>,
     sandbox: &Sandbox,
     program: Program,
-    place: &Scratch,
     limit: Duration,
 ) -> Result<Finished, Fault> {
-    place.make()?;
-    let program = Program { workspace: Some(place.workspace()), ..program };
+    subject.scratch.make()?;
+    let program = Program { workspace: Some(subject.scratch.workspace()), ..program };
     let ran = subject.cancel.run_until_cancelled(sandbox.run(&program, limit)).await;
     Ok(ran.ok_or_else(Fault::interrupted)??)
 }

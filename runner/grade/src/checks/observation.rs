@@ -15,23 +15,44 @@ pub(crate) struct Observation {
     pub actual: String,
     /// What is added to `actual` under `not`.
     pub negated_note: Option<String>,
+    /// Machinery broke under it, so no other part of a list can make up for it.
+    pub is_broken: bool,
 }
 
 impl Observation {
     pub fn new(holds: bool, expected: String, actual: impl Into<String>) -> Self {
         let (status, negated) =
             if holds { (Status::Pass, Status::Fail) } else { (Status::Fail, Status::Pass) };
-        Self { status, negated, expected, actual: actual.into(), negated_note: None }
+        Self {
+            status,
+            negated,
+            expected,
+            actual: actual.into(),
+            negated_note: None,
+            is_broken: false,
+        }
     }
 
     /// With the same status whether it is negated or not.
     pub fn either_way(status: Status, expected: String, actual: impl Into<String>) -> Self {
-        Self { status, negated: status, expected, actual: actual.into(), negated_note: None }
+        Self {
+            status,
+            negated: status,
+            expected,
+            actual: actual.into(),
+            negated_note: None,
+            is_broken: false,
+        }
     }
 
     /// Of a check that a fault kept from being judged.
     pub fn unjudged(expected: String, fault: Fault) -> Self {
-        Self::either_way(fault.kind.status(), expected, fault.reason)
+        Self { is_broken: true, ..Self::either_way(fault.kind.status(), expected, fault.reason) }
+    }
+
+    /// Of a check whose own machinery broke.
+    pub fn broken(expected: String, cause: String) -> Self {
+        Self::unjudged(expected, Fault::machinery(cause))
     }
 
     /// As an earlier run recorded it.
@@ -41,21 +62,6 @@ impl Observation {
 
     pub fn when_negated(self, note: String) -> Self {
         Self { negated_note: Some(note), ..self }
-    }
-
-    /// Keeps a pass, as it stands or under `not`, only if a second look gives it too. Otherwise
-    /// `explain` is given what that look found.
-    pub fn confirmed_by(mut self, second: Self, explain: impl FnOnce(&str) -> String) -> Self {
-        let (own, seconds) = match (self.status, self.negated) {
-            (Status::Pass, _) => (&mut self.status, second.status),
-            (_, Status::Pass) => (&mut self.negated, second.negated),
-            _ => return self,
-        };
-        if seconds != Status::Pass {
-            *own = seconds;
-            self.actual = explain(&second.actual);
-        }
-        self
     }
 
     /// Whether no later part of an `any_of` or an `all_of` could change it, even under `not`.
@@ -74,6 +80,7 @@ impl Observation {
                 None => self.actual,
             },
             negated_note: None,
+            is_broken: self.is_broken,
         }
     }
 
@@ -86,12 +93,19 @@ impl Observation {
     }
 
     /// One part that is `decisive` settles the whole. Without one, a part that was not judged
-    /// leaves the whole unjudged.
+    /// leaves the whole unjudged. With one that broke, the whole may fail but cannot pass.
     fn joined(parts: &[Self], word: &str, decisive: Status, otherwise: Status) -> Self {
+        let is_broken = parts.iter().any(|part| part.is_broken);
         let settle = |status_of: fn(&Self) -> Status, decisive, otherwise| {
             let mut statuses = parts.iter().map(status_of);
             let first = statuses.clone().find(|status| *status == decisive);
-            first.or(statuses.find(|status| *status != otherwise)).unwrap_or(otherwise)
+            match (
+                first.or(statuses.find(|status| *status != otherwise)).unwrap_or(otherwise),
+                is_broken,
+            ) {
+                (Status::Pass, true) => Status::Error,
+                (status, _) => status,
+            }
         };
         let expected: Vec<&str> = parts.iter().map(|part| &*part.expected).collect();
         let mut actual: Vec<&str> = parts.iter().map(|part| &*part.actual).collect();
@@ -102,6 +116,7 @@ impl Observation {
             expected: format!("({})", expected.join(word)),
             actual: actual.join("; "),
             negated_note: parts.iter().find_map(|part| part.negated_note.clone()),
+            is_broken,
         }
     }
 }
@@ -165,18 +180,11 @@ mod tests {
     }
 
     #[test]
-    fn a_pass_needs_both_looks() {
-        let table = [
-            (YES, YES, YES, "pass"),
-            (YES, NO, (Fail, Fail), "not fail"),
-            (YES, BROKEN, (Error, Fail), "not error"),
-            (NO, NO, NO, "fail"),
-            (NO, YES, (Fail, Fail), "not pass"),
-            (CRASHED, YES, CRASHED, "fail"),
-        ];
-        for (first, second, statuses, actual) in table {
-            let found = seen(first).confirmed_by(seen(second), |then| format!("not {then}"));
-            assert_eq!((both(&found), &*found.actual), (statuses, actual));
-        }
+    fn a_list_with_a_broken_part_may_fail_but_cannot_pass() {
+        let broken = || Observation::broken("x".into(), String::new());
+        assert_eq!(both(&Observation::any_of(&[broken(), seen(YES)])), (Error, Fail));
+        let all = Observation::all_of(&[broken().negate(), seen(NO)]);
+        assert_eq!(both(&all), (Fail, Error));
+        assert_eq!(Observation::any_of(&[all, seen(YES)]).status, Error);
     }
 }

@@ -53,7 +53,7 @@ async fn verify(task: &HarborTask, subject: Subject<'_>) -> Result<(bool, String
     }
     let argv = ["bash", "/tests/test.sh"].map(String::from).to_vec();
     let program = Program::new(argv, Phase::Verifier { network: task.verifier_network });
-    let finished = run(subject, &sandbox, program, subject.scratch, task.verifier_timeout).await?;
+    let finished = run(subject, &sandbox, program, task.verifier_timeout).await?;
     let read = match &finished.ending {
         None => Err(format!("no exit within {:?}", task.verifier_timeout)),
         Some(Ending::Exited(_) | Ending::Signalled(_)) => read_reward(&RootedDir::new(logs)),

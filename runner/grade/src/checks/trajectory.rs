@@ -56,16 +56,27 @@ pub(super) async fn tool_order(order: &[ToolUse], subject: Subject<'_>) -> Obser
 impl<'a> Trajectory<'a> {
     /// Fails if one of `wanted` names no tool, since a ban on it could never fail.
     async fn read(wanted: &[ToolUse], subject: Subject<'a>) -> Result<Self, String> {
-        let kinds =
-            [Kind::TurnStarted, Kind::ToolCalled, Kind::ModelRequested, Kind::ModelResponded];
+        let kinds = [
+            Kind::TurnStarted,
+            Kind::ToolFinished,
+            Kind::ToolCalled,
+            Kind::ModelRequested,
+            Kind::ModelResponded,
+        ];
         let kept = subject.log.kept(&kinds).await;
         let mut payloads =
             kept.map_err(|error| format!("cannot read the trial's events: {error}"))?;
-        let mut tools = BTreeSet::new();
+        let (mut tools, mut arguments) = (BTreeSet::new(), BTreeSet::new());
         for payload in &payloads {
             match payload {
-                Payload::ModelRequested(request) => tools.extend(request.tools.iter().cloned()),
-                Payload::ToolCalled(call) => tools.extend([call.name.clone()]),
+                Payload::ModelRequested(request) => {
+                    tools.extend(request.tools.iter().cloned());
+                    add_keys(&request.tool_definitions, &mut arguments);
+                }
+                Payload::ToolCalled(call) => {
+                    tools.insert(call.name.clone());
+                    add_keys(&call.arguments, &mut arguments);
+                }
                 _ => {}
             }
         }
@@ -81,6 +92,18 @@ impl<'a> Trajectory<'a> {
         }
         let calls = merge(payloads, subject.services);
         tools.extend(calls.iter().map(|call| call.0[0].name.clone()));
+        // Only the tools' definitions can show that an argument does not exist.
+        if arguments.contains("properties") {
+            let own = wanted.iter().filter(|wanted| !wanted.tool.starts_with("mcp_"));
+            let is_known = |name: &String| {
+                subject.services.is_usual_argument(name) || arguments.contains(name)
+            };
+            if let Some(name) =
+                own.flat_map(|wanted| wanted.arguments.keys()).find(|name| !is_known(name))
+            {
+                return Err(format!("`{name}`, which no tool on offer has as an argument"));
+            }
+        }
         let seen = Self { calls, tools, subject };
         match wanted.iter().find(|wanted| !seen.knows(wanted)) {
             None => Ok(seen),
@@ -134,6 +157,17 @@ impl<'a> Trajectory<'a> {
     }
 }
 
+fn add_keys(value: &Value, keys: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, inner)| {
+            keys.insert(key.clone());
+            add_keys(inner, keys);
+        }),
+        Value::Array(items) => items.iter().for_each(|item| add_keys(item, keys)),
+        _ => {}
+    }
+}
+
 fn kind_names<'a>() -> impl Iterator<Item = &'a str> {
     let kinds = ToolKind::ALL.iter().filter(|kind| **kind != ToolKind::Other);
     kinds.map(|kind| -> &'a str { kind.as_str() })
@@ -154,7 +188,8 @@ fn describe(wanted: &ToolUse) -> String {
 /// In the order of the wire. A reported call joins the wire's of the same id, or else the earliest
 /// unreported one of its kind.
 fn merge(payloads: Vec<Payload>, services: &dyn Services) -> Vec<Call> {
-    let (mut own, mut on_wire, mut reported) = (HashSet::new(), Vec::new(), Vec::new());
+    let (mut own, mut on_wire, mut open) = (HashSet::new(), Vec::new(), HashMap::<_, usize>::new());
+    let mut reported: Vec<(usize, Vec<ToolCalled>)> = Vec::new();
     for (place, payload) in payloads.into_iter().enumerate() {
         match payload {
             Payload::ModelRequested(request) if request.purpose == Purpose::Main => {
@@ -170,7 +205,16 @@ fn merge(payloads: Vec<Payload>, services: &dyn Services) -> Vec<Call> {
                         .map(|call| (place, Call(vec![from_wire(call, services)]))),
                 );
             }
-            Payload::ToolCalled(call) => reported.push((place, call)),
+            // A call that is told again before it ends has had its arguments revised.
+            Payload::ToolCalled(call) => match open.get(&(call.id.clone(), call.name.clone())) {
+                Some(earlier) => reported[*earlier].1.push(call),
+                None => {
+                    open.insert((call.id.clone(), call.name.clone()), reported.len());
+                    reported.push((place, vec![call]));
+                }
+            },
+            Payload::ToolFinished(end) => open.retain(|(id, _), _| *id != end.id),
+            Payload::TurnStarted(_) => open.clear(),
             _ => {}
         }
     }
@@ -182,17 +226,23 @@ fn merge(payloads: Vec<Payload>, services: &dyn Services) -> Vec<Call> {
         reported.retain(|(_, told)| {
             let twin = unreported
                 .iter()
-                .filter(|(_, wire)| is_same(wire, told))
+                .filter(|(_, wire)| is_same(wire, &told[0]))
                 .map(|(index, _)| *index)
                 .min();
             twin.inspect(|index| {
                 unreported.remove(index);
-                on_wire[*index].1.0.push(told.clone());
+                on_wire[*index].1.0.extend(told.iter().cloned());
             })
             .is_none()
         });
     }
-    on_wire.extend(reported.into_iter().map(|(place, told)| (place, Call(vec![told]))));
+    // A runtime reports a patch file by file. One that it did not report is split here.
+    for (index, call) in unreported {
+        let (place, mut parts) = (on_wire[index].0, services.parts_of(&call).into_iter());
+        on_wire[index].1.0.extend(parts.next());
+        on_wire.extend(parts.map(|part| (place, Call(vec![part]))));
+    }
+    on_wire.extend(reported.into_iter().map(|(place, told)| (place, Call(told))));
     on_wire.sort_by_key(|(place, _)| *place);
     on_wire.into_iter().map(|(_, call)| call).collect()
 }
@@ -221,26 +271,19 @@ impl Call {
     }
 }
 
-/// A command line and each command in it, also inside one `sh -c`.
+/// Each command that a line or a list of words runs, also through `env`, `sudo` or `sh -c`.
 fn commands_in(argument: &Value) -> Vec<String> {
-    let mut commands: Vec<Vec<String>> = match argument {
+    let commands: Vec<Vec<String>> = match argument {
         Value::String(line) => shell::read(line).commands,
         Value::Array(words) => {
             vec![words.iter().filter_map(Value::as_str).map(Into::into).collect()]
         }
         _ => Vec::new(),
     };
-    let mut scripts = Vec::new();
-    for words in &commands {
-        if let [program, flag, script] = &words[..]
-            && program.ends_with("sh")
-            && ["-c", "-lc"].contains(&flag.as_str())
-        {
-            scripts.push(script.clone());
-        }
-    }
-    commands.extend(scripts.iter().flat_map(|script| shell::read(script).commands));
-    commands.iter().map(|words| words.join(" ")).chain(scripts).collect()
+    commands
+        .iter()
+        .flat_map(|words| [words.join(" ")].into_iter().chain(shell::wrapped(words)))
+        .collect()
 }
 
 /// By the shape of a trial's directory, so that it holds for a stored trial too.

@@ -15,12 +15,25 @@ use crate::workspace::StartingFiles;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", ".", "source"];
 
-/// A shell's words for a program that it could not run, as in `./a.sh: 1: ecoh: not found`.
+/// A shell's words for a program that it could not run, as in `./a.sh: 1: ecoh: not found`. `by` is
+/// the scripts and line numbers on the way there.
 static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = "(?m)^(?<by>[^:\n]+): (?:(?:line )?[0-9]+: )?(?:exec: )?(?<what>[^:\n]+): \
+    let pattern = "(?m)^(?<by>(?:[^:\n]+: )+?)(?<what>[^:\n]+): \
         (?:(?:command )?not found|Permission denied|No such file|cannot execute|Exec format error)";
     Regex::new(pattern).expect("a valid pattern")
 });
+
+/// The shell's refusal of its own `-c` text, and not of a script that it runs or reads.
+static OWN_SYNTAX_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?mi)^sh: (-c: line )?[0-9]+: syntax error").expect("a valid pattern")
+});
+
+/// A line that reads another script of the workspace into the shell.
+static SOURCES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(^|[;&]\s*|^\s+)(\.|source)\s+[^/\s]").expect("a valid pattern")
+});
+
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
 /// Whether an argument list's program is a file of the workspace.
 pub(super) fn is_in_workspace(command: &Command) -> bool {
@@ -38,9 +51,20 @@ pub(super) fn missing_script<'a>(command: &'a Command, subject: Subject<'_>) -> 
 
 /// Whether the shell refused the check's own text, and not a script that it runs.
 pub(super) fn is_own_syntax_error(command: &Command, output: &str) -> bool {
-    let is_complaint =
-        |line: &str| line.starts_with("sh: ") && line.to_lowercase().contains(": syntax error");
-    matches!(command, Command::Shell(_)) && output.lines().any(is_complaint)
+    matches!(command, Command::Shell(_)) && OWN_SYNTAX_ERROR.is_match(output)
+}
+
+/// A program on PATH that the check's own line runs, and that the shell did not find. A line with
+/// alternatives may expect that.
+pub(super) fn missing_program<'a>(command: &Command, output: &'a str) -> Option<&'a str> {
+    let Command::Shell(line) = command else { return None };
+    let complaint = COMPLAINT
+        .captures_iter(output)
+        .find(|found| found["by"].starts_with("sh: ") && found[0].ends_with("not found"))?;
+    let (name, read) = (complaint.name("what")?.as_str(), shell::read(line));
+    let is_own = read.commands.iter().any(|words| words.first().is_some_and(|word| word == name));
+    let may_expect_it = line.contains("||") || line.contains("if ") || SOURCES.is_match(line);
+    (is_own && !may_expect_it && !name.contains('/')).then_some(name)
 }
 
 /// For exit 126 or 127: whether what could not run is a file of the workspace, or was named by a
@@ -60,8 +84,19 @@ pub(super) async fn is_agents_doing(
     let Some(complaint) = COMPLAINT.captures_iter(output).last() else {
         return Ok(runs_agents_script);
     };
-    let (by, what) = (&complaint["by"], &complaint["what"]);
-    if is_relative_path(what) || scripts.contains(&what) || start.is_agents(by, subject) {
+    let (by, what) = (complaint["by"].split(": "), &complaint["what"]);
+    if is_relative_path(what)
+        || scripts.contains(&what)
+        || by.clone().any(|script| start.is_agents(script, subject))
+    {
+        return Ok(true);
+    }
+    // What is missing may be a function that the agent was to define in a script that is read in.
+    let texts = by.filter_map(|script| subject.workspace().read(script, MAX_SCRIPT_BYTES).ok());
+    let mut texts = texts
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .chain([command.to_string()]);
+    if texts.any(|text| SOURCES.is_match(&text) && !text.contains("/activate")) {
         return Ok(true);
     }
     let is_checks_own = commands.iter().any(|words| words.first().is_some_and(|word| word == what));

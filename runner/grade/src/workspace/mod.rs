@@ -4,9 +4,12 @@ mod caches;
 mod copy;
 mod hidden;
 mod starting;
+mod test_edits;
 
 pub use caches::is_cache;
 pub(crate) use caches::remove_caches;
-pub(crate) use copy::copy_for_check;
+pub(crate) use copy::WorkspaceCopy;
 pub(crate) use hidden::reveal;
-pub(crate) use starting::{StartingFiles, StartingTest};
+pub(crate) use starting::StartingFiles;
+pub(crate) use test_edits::TestEdits;
+pub use test_edits::is_test;

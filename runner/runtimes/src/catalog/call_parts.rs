@@ -57,7 +57,7 @@ fn listed_changes(call: &ToolCalled) -> Vec<(ToolKind, Value)> {
         let kind = if change["kind"]["type"] == "add" { ToolKind::Write } else { ToolKind::Edit };
         for path in [&change["path"], &change["kind"]["move_path"]] {
             if path.is_string() {
-                files.push((kind, json!({"path": path, "content": change["diff"]})));
+                files.push((kind, described(kind, text(path), text(&change["diff"]))));
             }
         }
     }
@@ -77,8 +77,26 @@ fn patched_files(call: &ToolCalled) -> Vec<(ToolKind, Value)> {
             (None, _) => {}
         }
     }
-    let described = |(kind, path, diff)| (kind, json!({"path": path, "content": diff}));
-    files.into_iter().map(described).collect()
+    let each = |(kind, path, diff): (_, _, String)| match kind {
+        ToolKind::Write => (kind, described(kind, path, &marked(&diff, '+'))),
+        _ => (kind, described(kind, path, &diff)),
+    };
+    files.into_iter().map(each).collect()
+}
+
+/// A part's arguments. An edit's `content` is its diff, and `old` and `new` are that diff's two sides.
+fn described(kind: ToolKind, path: &str, content: &str) -> Value {
+    match kind {
+        ToolKind::Write => json!({"path": path, "content": content}),
+        _ => {
+            json!({"path": path, "content": content, "old": marked(content, '-'), "new": marked(content, '+')})
+        }
+    }
+}
+
+/// The lines of a diff that begin with this mark, without it.
+fn marked(diff: &str, mark: char) -> String {
+    Vec::from_iter(diff.lines().filter_map(|line| line.strip_prefix(mark))).join("\n")
 }
 
 /// From `paths`, where a protocol lists the files that the arguments do not show.

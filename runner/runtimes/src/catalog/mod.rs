@@ -22,5 +22,5 @@ pub use install::install;
 pub(crate) use locate::Locator;
 pub use locate::{Install, Missing, Origin};
 pub(crate) use template::Renderer;
-pub use tool_names::is_argument;
 pub(crate) use tool_names::{argument, distinct_name, lent_name, mcp_names, usual_tool};
+pub use tool_names::{is_argument, is_usual_argument};

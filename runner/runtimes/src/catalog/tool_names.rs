@@ -56,6 +56,11 @@ pub fn is_argument(ours: &str, theirs: &str) -> bool {
         || USUAL_ARGUMENTS.iter().any(|(name, usual)| *name == ours && usual.contains(&&*plain))
 }
 
+/// Whether this is our name for an argument that every runtime has in some form.
+pub fn is_usual_argument(ours: &str) -> bool {
+    USUAL_ARGUMENTS.iter().any(|(name, _)| *name == ours)
+}
+
 /// The argument that has our name for it, or one of the usual names.
 pub(crate) fn argument<'a>(arguments: &'a Value, ours: &str) -> Option<&'a Value> {
     let mut fields = arguments.as_object()?.iter();

@@ -4,8 +4,10 @@ mod path;
 mod rooted;
 mod scratch;
 mod tree;
+mod unlocked;
 
 pub use path::{HostPath, SandboxPath};
 pub use rooted::{PathError, RootedDir};
 pub use scratch::Scratch;
 pub use tree::{clear, copy_tree, mode_of_text, place, unlock_tree, write_with_mode};
+pub use unlocked::Unlocked;

@@ -6,20 +6,29 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use fs_err as fs;
-use walkdir::WalkDir;
 
-/// Copies a directory's contents into another. Links are copied as links.
+use super::unlocked::Unlocked;
+
+/// Copies a directory's contents into another, which their owner can then read. Links are copied as
+/// links, and files keep their times, by which build tools go.
 pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in WalkDir::new(from).min_depth(1) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        match entry.file_type() {
-            kind if kind.is_dir() => fs::create_dir_all(&target)?,
-            kind if kind.is_symlink() => {
-                fs::os::unix::fs::symlink(fs::read_link(entry.path())?, &target)?
+    let (mut waiting, mut unlocked) = (vec![(from.to_owned(), to.to_owned())], Unlocked::default());
+    unlocked.open(from, &fs::metadata(from)?)?;
+    while let Some((from, to)) = waiting.pop() {
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            let (source, target, found) =
+                (entry.path(), to.join(entry.file_name()), entry.metadata()?);
+            unlocked.open(&source, &found)?;
+            if found.is_dir() {
+                fs::create_dir_all(&target)?;
+                waiting.push((source, target));
+            } else if found.is_symlink() {
+                fs::os::unix::fs::symlink(fs::read_link(&source)?, &target)?;
+            } else if found.is_file() {
+                fs::copy(&source, &target)?;
+                fs::File::open(&target)?.file().set_modified(found.modified()?)?;
             }
-            kind if kind.is_file() => drop(fs::copy(entry.path(), &target)?),
-            _ => {}
         }
     }
     Ok(())

@@ -331,11 +331,6 @@ fn read(servers: &Value, field: &'static str) -> Result<Vec<McpServer>, Incomple
             let tools = written.tools.take();
             let timeout =
                 written.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            if timeout.is_some() {
-                return Err(incomplete(
-                    "has a `timeout`, which this release does not apply; remove it",
-                ));
-            }
             let address = written.address().map_err(incomplete)?;
             enabled.push(McpServer { name: name.clone(), field, address, tools, timeout });
         }

@@ -191,20 +191,31 @@ impl Policy {
         let Some(line) = line.filter(|line| !line.commands.is_empty() || line.opaque) else {
             return first_match(None).unwrap_or(by_profile);
         };
+        // A rule against a command also holds inside `env`, `sudo` or `sh -c`. One against every
+        // command does not, since it would undo a rule that allows the line as it is written.
+        let against = |command: String| {
+            let mut rules = self.rules.iter().filter(|rule| rule.names(call));
+            let rule = rules.find(|rule| rule.fits(call, Some(&command), workspace))?;
+            let is_particular = !rule.fits(call, Some(""), workspace);
+            let by = rule.field.unwrap_or("execution_policy.permission_rules");
+            (is_particular && rule.action != Action::Allow)
+                .then_some(Ruling { action: rule.action, by })
+        };
+        let inner =
+            line.commands.iter().flat_map(|words| shell::wrapped(words)).filter_map(against);
         if let ([words], false) = (&line.commands[..], line.opaque) {
             // One command is tried as it is written, and with its quoting removed.
             let readings = [first_match(None), first_match(Some(&words.join(" ")))];
-            return readings
-                .into_iter()
-                .flatten()
-                .max_by_key(|ruling| ruling.action)
-                .unwrap_or(by_profile);
+            let own = readings.into_iter().flatten().max_by_key(|ruling| ruling.action);
+            let rulings = inner.chain([own.unwrap_or(by_profile)]);
+            return rulings.max_by_key(|ruling| ruling.action).unwrap_or(by_profile);
         }
         // In `git status; rm x`, a rule that allows `git *` speaks for the first command alone.
         let parts = line.commands.iter().map(|words| first_match(Some(&words.join(" "))));
         let whole = first_match(None).filter(|ruling| ruling.action != Action::Allow);
         let unseen = line.opaque.then(|| first_match(Some("")).unwrap_or(by_profile));
-        let rulings = parts.map(|part| part.unwrap_or(by_profile)).chain(whole).chain(unseen);
+        let rulings =
+            parts.map(|part| part.unwrap_or(by_profile)).chain(whole).chain(unseen).chain(inner);
         rulings.max_by_key(|ruling| ruling.action).unwrap_or(by_profile)
     }
 

@@ -9,10 +9,17 @@ use super::check::Check;
 use crate::file::check::CommandCheck;
 use crate::file::values::Command;
 use crate::json::Schema;
+use crate::shell;
 
 /// A one-line command that ends by throwing its status away.
 static FORGIVING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\A[^\n]*\|\|\s*(true|:)\s*\z").expect("a valid pattern"));
+
+/// A command of one line that pipes into a filter that exits 0 whatever came before it.
+static FILTERED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\A[^\n]*[^|\n]\|\s*(cat|head|tail|tee|sort|uniq|wc|tr|cut)(\s[^|&;()`\n]*)?\z")
+        .expect("a valid pattern")
+});
 
 /// Says why this check itself could never fail, if that is so.
 pub(super) fn refuse(check: &Check) -> Result<(), String> {
@@ -41,6 +48,13 @@ pub(super) fn refuse(check: &Check) -> Result<(), String> {
             if FORGIVING.is_match(line) && !line.contains("exit") =>
         {
             ("the command always exits 0".to_owned(), "remove its last `||`")
+        }
+        Check::Command(CommandCheck { run: Command::Shell(line), .. })
+            if FILTERED.is_match(line.trim())
+                && shell::read(line).commands.len() == line.matches('|').count() + 1 =>
+        {
+            let cause = "a pipeline exits as its last program does".to_owned();
+            (cause, "remove the filter, since only the end of the output is shown anyway")
         }
         Check::AnyOf(checks) if has_opposites(checks) => {
             ("`any_of` has a check and its opposite".to_owned(), "remove one")

@@ -8,7 +8,7 @@ use super::expectation::{JsonPath, ToolUse, resolve_rubric, resolve_schema};
 use super::futility;
 use crate::file::check::{CheckFile, CommandCheck, CommandFile, CustomCheck};
 use crate::file::document::Document;
-use crate::file::values::{PathSet, inside_workspace};
+use crate::file::values::{Command, PathSet, inside_workspace};
 use crate::template::{Sought, Vars, filled};
 
 impl Check {
@@ -80,7 +80,19 @@ impl Check {
                     return Err(format!("{code} is not an exit code from 1 to 255"));
                 }
                 check.run.prepare(document, vars)?;
-                Self::Command(check)
+                // The shell's `!` would turn a program that broke into a pass.
+                match &check.run {
+                    Command::Shell(line)
+                        if let Some(rest) = line.trim().strip_prefix("! ")
+                            && !rest.contains(['\n', ';', '&'])
+                            && !rest.contains("||")
+                            && check.fail_codes.is_empty() =>
+                    {
+                        check.run = Command::Shell(rest.to_owned());
+                        Self::Not(Box::new(Self::Command(check)))
+                    }
+                    _ => Self::Command(check),
+                }
             }
             CheckFile::RequestContains(text) => sought(text, Sought::Part, &Self::RequestContains)?,
             CheckFile::ToolCalled(call) => Self::ToolCalled(ToolUse::resolve(call, vars)?),

@@ -41,10 +41,8 @@ impl Team<'_> {
         async move {
             let mut result = self.try_step(&order).await;
             for (remedy, order) in later {
-                let Some(broke) = result
-                    .as_ref()
-                    .err()
-                    .filter(|fault| fault.kind == FaultKind::Machinery && !self.is_out_of_time())
+                let Some(broke) =
+                    result.as_ref().err().filter(|fault| fault.kind == FaultKind::Machinery)
                 else {
                     break;
                 };
@@ -139,7 +137,7 @@ impl Team<'_> {
 
     async fn try_step(&self, order: &Order) -> Result<String, Fault> {
         let (member, id) = (&self.workflow.members[order.member], self.name_step(order)?);
-        let (log, began_late) = (&self.attempt.log, self.state().lost_time);
+        let log = &self.attempt.log;
         log.emit(
             Source::Runner,
             Payload::SubagentStarted(SubagentStarted { id: id.clone(), name: member.id.clone() }),
@@ -154,20 +152,7 @@ impl Team<'_> {
             Payload::SubagentFinished(SubagentFinished { id: id.clone(), ok: result.is_ok() }),
         )
         .await;
-        let mut fault = match result {
-            Ok(answer) => return Ok(answer),
-            Err(fault) => fault,
-        };
-        // Time that went on a broken step was not this agent's to use.
-        if began_late && fault.kind == FaultKind::OutOfTime && self.is_out_of_time() {
-            fault = Fault::machinery(format!("{}, part of which a broken step took", fault.reason));
-        }
-        self.state().lost_time |= fault.kind == FaultKind::Machinery;
-        Err(Fault { reason: format!("step {id}: {}", fault.reason), ..fault })
-    }
-
-    fn is_out_of_time(&self) -> bool {
-        self.state().spent >= self.attempt.timeout().0
+        result.map_err(|fault| Fault { reason: format!("step {id}: {}", fault.reason), ..fault })
     }
 
     /// Such as `lead/tests#2`: the same from run to run, so that a replay finds it.
@@ -243,7 +228,10 @@ impl Team<'_> {
             Ok(())
         };
         let held = talk.await;
-        self.catch_up(conversation.spent);
+        // The time of a step that broke was not the other agents' to lose.
+        if !held.as_ref().is_err_and(|fault: &Fault| fault.kind == FaultKind::Machinery) {
+            self.catch_up(conversation.spent);
+        }
         let (transcript, held) = conversation.end(held).await;
         let (share, answer) =
             (Share::of(&context, &transcript, attempt.suite).await, transcript.last.answer.clone());

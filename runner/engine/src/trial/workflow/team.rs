@@ -50,8 +50,6 @@ pub(super) struct State {
     pub spent: Duration,
     /// The faults of steps that the workflow went on without, or that another's fault outweighed.
     pub faults: Vec<Fault>,
-    /// Whether a step broke, and so may have used time that the others then lacked.
-    pub lost_time: bool,
 }
 
 impl<'a> Team<'a> {

@@ -37,6 +37,9 @@ payloads! {
         pub control: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub measures: Option<String>,
+        /// The case's `protected`. Under these, the diff lists even what `ignore` covers.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub protected: Vec<String>,
         /// Manifests of the starting workspace, each laid over the one before.
         pub workspace: Vec<BlobRef>,
         /// Digests of the attempt's inputs; absent where it was cancelled before they were read.

@@ -225,10 +225,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
         "agents.system_prompt" => {
             setting(Setting::SystemPrompt, "added to the runtime's system prompt")
         }
-        "agents.skills" => setting(
-            Setting::SystemPrompt,
-            "each is added to the system prompt, or warned of if it is not in the workspace",
-        ),
+        "agents.skills" => setting(Setting::SystemPrompt, "each is added to the system prompt"),
         "context.instruction_files"
             if harness
                 .instruction_files()

@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 
 use brush_parser::{Token, parse_tokens};
 
-use super::{COMPOUNDS, MAX_CONSTRUCTS, may_redirect_input, options, tokenize};
+use super::line::{COMPOUNDS, MAX_CONSTRUCTS, may_redirect_input, options, tokenize};
 
 /// Fails, under `set -e`, if the command before it did. Otherwise it changes nothing, not even `$?`.
 const PASS_ON_STATUS: &str = "(exit $?); ";
