@@ -92,7 +92,7 @@ impl Diagnosis {
             requested_model: binding.cell.model.to_string(),
             installed: binding.absence().is_none(),
             version: binding.install.as_ref().ok().and_then(|install| install.version.clone()),
-            verified: !binding.row.unverified,
+            verified: !binding.descriptor.unverified,
             credentials,
             ready: findings.iter().all(|finding| finding.class != Class::Refused),
             findings,

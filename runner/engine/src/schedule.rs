@@ -51,9 +51,9 @@ impl Queue {
             let agents = run.choices(ticket.trial).all[0].binding.agents();
 
             let of_runtime = runtimes.keys().map(|name| {
-                agents
-                    .iter()
-                    .any(|(_, agent)| [&agent.cell.runtime.name, &agent.row.name].contains(&name))
+                agents.iter().any(|(_, agent)| {
+                    [&agent.cell.runtime.name, &agent.descriptor.name].contains(&name)
+                })
             });
             let of_provider = providers
                 .keys()

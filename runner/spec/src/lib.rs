@@ -38,8 +38,8 @@ pub use file::document::embedded;
 pub use file::schema::{SchemaKind, schema};
 pub use file::suite::PROJECT_FILE;
 pub use file::values::{
-    Action, Approvals, Command, Control, Fault, PathSet, Pattern, Profile, Provider, Rule,
-    RuntimeConfig, RuntimeEntry, Span, Step, Wire,
+    Action, Approvals, Command, Control, PathSet, Pattern, Profile, Provider, Rule, RuntimeConfig,
+    RuntimeEntry, ScriptedFault, Span, Step, Wire,
 };
 pub use harness::{Harness, PRESETS};
 pub use host_env::HostEnv;

@@ -169,7 +169,13 @@ impl Live {
         expected.retain(wanted);
         assert_eq!(found.len(), expected.len(), "{place}");
         for (found, expected) in found.iter().zip(&expected) {
-            assert_eq!(figures(found), figures(expected), "{place}");
+            // An attempt that had failed before the kill is not made again, so its figures end there.
+            if found["reason"].as_str().is_some_and(|reason| reason.contains("the run was killed"))
+            {
+                assert_eq!(found["status"], expected["status"], "{place}");
+            } else {
+                assert_eq!(figures(found), figures(expected), "{place}");
+            }
         }
         for key in OPTIONS {
             assert_eq!(option(derived, key), option(&self.outcome, key), "`{key}` in {place}");

@@ -104,7 +104,7 @@ fn each_field_of_a_spec_changes_its_own_part_and_no_other() {
         ("/runtimes", json!([{"name": "builtin", "config": {"env": {"A": "1"}}}]), "runtime"),
         ("/models", json!(["scripted/other"]), "model"),
         ("/cases/0/script", json!([{"say": "Done!"}]), "model"),
-        ("/env/COLOUR", json!("blue"), "settings"),
+        ("/env/COLOUR", json!("blue"), "settings checks"),
         ("/timeout", json!("1m"), "settings"),
         ("/cases/0/timeout", json!("1m"), "settings"),
         ("/approvals", json!("allow"), "settings"),

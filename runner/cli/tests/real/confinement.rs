@@ -256,3 +256,16 @@ fn the_sandboxs_own_processes_are_no_part_of_a_commands_output() {
     let trial = project().run_with(suite, &["--sandbox", "bubblewrap"]).exits(0).only();
     assert_eq!(trial.values("tool.finished", "output"), ["hi\n"; 50]);
 }
+
+#[test]
+fn work_that_a_full_disk_spoiled_is_an_error() {
+    let project = Project::new();
+    let script =
+        json!([{"shell": "head -c 900000 /dev/zero > big && touch saved"}, {"say": "Done."}]);
+    let case =
+        json!({"id": "a", "prompt": "Go.", "script": script, "checks": [{"file_exists": "saved"}]});
+    project.run(json!({"cases": [case]})).exits(0);
+    let small_disk = r#"exec /usr/bin/unshare -m /bin/sh -c '/bin/mount -t tmpfs -o size=256k t "$TMPDIR" && exec "$@"' sh"#;
+    let full = project.proofmark_under(small_disk, &["run", "suite.yaml"]).exits(3);
+    full.only().is("error").because("is full");
+}

@@ -213,12 +213,12 @@ async fn harness(scope: Scope<'_>, binding: &Binding) -> Summed {
 }
 
 fn is_hosts(agent: &Binding) -> bool {
-    agent.hooks.runtimes.contains_key(&agent.row.name)
+    agent.hooks.runtimes.contains_key(&agent.descriptor.name)
 }
 
 async fn add_runtime(sheet: &mut Sheet<'_>, suite: &Suite, agent: &Binding) {
     let config = &agent.cell.runtime.config;
-    sheet.add("backend", &agent.row.name);
+    sheet.add("backend", &agent.descriptor.name);
     let mut fields = serde_json::to_value(config).unwrap_or_default();
     remove(&mut fields, &["command", "home", "manifest"]);
     sheet.add("config", fields);

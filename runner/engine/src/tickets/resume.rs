@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use proofmark_evidence::payload::{CheckFinished, SpecFile, TrialFinished};
+use proofmark_evidence::payload::{CheckFinished, Purpose, SpecFile, TrialFinished};
 use proofmark_evidence::{
-    Error, Held, History, Payload, Redactor, Run, Status, StoredTrial, Totals, each_history,
+    Error, Held, History, Payload, Redactor, Run, Status, StoredTrial, Totals, Usage, each_history,
 };
 use proofmark_grade::{Fault, TrialRecord, decide};
 use proofmark_spec::{Plan, PlannedTrial};
@@ -64,7 +64,8 @@ fn failure_in(history: &History<'_>, plan: &Plan) -> Option<TrialFinished> {
     // The case's `requires` come first among its own checks, and say nothing against the agent.
     let (mut record, mut preconditions) =
         (TrialRecord::default(), suite.cases.shape(case).requires.len());
-    record.add_fault(Fault::interrupted());
+    record.add_fault(Fault::machinery("the run was killed before this trial ended"));
+    let (mut end, mut spent) = (history.trial.end.clone(), Vec::new());
     for payload in history.payloads() {
         match payload {
             Payload::PolicyViolated(violation) => record.add_violation(violation.to_string()),
@@ -72,14 +73,22 @@ fn failure_in(history: &History<'_>, plan: &Plan) -> Option<TrialFinished> {
                 preconditions -= 1
             }
             Payload::CheckFinished(check) if check.required && check.status == Status::Fail => {
-                let CheckFinished { check, expected, actual, .. } = check;
-                record
-                    .add_fault(Fault::agent(format!("{check}: expected {expected}; got {actual}")));
+                let CheckFinished { check, turn, expected, actual, .. } = check;
+                let place = turn.map(|turn| format!("turn {turn}: ")).unwrap_or_default();
+                let reason = format!("{place}{check}: expected {expected}; got {actual}");
+                record.add_fault(Fault::agent(reason));
             }
+            Payload::ModelResponded(response)
+                if history.answered(response, Purpose::Judge).is_none() =>
+            {
+                spent.push(response.usage);
+            }
+            Payload::ToolCalled(_) => end.tool_calls += 1,
             _ => {}
         }
     }
-    let (mut end, redacted_already) = (history.trial.end.clone(), Redactor::new([]));
+    (end.model_requests, end.usage) = (spent.len() as u64, Usage::total(spent));
+    let redacted_already = Redactor::new([]);
     record.state_faults_in(&mut end, &redacted_already);
     decide(&record).state_in(&mut end, &redacted_already);
     (end.status == Status::Fail).then_some(end)

@@ -244,9 +244,10 @@ impl<'a> Conversation<'a> {
         {
             weigh_turn(end.outcome, end.reason.as_deref(), &wire, ours).map_err(blamed)?;
         }
-        // So is one that asks which model it calls.
+        // So is one that asks which model it calls, and a probe leaves that to such a case.
         if let Some(fault) = model_use.fault(&self.model)
             && !ours.interrupted
+            && !context.binding.probing
             && !self.attempt.case.checks_conduct(Conduct::CallsTheGivenModel)
         {
             return Err(fault);

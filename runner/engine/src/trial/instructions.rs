@@ -17,7 +17,7 @@ pub(super) async fn system_prompt(
     log: &TrialLog,
 ) -> Result<Option<String>, Fault> {
     let (harness, own_files, workspace) =
-        (&binding.cell.harness, &binding.row.instruction_files, scratch.workspace());
+        (&binding.cell.harness, &binding.descriptor.instruction_files, scratch.workspace());
     let read =
         |path: &str| if scratch.is_made() { read_inside(&workspace, path) } else { Ok(None) };
     let mut parts: Vec<String> = harness.system_prompt().map(str::to_owned).into_iter().collect();
@@ -57,7 +57,7 @@ pub(super) async fn system_prompt(
                 "instructions_added",
                 format!(
                     "{} does not load {file} itself, so it is in the system prompt",
-                    binding.row.name
+                    binding.descriptor.name
                 ),
             )
             .await;

@@ -59,7 +59,7 @@ pub(crate) async fn attempt(
         row_key: suite.cases.row_key(trial.case),
         harness: binding.cell.harness.name.clone(),
         runtime: asked.runtime.name.clone(),
-        backend: binding.row.name.clone(),
+        backend: binding.descriptor.name.clone(),
         runtime_version: version,
         model: asked.model.to_string(),
         fallback: ticket.fallback,

@@ -30,11 +30,11 @@ impl ModelUse {
             return Self::Unseen { was_told: binding.model.provider().is_some() };
         };
         let is_fallback = |called: &String| binding.native_fallbacks().contains(called);
-        let was_told = was_chosen || !binding.row.generic;
+        let was_told = was_chosen || !binding.descriptor.generic;
         let is_other =
             |called: &&String| !called.is_empty() && *called != told && !is_fallback(called);
         // A known runtime may give a subagent another model. An unknown one gets no such credit.
-        let between = wire.models.iter().filter(|_| binding.row.generic);
+        let between = wire.models.iter().filter(|_| binding.descriptor.generic);
         if was_told
             && let Some(other) = [first, &last.model].into_iter().chain(between).find(is_other)
         {

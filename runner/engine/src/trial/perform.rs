@@ -42,7 +42,7 @@ impl Attempt<'_> {
             suite: self.suite,
             log: &self.log,
             scratch: &self.scratch,
-            runtimes: binding.agents().into_iter().map(|(_, agent)| &*agent.row).collect(),
+            runtimes: binding.agents().into_iter().map(|(_, agent)| &*agent.descriptor).collect(),
             cancel: &self.run.cancel,
             consulted: Default::default(),
         };
@@ -131,7 +131,7 @@ impl Attempt<'_> {
         let agents = binding.agents();
         let rules = DiffRules {
             ignore: &self.suite.ignore,
-            litter: workspace::litter(agents.iter().map(|(_, agent)| &*agent.row)),
+            litter: workspace::litter(agents.iter().map(|(_, agent)| &*agent.descriptor)),
             counts_litter: binding.probing,
             protected: self.case.protected.as_ref(),
             is_frozen: self.frozen_by().is_some(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use proofmark_evidence::payload::Purpose;
 use proofmark_evidence::{Kind, Payload, Status, TrialLog, random_hex};
-use proofmark_spec::Fault;
+use proofmark_spec::ScriptedFault;
 use serde_json::json;
 
 use super::exchange::{Abandoned, Exchange, content_type};
@@ -29,7 +29,7 @@ pub(super) async fn serve(exchange: &mut Exchange) -> Result<(), Abandoned> {
     };
     let (fault, reply) = match played {
         Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
-        Ok(Move::Fault(Fault::Http(status), _)) => {
+        Ok(Move::Fault(ScriptedFault::Http(status), _)) => {
             let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
             // Nothing is gained by a runtime's waiting, so it is told not to.
             let mut headers = content_type("application/json");
@@ -123,7 +123,7 @@ async fn deliver(
     exchange: &mut Exchange,
     reply: &Reply,
     id: &str,
-    fault: Option<Fault>,
+    fault: Option<ScriptedFault>,
 ) -> Result<(), Abandoned> {
     let request = exchange.request.clone();
     let (media_type, Stream { content, ending }) = match request.stream {
@@ -138,8 +138,8 @@ async fn deliver(
     exchange.send(content.concat().into()).await?;
     match fault {
         None => return exchange.send(ending.concat().into()).await,
-        Some(Fault::Stall) => std::future::pending().await,
-        Some(Fault::Cut) => exchange.drop_connection("the connection dropped".into()),
+        Some(ScriptedFault::Stall) => std::future::pending().await,
+        Some(ScriptedFault::Cut) => exchange.drop_connection("the connection dropped".into()),
         Some(_) => {}
     }
     Ok(())

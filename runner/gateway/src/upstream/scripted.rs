@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use proofmark_evidence::Usage;
 use proofmark_evidence::payload::ModelToolCall;
-use proofmark_spec::{Fault, Step};
+use proofmark_spec::{ScriptedFault, Step};
 use serde_json::{Map, Value, json};
 
 use crate::wire::{Reply, Request, Tool, format};
@@ -46,7 +46,7 @@ impl Dialect for Toolless {
 pub(crate) enum Move {
     Reply(Reply),
     /// The reply is begun, and then goes wrong.
-    Fault(Fault, Reply),
+    Fault(ScriptedFault, Reply),
 }
 
 /// A turn's steps that have not been played.
@@ -90,7 +90,7 @@ impl Script {
         };
         Ok(match step {
             Step::Say(text) => Move::Reply(reply(request, text, Vec::new())),
-            Step::Fault(Fault::MalformedArguments) => {
+            Step::Fault(ScriptedFault::MalformedArguments) => {
                 let mut calls = calls(&[Step::Shell("echo never".into())])?;
                 calls.iter_mut().for_each(|call| call.arguments.truncate(call.arguments.len() / 2));
                 Move::Reply(reply(request, String::new(), calls))

@@ -151,7 +151,12 @@ impl<'a> Trajectory<'a> {
         if self.calls.is_empty() {
             return "no tool call".into();
         }
-        let each = |call: &Call| format!("{} {}", call.0[0].name, call.0[0].arguments);
+        let each = |call: &Call| {
+            // The last telling has any arguments that came late.
+            let told =
+                call.0.iter().rfind(|told| told.name == call.0[0].name).unwrap_or(&call.0[0]);
+            format!("{} {}", told.name, told.arguments)
+        };
         let listed = Vec::from_iter(self.calls.iter().map(each)).join(", ");
         format!("{lead}{}", self.subject.excerpt(&listed))
     }

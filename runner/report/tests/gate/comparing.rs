@@ -67,6 +67,12 @@ fn each_kind_of_change_is_counted_in_its_own_reason() {
 }
 
 #[test]
+fn only_cases_that_fail_as_before_are_known_failures() {
+    let gate = judged(SCRIPT, "a:+ b:+ c:+ d:-", "a:+ b:+ c:+ d:-");
+    assert_eq!(gate.comparison.unwrap().known_failures, 1);
+}
+
+#[test]
 fn removals_can_be_allowed() {
     let mut terms = against(old(SCRIPT, "a:+ b:+ c:+"));
     (terms.settings.allow_removed, terms.settings.allow_unsupported) = (true, true);

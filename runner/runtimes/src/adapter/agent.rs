@@ -46,7 +46,7 @@ impl Agent {
             agent.servers.start(&agent.gateway).await?;
             agent.start_runtime(start, &model).await
         };
-        let in_background = self.context.binding.row.mcp.connects_in_background;
+        let in_background = self.context.binding.descriptor.mcp.connects_in_background;
         Ok(Box::new(WithServers::new(self.servers.clone(), in_background, Box::pin(starting))))
     }
 
@@ -69,7 +69,7 @@ impl Agent {
         }
         let joined = told.join("\n\n");
         let system_prompt = (!told.is_empty()).then_some(joined.as_str());
-        match context.binding.row.protocol {
+        match context.binding.descriptor.protocol {
             ProtocolName::Builtin => {
                 let conversations = self.conversations.clone();
                 Ok(builtin::start(toolbox, conversations, system_prompt, &start, model).await)

@@ -24,8 +24,8 @@ pub(super) async fn start(
     port: u16,
 ) -> Result<Box<dyn Session>, Failure> {
     let Context { binding, sandbox, recorder, route, .. } = &**context;
-    let Some(open) = binding.hooks.runtimes.get(&binding.row.name).cloned() else {
-        return Err(format!("the host has no runtime `{}`", binding.row.name).into());
+    let Some(open) = binding.hooks.runtimes.get(&binding.descriptor.name).cloned() else {
+        return Err(format!("the host has no runtime `{}`", binding.descriptor.name).into());
     };
     let started = RuntimeStarted { command: Vec::new(), enforcement: Vec::new() };
     recorder.log.emit(Source::Runner, Payload::RuntimeStarted(started)).await;

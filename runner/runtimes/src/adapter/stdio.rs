@@ -52,7 +52,7 @@ pub(super) async fn start(
 
     let (outbox, unsent) = mpsc::channel(MAX_UNREAD_FRAMES);
     Ok(Box::new(Driver {
-        protocol: protocol::new(context.binding.row.clone(), start, launch.opening),
+        protocol: protocol::new(context.binding.descriptor.clone(), start, launch.opening),
         process,
         stdout: Lines::new(stdout, MAX_FRAME_BYTES),
         outbox: Some(outbox),
@@ -293,7 +293,7 @@ impl Driver {
     /// Adds what the runtime does not show: the arguments that the model wrote, and that a tool is
     /// an MCP server's.
     fn completed(&self, mut call: ToolCalled) -> ToolCalled {
-        if self.context.binding.row.acp.hides_arguments
+        if self.context.binding.descriptor.acp.hides_arguments
             && let Some(Value::Object(mut written)) = self.context.route.arguments_of(&call.id)
         {
             written.extend(call.arguments.as_object().cloned().unwrap_or_default());

@@ -37,7 +37,9 @@ pub(super) fn write_files(
     mut files: Map<String, Value>,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let settings = &binding.cell.runtime.config.settings;
-    if let Some(path) = binding.row.launch.settings_file.as_ref().filter(|_| !settings.is_empty()) {
+    if let Some(path) =
+        binding.descriptor.launch.settings_file.as_ref().filter(|_| !settings.is_empty())
+    {
         let mut layered = settings.clone();
         merge(
             &mut layered,

@@ -17,7 +17,7 @@ pub(super) fn needs_own_sandbox(context: &Context) -> bool {
 
 /// Some workspace settings add to the runtime's sandbox, and cannot be overruled.
 pub(super) fn refuse_loosened_sandbox(context: &Context) -> Result<(), Failure> {
-    let (descriptor, scratch) = (&context.binding.row, &context.sandbox.scratch);
+    let (descriptor, scratch) = (&context.binding.descriptor, &context.sandbox.scratch);
     let sandboxes_patches = descriptor.controls.reads_by_shell
         && context.permissions.launch_policy().confines()
         && !context.binding.is_sandboxed();

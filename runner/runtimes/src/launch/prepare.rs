@@ -26,7 +26,7 @@ impl Launch {
         let &Inputs { context, system_prompt, port, .. } = inputs;
         let Context { binding, sandbox, .. } = context;
         let (descriptor, config, scratch) =
-            (&binding.row, &binding.cell.runtime.config, &sandbox.scratch);
+            (&binding.descriptor, &binding.cell.runtime.config, &sandbox.scratch);
         let install = binding
             .install
             .as_ref()

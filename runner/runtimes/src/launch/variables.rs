@@ -35,7 +35,7 @@ pub(super) fn variables(inputs: &Inputs<'_>, install: &Install) -> Value {
     let harness = &binding.cell.harness;
     let names = |wanted: &dyn Fn(ToolKind) -> bool| -> Vec<&String> {
         binding
-            .row
+            .descriptor
             .tools
             .iter()
             .filter(|(kind, _)| wanted(**kind))
@@ -86,7 +86,7 @@ pub(super) fn variables(inputs: &Inputs<'_>, install: &Install) -> Value {
         "no_tools": policy.has_no_tools(),
         "tool_list": policy.listed.is_some(),
         "confines": policy.confines(),
-        "own_sandbox": needs_own_sandbox(context) && binding.row.controls.shell_sandbox.iter().any(|control| match control {
+        "own_sandbox": needs_own_sandbox(context) && binding.descriptor.controls.shell_sandbox.iter().any(|control| match control {
             Control::Write => !policy.write,
             _ => !policy.network,
         }),

@@ -32,7 +32,8 @@ impl Server {
             wanted.as_ref().is_none_or(|list| list.iter().any(|own| *own == tool.name))
                 && context.permissions.launch_policy().lists_mcp_tool(name, &tool.name)
         });
-        let served = allowed.map(|tool| ServedTool::new(&context.binding.row, name, tool, listed));
+        let served =
+            allowed.map(|tool| ServedTool::new(&context.binding.descriptor, name, tool, listed));
         *self.tools.lock() = served.map(|tool| tool.map(Arc::new)).collect::<Result<_, _>>()?;
         Ok(())
     }
@@ -113,7 +114,7 @@ impl ServedTools {
 
     /// A call that the runtime tells of, as the policy sees it, if it is to one of these tools.
     pub fn ruled_form(&self, call: &ToolCalled) -> Option<ToolCalled> {
-        let descriptor = &self.context.binding.row;
+        let descriptor = &self.context.binding.descriptor;
         let (name, arguments) =
             match descriptor.mcp.through.as_ref().filter(|carrier| carrier.tool == call.name) {
                 Some(carrier) => {
@@ -175,7 +176,7 @@ impl ServedTools {
         let (name, now) = (&server.settings.name, server.tool_names());
         if now != before {
             let message = format!("the MCP server `{name}` now serves: {now}");
-            match self.context.binding.row.bridge {
+            match self.context.binding.descriptor.bridge {
                 Some(_) => {
                     let message =
                         format!("{message}; a framework keeps the tools that it began with");

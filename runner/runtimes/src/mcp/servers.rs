@@ -55,7 +55,7 @@ impl Servers {
             return Err(format!("two MCP tools are both named `{}`", second.lent_name));
         }
         if !binding.lends_tools() {
-            let relayed_in = binding.row.mcp.in_session.then_some(sandbox);
+            let relayed_in = binding.descriptor.mcp.in_session.then_some(sandbox);
             for server in servers {
                 let handler = Handler::new(self.tools.clone(), server);
                 let endpoint = Endpoint::attach(gateway, handler, relayed_in).await?;

@@ -124,7 +124,7 @@ impl Binder {
         Binding {
             cell: cell.clone(),
             mcp: ServerSettings::of(&cell.harness, &descriptor, &self.machine.env),
-            row: descriptor,
+            descriptor,
             install,
             model,
             access,

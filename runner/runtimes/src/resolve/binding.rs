@@ -35,7 +35,7 @@ pub enum ModelAccess {
 pub struct Binding {
     pub cell: Cell,
     /// The runtime's descriptor, with the entry's `config.row` laid over it.
-    pub row: Arc<Descriptor>,
+    pub descriptor: Arc<Descriptor>,
     pub install: Result<Install, Missing>,
     /// The cell's, unless the harness's own route overrides it.
     pub model: Model,
@@ -74,7 +74,7 @@ impl Binding {
     /// `prompts` are the case's own, which are never taken for a request for a title.
     pub fn dialect(&self, workspace: PathBuf, prompts: Vec<String>) -> Box<dyn Dialect> {
         Box::new(ScriptDialect {
-            descriptor: self.row.clone(),
+            descriptor: self.descriptor.clone(),
             policy: self.cell.harness.policy.clone(),
             workspace,
             prompts,
@@ -84,12 +84,12 @@ impl Binding {
 
     /// Its tools are ours, so each call is ruled on by [`Permissions`](crate::Permissions).
     pub fn lends_tools(&self) -> bool {
-        self.row.borrows_tools()
+        self.descriptor.borrows_tools()
     }
 
     /// It is part of Proofmark, and starts no program.
     pub fn is_in_process(&self) -> bool {
-        self.row.is_in_process()
+        self.descriptor.is_in_process()
     }
 
     /// Whether the harness's system prompt can reach the model.
@@ -99,7 +99,8 @@ impl Binding {
 
     /// A user's own manifest decides its prompts and settings itself.
     pub(crate) fn applies(&self, setting: Setting) -> bool {
-        self.row.controls.applies.contains(&setting) && self.cell.runtime.config.manifest.is_none()
+        self.descriptor.controls.applies.contains(&setting)
+            && self.cell.runtime.config.manifest.is_none()
     }
 
     /// It goes to its vendor with the caller's login, around the gateway.
@@ -119,12 +120,13 @@ impl Binding {
 
     /// The name that the runtime is told.
     pub fn model_name(&self) -> &str {
-        self.model.name().or(self.row.scripted_model.as_deref()).unwrap_or("scripted")
+        self.model.name().or(self.descriptor.scripted_model.as_deref()).unwrap_or("scripted")
     }
 
     /// Whether its sessions can do this.
     pub fn offers(&self, capability: Capability) -> bool {
-        (self.row.capabilities.contains(&capability) && !self.overrides.lacks.contains(&capability))
+        (self.descriptor.capabilities.contains(&capability)
+            && !self.overrides.lacks.contains(&capability))
             || (capability == Capability::Permissions && self.claims(Control::Approvals))
     }
 

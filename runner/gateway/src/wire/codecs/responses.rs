@@ -105,12 +105,11 @@ impl Format for Responses {
             Finish::Filtered => Some(json!({"reason": "content_filter"})),
             Finish::Stop | Finish::ToolCalls => None,
         };
-        json!({
+        let mut response = json!({
             "id": format!("resp_{id}"),
             "object": "response",
             "created_at": 1,
             "status": if stopped.is_some() { "incomplete" } else { "completed" },
-            "incomplete_details": stopped,
             "model": reply.model,
             "output": message.into_iter().chain(calls).collect::<Vec<_>>(),
             "parallel_tool_calls": true,
@@ -123,7 +122,11 @@ impl Format for Responses {
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": input + output,
             },
-        })
+        });
+        if let Some(details) = stopped {
+            response["incomplete_details"] = details;
+        }
+        response
     }
 
     fn stream(&self, reply: &Reply, id: &str, _: &Value) -> Stream {
@@ -131,7 +134,9 @@ impl Format for Responses {
         let mut opening = response.clone();
         (opening["status"], opening["output"], opening["usage"]) =
             ("in_progress".into(), json!([]), Value::Null);
-        opening["incomplete_details"] = Value::Null;
+        if let Some(details) = opening.get_mut("incomplete_details") {
+            *details = Value::Null;
+        }
         let mut events = vec![json!({"type": "response.created", "response": opening})];
         for (index, item) in items(&response["output"]).iter().enumerate() {
             events.extend(item_events(index, item));

@@ -40,9 +40,9 @@ pub(super) fn refusal(binding: &Binding, case: &Case, approvals: Approvals) -> O
         let detail = format!("{} has no tool for `@{action}`", binding.cell.runtime.name);
         return Some(Finding::refused("script", detail, "leave the pair out with `exclude`"));
     }
-    let unnamed = binding.model.name().is_none() && binding.row.generic;
+    let unnamed = binding.model.name().is_none() && binding.descriptor.generic;
     let lacks = [
-        (Conduct::Streams, binding.row.whole_messages, "it gives each message whole"),
+        (Conduct::Streams, binding.descriptor.whole_messages, "it gives each message whole"),
         (Conduct::CallsTheGivenModel, unnamed, "no model was named for it"),
     ];
     if let Some((conduct, _, why)) =
@@ -88,9 +88,9 @@ fn lacking_action<'a>(binding: &Binding, step: &'a Step) -> Option<&'a str> {
     match step {
         _ if !matches!(binding.model, Model::Scripted(_)) => None,
         Step::Parallel(steps) => steps.iter().find_map(|step| lacking_action(binding, step)),
-        Step::Call { name, .. } => {
-            name.strip_prefix('@').filter(|action| !binding.row.actions.contains_key(*action))
-        }
+        Step::Call { name, .. } => name
+            .strip_prefix('@')
+            .filter(|action| !binding.descriptor.actions.contains_key(*action)),
         _ => None,
     }
 }

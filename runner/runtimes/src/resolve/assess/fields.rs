@@ -55,10 +55,10 @@ pub(super) fn assess(binding: &Binding, findings: &mut Vec<Finding>) {
         }
     }
     let config = &binding.cell.runtime.config;
-    if !config.settings.is_empty() && binding.row.launch.settings_file.is_none() {
+    if !config.settings.is_empty() && binding.descriptor.launch.settings_file.is_none() {
         findings.push(Finding::refused(
             "config.settings",
-            format!("{} has no settings file", binding.row.name),
+            format!("{} has no settings file", binding.descriptor.name),
             "use `args`, `env` or `home`",
         ));
     }
@@ -69,17 +69,17 @@ pub(super) fn assess(binding: &Binding, findings: &mut Vec<Finding>) {
             "remove them",
         ));
     }
-    if config.manifest.is_some() && !binding.row.takes_manifest {
+    if config.manifest.is_some() && !binding.descriptor.takes_manifest {
         findings.push(Finding::refused(
             "config.manifest",
-            format!("{} runs no manifest", binding.row.name),
+            format!("{} runs no manifest", binding.descriptor.name),
             "remove it",
         ));
     }
-    if binding.row.unverified {
+    if binding.descriptor.unverified {
         let detail = format!(
             "{} is unverified: it was built from documents, and its real binary has never run",
-            binding.row.name
+            binding.descriptor.name
         );
         findings.push(Finding::new(Subject::Runtime, Class::Warning, detail));
     }
@@ -132,7 +132,7 @@ fn is_switched_on(section: &Value) -> bool {
 /// The finding for a key of a vendor's section, unless the general rules are to give it.
 fn in_vendors_section(binding: &Binding, field: &str, value: &Value) -> Option<Finding> {
     let (owner, key) = vendor::owner_of(field)?;
-    let (class, detail) = match binding.row.vendor.as_deref() == Some(owner.section()) {
+    let (class, detail) = match binding.descriptor.vendor.as_deref() == Some(owner.section()) {
         true => owner.classify(key, is_set(value))?,
         false => (Class::Advisory, "for another runtime"),
     };
@@ -231,7 +231,7 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
                 .instruction_files()
                 .unwrap_or_default()
                 .iter()
-                .all(|file| binding.row.instruction_files.iter().any(|own| own == file)) =>
+                .all(|file| binding.descriptor.instruction_files.iter().any(|own| own == file)) =>
         {
             honoured("the runtime loads them itself")
         }
@@ -252,6 +252,11 @@ fn classify(binding: &Binding, field: &str, value: &Value) -> Finding {
             }
         }
 
+        "execution_policy.config"
+            if ["deny_patterns", "allow_patterns"].iter().any(|key| value.get(key).is_some()) =>
+        {
+            honoured("its patterns are permission rules")
+        }
         "execution_policy.allowed_commands" => honoured("the shell is off"),
         "execution_policy.blocked_categories" => {
             let undefined = harness.unenforced_categories();

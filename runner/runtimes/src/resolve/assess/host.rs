@@ -17,9 +17,12 @@ pub(super) fn assess(binding: &Binding) -> Option<Finding> {
         policy::approvals(binding, Profile::Careful, Approvals::Deny)
             .is_none_or(|finding| finding.class != Class::Refused)
     };
-    if lists_tools && !binding.row.borrows_tools() {
+    if lists_tools && !binding.descriptor.borrows_tools() {
         refuse("agents.tools".into(), format!("{name} cannot be lent the host's tools"))
-    } else if hooks.authorize_tool.is_some() && !binding.row.borrows_tools() && !asks_about_all() {
+    } else if hooks.authorize_tool.is_some()
+        && !binding.descriptor.borrows_tools()
+        && !asks_about_all()
+    {
         refuse(
             "host".into(),
             format!("the host authorizes each tool call, and {name} cannot pause before each"),
@@ -31,7 +34,7 @@ pub(super) fn assess(binding: &Binding) -> Option<Finding> {
             Subject::Credentials,
             "a login goes around the host's credentials and its say on models".into(),
         )
-    } else if binding.row.protocol == ProtocolName::Host && binding.is_sandboxed() {
+    } else if binding.descriptor.protocol == ProtocolName::Host && binding.is_sandboxed() {
         refuse(
             "execution_policy.sandbox".into(),
             format!("{name} runs inside the host, which no sandbox holds"),

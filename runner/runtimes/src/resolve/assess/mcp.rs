@@ -14,8 +14,9 @@ fn of_field(binding: &Binding, field: &str) -> Option<Finding> {
     let used: Vec<&McpServer> =
         binding.mcp.servers.iter().filter(|server| server.field == field).collect();
     used.first()?;
-    if !binding.row.borrows_tools() && binding.row.mcp.names.is_empty() {
-        let detail = format!("{} has no known way to be given MCP servers", binding.row.name);
+    if !binding.descriptor.borrows_tools() && binding.descriptor.mcp.names.is_empty() {
+        let detail =
+            format!("{} has no known way to be given MCP servers", binding.descriptor.name);
         return Some(Finding::refused(field, detail, "choose another runtime"));
     }
     let unfilled = binding.mcp.unfilled.clone().filter(|finding| finding.subject.as_str() == field);

@@ -63,18 +63,21 @@ impl Binding {
             policy.offers(ToolKind::Shell) && policy.confines() && !self.is_sandboxed();
         let means = [
             (self.is_sandboxed(), self.guarantees().name),
-            (self.row.borrows_tools(), "runner tools"),
-            (confined_shell && self.row.borrows_tools(), "landlock"),
-            (confined_shell && !self.row.controls.shell_sandbox.is_empty(), "runtime sandbox"),
+            (self.descriptor.borrows_tools(), "runner tools"),
+            (confined_shell && self.descriptor.borrows_tools(), "landlock"),
             (
-                !self.row.controls.removes.is_empty()
+                confined_shell && !self.descriptor.controls.shell_sandbox.is_empty(),
+                "runtime sandbox",
+            ),
+            (
+                !self.descriptor.controls.removes.is_empty()
                     && ToolKind::ALL.iter().any(|kind| !policy.offers(*kind)),
                 "tools removed",
             ),
             (
-                ToolKind::ALL
-                    .iter()
-                    .any(|kind| policy.screens(*kind) && self.row.controls.asks.contains(kind)),
+                ToolKind::ALL.iter().any(|kind| {
+                    policy.screens(*kind) && self.descriptor.controls.asks.contains(kind)
+                }),
                 "approvals",
             ),
             (!self.cell.runtime.config.enforces.is_empty(), "declared by the agent"),

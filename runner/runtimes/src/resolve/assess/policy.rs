@@ -20,7 +20,7 @@ pub(super) fn assess(binding: &Binding, answer: Approvals) -> Vec<Finding> {
         let field: &str = &format!("execution_policy.{key}");
         match allowed {
             true if control == Control::Read
-                && binding.row.controls.reads_by_shell
+                && binding.descriptor.controls.reads_by_shell
                 && !policy.offers(ToolKind::Shell) =>
             {
                 Finding::new(
@@ -28,7 +28,7 @@ pub(super) fn assess(binding: &Binding, answer: Approvals) -> Vec<Finding> {
                     Class::Warning,
                     format!(
                         "{} reads files only through its shell, which is off",
-                        binding.row.name
+                        binding.descriptor.name
                     ),
                 )
             }
@@ -46,7 +46,7 @@ pub(super) fn assess(binding: &Binding, answer: Approvals) -> Vec<Finding> {
 }
 
 fn stops(binding: &Binding, kind: ToolKind) -> bool {
-    let controls = &binding.row.controls;
+    let controls = &binding.descriptor.controls;
     controls.removes.contains(&kind) || controls.asks.contains(&kind)
 }
 
@@ -68,7 +68,7 @@ pub(super) fn only_sandbox_stops(binding: &Binding, kind: ToolKind) -> bool {
 }
 
 fn refusal(binding: &Binding, field: &str, control: Control, detail: String, fix: &str) -> Finding {
-    if !binding.row.is_self_declared() {
+    if !binding.descriptor.is_self_declared() {
         return Finding::refused(field, detail, fix);
     }
     let detail = format!(
@@ -83,7 +83,7 @@ fn refusal(binding: &Binding, field: &str, control: Control, detail: String, fix
 }
 
 fn switched_off(binding: &Binding, field: &str, control: Control, kinds: &[ToolKind]) -> Finding {
-    let (policy, name) = (&binding.cell.harness.policy, &binding.row.name);
+    let (policy, name) = (&binding.cell.harness.policy, &binding.descriptor.name);
     let honoured = |how: &str| Finding::new(field, Class::Honoured, how);
     let sandboxable = matches!(control, Control::Write | Control::Network);
     let fix = if sandboxable
@@ -133,7 +133,7 @@ fn shell_confinement(
     binding: &Binding,
     control: Control,
 ) -> Result<&'static str, (String, String)> {
-    let (descriptor, policy) = (&binding.row, &binding.cell.harness.policy);
+    let (descriptor, policy) = (&binding.descriptor, &binding.cell.harness.policy);
     if descriptor.borrows_tools() && control != Control::Read {
         return tool_confinement_gap(policy.network)
             .map_or(Ok("Landlock"), |gap| Err((gap, String::new())));
@@ -178,7 +178,7 @@ fn tool_list(binding: &Binding) -> Option<Finding> {
         .find(|kind| !stops(binding, **kind));
     Some(match stuck.filter(|_| !binding.claims(Control::Tools)) {
         Some(kind) => {
-            let detail = format!("{} cannot switch off its {kind} tools", binding.row.name);
+            let detail = format!("{} cannot switch off its {kind} tools", binding.descriptor.name);
             refusal(binding, FIELD, Control::Tools, detail, "choose another harness or runtime")
         }
         None if listed.is_empty() => Finding::new(FIELD, Class::Honoured, "no tools"),
@@ -190,7 +190,7 @@ fn tool_list(binding: &Binding) -> Option<Finding> {
 }
 
 fn asks(binding: &Binding, kind: ToolKind, control: Control) -> bool {
-    binding.row.controls.asks.contains(&kind) || binding.claims(control)
+    binding.descriptor.controls.asks.contains(&kind) || binding.claims(control)
 }
 
 fn allowed_commands(binding: &Binding) -> Option<Finding> {
@@ -205,7 +205,7 @@ fn allowed_commands(binding: &Binding) -> Option<Finding> {
             "every command is ruled on before it runs",
         ));
     }
-    let detail = format!("{} cannot be made to ask before every command", binding.row.name);
+    let detail = format!("{} cannot be made to ask before every command", binding.descriptor.name);
     Some(refusal(
         binding,
         FIELD,
@@ -220,7 +220,7 @@ fn kinds_in_use<'a>(
     binding: &'a Binding,
     policy: &'a Policy,
 ) -> impl Iterator<Item = ToolKind> + 'a {
-    let tools = &binding.row.tools;
+    let tools = &binding.descriptor.tools;
     let in_use = move |kind: &ToolKind| {
         // The calls to the harness's own servers are ruled on whatever the runtime can do.
         let is_ours = *kind == ToolKind::Mcp && !policy.admits_other_servers();

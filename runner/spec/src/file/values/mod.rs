@@ -18,6 +18,6 @@ pub(crate) use pattern::readings;
 pub use permission::{Action, Approvals, Profile, Rule};
 pub use provider::{Provider, Wire};
 pub use runtime::{Control, RuntimeConfig, RuntimeEntry};
-pub use script::{Fault, Step};
+pub use script::{ScriptedFault, Step};
 pub use span::Span;
 pub use spending::{Budget, Budgets, Concurrency, Price, Prices};

@@ -62,13 +62,14 @@ pub enum Step {
     /// Makes these calls in one reply.
     Parallel(Vec<Step>),
     /// Fails as providers do. A fault that ends the script repeats.
-    Fault(Fault),
+    Fault(ScriptedFault),
 }
 
 /// A way in which the scripted model fails.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fault {
+#[schemars(rename = "Fault")]
+pub enum ScriptedFault {
     /// Answers with this HTTP status.
     Http(u16),
     /// Drops the connection in the middle of the reply.
@@ -126,7 +127,7 @@ impl Step {
             Self::Edit { old, .. } if old.is_empty() => {
                 Err("`old` is empty; use `write` to make a file".into())
             }
-            Self::Fault(Fault::Http(status)) if !(400..600).contains(status) => {
+            Self::Fault(ScriptedFault::Http(status)) if !(400..600).contains(status) => {
                 Err(format!("{status} is not an HTTP error status"))
             }
             _ => Ok(()),
