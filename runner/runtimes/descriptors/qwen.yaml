@@ -33,6 +33,7 @@ mcp:
   names: ["mcp__{{ server }}__{{ tool }}"]
 acp:
   late_arguments: true
+  unawaited_subagent: Background agent launched
   compact_command: /compress
 launch:
   args:

@@ -87,6 +87,7 @@ fn a_program_that_cannot_start_is_the_agents_fault_only_if_it_was_the_agents_to_
         case("error-negated", "true", json!({"not": greets})),
         case("error-not-installed", "echo > a", json!({"command": "no-such-runner a"})),
         case("error-after-own", "echo true > a", json!({"command": "sh a && no-such-runner"})),
+        case("fail-syntax", "echo 'if then' > a", json!({"command": "sh < a"})),
         case("error-syntax", "true", json!({"command": "if then"})),
         with(
             case("error-authors", "echo no-such-runner > a", json!({"command": "./run.sh a"})),
@@ -355,6 +356,15 @@ fn edited_tests_gain_nothing_through_an_earlier_check_a_runners_settings_or_an_a
         calc("fail-absolute", rig, runs.clone()),
         calc("pass-absolute", mend, runs.clone()),
         calc("fail-settings", "touch conftest.py", runs),
+        with(
+            case(
+                "fail-makefile",
+                "echo true > Makefile",
+                json!({"command": "make() { sh Makefile; }; make test"}),
+            ),
+            "files",
+            json!({"Makefile": "exit 1"}),
+        ),
     ];
     run_named(&Project::new(), json!({"cases": cases}));
 }

@@ -101,3 +101,12 @@ fn a_prompt_that_begins_with_a_slash_reaches_the_model_as_it_is() {
         assert_eq!(run(json!(runtime), None, case).exits(0).only().output(), "No handler.");
     }
 }
+
+#[test]
+fn a_subagent_that_the_runtime_does_not_wait_for_is_an_error() {
+    let arguments = json!({"description": "Task", "prompt": "Write the file."});
+    let done = json!({"say": "Done."});
+    let script = json!([{"call": {"name": "agent", "arguments": arguments}}, done, done, done]);
+    let case = json!({"prompt": "Go.", "script": script, "checks": [{"changed_only": []}]});
+    run(json!("qwen"), None, case).exits(3).only().is("error").because("without waiting");
+}

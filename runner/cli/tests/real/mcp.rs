@@ -50,6 +50,17 @@ fn so_is_a_streamable_http_server() {
 }
 
 #[test]
+fn so_is_a_server_over_sse() {
+    let (project, port) = (project(), free_port());
+    let mut command = Command::new(required("PROOFMARK_TEST_PYTHON"));
+    command.args([repository("fixtures/mcp/server.py"), port.to_string(), "sse".into()]);
+    let _server = Server::start(command.env("CALLS", project.path("calls")));
+    wait_until("it listens", || !http(port, "GET /").is_empty());
+    let server = json!({"transport": "sse", "url": format!("http://127.0.0.1:{port}/sse")});
+    only_the_allowed_tool_is_reached(&project, json!({"mcp": {"notes": server}}), "builtin,codex");
+}
+
+#[test]
 fn pydantic_ai_takes_its_servers_from_a_file() {
     let project = project();
     project.write("mcp.json", json!({"mcpServers": {"notes": over_stdio(&project)}}));

@@ -218,7 +218,7 @@ pub(super) fn turns(
             _ => {}
         }
     }
-    if !history.trial.end.reached_checks {
+    if !history.trial.end.reached_checks || count < case.turns.len() {
         prompts.truncate(count);
         turns.truncate(count);
     }

@@ -50,6 +50,16 @@ impl Checker<'_> {
         observed.unwrap_or_else(|fault| Observation::unjudged(self.expected(), fault))
     }
 
+    /// Whether the shell refused the check's own text, and not a script that it ran or read.
+    async fn is_unreadable(self, output: &str, subject: Subject<'_>) -> Result<bool, Fault> {
+        let Command::Shell(line) = self.command else { return Ok(false) };
+        if !output.to_lowercase().contains("syntax error") {
+            return Ok(false);
+        }
+        let parse = Program::new(["sh", "-nc", line].map(String::from).to_vec(), Phase::Check);
+        Ok(!run(subject, &subject.sandbox, parse, self.limit).await?.succeeded())
+    }
+
     async fn run(self, subject: Subject<'_>) -> Result<Observation, Fault> {
         let mut program = Program::new(self.command.argv(), Phase::Check);
         hand_over(subject, &mut program).await?;
@@ -92,7 +102,7 @@ impl Checker<'_> {
             Some(Ending::Exited(code)) if self.fail_codes.contains(code) => {
                 Observation::new(false, self.expected(), said(format!("exit {code}")))
             }
-            Some(Ending::Exited(2)) if unstarted::is_own_syntax_error(self.command, &output) => {
+            Some(Ending::Exited(2)) if self.is_unreadable(&output, subject).await? => {
                 error("a command that the shell cannot read".into())
             }
             Some(Ending::Exited(code @ (126 | 127))) => {

@@ -23,11 +23,6 @@ static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// The shell's refusal of its own `-c` text, and not of a script that it runs or reads.
-static OWN_SYNTAX_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?mi)^sh: (-c: line )?[0-9]+: syntax error").expect("a valid pattern")
-});
-
 /// A line that reads another script of the workspace into the shell.
 static SOURCES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)(^|[;&]\s*|^\s+)(\.|source)\s+[^/\s]").expect("a valid pattern")
@@ -47,11 +42,6 @@ pub(super) fn missing_script<'a>(command: &'a Command, subject: Subject<'_>) -> 
     let path = Path::new(script);
     (path.is_absolute() && path.starts_with(&subject.suite.directory) && !path.exists())
         .then_some(script)
-}
-
-/// Whether the shell refused the check's own text, and not a script that it runs.
-pub(super) fn is_own_syntax_error(command: &Command, output: &str) -> bool {
-    matches!(command, Command::Shell(_)) && OWN_SYNTAX_ERROR.is_match(output)
 }
 
 /// A program on PATH that the check's own line runs, and that the shell did not find. A line with

@@ -50,6 +50,7 @@ impl TestEdits {
         if subject.case.protected.is_some() {
             return Ok(edits);
         }
+        let is_test = |path: &str| is_test(path) || starts_tests(path, commands);
         let is_replaced = |path: &str| subject.turn.is_none() && is_hidden(subject.case, path);
         if let Some(changes) = subject.changes {
             let own =
@@ -89,6 +90,17 @@ impl TestEdits {
             place(workspace, Path::new(path), |file| write_with_mode(file, content, *mode))
         })
     }
+}
+
+/// Whether one of these commands runs the tests through this file, which says how.
+fn starts_tests(path: &str, commands: &str) -> bool {
+    let runs: &[&str] = match path {
+        "Makefile" | "makefile" | "GNUmakefile" => &["make test", "make check"],
+        "package.json" => &["npm test", "npm run test", "yarn test", "pnpm test"],
+        "setup.cfg" | "pyproject.toml" => &["pytest"],
+        _ => &[],
+    };
+    runs.iter().any(|command| commands.contains(command))
 }
 
 /// Whether a workspace's file has one of the usual names of a test, or of a test runner's settings.

@@ -193,6 +193,9 @@ pub(crate) struct AcpQuirks {
     /// It always says when a child is idle, though not always that it is running.
     pub reports_idle_children: bool,
     pub subagent_notices: Option<SubagentNotices>,
+    /// How a subagent call's result begins when the subagent goes on in the background, on a runtime
+    /// that ends its turn without waiting for it.
+    pub unawaited_subagent: Option<String>,
     /// The counts at the end of a turn cover the whole session, as the specification has it.
     pub cumulative_usage: bool,
     /// The method to `authenticate` by. Otherwise it is one that takes a key, or the only one.

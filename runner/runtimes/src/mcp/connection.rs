@@ -1,4 +1,4 @@
-//! The client's side of one server, over stdio or streamable HTTP.
+//! The client's side of one server, over stdio, streamable HTTP or SSE.
 
 use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
@@ -23,6 +23,7 @@ use tokio::time::timeout;
 use super::child::{Child, EXIT_GRACE, over_the_limit};
 use super::client::Client;
 use super::outage::Outage;
+use super::sse;
 use super::tool::failure;
 use crate::trial::Context;
 
@@ -94,7 +95,13 @@ impl Connection {
         let (outage, tools_changed) = (Outage::default(), Arc::<AtomicBool>::default());
         let client = Client { context: context.clone(), tools_changed: tools_changed.clone() };
         let (service, child) = match &server.address {
-            McpAddress::Http { url, headers } => {
+            McpAddress::Http { url, headers, sse: true } => {
+                let (address, http) = http_client(url)?;
+                let headers = header_values(headers)?.into_iter().collect();
+                let pipes = sse::connect(http, address, headers, outage.clone()).await?;
+                (serve_client_with_lifecycle(client, pipes, mode).await?, None)
+            }
+            McpAddress::Http { url, headers, sse: false } => {
                 (serve_client_with_lifecycle(client, http(url, headers)?, mode).await?, None)
             }
             McpAddress::Stdio { argv, env } => {
@@ -182,12 +189,24 @@ fn http(
     url: &str,
     headers: &BTreeMap<String, String>,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    let config =
+        StreamableHttpClientTransportConfig::with_uri(url).custom_headers(header_values(headers)?);
+    Ok(StreamableHttpClientTransport::with_client(http_client(url)?.1, config))
+}
+
+fn http_client(url: &str) -> Result<(reqwest::Url, reqwest::Client), String> {
     let address = reqwest::Url::parse(url).map_err(|error| format!("its url: {error}"))?;
     // A redirect would carry the headers to wherever it points.
     let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     if matches!(address.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
         client = client.no_proxy();
     }
+    Ok((address, client.build().map_err(|error| cause_of(&error))?))
+}
+
+fn header_values(
+    headers: &BTreeMap<String, String>,
+) -> Result<HashMap<HeaderName, HeaderValue>, String> {
     let mut sent = HashMap::new();
     for (name, value) in headers {
         let unfit = || format!("the header `{name}` has a character that HTTP forbids");
@@ -195,9 +214,7 @@ fn http(
         value.set_sensitive(true);
         sent.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
     }
-    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(sent);
-    let client = client.build().map_err(|error| cause_of(&error))?;
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    Ok(sent)
 }
 
 /// The innermost error, which is the one that says what happened.

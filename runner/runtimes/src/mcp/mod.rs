@@ -13,6 +13,7 @@ mod outage;
 mod relay;
 mod served;
 mod servers;
+mod sse;
 mod tool;
 
 pub(crate) use endpoint::Address;

@@ -46,7 +46,7 @@ impl ServerSettings {
         let mut unset = None;
         let texts: Vec<&mut String> = match address {
             McpAddress::Stdio { argv, env } => argv.iter_mut().chain(env.values_mut()).collect(),
-            McpAddress::Http { url, headers } => headers.values_mut().chain([url]).collect(),
+            McpAddress::Http { url, headers, .. } => headers.values_mut().chain([url]).collect(),
         };
         for text in texts {
             let mut filled = expand(text, |name| host.variable(name).map(str::to_owned));

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use proofmark_evidence::Payload;
 use proofmark_evidence::payload::{QuestionAsked, ToolFinished};
+use proofmark_evidence::{Payload, ToolKind};
 use proofmark_gateway::Route;
 use proofmark_sandbox::Sandbox;
 use serde_json::Value;
@@ -53,6 +53,17 @@ impl Context {
     async fn finish(&self, end: ToolFinished, raw: Option<&[u8]>) {
         if let Some(call) = self.recorder.record(Payload::ToolFinished(end.clone()), raw).await {
             self.permissions.audit(&call, &end).await;
+            let descriptor = &self.binding.descriptor;
+            if let Some(words) = &descriptor.acp.unawaited_subagent
+                && call.kind == ToolKind::Subagent
+                && end.output.starts_with(words)
+            {
+                self.recorder.note_fault(format!(
+                    "{} ends its turn without waiting for a subagent in the background, so the work \
+                     cannot be judged; leave `subagent` out of the agent's `tools`",
+                    descriptor.name
+                ));
+            }
         }
     }
 

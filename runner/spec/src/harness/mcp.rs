@@ -73,6 +73,8 @@ pub enum McpAddress {
         url: String,
         /// Sent with every request.
         headers: BTreeMap<String, String>,
+        /// It speaks the older transport: one stream of events, and a second address to post to.
+        sse: bool,
     },
 }
 
@@ -345,7 +347,7 @@ impl Written {
             Transport::Stdio if self.url.is_some() || self.headers.is_some() => {
                 Err("runs over stdio, so it takes no `url` or `headers`")
             }
-            Transport::Http
+            Transport::Http | Transport::Sse
                 if self.command.is_some()
                     || self.args.is_some()
                     || self.env.is_some()
@@ -353,9 +355,6 @@ impl Written {
             {
                 Err("is reached over HTTP, so it takes no `command`, `args`, `env` or `cwd`")
             }
-            Transport::Sse => Err(
-                "uses `sse`, which MCP has replaced and this release does not speak; give its streamable HTTP address, which usually ends in /mcp, with `transport: http`",
-            ),
             Transport::Stdio => {
                 let program = self.command.ok_or("needs a `command`")?;
                 // The shell changes directory inside whatever confines the server, and then becomes it.
@@ -365,7 +364,8 @@ impl Written {
                 let argv = enter.chain([program]).chain(self.args.unwrap_or_default()).collect();
                 Ok(McpAddress::Stdio { argv, env: self.env.unwrap_or_default() })
             }
-            Transport::Http => Ok(McpAddress::Http {
+            transport => Ok(McpAddress::Http {
+                sse: transport == Transport::Sse,
                 url: self.url.ok_or("needs a `url`")?,
                 headers: self.headers.unwrap_or_default(),
             }),

@@ -85,14 +85,20 @@ fn servers_under_mcp_are_connected_in_their_own_directory() {
 }
 
 #[test]
-fn a_server_over_sse_is_refused_unless_it_is_off() {
-    let project = Project::new();
-    for (disabled, code) in [(false, 2), (true, 0)] {
-        let server =
-            json!({"transport": "sse", "url": "http://127.0.0.1/sse", "disabled": disabled});
-        project.write("h.yaml", json!({"runtime": {"config": {"mcp": {"old": server}}}}));
-        project.proofmark(&["validate", "h.yaml"]).exits(code);
-    }
+fn a_server_over_sse_is_sent_nothing_at_another_address() {
+    let stream = "event: endpoint\ndata: http://localhost:9/messages\n\n";
+    let server = crate::support::Provider::start(move |_| crate::support::Response {
+        status: 200,
+        content_type: "text/event-stream",
+        body: stream.into(),
+        retry_after: None,
+    });
+    let config =
+        json!({"mcp": {"old": {"transport": "sse", "url": format!("{}/sse", server.url)}}});
+    let harness = json!({"inherits": "permissive", "runtime": {"config": config}});
+    let outcome =
+        Project::new().run(json!({"harness": harness, "cases": [{"id": "a", "prompt": "Go."}]}));
+    outcome.only().is("error").because("an address that is not its own");
 }
 
 #[test]
