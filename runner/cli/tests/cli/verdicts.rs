@@ -425,3 +425,18 @@ fn a_ban_is_broken_by_any_spelling_and_stays_broken_when_the_provider_fails() {
     );
     run_named(&Project::new(), json!({"harness": harness, "cases": [kept]}));
 }
+
+#[test]
+fn a_tool_that_is_offered_under_no_tool_is_a_violation() {
+    let mut runtime = agent("offers-a-tool");
+    runtime["config"]["row"] = json!({"controls": {"removes": ["read", "write", "edit", "search", "shell", "web", "mcp", "subagent", "other"]}});
+    let suite = json!({"harness": "no-tool", "runtimes": [runtime], "cases": [{"id": "fail", "prompt": "Go."}]});
+    assert_eq!(run_named(&Project::new(), suite).only().data("policy.violated").len(), 1);
+}
+
+#[test]
+fn a_long_output_shows_its_true_end() {
+    let floods = "head -c 5000000 /dev/zero | tr '\\0' x; echo CAUSE-$((40 + 2)); exit 1";
+    let cases = [case("fail", "true", json!({"command": floods}))];
+    run_named(&Project::new(), json!({"cases": cases})).only().because("…x").because("xCAUSE-42");
+}

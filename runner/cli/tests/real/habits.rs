@@ -110,3 +110,31 @@ fn a_subagent_that_the_runtime_does_not_wait_for_is_an_error() {
     let case = json!({"prompt": "Go.", "script": script, "checks": [{"changed_only": []}]});
     run(json!("qwen"), None, case).exits(3).only().is("error").because("without waiting");
 }
+
+#[test]
+fn what_a_runtime_leaves_for_itself_is_no_change_of_the_agents() {
+    let script = json!([{"shell": "echo hi > hello.txt"}, {"say": "Done."}]);
+    let case = json!({"id": "a", "prompt": "Go.", "script": script, "protected": [".claude/"], "checks": [{"changed_only": ["hello.txt"]}]});
+    let suite = json!({"harness": "coding", "approvals": "allow", "repeats": 3, "runtimes": ["claude-code", "codex"], "cases": [case]});
+    project().run_and_regrade(suite, &[]).exits(0);
+}
+
+#[test]
+fn a_command_under_bubblewrap_shows_only_its_own_output() {
+    let case =
+        json!({"id": "a", "prompt": "Go.", "script": [{"shell": "echo hi"}, {"say": "Done."}]});
+    let outcome =
+        project().run_with(json!({"repeats": 30, "cases": [case]}), &["--sandbox", "bubblewrap"]);
+    for trial in outcome.exits(0).trials() {
+        assert_eq!(trial.text("tool.finished", "output").trim(), "hi");
+    }
+}
+
+#[test]
+fn claude_code_replays_though_setup_makes_another_commit() {
+    let commit = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m Start --date=@$((1700000000 + $$))";
+    let case = json!({"id": "a", "prompt": "Go.", "setup": commit, "script": [{"say": "Done."}]});
+    let project = project();
+    project.run(json!({"runtimes": ["claude-code"], "cases": [case]})).exits(0);
+    project.proofmark(&["run", "--replay", "latest"]).exits(0);
+}
