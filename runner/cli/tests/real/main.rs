@@ -37,6 +37,10 @@ const CLIENTS: [&str; 10] = [
     "codex-acp",
 ];
 
+#[allow(
+    clippy::disallowed_methods,
+    reason = "the tests find their own tools, and are not the product"
+)]
 fn required(name: &str) -> OsString {
     std::env::var_os(name)
         .unwrap_or_else(|| panic!("{name} is not set; run these tests with .ci/run"))
