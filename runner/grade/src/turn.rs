@@ -8,6 +8,9 @@ use proofmark_gateway::TurnWire;
 
 use crate::fault::Fault;
 
+/// The most of an answer that an attempt's last event repeats.
+pub const OUTPUT_BYTES: usize = 4096;
+
 /// A turn that has ended, as the wire and the runtime each tell it.
 #[derive(Default)]
 pub struct TurnRecord {

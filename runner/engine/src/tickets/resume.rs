@@ -6,7 +6,7 @@ use proofmark_evidence::payload::{CheckFinished, Purpose, SpecFile, TrialFinishe
 use proofmark_evidence::{
     Error, Held, History, Payload, Redactor, Run, Status, StoredTrial, Totals, Usage, each_history,
 };
-use proofmark_grade::{Fault, TrialRecord, decide};
+use proofmark_grade::{Fault, OUTPUT_BYTES, TrialRecord, decide};
 use proofmark_spec::{Plan, PlannedTrial};
 
 /// What the runner says of a disk that it found full, and what the system says to the runner.
@@ -84,6 +84,9 @@ fn failure_in(history: &History<'_>, plan: &Plan) -> Option<TrialFinished> {
                 spent.push(response.usage);
             }
             Payload::ToolCalled(_) => end.tool_calls += 1,
+            Payload::TurnFinished(turn) => {
+                end.output = turn.output[..turn.output.floor_char_boundary(OUTPUT_BYTES)].into();
+            }
             _ => {}
         }
     }

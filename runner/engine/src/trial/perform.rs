@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use proofmark_evidence::Usage;
 use proofmark_evidence::payload::TrialFinished;
-use proofmark_grade::{Fault, Grader, GradingContext, TrialRecord, Tripwires, Witness};
+use proofmark_grade::{
+    Fault, Grader, GradingContext, OUTPUT_BYTES, TrialRecord, Tripwires, Witness,
+};
 use proofmark_runtimes::{Class, Context};
 
 use super::attempt::Attempt;
@@ -14,8 +16,6 @@ use super::tally::{self, Share};
 use super::workflow::Team;
 use crate::shared::services::TrialServices;
 use crate::workspace::{self, Diff, DiffRules, Start};
-
-const OUTPUT_BYTES: usize = 4096;
 
 /// A runtime that has just run, and what stood around it.
 struct Watched<'a> {
