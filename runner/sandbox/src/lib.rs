@@ -14,15 +14,18 @@
 
 mod backend;
 mod clock;
+mod egress;
 mod error;
 mod files;
 mod machine;
 mod rights;
 mod sandbox;
 mod supervisor;
+mod view;
 
 pub use backend::{Backend, Guarantees, USE_FULL_SANDBOX, tool_confinement_gap};
 pub use clock::{Stopwatch, within};
+pub use egress::{Egress, Origin};
 pub use error::{Error, Unavailable};
 pub use files::{
     HostPath, PathError, RootedDir, SandboxPath, Scratch, Unlocked, clear, copy_tree, mode_of_text,

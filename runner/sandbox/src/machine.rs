@@ -1,7 +1,7 @@
 //! This computer, as a place to run trials.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use proofmark_evidence::Redactor;
@@ -14,6 +14,7 @@ use crate::error::Unavailable;
 use crate::files::{HostPath, Scratch};
 use crate::rights::{Phase, Program};
 use crate::sandbox::Sandbox;
+use crate::view::Toolchains;
 
 const PROOF_LIMIT: Duration = Duration::from_secs(30);
 
@@ -22,6 +23,7 @@ pub struct Machine {
     pub env: HostEnv,
     helper: HostPath,
     scratch_parent: PathBuf,
+    toolchains: OnceLock<Arc<Toolchains>>,
     bubblewrap: OnceCell<Result<Arc<dyn Backend>, Unavailable>>,
 }
 
@@ -33,6 +35,7 @@ impl Machine {
             env,
             helper: HostPath::new(helper),
             scratch_parent,
+            toolchains: OnceLock::new(),
             bubblewrap: OnceCell::new(),
         })
     }
@@ -58,7 +61,8 @@ impl Machine {
 
     /// A sandbox with every right, and the caller's PATH alone. Its fields narrow and add to that.
     pub fn sandbox(&self, backend: Arc<dyn Backend>, scratch: Arc<Scratch>) -> Sandbox {
-        Sandbox::new(backend, scratch, self.env.clone(), self.helper.clone())
+        let toolchains = self.toolchains.get_or_init(|| Arc::new(Toolchains::find(&self.env)));
+        Sandbox::new(backend, scratch, self.env.clone(), toolchains.clone(), self.helper.clone())
     }
 
     /// A sandbox for a process that belongs to no trial, such as a query for a version.

@@ -11,10 +11,12 @@ use proofmark_spec::variables::expand;
 use tokio_util::task::TaskTracker;
 
 use crate::backend::{Backend, Guarantees, Request};
+use crate::egress::Egress;
 use crate::error::Error;
 use crate::files::{HostPath, SandboxPath, Scratch};
 use crate::rights::{Access, Layout, Program};
 use crate::supervisor::{Finished, GatewayRelay, Pipes, Process, Spawn, run_to_end};
+use crate::view::Toolchains;
 
 /// GitHub sweeps up a job's stray processes by `RUNNER_TRACKING_ID`.
 const ALWAYS_PASSED: [&str; 2] = ["PATH", "RUNNER_TRACKING_ID"];
@@ -43,8 +45,11 @@ pub struct Sandbox {
     pub layout: Layout,
     /// A check will ask what was left running, so nothing is hurried on its way out.
     pub awaits_strays: bool,
+    /// Rules on connections. With none, nothing outside can be reached.
+    pub egress: Option<Arc<dyn Egress>>,
     backend: Arc<dyn Backend>,
     host: HostEnv,
+    toolchains: Arc<Toolchains>,
     helper: HostPath,
     relay: Arc<GatewayRelay>,
     /// Processes that were dropped while running, and are being stopped.
@@ -56,6 +61,7 @@ impl Sandbox {
         backend: Arc<dyn Backend>,
         scratch: Arc<Scratch>,
         host: HostEnv,
+        toolchains: Arc<Toolchains>,
         helper: HostPath,
     ) -> Self {
         Self {
@@ -64,8 +70,10 @@ impl Sandbox {
             access: Access::FULL,
             layout: Layout::default(),
             awaits_strays: false,
+            egress: None,
             backend,
             host,
+            toolchains,
             helper,
             relay: Arc::default(),
             stopping: TaskTracker::new(),
@@ -135,23 +143,25 @@ impl Sandbox {
             layout: &self.layout,
             helper: &self.helper,
             host: &self.host,
+            toolchains: &self.toolchains,
             relay: &self.relay,
         })?;
         Ok(Spawn {
             helper: &self.helper,
             confinement,
             argv: &program.argv,
-            variables: self.environment_of(program),
+            variables: self.environment_of(program)?,
             directory: workspace,
             lingers: self.awaits_strays,
             stopping: &self.stopping,
         })
     }
 
-    fn environment_of(&self, program: &Program) -> BTreeMap<String, OsString> {
+    fn environment_of(&self, program: &Program) -> Result<BTreeMap<String, OsString>, Error> {
         let folders = [("HOME", self.scratch.home()), ("TMPDIR", self.scratch.temporary())];
         let mut all =
             BTreeMap::from(folders.map(|(name, path)| (name.into(), self.inside(&path).into())));
+        all.extend(self.toolchains.prepare(&self.scratch, program.phase)?);
         all.extend(self.variables.clone());
         // The gateway is reached directly, whatever proxy the suite passes on.
         if self.variables.keys().any(|name| name.to_lowercase().ends_with("_proxy")) {
@@ -162,6 +172,6 @@ impl Sandbox {
             }
         }
         all.extend(program.variables.clone());
-        all
+        Ok(all)
     }
 }

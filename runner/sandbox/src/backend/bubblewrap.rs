@@ -8,34 +8,12 @@ use proofmark_spec::HostEnv;
 use proofmark_spec::harness::SandboxKind;
 
 use super::interface::{Backend, Guarantees, Request};
-use super::visibility;
 use crate::error::{Error, Unavailable};
 use crate::files::SandboxPath;
 use crate::rights::Phase;
 use crate::supervisor::{Confinement, Relay};
+use crate::view;
 
-const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
-
-/// The parts of `/etc` that programs need. The whole of it would show root's secrets to an agent
-/// that root started, since the sandbox's user is the caller under another number.
-const SETTINGS: [&str; 16] = [
-    "alternatives",
-    "ca-certificates",
-    "fonts",
-    "gai.conf",
-    "hosts",
-    "ld.so.cache",
-    "ld.so.conf",
-    "ld.so.conf.d",
-    "localtime",
-    "mime.types",
-    "nsswitch.conf",
-    "os-release",
-    "pki/tls/certs",
-    "resolv.conf",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-];
 const HELPER_INSIDE: &str = "/run/proofmark/helper";
 const SOCKET_INSIDE: &str = "/run/proofmark/gateway";
 
@@ -131,14 +109,14 @@ impl Arguments {
     }
 
     fn show_system(&mut self, request: &Request<'_>) -> Result<(), Error> {
-        let settings = SETTINGS.iter().map(|name| Path::new("/etc").join(name));
-        for path in SYSTEM.map(Path::new) {
+        for path in view::system() {
             match path.read_link() {
-                Ok(target) => self.add([Path::new("--symlink"), &target, path]),
-                Err(_) => self.add([Path::new("--ro-bind-try"), path, path]),
+                Ok(target) if path.parent() == Some("/".as_ref()) => {
+                    self.add([Path::new("--symlink"), &target, &path]);
+                }
+                _ => self.add([Path::new("--ro-bind-try"), &path, &path]),
             }
         }
-        settings.for_each(|path| self.add([Path::new("--ro-bind-try"), &path, &path]));
         let home = request.scratch.home();
         for (name, line) in [
             ("passwd", format!("agent:x:1000:1000::{}:/bin/sh\n", home.display())),
@@ -157,18 +135,23 @@ impl Arguments {
     /// Shows what the program needs and what the suite mounts, and covers what is concealed in them.
     fn show_callers_files(&mut self, request: &Request<'_>) -> Result<(), Error> {
         let Request { program, scratch, layout, host, .. } = *request;
-        let needed = visibility::needed_by(program, host);
+        let needed = view::needed_by(program, host);
+        let system: Vec<PathBuf> = view::system().collect();
         let is_shown_anyway = |path: &Path| {
-            path.starts_with(scratch.root()) || SYSTEM.iter().any(|root| path.starts_with(root))
+            path.starts_with(scratch.root()) || system.iter().any(|root| path.starts_with(root))
         };
-        let own = needed.iter().filter(|path| !is_shown_anyway(path)).map(|path| (&**path, false));
+        let own = needed
+            .iter()
+            .chain(&request.toolchains.readable)
+            .filter(|path| !is_shown_anyway(path))
+            .map(|path| (&**path, false));
         let in_place = layout.mounts.iter().filter(|mount| mount.target.is_none());
         let mut mounts: Vec<(&Path, bool)> =
             own.chain(in_place.map(|mount| (&*mount.source, mount.writable))).collect();
         // A directory is mounted before what is inside it.
         mounts.sort();
         let mut shown: Vec<(PathBuf, &Path)> =
-            SYSTEM.iter().map(|root| (root.into(), Path::new(root))).collect();
+            system.iter().map(|root| (root.clone(), &**root)).collect();
         for (path, writable) in mounts {
             let real =
                 path.canonicalize().map_err(|cause| Error::Mount { path: path.into(), cause })?;
@@ -179,7 +162,12 @@ impl Arguments {
         }
         // They are sorted, so whatever lies in a concealed directory comes right after it.
         let mut outer: Option<&Path> = None;
-        for secret in layout.concealed.iter() {
+        for secret in layout
+            .concealed
+            .iter()
+            .map(|path| &**path)
+            .chain(request.toolchains.concealed.iter().map(|path| &**path))
+        {
             if outer.is_some_and(|outer| secret.starts_with(outer)) {
                 continue;
             }

@@ -7,6 +7,7 @@ use crate::error::Error;
 use crate::files::{HostPath, SandboxPath, Scratch};
 use crate::rights::{Access, Layout, Program};
 use crate::supervisor::{Confinement, GatewayRelay};
+use crate::view::Toolchains;
 
 /// The fix for whatever needs a sandbox that [confines agents](Guarantees::confines_agents).
 pub const USE_FULL_SANDBOX: &str = "pass --sandbox bubblewrap";
@@ -59,6 +60,7 @@ pub struct Request<'a> {
     pub layout: &'a Layout,
     pub helper: &'a HostPath,
     pub host: &'a HostEnv,
+    pub(crate) toolchains: &'a Toolchains,
     /// Serves the gateway on a socket, for a sandbox that has no network.
     pub relay: &'a GatewayRelay,
 }

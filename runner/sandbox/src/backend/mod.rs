@@ -6,7 +6,6 @@
 mod bubblewrap;
 mod interface;
 mod local;
-mod visibility;
 
 pub(crate) use bubblewrap::Bubblewrap;
 pub(crate) use interface::Request;

@@ -8,7 +8,7 @@ use crate::rights::Program;
 
 /// The paths to show a program read-only: those that it lists, the install prefix of each executable,
 /// and each argument that names a file.
-pub(super) fn needed_by(program: &Program, host: &HostEnv) -> Vec<PathBuf> {
+pub(crate) fn needed_by(program: &Program, host: &HostEnv) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = program.reads.iter().map(|path| path.to_path_buf()).collect();
     let executables = program.argv.first().into_iter().chain(&program.starts);
     // A relative path is one in the workspace, and not in the caller's directory.
