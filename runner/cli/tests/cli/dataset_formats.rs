@@ -305,3 +305,37 @@ fn a_filter_may_work_on_a_large_value_but_not_without_end() {
         .exits(2)
         .says("limit of 10000 steps");
 }
+
+#[test]
+fn parquet_is_read_under_each_usual_compression() {
+    use parquet::basic::Compression;
+    use parquet::data_type::ByteArrayType;
+    use parquet::file::properties::WriterProperties;
+    use parquet::file::writer::SerializedFileWriter;
+    use parquet::schema::parser::parse_message_type;
+
+    let (project, long) = (Project::new(), "again".repeat(100));
+    for compression in [
+        Compression::UNCOMPRESSED,
+        Compression::SNAPPY,
+        Compression::GZIP(Default::default()),
+        Compression::ZSTD(Default::default()),
+        Compression::BROTLI(Default::default()),
+        Compression::LZ4,
+        Compression::LZ4_RAW,
+    ] {
+        let schema = parse_message_type("message row { required binary q (UTF8); }").unwrap();
+        let properties = WriterProperties::builder().set_compression(compression).build();
+        let file = std::fs::File::create(project.path("rows.parquet")).unwrap();
+        let mut writer = SerializedFileWriter::new(file, schema.into(), properties.into()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        let values = ["once".into(), long.as_str().into()];
+        column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        writer.close().unwrap();
+        let run = project.run(saying("rows.parquet", "{{ q }}")).exits(0);
+        assert_eq!(run.column("output"), ["once", &long], "{compression:?}");
+    }
+}
