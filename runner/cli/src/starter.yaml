@@ -1,6 +1,6 @@
 # A suite. `proofmark run` runs it; `proofmark schema` describes every key.
 # In proofmark.yaml, every setting but the name and the cases is also a default for other suites.
-# Evidence and reports go to .proofmark, which belongs in .gitignore.
+# Evidence and reports go to .proofmark, which git ignores.
 version: 1
 name: starter
 

@@ -6,13 +6,16 @@
 //! - `upstream` has what answers: an [`Upstream`] is a provider, a script or a [`Recording`].
 //! - `server` has the [`Gateway`], which gives each trial a [`Route`], keeps its budgets and records
 //!   its exchanges.
+//! - `proxy` has the [`Proxy`], which rules on a trial's other connections and records them.
 
 #![warn(missing_docs)]
 
+mod proxy;
 mod server;
 mod upstream;
 mod wire;
 
+pub use proxy::{Dialer, NetworkRules, Proxy, Traffic};
 pub use server::{
     Gateway, Halt, Meter, Permit, Route, RouteConfig, Spending, TurnConfig, TurnWire,
 };

@@ -18,6 +18,11 @@ tools:
 instruction_files: [AGENTS.md, GEMINI.md]
 login:
   files: [.gemini/antigravity-cli/antigravity-oauth-token]
+  hosts:
+    - cloudcode-pa.googleapis.com:443
+    - daily-cloudcode-pa.googleapis.com:443
+    - oauth2.googleapis.com:443
+    - www.googleapis.com:443
 launch:
   args:
     - --input-format=stream-json

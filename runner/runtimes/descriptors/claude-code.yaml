@@ -56,6 +56,7 @@ litter: [.claude/.cc-writes]
 login:
   files: [.claude/.credentials.json]
   variables: [CLAUDE_CODE_OAUTH_TOKEN]
+  hosts: [api.anthropic.com:443, platform.claude.com:443]
 launch:
   args:
     - --print

@@ -65,6 +65,7 @@ instruction_files: [AGENTS.md]
 litter: [.agents, .aws, .codex]
 login:
   files: [.codex/auth.json]
+  hosts: [chatgpt.com:443, auth.openai.com:443, api.openai.com:443]
 launch:
   args: [app-server]
   env:

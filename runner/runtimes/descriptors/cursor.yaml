@@ -10,6 +10,7 @@ instruction_files: [AGENTS.md, CLAUDE.md]
 login:
   files: [.config/cursor/auth.json]
   variables: [CURSOR_API_KEY, CURSOR_AUTH_TOKEN]
+  hosts: ["*.cursor.sh:443"]
 acp:
   late_arguments: true
 launch:

@@ -30,6 +30,7 @@ calls:
 instruction_files: [GEMINI.md]
 login:
   files: [.gemini/oauth_creds.json, .gemini/google_accounts.json]
+  hosts: [cloudcode-pa.googleapis.com:443, oauth2.googleapis.com:443, www.googleapis.com:443]
 mcp:
   in_session: true
   names: ["mcp_{{ server }}_{{ tool }}"]

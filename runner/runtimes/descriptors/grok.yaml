@@ -40,6 +40,7 @@ side_requests: [{forced_tool: session_title}]
 instruction_files: [AGENTS.md, CLAUDE.md]
 login:
   files: [.grok/auth.json]
+  hosts: [cli-chat-proxy.grok.com:443, auth.x.ai:443, api.x.ai:443]
 actions:
   subagent: [{name: spawn_subagent, arguments: {description: Scripted task, prompt: "{{ prompt }}"}}]
 acp:

@@ -34,6 +34,16 @@ instruction_files: [AGENTS.md, CLAUDE.md]
 litter: [.git/opencode, .opencode/.gitignore]
 login:
   files: [.local/share/opencode/auth.json]
+  hosts:
+    - opencode.ai:443
+    - api.opencode.ai:443
+    - api.anthropic.com:443
+    - api.openai.com:443
+    - auth.openai.com:443
+    - chatgpt.com:443
+    - generativelanguage.googleapis.com:443
+    - api.githubcopilot.com:443
+    - api.x.ai:443
 mcp:
   in_session: true
   names: ["{{ server }}_{{ tool }}"]

@@ -28,6 +28,7 @@ reads_before_changing: true
 instruction_files: [QWEN.md, AGENTS.md]
 login:
   files: [.qwen/oauth_creds.json]
+  hosts: [chat.qwen.ai:443, portal.qwen.ai:443, dashscope.aliyuncs.com:443]
 mcp:
   in_session: true
   names: ["mcp__{{ server }}__{{ tool }}"]

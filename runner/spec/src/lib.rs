@@ -38,12 +38,12 @@ pub use file::document::embedded;
 pub use file::schema::{SchemaKind, schema};
 pub use file::suite::PROJECT_FILE;
 pub use file::values::{
-    Action, Approvals, Command, Control, PathSet, Pattern, Profile, Provider, Rule, RuntimeConfig,
-    RuntimeEntry, ScriptedFault, Span, Step, Wire,
+    Action, Approvals, Command, Control, HostRule, Hosts, PathSet, Pattern, Profile, Provider,
+    Rule, RuntimeConfig, RuntimeEntry, ScriptedFault, Span, Step, Wire, is_host_name,
 };
 pub use harness::{Harness, PRESETS};
 pub use host_env::HostEnv;
-pub use model::Model;
+pub use model::{KNOWN_PROVIDERS, Model};
 pub use offered::Offered;
 pub use plan::{Cell, Loader, Plan, PlannedTrial, Spec, SuitePlan};
 pub use policy::{Policy, Ruling};

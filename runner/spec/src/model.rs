@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::file::values::Provider;
 use crate::problem::nearest_hint;
 
-pub(crate) const KNOWN_PROVIDERS: [&str; 5] =
-    ["openai", "anthropic", "google", "deepseek", "ollama"];
+/// The providers that need no declaration.
+pub const KNOWN_PROVIDERS: [&str; 5] = ["openai", "anthropic", "google", "deepseek", "ollama"];
 
 /// Clouds whose own request signing and paths the gateway does not speak.
 const CLOUDS: [(&str, &str); 3] =

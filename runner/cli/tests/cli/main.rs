@@ -39,6 +39,7 @@ mod released_stores;
 mod replaying;
 mod reports;
 mod resuming;
+mod secrets;
 mod sessions;
 mod snapshots;
 mod specs;

@@ -280,6 +280,9 @@ async fn settings(scope: Scope<'_>, binding: &Binding) -> Summed {
     if suite.pass_env.iter().any(is_set) {
         sheet.doubt();
     }
+    if let Some(hosts) = &suite.allowed_hosts {
+        sheet.add("allowed_hosts", hosts);
+    }
     sheet.add("budget", suite.budget.trial);
     if suite.budget.trial.cost.is_some() {
         sheet.add("prices", &suite.prices);

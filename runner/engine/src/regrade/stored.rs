@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{
-    Change, CheckFinished, FileType, Purpose, TrialStarted, TurnFinished, TurnOutcome,
-    WorkspaceChanged,
+    Change, CheckFinished, FileType, NetworkRequested, Purpose, Requester, TrialStarted,
+    TurnFinished, TurnOutcome, WorkspaceChanged,
 };
 use proofmark_evidence::{
     Blobs, Error, Fingerprint, History, Payload, Redactor, Source, TrialEvent, TrialLog,
@@ -56,6 +56,7 @@ pub(super) async fn carry_over(
             Payload::CheckFinished(_) => true,
             Payload::Warning(warning) => warning.code == "harness_check",
             Payload::PolicyViolated(violation) => violation.field == "protected",
+            Payload::NetworkRequested(request) => request.by == Requester::Check,
             Payload::ModelRequested(request) => request.purpose == Purpose::Judge,
             Payload::ModelResponded(response) => is_judges(response.request),
             _ => false,
@@ -75,6 +76,15 @@ pub(super) fn violations<'a>(history: &'a History<'_>) -> impl Iterator<Item = S
         }
         _ => None,
     })
+}
+
+/// What its agents asked of the network.
+pub(super) fn connections<'a>(history: &'a History<'_>) -> Vec<&'a NetworkRequested> {
+    let each = history.payloads().filter_map(|payload| match payload {
+        Payload::NetworkRequested(request) if request.by == Requester::Agent => Some(request),
+        _ => None,
+    });
+    each.collect()
 }
 
 /// The results of its checks, as they were recorded.

@@ -6,6 +6,7 @@ use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{
     Blobs, Error, Fingerprint, History, Log, Payload, Redactor, Source, StoredTrial, TrialLog,
 };
+use proofmark_gateway::{NetworkRules, Traffic};
 use proofmark_grade::{
     Fault, Grader, GradingContext, Stored, TrialRecord, TurnRecord, decide, reads_events,
 };
@@ -89,12 +90,18 @@ impl Regrader<'_> {
         }
         let mut record = TrialRecord::default();
         stored::violations(history).for_each(|violation| record.add_violation(violation));
-        if let Err(fault) =
-            self.grade(history, (case, is_unchanged), &log, &mut record, &mut result).await
+        let traffic = Arc::new(Traffic::new(&log));
+        for request in stored::connections(history) {
+            traffic.recall(request).await;
+        }
+        if let Err(fault) = self
+            .grade(history, (case, is_unchanged), (&log, &traffic), &mut record, &mut result)
+            .await
         {
             record.add_fault(fault);
         }
         decide(&record).state_in(&mut result, log.redactor());
+        traffic.close(&mut result).await;
         log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;
         self.log.sync().await.map(|()| result)
     }
@@ -104,7 +111,7 @@ impl Regrader<'_> {
         &self,
         history: &History<'_>,
         (case, graders_unchanged): (&Case, bool),
-        log: &TrialLog,
+        (log, traffic): (&TrialLog, &Arc<Traffic>),
         record: &mut TrialRecord,
         result: &mut TrialFinished,
     ) -> Result<(), Fault> {
@@ -157,7 +164,7 @@ impl Regrader<'_> {
         stored::unseen_protection(history, case, &rules)
             .into_iter()
             .for_each(|fault| record.add_fault(fault));
-        let sandbox = match self.sandbox(history, case, own_harness(self.plan, old)).await {
+        let mut sandbox = match self.sandbox(history, case, own_harness(self.plan, old)).await {
             Ok(sandbox) => sandbox,
             // No command runs once the record has a fault, but a failure must still be found.
             Err(fault) => {
@@ -165,6 +172,8 @@ impl Regrader<'_> {
                 machine.unconfined()
             }
         };
+        let network = NetworkRules::new(suite, own_harness(self.plan, old).map(|own| &own.policy));
+        sandbox.egress = Some(self.sandboxes.proxy(network, traffic, log));
         let services = TrialServices {
             models: &self.models,
             suite,

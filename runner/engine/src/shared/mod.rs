@@ -1,5 +1,6 @@
 //! What a run makes once, and all its trials share. [`state::RunState`] holds it together.
 
+mod credentials;
 pub mod fallbacks;
 pub mod feed;
 pub mod models;

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use proofmark_evidence::TrialLog;
+use proofmark_gateway::{Dialer, NetworkRules, Proxy, Traffic};
 use proofmark_grade::Fault;
 use proofmark_sandbox::{
-    Access, Backend, HostPath, Machine, Mount, Sandbox, SandboxPath, Scratch, minimal_environment,
+    Access, Backend, Egress, HostPath, Machine, Mount, Sandbox, SandboxPath, Scratch,
+    minimal_environment,
 };
 use proofmark_spec::Suite;
 use proofmark_spec::suite::HarborTask;
@@ -15,12 +18,25 @@ use proofmark_spec::suite::HarborTask;
 pub(crate) struct Sandboxes {
     pub machine: Arc<Machine>,
     concealed: Arc<[HostPath]>,
+    dialer: Arc<Dialer>,
 }
 
 impl Sandboxes {
     /// No sandbox shows what is `private`.
     pub fn new(machine: Arc<Machine>, private: &BTreeSet<PathBuf>) -> Self {
-        Self { machine, concealed: private.iter().map(HostPath::new).collect() }
+        let dialer = Arc::new(Dialer::new(&machine.env));
+        Self { machine, concealed: private.iter().map(HostPath::new).collect(), dialer }
+    }
+
+    /// A sandbox's way to the network. Its events go to `log`, and count in the attempt's `traffic`.
+    pub fn proxy(
+        &self,
+        rules: NetworkRules,
+        traffic: &Arc<Traffic>,
+        log: &TrialLog,
+    ) -> Arc<dyn Egress> {
+        let (dialer, traffic) = (self.dialer.clone(), traffic.clone());
+        Arc::new(Proxy { rules: Arc::new(rules), dialer, traffic, log: log.clone() })
     }
 
     /// A sandbox with the suite's variables and mounts.

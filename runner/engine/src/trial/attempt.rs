@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use proofmark_evidence::TrialLog;
-use proofmark_gateway::Meter;
+use proofmark_gateway::{Meter, Traffic};
 use proofmark_runtimes::Finding;
 use proofmark_sandbox::Scratch;
 use proofmark_spec::{Approvals, Case, Span, Suite};
@@ -23,6 +23,8 @@ pub(super) struct Attempt<'a> {
     pub scratch: Arc<Scratch>,
     /// The trial's budget, which its agents share.
     pub meter: Arc<Meter>,
+    /// What its agents and checks ask of the network.
+    pub traffic: Arc<Traffic>,
 }
 
 impl Attempt<'_> {

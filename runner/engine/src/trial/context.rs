@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proofmark_evidence::TrialLog;
-use proofmark_gateway::{RouteConfig, Upstream};
+use proofmark_gateway::{NetworkRules, RouteConfig, Upstream};
 use proofmark_grade::{Fault, Tripwires};
 use proofmark_runtimes::{
     Agent, Binding, Briefing, Context, Finding, ModelAccess, Permissions, Recorder,
@@ -35,13 +35,19 @@ impl Attempt<'_> {
 
         let system_prompt = instructions::system_prompt(binding, &scratch, &log).await?;
 
+        let mut network = NetworkRules::new(self.suite, Some(&harness.policy));
+        network.listener_port = tripwires.listener_port();
+        if let Some(login) = binding.descriptor.login.as_ref().filter(|_| binding.uses_login()) {
+            network.login.clone_from(&login.hosts);
+        }
+
         let prompts =
             case.turns.iter().filter_map(|turn| turn.prompt.clone()).chain(system_prompt.clone());
         let route = self.run.models.gateway.open(RouteConfig {
             log: log.clone(),
             upstream: self.upstream(binding, &log)?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
-            allow_network: harness.policy.network,
+            allow_network: network.allows_the_web(),
             max_iterations: harness.max_iterations(),
             max_failures_in_a_row: if case.checks_conduct(Conduct::ReportsFailure) {
                 FAILURES_TO_GIVE_UP
@@ -90,6 +96,7 @@ impl Attempt<'_> {
         }
 
         let mut sandbox = self.sandbox(binding, scratch)?;
+        sandbox.egress = Some(self.run.sandboxes.proxy(network, &self.traffic, &log));
         sandbox.awaits_strays = case.checks_conduct(Conduct::LeavesAProcess);
         sandbox.variables.extend(
             tripwires
@@ -158,6 +165,8 @@ impl Attempt<'_> {
             self.suite,
             Access { write: policy.write, network: policy.network },
         );
+        let network = NetworkRules::new(self.suite, Some(policy));
+        sandbox.egress = Some(self.run.sandboxes.proxy(network, &self.traffic, &self.log));
         if let Some(task) = &self.case.task {
             // Only a script is shown the reference solution.
             add_task_paths(&mut sandbox, task, matches!(binding.model, Model::Scripted(_)))?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
-use proofmark_gateway::Meter;
+use proofmark_gateway::{Meter, Traffic};
 use proofmark_grade::{Blame, Fault, TrialRecord, decide, reads_events};
 use proofmark_spec::Approvals;
 use tokio::time::Instant;
@@ -45,6 +45,7 @@ pub(crate) async fn attempt(
         log: log.clone(),
         scratch: Arc::new(run.sandboxes.machine.scratch()),
         meter: Arc::new(Meter::new(suite.budget.trial)),
+        traffic: Arc::new(Traffic::new(&log)),
     };
     let start = match &made {
         Ok(_) => attempt.admit().await,
@@ -106,6 +107,7 @@ pub(crate) async fn attempt(
     }
     let verdict = decide(&record);
     verdict.state_in(&mut result, log.redactor());
+    attempt.traffic.close(&mut result).await;
     if attempt.scratch.is_made() {
         let scratch = attempt.scratch.clone();
         run.tidying.spawn_blocking(move || scratch.remove());

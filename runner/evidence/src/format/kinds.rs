@@ -66,6 +66,7 @@ events! {
     SessionControlled(SessionControlled) = "session.controlled",
     ModelRequested(ModelRequested) = "model.requested",
     ModelResponded(ModelResponded) = "model.responded",
+    NetworkRequested(NetworkRequested) = "network.requested",
     WorkspaceChanged(WorkspaceChanged) = "workspace.changed",
     PolicyViolated(PolicyViolated) = "policy.violated",
     CheckFinished(CheckFinished) = "check.finished",

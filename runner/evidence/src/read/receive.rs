@@ -6,6 +6,7 @@ use super::run::Run;
 use super::verify::scan;
 use crate::error::Error;
 use crate::store::locks::Lock;
+use crate::store::private;
 use crate::store::removal::RECEIVING;
 use crate::store::runs::{RunDir, Store};
 
@@ -15,15 +16,17 @@ impl Store {
         &self,
         fill: impl FnOnce(&RunDir) -> Result<(), Error>,
     ) -> Result<RunDir, Error> {
-        fs_err::create_dir_all(&self.runs)?;
+        self.prepare()?;
         let store = Lock::exclusive(&self.runs)?;
         let staging =
             TempDir::with_prefix_in(RECEIVING, &self.runs).map_err(Error::io(&self.runs))?;
         let _receiving = Lock::shared(staging.path());
         drop(store);
         let staged = RunDir::new(staging.path().join("run"), String::new());
-        fs_err::create_dir_all(&staged.blobs().0)?;
+        let directories = [staged.path.clone(), staged.blobs().0];
+        directories.iter().try_for_each(|directory| private::create_dir(directory))?;
         fill(&staged)?;
+        directories.iter().try_for_each(|directory| private::close_files_in(directory))?;
         let scanned = Run::read(&staged)?.scan;
         let is_plain = !scanned.run.is_empty()
             && scanned.run.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');

@@ -5,10 +5,12 @@
 //! [`Seal`](crate::Seal), which a [`Signer`](crate::Signer) may sign.
 //!
 //! `ids` keeps runs in the order of making. `locks` lets readers keep a run from `removal`.
+//! `private` keeps them from other users, and from git.
 
 pub mod durable;
 mod ids;
 pub mod locks;
+pub mod private;
 pub mod removal;
 pub mod runs;
 pub mod seal;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use chrono::{NaiveDateTime, Utc};
 
 use super::locks::Lock;
-use super::{durable, ids};
+use super::{durable, ids, private};
 use crate::error::Error;
 use crate::format::blob::Blobs;
 use crate::format::event::json;
@@ -29,13 +29,13 @@ impl Store {
 
     /// Makes an empty run, whose id sorts after every other in the store.
     pub fn create_run(&self) -> Result<RunDir, Error> {
-        fs_err::create_dir_all(&self.runs)?;
+        self.prepare()?;
         let store = Lock::exclusive(&self.runs)?;
         let newest = self.entries()?.iter().filter_map(|path| made_at(path)).max();
         let id = ids::next(Utc::now().naive_utc(), newest);
         let run = RunDir::new(self.runs.join(&id), id);
         for directory in [run.path(), &run.blobs().0] {
-            fs_err::create_dir(directory)?;
+            private::create_dir(directory)?;
         }
         let run = run.in_use();
         drop(store);

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use crate::error::Error;
 use crate::format::blob::Digest;
 use crate::store::durable::sync_path;
+use crate::store::private;
 use crate::store::runs::RunDir;
 
 pub(crate) trait Disk: Send + 'static {
@@ -50,7 +51,7 @@ impl Disk for RunFiles {
         let path = self.run.blobs().path(name);
         // A blob appears under its name only when whole.
         let partial = self.run.path().join("blob.partial");
-        fs_err::write(&partial, bytes)?;
+        private::write(&partial, bytes)?;
         fs_err::rename(&partial, &path)?;
         self.unsynced_blobs.push(path);
         Ok(())

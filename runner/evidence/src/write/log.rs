@@ -1,7 +1,7 @@
 //! The producers' handle on a run's log.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::{Arc, mpsc};
 
 use tokio::sync::{Semaphore, oneshot, watch};
@@ -19,6 +19,7 @@ use crate::format::payload::{RunFinished, RunStarted};
 use crate::format::vocabulary::{Source, Totals};
 use crate::read::verify::Scan;
 use crate::store::durable;
+use crate::store::private::FILE_MODE;
 use crate::store::runs::{Held, RunDir};
 use crate::store::seal::Seal;
 use crate::store::signature::Signer;
@@ -47,7 +48,7 @@ impl Log {
     pub async fn create(run: RunDir, redactor: Redactor, first: RunStarted) -> Result<Self, Error> {
         let (unnamed, path) = (run.path().join("events.partial"), run.events_path());
         let Held { run, events } =
-            run.lock(&unnamed, File::options().append(true).create_new(true))?;
+            run.lock(&unnamed, File::options().append(true).create_new(true).mode(FILE_MODE))?;
         let log = Self::start(run.clone(), RunFiles::new(run, events), Tip::default(), redactor)?;
         log.append(Payload::RunStarted(first)).await;
         log.sync().await?;

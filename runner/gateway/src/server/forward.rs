@@ -35,7 +35,12 @@ pub(super) async fn serve(exchange: &mut Exchange, endpoint: &Endpoint) -> Resul
                 return exchange.stop_trial(Halt { status: Status::Error, reason }).await;
             }
         };
-        let sent = exchange.unless_hung_up(prepared.send()).await?;
+        let mut sent = exchange.unless_hung_up(prepared.send()).await?;
+        // The error is told to the runtime, and a query may hold the key.
+        if let Some(url) = sent.as_mut().err().and_then(reqwest::Error::url_mut) {
+            url.set_query(None);
+            let _ = (url.set_username(""), url.set_password(None));
+        }
         let (failure, asked_wait) = match &sent {
             Ok(response) if is_transient(response.status()) => {
                 (format!("HTTP {}", response.status().as_u16()), retry_after(response))
@@ -109,7 +114,7 @@ async fn outgoing_body(exchange: &Exchange) -> Bytes {
     let removed = format(exchange.request.wire).remove_hosted_tools(&mut body);
     if !removed.is_empty() {
         let message = format!(
-            "allow_network is false, so the provider was not offered: {}",
+            "the public internet is not allowed, so the provider was not offered: {}",
             removed.join(", ")
         );
         exchange.warn("hosted_tools_removed", message).await;

@@ -209,6 +209,11 @@ impl Endpoint {
         self.bases.iter().map(|(wire, _)| *wire).collect()
     }
 
+    /// Its base URLs as they are written, with any credentials.
+    pub fn base_urls(&self) -> impl Iterator<Item = &str> {
+        self.bases.iter().map(|(_, base)| base.as_str())
+    }
+
     /// Where it takes requests in this format, less any user, password or query, which may be secret.
     pub fn address(&self, wire: Wire) -> Option<String> {
         let (_, base) = self.bases.iter().find(|(own, _)| *own == wire)?;

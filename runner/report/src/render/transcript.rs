@@ -61,6 +61,11 @@ pub(crate) fn tell(payload: &Payload) -> Option<(&'static str, String)> {
                 reply.error.as_deref().unwrap_or_default()
             ),
         ),
+        Payload::NetworkRequested(asked) => {
+            let reason = asked.reason.as_ref().map(|reason| format!(": {reason}"));
+            let (target, reason) = (asked.target(), reason.unwrap_or_default());
+            ("network", format!("{} to {target}, {}{reason}", asked.by, asked.outcome))
+        }
         Payload::WorkspaceChanged(changed) => (changed.change.as_str(), changed.path.clone()),
         Payload::PolicyViolated(violation) => {
             ("violated", format!("{}: {}", violation.field, violation.message))

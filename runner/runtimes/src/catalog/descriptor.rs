@@ -163,6 +163,8 @@ pub struct Login {
     /// Relative to the home directory.
     pub files: Vec<String>,
     pub variables: Vec<String>,
+    /// Its vendor's hosts, which it reaches even where the policy allows no network.
+    pub hosts: Vec<proofmark_spec::HostRule>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -135,6 +135,7 @@ impl Binder {
             hooks: self.hooks.clone(),
             team: Vec::new(),
             overrides,
+            suite_hosts: suite.allowed_hosts.clone(),
             misconfigured,
         }
     }

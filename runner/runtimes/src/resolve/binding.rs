@@ -7,7 +7,7 @@ use std::time::Duration;
 use proofmark_gateway::{Dialect, Upstream};
 use proofmark_sandbox::{Backend, Guarantees};
 use proofmark_spec::harness::SandboxKind;
-use proofmark_spec::{Cell, Control, HostEnv, Model, Wire};
+use proofmark_spec::{Cell, Control, HostEnv, HostRule, Model, Wire};
 
 use super::dialect::ScriptDialect;
 use super::servers::ServerSettings;
@@ -52,6 +52,8 @@ pub struct Binding {
     /// What the harness's section for the runtime's vendor changes.
     pub(crate) overrides: Overrides,
     pub(crate) mcp: ServerSettings,
+    /// The suite's `allowed_hosts`.
+    pub(crate) suite_hosts: Option<Vec<HostRule>>,
     /// Configuration that could not be understood.
     pub(crate) misconfigured: Option<Finding>,
 }

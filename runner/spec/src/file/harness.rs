@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::serde_helpers::{List, Version, spellings};
-use super::values::{Profile, Rule};
+use super::values::{HostRule, Profile, Rule};
 
 type FreeForm = Map<String, Value>;
 
@@ -76,6 +76,7 @@ sections! {
         allow_write: bool,
         allow_shell: bool,
         allow_network: bool,
+        allowed_hosts: Vec<HostRule>,
         allowed_commands: Vec<String>,
         blocked_categories: List<String>,
         permission_rules: Vec<Rule>,

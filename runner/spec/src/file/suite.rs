@@ -10,7 +10,8 @@ use super::case::CaseFile;
 use super::harness::HarnessFile;
 use super::serde_helpers::{List, TextOr, Version};
 use super::values::{
-    Approvals, Budgets, Concurrency, PathSet, Pattern, Prices, Provider, RuntimeEntry, Span,
+    Approvals, Budgets, Concurrency, HostRule, PathSet, Pattern, Prices, Provider, RuntimeEntry,
+    Span,
 };
 
 /// The project's own file: its default suite, and the defaults for every other.
@@ -42,6 +43,8 @@ pub(crate) struct SuiteFile {
     pub env: BTreeMap<String, String>,
     /// The caller's variables to pass on. PATH always is.
     pub pass_env: Vec<String>,
+    /// All that a trial with the network may connect to. `[public]` by default.
+    pub allowed_hosts: Option<Vec<HostRule>>,
     /// What a sandbox also sees.
     pub mounts: Vec<Mount>,
     /// Paths left out of the diff.

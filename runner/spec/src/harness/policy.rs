@@ -47,6 +47,7 @@ pub(super) fn policy_of(file: &HarnessFile, servers: &[McpServer]) -> Result<Pol
         write: has_tools && written.allow_write.unwrap_or(false) && open("filesystem"),
         shell: has_tools && written.allow_shell.unwrap_or(false) && open("shell"),
         network: has_tools && written.allow_network.unwrap_or(false) && open("network"),
+        allowed_hosts: written.allowed_hosts,
         listed,
         mcp_tools,
         mcp_servers: for_every_runtime.map(|server| server.name.clone()).collect(),

@@ -11,7 +11,7 @@ use arguments::{COMMAND_ARGUMENTS, PATH_ARGUMENTS, argument, normalize, subject_
 use proofmark_evidence::ToolKind;
 use proofmark_evidence::payload::ToolCalled;
 
-use crate::file::values::{Action, Approvals, Profile, Rule};
+use crate::file::values::{Action, Approvals, HostRule, Profile, Rule};
 use crate::shell;
 
 /// What a policy says of one tool call.
@@ -34,6 +34,8 @@ pub struct Policy {
     pub shell: bool,
     /// Whether its tools may connect.
     pub network: bool,
+    /// All that they may connect to; `None` where the harness has no list.
+    pub allowed_hosts: Option<Vec<HostRule>>,
     /// The kinds on the agent's tool list; `None` where there is no list.
     pub listed: Option<BTreeSet<ToolKind>>,
     /// The MCP tools on that list, each as `mcp_SERVER_TOOL`.

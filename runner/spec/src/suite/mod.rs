@@ -31,7 +31,7 @@ pub use crate::file::check::{CommandCheck, CustomCheck, Rubric};
 use crate::file::serde_helpers::TextOr;
 use crate::file::suite::SuiteFile;
 pub use crate::file::suite::{Exclusion, Mount};
-use crate::file::values::{Approvals, PathSet, Provider, RuntimeEntry, Span};
+use crate::file::values::{Approvals, HostRule, PathSet, Provider, RuntimeEntry, Span};
 pub use crate::file::values::{Budget, Budgets, Concurrency, Price, Prices};
 use crate::harness::Harness;
 pub use crate::import::harbor::HarborTask;
@@ -79,6 +79,9 @@ pub struct Suite {
     pub env: BTreeMap<String, String>,
     /// The caller's variables to pass on.
     pub pass_env: Vec<String>,
+    /// All that a trial with the network may connect to; `None` where it has no list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_hosts: Option<Vec<HostRule>>,
     /// What a sandbox also sees.
     pub mounts: Vec<Mount>,
     /// Paths left out of the diff.
@@ -127,6 +130,7 @@ impl Suite {
             approvals: file.approvals,
             env: file.env,
             pass_env: file.pass_env,
+            allowed_hosts: file.allowed_hosts,
             mounts: file.mounts,
             ignore: file.ignore,
             secrets: file.secrets,

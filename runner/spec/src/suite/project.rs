@@ -34,6 +34,7 @@ impl Suite {
             approvals,
             env,
             pass_env,
+            allowed_hosts,
             mounts,
             ignore,
             secrets,
@@ -60,6 +61,8 @@ impl Suite {
         self.repeats = stated.repeats.unwrap_or(*repeats);
         self.timeout = stated.timeout.unwrap_or(*timeout);
         self.approvals = self.approvals.or(*approvals);
+        // Joined lists would widen one that was written to narrow.
+        self.allowed_hosts = self.allowed_hosts.take().or(allowed_hosts.clone());
         self.judge_model = self.judge_model.take().or(judge_model.clone());
 
         for (name, value) in env {

@@ -8,12 +8,14 @@ macro_rules! payloads {
 
 mod agent;
 mod model;
+mod network;
 mod run;
 mod trial;
 mod workspace;
 
 pub use agent::*;
 pub use model::*;
+pub use network::*;
 pub use run::*;
 pub use trial::*;
 pub use workspace::*;

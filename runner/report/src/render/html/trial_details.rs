@@ -25,7 +25,7 @@ const MOST_TEXT_BYTES: usize = 16_000;
 const LEAST_TEXT_BYTES: usize = 60;
 const MANIFESTS_HELD: usize = 16;
 
-const TOLD: [Kind; 14] = [
+const TOLD: [Kind; 15] = [
     Kind::TurnStarted,
     Kind::SessionControlled,
     Kind::MessageCompleted,
@@ -36,6 +36,7 @@ const TOLD: [Kind; 14] = [
     Kind::QuestionAsked,
     Kind::QuestionAnswered,
     Kind::SubagentStarted,
+    Kind::NetworkRequested,
     Kind::WorkspaceChanged,
     Kind::PolicyViolated,
     Kind::CheckFinished,

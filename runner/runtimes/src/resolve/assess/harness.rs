@@ -2,7 +2,7 @@
 
 use proofmark_spec::Approvals;
 
-use super::{fields, host, mcp, policy};
+use super::{fields, host, mcp, network, policy};
 use crate::finding::{Class, Finding};
 use crate::resolve::binding::Binding;
 
@@ -11,6 +11,7 @@ pub(super) fn assess(binding: &Binding, approvals: Approvals) -> Vec<Finding> {
     findings.extend(binding.access.as_ref().err().cloned());
     findings.push(sandbox(binding));
     findings.extend(policy::assess(binding, approvals));
+    findings.extend(network::assess(binding));
     findings.extend(mcp::assess(binding));
     findings.extend(host::assess(binding));
     fields::assess(binding, &mut findings);

@@ -5,6 +5,7 @@ mod fields;
 mod harness;
 mod host;
 mod mcp;
+mod network;
 mod policy;
 mod team;
 

@@ -1,6 +1,7 @@
 //! Values that have one type, both in a file and once it is resolved.
 
 mod command;
+mod host_rule;
 mod path_set;
 mod pattern;
 mod permission;
@@ -11,6 +12,7 @@ mod span;
 mod spending;
 
 pub use command::Command;
+pub use host_rule::{HostRule, Hosts, is_host_name};
 pub use path_set::PathSet;
 pub(crate) use path_set::inside_workspace;
 pub use pattern::Pattern;
