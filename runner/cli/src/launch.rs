@@ -32,12 +32,19 @@ pub async fn execute(planned: PlannedRun, context: &Context) -> Result<Finished,
 }
 
 /// The first signal stops the trials in order. A second leaves at once, and each helper then kills
-/// what it supervises.
+/// what it supervises. A hangup is never the second, since a terminal that closes may send two.
 fn cancel_on_signal() -> CancellationToken {
     let cancel = CancellationToken::new();
     let listen = |kind| signal(kind).expect("signals can be handled");
     let (mut interrupt, mut terminate, token) =
         (listen(SignalKind::interrupt()), listen(SignalKind::terminate()), cancel.clone());
+    if !ignores_hangups() {
+        let (mut hangup, token) = (listen(SignalKind::hangup()), cancel.clone());
+        tokio::spawn(async move {
+            hangup.recv().await;
+            token.cancel();
+        });
+    }
     tokio::spawn(async move {
         loop {
             tokio::select! {
@@ -51,4 +58,14 @@ fn cancel_on_signal() -> CancellationToken {
         }
     });
     cancel
+}
+
+/// Whether the command was started so, as by `nohup`.
+fn ignores_hangups() -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
 }

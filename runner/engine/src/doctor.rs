@@ -10,6 +10,8 @@ use proofmark_sandbox::Machine;
 use proofmark_spec::{Approvals, Plan, Suite};
 use serde::Serialize;
 
+use crate::shared::scratch;
+
 /// One harness on one runtime and model.
 #[derive(Debug, Serialize)]
 pub struct Diagnosis {
@@ -63,6 +65,7 @@ pub async fn diagnose(plan: &Plan, machine: &Arc<Machine>) -> Vec<Diagnosis> {
                     findings.push(refusal);
                 }
             }
+            findings.extend(scratch::finding(machine, &binding));
             (!cases.is_empty()).then(|| Diagnosis::new(&binding, &planned.suite, findings))
         }
     });

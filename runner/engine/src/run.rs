@@ -16,6 +16,7 @@ use crate::schedule::schedule;
 use crate::shared::fallbacks::bind;
 use crate::shared::models::Models;
 use crate::shared::sandboxes::Sandboxes;
+use crate::shared::scratch::remove_abandoned;
 use crate::shared::secrets::redactor;
 use crate::shared::state::RunState;
 use crate::tickets::resume::{Interrupted, Ticket, remaining};
@@ -40,6 +41,7 @@ pub async fn run(
         remaining(&plan, options.resume.as_ref().map(|interrupted| &interrupted.run))?;
     tickets.extend(added_tickets);
     added_statuses.into_iter().for_each(|status| finished.add(status));
+    options.cancel.run_until_cancelled(remove_abandoned(&options.machine)).await;
     let mut binder = Binder::new(&options.machine);
     binder.replaying = options.replay.is_some();
     (binder.probing, binder.hooks) = (options.kind == RunKind::Probe, options.hooks.clone());

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::backend::{Backend, Bubblewrap, Local};
 use crate::error::Unavailable;
-use crate::files::{HostPath, Scratch};
+use crate::files::{HostPath, Scratch, ScratchArea};
 use crate::rights::{Phase, Program};
 use crate::sandbox::Sandbox;
 use crate::view::Toolchains;
@@ -22,7 +22,8 @@ const PROOF_LIMIT: Duration = Duration::from_secs(30);
 pub struct Machine {
     pub env: HostEnv,
     helper: HostPath,
-    scratch_parent: PathBuf,
+    /// For trials that are bare, and for those that are confined.
+    areas: [Arc<ScratchArea>; 2],
     toolchains: OnceLock<Arc<Toolchains>>,
     bubblewrap: OnceCell<Result<Arc<dyn Backend>, Unavailable>>,
 }
@@ -30,11 +31,11 @@ pub struct Machine {
 impl Machine {
     /// `helper` is a program that calls [`helper_main`](crate::helper_main) when it is asked to.
     pub fn new(env: HostEnv, helper: PathBuf) -> Arc<Self> {
-        let scratch_parent = scratch_parent(&env);
+        let areas = [false, true].map(|is_confined| ScratchArea::choose(&env, is_confined));
         Arc::new(Self {
             env,
             helper: HostPath::new(helper),
-            scratch_parent,
+            areas,
             toolchains: OnceLock::new(),
             bubblewrap: OnceCell::new(),
         })
@@ -42,7 +43,12 @@ impl Machine {
 
     /// Names a new set of directories, without making them.
     pub fn scratch(&self) -> Scratch {
-        Scratch::under(&self.scratch_parent)
+        Scratch::under(self.area(true))
+    }
+
+    /// Where the directories of a confined trial go, or those of a bare one.
+    pub fn area(&self, is_confined: bool) -> &Arc<ScratchArea> {
+        &self.areas[usize::from(is_confined)]
     }
 
     /// The backend of that kind. It is tried once, on a real program, before any trial gets it.
@@ -79,18 +85,5 @@ impl Machine {
             Ok(finished) => Err(finished.tail(&Redactor::new([]), 2000)),
             Err(error) => Err(error.to_string()),
         }
-    }
-}
-
-/// Agents look for instructions in every directory above their workspace, so it is never put under
-/// the caller's home.
-fn scratch_parent(env: &HostEnv) -> PathBuf {
-    let real = |path: &std::path::Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let temporary = real(env.temporary());
-    let home = env.home().map(real).filter(|home| home.parent().is_some());
-    if home.is_some_and(|home| temporary.starts_with(home)) {
-        real("/tmp".as_ref())
-    } else {
-        temporary
     }
 }

@@ -39,6 +39,7 @@ mod released_stores;
 mod replaying;
 mod reports;
 mod resuming;
+mod scratch;
 mod secrets;
 mod sessions;
 mod snapshots;

@@ -15,6 +15,7 @@ use crate::options::{Outcome, Progress, RunOptions};
 use crate::shared::fallbacks::bind;
 use crate::shared::models::Models;
 use crate::shared::sandboxes::Sandboxes;
+use crate::shared::scratch::remove_abandoned;
 use crate::shared::secrets::redactor;
 use crate::workspace::Sources;
 
@@ -38,6 +39,7 @@ pub fn regrade(
             .filter(|_| one_suite || trial.start.suite == suite.name)
     };
     refuse_missing_cases(plan, old, case_of)?;
+    runtime.block_on(remove_abandoned(&options.machine));
     let mut binder = Binder::new(&options.machine);
     binder.hooks = options.hooks.clone();
     // The harnesses' own secrets are known only to their bindings.

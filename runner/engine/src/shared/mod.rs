@@ -6,6 +6,7 @@ pub mod feed;
 pub mod models;
 pub mod replay;
 pub mod sandboxes;
+pub mod scratch;
 pub mod secrets;
 pub mod services;
 pub mod state;

@@ -8,10 +8,12 @@ use proofmark_evidence::payload::{TrialFinished, TrialStarted};
 use proofmark_evidence::{Payload, Source, Status, TrialLog};
 use proofmark_gateway::{Meter, Traffic};
 use proofmark_grade::{Blame, Fault, TrialRecord, decide, reads_events};
+use proofmark_sandbox::Scratch;
 use proofmark_spec::Approvals;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
+use crate::shared::scratch;
 use crate::shared::state::RunState;
 use crate::tickets::resume::Ticket;
 
@@ -35,6 +37,7 @@ pub(crate) async fn attempt(
     // Where the host answers, a spec can only say no.
     let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
     let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);
+    let area = scratch::area(&run.sandboxes.machine, binding);
     let attempt = Attempt {
         run,
         asked_runtime: &asked.runtime.name,
@@ -43,7 +46,7 @@ pub(crate) async fn attempt(
         bound,
         approvals,
         log: log.clone(),
-        scratch: Arc::new(run.sandboxes.machine.scratch()),
+        scratch: Arc::new(Scratch::under(area)),
         meter: Arc::new(Meter::new(suite.budget.trial)),
         traffic: Arc::new(Traffic::new(&log)),
     };
@@ -109,6 +112,9 @@ pub(crate) async fn attempt(
     verdict.state_in(&mut result, log.redactor());
     attempt.traffic.close(&mut result).await;
     if attempt.scratch.is_made() {
+        if let Some(why) = area.passed_over() {
+            log.warn("tmpdir_not_used", why).await;
+        }
         let scratch = attempt.scratch.clone();
         run.tidying.spawn_blocking(move || scratch.remove());
     }

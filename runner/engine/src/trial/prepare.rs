@@ -8,7 +8,9 @@ use proofmark_evidence::payload::Stream;
 use proofmark_evidence::{Payload, Source};
 use proofmark_grade::{Fault, REASON_BYTES, blocking};
 use proofmark_runtimes::{Binding, ModelAccess};
-use proofmark_sandbox::{Ending, Phase, Program, Scratch, copy_tree, place};
+use proofmark_sandbox::{
+    Ending, Phase, Program, Scratch, copy_file, copy_tree, place, unlock_tree,
+};
 use proofmark_spec::Command;
 
 use super::attempt::Attempt;
@@ -29,7 +31,7 @@ impl Attempt<'_> {
             copies.iter().try_for_each(|(from, to)| match from.is_dir() {
                 true => fs::create_dir_all(workspace.join(to))
                     .and_then(|()| copy_tree(from, &workspace.join(to))),
-                false => place(&workspace, to, |file| fs::copy(from, file).map(drop)),
+                false => place(&workspace, to, |file| copy_file(from, file)),
             })
         };
         blocking("copy the task's files", copy).await?;
@@ -74,8 +76,9 @@ impl Attempt<'_> {
         let callers = binding.host.home().map(PathBuf::from).unwrap_or_default();
         let copy = move || {
             sources.iter().try_for_each(|source| copy_tree(source, &scratch.home()))?;
+            unlock_tree(&scratch.home());
             login_files.iter().try_for_each(|file| {
-                place(&scratch.home(), file, |copy| fs::copy(callers.join(file), copy).map(drop))
+                place(&scratch.home(), file, |copy| copy_file(&callers.join(file), copy))
             })
         };
         blocking("copy the home", copy).await

@@ -1,10 +1,8 @@
 //! Caches, in which the agent's bytecode could be run in place of the source that is judged.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use proofmark_sandbox::{Scratch, clear};
-use walkdir::WalkDir;
 
 use crate::fault::{Fault, blocking};
 
@@ -23,16 +21,7 @@ pub(crate) async fn remove_caches(scratch: &Scratch, paths: Vec<PathBuf>) -> Res
     blocking("remove the agent's bytecode", remove).await
 }
 
-/// For a copy that is checked before the diff has said which bytecode is the agent's.
-pub(super) fn remove_all_bytecode(workspace: &Path) -> io::Result<()> {
-    let mut walk = WalkDir::new(workspace).into_iter();
-    while let Some(entry) = walk.next().transpose()? {
-        if entry.file_name() == BYTECODE {
-            if entry.file_type().is_dir() {
-                walk.skip_current_dir();
-            }
-            clear(workspace, entry.path().strip_prefix(workspace).map_err(io::Error::other)?)?;
-        }
-    }
-    Ok(())
+/// Whether a path is a directory of bytecode.
+pub(super) fn is_bytecode(path: &Path) -> bool {
+    path.ends_with(BYTECODE)
 }

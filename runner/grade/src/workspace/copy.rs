@@ -4,9 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use fs_err as fs;
-use proofmark_sandbox::{Scratch, copy_tree};
+use proofmark_sandbox::{Scratch, copy_tree_without};
 
-use super::caches::remove_all_bytecode;
+use super::caches::is_bytecode;
 use super::test_edits::TestEdits;
 use crate::fault::{Fault, blocking};
 use crate::subject::Subject;
@@ -25,17 +25,17 @@ pub(crate) struct Swapped {
 impl WorkspaceCopy {
     /// Copies the workspace, and undoes these edits in the copy.
     pub async fn without(edits: TestEdits, subject: Subject<'_>) -> Result<Self, Fault> {
-        let (from, copy) = (subject.scratch.workspace(), subject.machine.scratch());
+        let (from, copy) = (subject.scratch.workspace(), subject.scratch.sibling());
         subject.scratch.make()?;
         copy.make()?;
+        let to = copy.workspace();
+        // The diff has not yet said which bytecode is the agent's, so none is copied.
         let fill = move || {
-            let to = copy.workspace();
-            copy_tree(&from, &to)?;
-            remove_all_bytecode(&to)?;
-            edits.undo_in(&to)?;
-            Ok(Self(copy))
+            copy_tree_without(&from, &to, is_bytecode)?;
+            edits.undo_in(&to)
         };
-        blocking("copy the workspace", fill).await
+        let filled = subject.cancel.run_until_cancelled(blocking("copy the workspace", fill)).await;
+        filled.ok_or_else(Fault::interrupted)?.map(|()| Self(copy))
     }
 
     pub fn swap_in(self, scratch: &Scratch) -> Result<Swapped, Fault> {

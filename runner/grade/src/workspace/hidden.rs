@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 use fs_err as fs;
-use proofmark_sandbox::{Scratch, mode_of_text, place, write_with_mode};
+use proofmark_sandbox::{Scratch, copy_file, mode_of_text, place, write_with_mode};
 use proofmark_spec::Case;
 use proofmark_spec::suite::Hidden;
 use walkdir::WalkDir;
@@ -43,7 +44,11 @@ fn copy_over(root: &Path, workspace: &Path) -> io::Result<()> {
         if kind.is_symlink() {
             place(workspace, path, |to| fs::os::unix::fs::symlink(fs::read_link(from)?, to))?;
         } else if kind.is_file() {
-            place(workspace, path, |to| fs::copy(from, to).map(drop))?;
+            place(workspace, path, |to| {
+                copy_file(from, to)?;
+                // With its own time, it would seem older than what was built from the agent's file.
+                fs::File::open(to)?.file().set_modified(SystemTime::now())
+            })?;
         }
     }
     Ok(())

@@ -42,7 +42,7 @@ impl StartingFiles {
 /// How the evidence would name the file's content now.
 pub(super) fn content_of(path: &str, subject: Subject<'_>) -> Option<BlobRef> {
     let bytes = subject.workspace().read(path, MAX_FILE_BYTES).ok()?;
-    Some(BlobRef::of(&subject.log.redactor().bytes(&bytes)))
+    Some(BlobRef::of(&subject.log.redactor().bytes(&subject.scratch.unrelocated(bytes))))
 }
 
 pub(super) fn unreadable(error: proofmark_evidence::Error) -> Fault {

@@ -72,7 +72,7 @@ impl TestEdits {
                 && !is_replaced(&path)
                 && content_of(&path, subject) != Some(then)
             {
-                let content = blobs.read(then).map_err(unreadable)?;
+                let content = subject.scratch.relocated(blobs.read(then).map_err(unreadable)?);
                 edits.changed.push((path, content, state.permissions()));
             }
         }

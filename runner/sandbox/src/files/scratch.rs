@@ -2,16 +2,17 @@
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
+use memchr::memmem;
 use parking_lot::Mutex;
-use proofmark_evidence::{random_hex, sha256_hex};
+use proofmark_evidence::sha256_hex;
 
+use super::area::ScratchArea;
+use super::lease::{Lease, PREFIX, discard, fresh_name};
 use super::path::HostPath;
-use super::tree::remove_tree;
 use crate::error::Error;
 
-const PREFIX: &str = "proofmark-";
 /// A write can fail for want of room while a few blocks still count as free.
 const LEAST_FREE_BLOCKS: u64 = 4;
 
@@ -21,16 +22,54 @@ const LEAST_FREE_BLOCKS: u64 = 4;
 pub struct Scratch {
     root: HostPath,
     workspace: HostPath,
-    made: Mutex<bool>,
+    area: Arc<ScratchArea>,
+    /// The name of the trial's root.
+    name: String,
+    /// The name of the root that its workspace was copied from, and moved from.
+    origin: OnceLock<String>,
+    /// Held for as long as the directories are there.
+    made: Mutex<Option<Arc<Lease>>>,
 }
 
 impl Scratch {
     /// A regular expression for the name of any trial's root, by which stored text is recognized.
     pub const NAME_PATTERN: &str = "proofmark-[0-9a-f]{12}";
 
-    pub(crate) fn under(parent: &Path) -> Self {
-        let root = HostPath::new(parent.join(format!("{PREFIX}{}", random_hex::<6>())));
-        Self { workspace: root.join("workspace"), root, made: Mutex::new(false) }
+    /// Names a new set of directories in this area, without making them.
+    pub fn under(area: &Arc<ScratchArea>) -> Self {
+        let name = fresh_name();
+        let root = HostPath::new(area.path().join(&name));
+        let (workspace, area) = (root.join("workspace"), area.clone());
+        Self { root, workspace, area, name, origin: OnceLock::new(), made: Mutex::default() }
+    }
+
+    /// Names a new set beside this one: on the same disk, and with paths of the same length.
+    pub fn sibling(&self) -> Self {
+        Self::under(&self.area)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn set_origin(&self, name: &str) {
+        self.origin.get_or_init(|| name.to_owned());
+    }
+
+    /// The content of a [`Template`](super::Template)'s file, as this workspace was given it.
+    pub fn relocated(&self, content: Vec<u8>) -> Vec<u8> {
+        match self.origin.get() {
+            Some(origin) => renamed(content, origin, &self.name),
+            None => content,
+        }
+    }
+
+    /// The content of one of this workspace's files, as its template would have it.
+    pub fn unrelocated(&self, content: Vec<u8>) -> Vec<u8> {
+        match self.origin.get() {
+            Some(origin) => renamed(content, &self.name, origin),
+            None => content,
+        }
     }
 
     /// The part of `path` that lies in some trial's workspace. It goes by the path's shape, so it
@@ -63,23 +102,25 @@ impl Scratch {
     pub fn for_step(&self, step: &str) -> Result<Self, Error> {
         // Short, since a socket's path is; and the same from run to run, for a replay.
         let root = self.temporary().join(&sha256_hex(step.as_bytes())[..8]);
-        let own = Self { root, workspace: self.workspace(), made: Mutex::new(false) };
+        let mut own = Self::under(&self.area);
+        (own.root, own.workspace, own.name) = (root, self.workspace(), self.name.clone());
         self.make()?;
         own.make()?;
         Ok(own)
     }
 
     pub fn is_made(&self) -> bool {
-        *self.made.lock()
+        self.made.lock().is_some()
     }
 
     /// Makes the directories, unless that has been done.
     pub fn make(&self) -> Result<(), Error> {
         let mut made = self.made.lock();
-        if !*made {
+        if made.is_none() {
             let failed = |cause| Error::Scratch { path: self.root.to_path_buf(), cause };
+            let lease = self.area.lease().map_err(failed)?;
             DirBuilder::new().mode(0o700).create(&self.root).map_err(failed)?;
-            *made = true;
+            made.insert(lease).claim(&self.root);
             let folders = [self.workspace(), self.home(), self.temporary()];
             folders.iter().try_for_each(std::fs::create_dir_all).map_err(failed)?;
         }
@@ -100,8 +141,9 @@ impl Scratch {
 
     /// Removes the directories now, for a caller that chooses the thread.
     pub fn remove(&self) {
-        if std::mem::take(&mut *self.made.lock())
-            && let Err(error) = remove_tree(&self.root)
+        let lease = self.made.lock().take();
+        if lease.is_some()
+            && let Err(error) = discard(&self.root)
         {
             tracing::warn!("{error}");
         }
@@ -112,4 +154,11 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         self.remove();
     }
+}
+
+fn renamed(mut content: Vec<u8>, old: &str, new: &str) -> Vec<u8> {
+    for start in Vec::from_iter(memmem::find_iter(&content, old)) {
+        content[start..][..old.len()].copy_from_slice(new.as_bytes());
+    }
+    content
 }

@@ -1,4 +1,4 @@
-//! Copies, replaces and removes in a tree, without following a link.
+//! Replaces and removes in a tree, without following a link.
 
 use std::fs::Permissions;
 use std::io;
@@ -7,33 +7,6 @@ use std::path::Path;
 
 use fs_err as fs;
 
-use super::unlocked::Unlocked;
-
-/// Copies a directory's contents into another, which their owner can then read. Links are copied as
-/// links, and files keep their times, by which build tools go.
-pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut waiting, mut unlocked) = (vec![(from.to_owned(), to.to_owned())], Unlocked::default());
-    unlocked.open(from, &fs::metadata(from)?)?;
-    while let Some((from, to)) = waiting.pop() {
-        for entry in fs::read_dir(from)? {
-            let entry = entry?;
-            let (source, target, found) =
-                (entry.path(), to.join(entry.file_name()), entry.metadata()?);
-            unlocked.open(&source, &found)?;
-            if found.is_dir() {
-                fs::create_dir_all(&target)?;
-                waiting.push((source, target));
-            } else if found.is_symlink() {
-                fs::os::unix::fs::symlink(fs::read_link(&source)?, &target)?;
-            } else if found.is_file() {
-                fs::copy(&source, &target)?;
-                fs::File::open(&target)?.file().set_modified(found.modified()?)?;
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Makes something at a path below `root`, replacing whatever is in the way. No link is followed,
 /// so nothing outside `root` is touched.
 pub fn place(
@@ -41,11 +14,6 @@ pub fn place(
     path: &Path,
     make: impl FnOnce(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
-    let clear = |path: &Path| match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => remove_tree(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    };
     let mut directory = root.to_owned();
     let own = fs::symlink_metadata(root)?;
     if own.is_dir() && own.permissions().mode() & 0o700 != 0o700 {
@@ -58,11 +26,11 @@ pub fn place(
             Ok(found) if found.is_dir() => {
                 fs::set_permissions(&directory, Permissions::from_mode(0o755))?
             }
-            _ => clear(&directory).and_then(|()| fs::create_dir(&directory))?,
+            _ => remove_any(&directory).and_then(|()| fs::create_dir(&directory))?,
         }
     }
     let target = root.join(path);
-    clear(&target).and_then(|()| make(&target))
+    remove_any(&target).and_then(|()| make(&target))
 }
 
 /// Removes whatever is at a path below `root`, as [`place`] would.
@@ -79,6 +47,15 @@ pub fn write_with_mode(file: &Path, content: &[u8], mode: u32) -> io::Result<()>
 /// The mode of a file that a suite spells out: it is executable if it begins with `#!`.
 pub fn mode_of_text(text: &str) -> u32 {
     if text.starts_with("#!") { 0o755 } else { 0o644 }
+}
+
+/// Removes whatever is at a path, if anything is.
+pub(super) fn remove_any(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => remove_tree(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
 }
 
 /// Removes a directory. Some tools, such as Go's, leave directories that their owner cannot write.
@@ -118,16 +95,21 @@ fn flatten(root: &Path) {
 pub fn unlock_tree(root: &Path) {
     let mut waiting = vec![root.to_owned()];
     while let Some(directory) = waiting.pop() {
-        let Ok(found) = fs::symlink_metadata(&directory) else { continue };
-        if !found.is_dir() {
+        if !unlock(&directory) {
             continue;
-        }
-        let mode = found.permissions().mode();
-        if mode & 0o700 != 0o700 {
-            let _ = fs::set_permissions(&directory, Permissions::from_mode(mode | 0o700));
         }
         let entries = fs::read_dir(directory).into_iter().flatten().flatten();
         let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         waiting.extend(below.map(|entry| entry.path()));
     }
+}
+
+/// Gives the owner every right on a directory. Says whether it is one.
+pub(super) fn unlock(directory: &Path) -> bool {
+    let Ok(found) = fs::symlink_metadata(directory) else { return false };
+    let mode = found.permissions().mode();
+    if found.is_dir() && mode & 0o700 != 0o700 {
+        let _ = fs::set_permissions(directory, Permissions::from_mode(mode | 0o700));
+    }
+    found.is_dir()
 }

@@ -22,6 +22,11 @@ impl Unlocked {
         }
         Ok(())
     }
+
+    /// Leaves them open for good.
+    pub(super) fn keep_open(mut self) {
+        self.0.clear();
+    }
 }
 
 impl Drop for Unlocked {
