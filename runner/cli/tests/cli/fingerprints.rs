@@ -135,7 +135,6 @@ fn each_file_changes_its_own_part_and_no_other() {
         ("unrelated.txt", ""),
         ("app/.git/index", ""),
         ("app/.git/logs/HEAD", ""),
-        ("app/.git/refs/heads/main", "workspace"),
         ("app/main.txt", "workspace"),
         ("app/RULES.md", "workspace harness"),
         ("app/.agents/skills/tidy/SKILL.md", "workspace harness"),

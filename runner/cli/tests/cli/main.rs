@@ -48,4 +48,6 @@ mod spending;
 mod store;
 mod verdicts;
 mod workflows;
+mod workspace_answers;
+mod workspace_repositories;
 mod workspaces;

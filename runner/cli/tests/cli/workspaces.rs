@@ -1,6 +1,8 @@
 //! What the agent starts with, what it may change, and what is put in place after it.
 
-use std::os::unix::fs::symlink;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -27,9 +29,9 @@ fn the_diff_is_whole_and_the_source_is_untouched() {
     let run = run.exits(0);
     assert_eq!(run.summary["totals"]["pass"], 2);
     for trial in run.trials() {
-        let changes =
-            ["added .gitignore", "added add.txt", "deleted delete.txt", "modified edit.txt"];
-        assert_eq!(trial.changes(), changes);
+        let changes = "added .gitignore, added add.txt, deleted delete.txt, modified edit.txt";
+        // Only its time is new, which a regrade needs.
+        assert_eq!(trial.changes().join(", "), format!("{changes}, skipped same.txt"));
     }
     assert_eq!(project.read("work/edit.txt"), "aaa");
 }
@@ -191,4 +193,111 @@ fn a_file_behind_an_outward_link_is_not_absent() {
         ",
     );
     run.exits(1).only().is("fail").because("build/core");
+}
+
+#[test]
+fn every_trial_starts_from_one_snapshot_whatever_happens_to_the_source() {
+    let project = Project::new();
+    project.write("work/app.txt", "broken");
+    let case = |id: &str, command: String| {
+        json!({
+            "id": id, "prompt": "Go.", "workspace": "work",
+            "script": [{"shell": command}, {"say": "Done."}],
+            "checks": [{"changed_only": []}, {"file_contains": {"path": "app.txt", "text": "broken"}}],
+        })
+    };
+    let source = project.path("work").display().to_string();
+    let edit = format!("echo fixed > {source}/app.txt; touch {source}/new.txt");
+    let run = project.run_with(
+        json!({
+            "mounts": [{"path": "work", "writable": true}],
+            "cases": [case("edits", edit), case("later", "ls".into())],
+        }),
+        &["-j1"],
+    );
+    let run = run.exits(0);
+    assert_eq!(project.read("work/app.txt"), "fixed\n");
+    assert_lacks(&run.case("later").text("tool.finished", "output"), "new.txt");
+    let recorded = |id| {
+        let start = run.case(id).data("trial.started")[0].clone();
+        (start["workspace"].clone(), start["fingerprint"]["execution"]["workspace"].clone())
+    };
+    assert_eq!(recorded("edits"), recorded("later"));
+}
+
+#[test]
+fn times_and_modes_are_kept_in_a_trial_and_in_its_regrade() {
+    let project = Project::new().with_program("stat");
+    project.write("work/source", "new").write("work/built", "old").write("work/own/key", "");
+    let built = File::options().write(true).open(project.path("work/built")).unwrap();
+    built.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000)).unwrap();
+    for (path, mode) in [("work/own/key", 0o600), ("work/own", 0o700)] {
+        fs::set_permissions(project.path(path), Permissions::from_mode(mode)).unwrap();
+    }
+    let suite = |comment: &str| {
+        let case = |command: &str, check: &str| {
+            json!({
+                "id": command, "prompt": "Go.", "workspace": "work", "files": {"written": ""},
+                "script": [{"shell": command}, {"say": "Done."}],
+                "checks": [{"command": format!("{check} {comment}")}],
+            })
+        };
+        json!({"cases": [
+            case("true", "test $(stat -c %Y built) = 1000000 -a source -nt built -a ! source -nt written"),
+            case(":", "test $(stat -c %a own) = 700 -a $(stat -c %a own/key) = 600"),
+            case("touch -d @5000 source", "test $(stat -c %Y source) = 5000"),
+            case("echo x > built; touch -d @7000 built", "test $(stat -c %Y built) = 7000"),
+        ]})
+    };
+    project.run(suite("")).exits(0);
+    // A check that has changed is run again, on the rebuilt workspace.
+    project.write("suite.yaml", suite("# again"));
+    let again = project.proofmark(&["regrade", "latest", "suite.yaml"]).exits(0);
+    assert_eq!(again.summary["totals"]["pass"], 4);
+}
+
+#[test]
+fn a_sparse_file_is_compared_by_what_is_in_it() {
+    let project = Project::new().with_program("dd");
+    project.write("work/big", "start");
+    File::options().write(true).open(project.path("work/big")).unwrap().set_len(100 << 20).unwrap();
+    let case = |id: &str, command: &str| json!({"id": id, "prompt": "Go.", "workspace": "work", "script": [{"shell": command}, {"say": "Done."}]});
+    let write = "echo x | dd of=big bs=1M seek=70 conv=notrunc";
+    let run = project.run(json!({"cases": [case("reads", "head -c5 big"), case("writes", write)]}));
+    assert_contains(&run.case("reads").text("tool.finished", "output"), "start");
+    assert!(run.case("reads").changes().is_empty());
+    assert_eq!(run.case("writes").changes(), ["modified big"]);
+}
+
+#[test]
+fn large_ignored_output_is_a_change_whose_content_is_not_kept() {
+    let project = Project::new();
+    project.write("work/.gitignore", "target\n*.log\n");
+    let build = "mkdir target; head -c 5000000 /dev/zero > target/big; echo small > target/small; echo kept > a.log";
+    let case = |id: &str, command: &str| json!({"id": id, "prompt": "Go.", "workspace": "work", "script": [{"shell": command}, {"say": "Done."}]});
+    let hide = "echo own >> .gitignore; head -c 5000000 /dev/zero > own";
+    let run = project.run(json!({"cases": [case("builds", build), case("hides", hide)]})).exits(0);
+    let kept = |id: &str| {
+        let states = run.case(id).values("workspace.changed", "after");
+        Vec::from_iter(states.iter().map(|state| !state["content"].is_null()))
+    };
+    assert_eq!(
+        run.case("builds").changes(),
+        ["added a.log", "added target/big", "added target/small"]
+    );
+    assert_eq!(kept("builds"), [true, false, false]);
+    assert_eq!(kept("hides"), [true, true]);
+}
+
+#[test]
+fn a_workspace_has_one_of_three_forms() {
+    for workspace in ["{path: ., rev: HEAD}", "{git: ., rev: HEAD, include: [a]}", "{include: [a]}"]
+    {
+        let suite = format!("cases: [{{id: a, prompt: Go., workspace: {workspace}}}]");
+        Project::new()
+            .run(suite)
+            .exits(2)
+            .says("suite.yaml:1")
+            .says("{path: DIR, include: [GLOBS]}");
+    }
 }

@@ -32,7 +32,7 @@ const LITTER: [&str; 4] = [".git", ".proofmark", "__pycache__", ".pytest_cache"]
 pub(super) enum Input {
     /// A file or a directory, all of which counts.
     Whole(PathBuf),
-    /// A directory, less what a workspace's copy leaves out.
+    /// The run's copy of a workspace; or its source, less what is private, if no copy could be made.
     Workspace(PathBuf),
     /// What a command names, from a suite in this directory.
     Named { path: PathBuf, suite: PathBuf },
@@ -154,18 +154,9 @@ impl Reader {
             Input::Mount(_) => {
                 self.tree(path, limit, |path| is_litter(path) || self.private.contains(path))
             }
-            _ => self.tree(path, limit, |path| self.is_left_out(path)),
+            _ => self.tree(path, limit, |path| self.private.contains(path)),
         };
         digest.map(plain)
-    }
-
-    /// As a workspace's copy decides it.
-    fn is_left_out(&self, path: &Path) -> bool {
-        let holds_private =
-            |repository: &Path| self.private.iter().any(|own| own.starts_with(repository));
-        self.private.contains(path)
-            || (path.ends_with(".git")
-                && (path.is_file() || path.parent().is_some_and(holds_private)))
     }
 
     /// Of each entry's path, kind and content. Of a mode, only the executable bit counts, since
@@ -250,6 +241,9 @@ fn head(git: &Path) -> String {
 }
 
 fn commit(repository: &Path, revision: &str) -> io::Result<Digest> {
+    if [40, 64].contains(&revision.len()) && revision.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(Digest::of(format!("{revision}\n").as_bytes()));
+    }
     let mut git = Command::new("git");
     git.args(["rev-parse", "--verify", &format!("{revision}^{{commit}}")]);
     // A git hook sets these, and they would point the command at its repository.

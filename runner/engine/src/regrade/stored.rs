@@ -250,7 +250,7 @@ pub(super) fn changes(history: &History<'_>, rules: &DiffRules<'_>) -> (Changes,
         let Payload::WorkspaceChanged(event) = payload else { continue };
         let path = event.path.clone();
         match (event.change, &event.after) {
-            // Only a directory's mode, which is rebuilt.
+            // Only a directory's mode or a file's time, which is rebuilt.
             (Change::Skipped, Some(_)) => {}
             (Change::Skipped, None) if rules.is_incidental(&path) => {
                 if rules.counts_litter && rules.is_litter(&path) {
@@ -267,7 +267,7 @@ pub(super) fn changes(history: &History<'_>, rules: &DiffRules<'_>) -> (Changes,
             (change, after) => {
                 let is_directory =
                     after.as_ref().is_some_and(|state| state.file_type == FileType::Directory);
-                if rules.skips(Path::new(&path), is_directory).is_none() {
+                if rules.excuses(Path::new(&path), is_directory).is_none() {
                     changes.files.push(FileChange { path, change });
                 }
             }
@@ -290,7 +290,7 @@ pub(super) fn unseen_protection(
         let is_anywhere = !glob.contains('/') || glob.starts_with(['*', '{', '[', '?']);
         let rooted = glob.trim_start_matches("./").trim_start_matches('/');
         let fixed = &rooted[..rooted.find(['*', '{', '[', '?']).unwrap_or(rooted.len())];
-        (is_anywhere && directory != ".git")
+        (is_anywhere && !Path::new(directory).ends_with(".git"))
             || fixed.starts_with(&format!("{directory}/"))
             || (fixed != rooted && !fixed.is_empty() && directory.starts_with(fixed))
     };

@@ -174,6 +174,8 @@ impl Regrader<'_> {
         };
         let network = NetworkRules::new(suite, own_harness(self.plan, old).map(|own| &own.policy));
         sandbox.egress = Some(self.sandboxes.proxy(network, traffic, log));
+        self.sources.survey(case).await;
+        self.sources.conceal(case, &mut sandbox);
         let services = TrialServices {
             models: &self.models,
             suite,

@@ -49,7 +49,11 @@ impl RunState {
         binding: &Binding,
     ) -> Option<Box<Fingerprint>> {
         let (private, redactor) = (&self.sources.private, self.log.redactor());
-        let taken = self.models.fingerprints.of_trial(suite, case?, binding, private, redactor);
+        let case = case?;
+        let taken = async {
+            let case = self.sources.pinned(case).await;
+            self.models.fingerprints.of_trial(suite, &case, binding, private, redactor).await
+        };
         self.cancel.run_until_cancelled(Box::pin(taken)).await.map(Box::new)
     }
 }

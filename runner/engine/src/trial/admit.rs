@@ -50,6 +50,7 @@ impl Attempt<'_> {
         if let Some(limit) = self.run.models.meter.used_up() {
             return Err(Fault::machinery(format!("the run's budget of {limit} is used up")));
         }
-        self.prepare_workspace().await
+        let (start, workspace) = (self.prepare_workspace().await?, self.scratch.workspace());
+        Box::pin(self.run.sources.hand_over(self.case, start, &workspace, &self.run.log)).await
     }
 }

@@ -111,6 +111,9 @@ pub(crate) async fn attempt(
     let verdict = decide(&record);
     verdict.state_in(&mut result, log.redactor());
     attempt.traffic.close(&mut result).await;
+    if attempt.scratch.is_made() && !matches!(result.status, Status::Pass | Status::Cancelled) {
+        run.sources.mention_left_out(case, &log).await;
+    }
     if attempt.scratch.is_made() {
         if let Some(why) = area.passed_over() {
             log.warn("tmpdir_not_used", why).await;

@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use proofmark_evidence::Digest;
 use proofmark_evidence::payload::Change;
 use proofmark_sandbox::Unlocked;
 use rayon::prelude::*;
 
-use super::tree::{Entry, MAX_ENTRIES, Tree, at};
+use super::content;
+use super::tree::{Entry, MAX_ENTRIES, Tree};
 
 /// A longer path could not be opened from every place that a workspace is copied to.
 const MAX_PATH_BYTES: usize = 3000;
@@ -25,8 +25,8 @@ pub(super) struct Difference {
 /// The differences, in the order of their paths.
 pub(super) struct Comparison {
     pub differences: Vec<Difference>,
-    /// Directories with a mode of their own, and nothing else to list them by.
-    pub odd_directories: Tree,
+    /// What differs only in a directory's mode or a file's time.
+    pub touched: Tree,
     /// The limit that kept part of the workspace from being listed.
     pub limit_passed: Option<String>,
     /// What the agent locked stays open for as long as this is held.
@@ -45,12 +45,12 @@ pub(super) fn compare(before: &Tree, root: &Path) -> io::Result<Comparison> {
         let change = match (before.get(path), now) {
             (None, _) => Some(Change::Added),
             (
-                Some(Entry::File { mode, bytes, digest }),
+                Some(Entry::File { mode, bytes, digest, .. }),
                 Entry::File { mode: new_mode, bytes: new_bytes, .. },
             ) => {
                 let file = root.join(path);
                 let same = (mode, bytes) == (new_mode, new_bytes)
-                    && Some(Digest::of_file(&file).map_err(at(&file))?.0) == *digest;
+                    && Some(content::digest(&file, *bytes)?) == *digest;
                 (!same).then_some(Change::Modified)
             }
             (Some(Entry::Directory { .. }), Entry::Directory { .. }) => None,
@@ -77,12 +77,23 @@ pub(super) fn compare(before: &Tree, root: &Path) -> io::Result<Comparison> {
     });
     differences.sort_by(|a, b| a.path.cmp(&b.path));
     let is_listed = |path: &PathBuf| differences.binary_search_by(|one| one.path.cmp(path)).is_ok();
-    let odd = after.iter().filter(|(_, entry)| matches!(entry, Entry::Directory { mode: Some(_) }));
-    let odd_directories = odd
-        .filter(|(path, _)| !is_listed(path))
-        .map(|(path, entry)| (path.clone(), entry.clone()))
-        .collect();
-    Ok(Comparison { differences, odd_directories, limit_passed, _unlocked: unlocked })
+    let touched =
+        after.into_iter().filter(|(path, _)| !is_listed(path)).filter_map(|(path, mut now)| {
+            let is_touched = match (before.get(&path), &mut now) {
+                (
+                    Some(Entry::File { modified: then, kept: same, .. }),
+                    Entry::File { modified, kept, .. },
+                ) => {
+                    *kept = *same;
+                    then != modified
+                }
+                (Some(Entry::Directory { mode: then }), Entry::Directory { mode }) => then != mode,
+                (_, now) => matches!(now, Entry::Directory { mode: Some(_) }),
+            };
+            is_touched.then_some((path, now))
+        });
+    let touched = touched.collect();
+    Ok(Comparison { differences, touched, limit_passed, _unlocked: unlocked })
 }
 
 /// Past a limit, only the paths of `before` are still listed, so that no change to them is missed.

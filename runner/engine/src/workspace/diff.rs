@@ -2,7 +2,7 @@
 //! to git, or to any file that the agent could write.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{Change, WorkspaceChanged};
@@ -11,14 +11,15 @@ use proofmark_grade::{Changes, Fault, FileChange, blocking, is_cache};
 use proofmark_runtimes::Descriptor;
 use proofmark_spec::{PathSet, Pattern};
 
+use super::build_output;
 use super::compare::{Difference, compare};
 use super::start::Start;
-use super::tree::{Entry, MAX_KEPT_FILE_BYTES};
+use super::tampering::{in_repository, is_reconfigured, tampered};
+use super::tree::{Entry, MAX_KEPT_FILE_BYTES, Tree};
 
 /// The most content of changed files that one trial adds to the evidence.
 const MAX_KEPT_BYTES: u64 = 1 << 30;
-/// Git refreshes this even to read.
-const GIT_INDEX: &str = ".git/index";
+const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 /// Which changes are the agent's.
 pub(crate) struct DiffRules<'a> {
@@ -53,7 +54,13 @@ pub(crate) async fn record_changes(
     log: &TrialLog,
 ) -> Diff {
     let root = workspace.to_owned();
-    let found = match blocking("read the workspace", move || compare(&start.tree(), &root)).await {
+    let read = move || {
+        let before = start.tree();
+        let found = compare(&before, &root)?;
+        let unkept = build_output::unkept(&before, &found.differences, &root);
+        Ok((before, found, unkept))
+    };
+    let (before, found, unkept) = match blocking("read the workspace", read).await {
         Ok(found) => found,
         Err(fault) => return Diff { fault: Some(fault), ..Diff::default() },
     };
@@ -61,9 +68,16 @@ pub(crate) async fn record_changes(
     let mut fault = found.limit_passed.map(past_limit);
     let (mut changes, mut skipped, mut room) =
         (Changes::default(), BTreeSet::new(), MAX_KEPT_BYTES);
+    let mut tampered = tampered(&before, &found.differences);
+    tampered.extend(reconfigured(&before, &found.differences, workspace, log).await);
     for Difference { path, change, after } in found.differences {
         let name = path.to_string_lossy().into_owned();
-        if let Some(root) = rules.skips(&path, after.as_ref().is_some_and(Entry::is_directory)) {
+        let is_directory = after.as_ref().is_some_and(Entry::is_directory);
+        let skipped_as = match tampered.contains(&path) {
+            true => rules.excuses(&path, is_directory),
+            false => rules.skips(&path, is_directory),
+        };
+        if let Some(root) = skipped_as {
             if rules.counts_litter && rules.is_litter(&name) {
                 changes.litter.push(name);
             }
@@ -74,7 +88,9 @@ pub(crate) async fn record_changes(
             continue;
         }
         let mut content = None;
-        if let Some(Entry::File { bytes, .. }) = after {
+        if let Some(Entry::File { bytes, .. }) = after
+            && !unkept.contains(&path)
+        {
             match keep(&workspace.join(&path), &name, bytes, &mut room, log).await {
                 Ok(kept) => content = kept,
                 Err(unread) => fault = fault.or(Some(unread)),
@@ -85,20 +101,54 @@ pub(crate) async fn record_changes(
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
         changes.files.push(FileChange { path: name, change });
     }
-    if skipped.contains(".git") {
-        skipped.remove(GIT_INDEX);
-    }
-    let unlisted = skipped.into_iter().map(|path| (path, None));
-    // A directory's own mode is no change to any file, but a rebuilt workspace needs it.
-    let odd =
-        found.odd_directories.into_iter().filter(|(path, _)| rules.skips(path, true).is_none());
-    let modes =
-        odd.map(|(path, entry)| (path.to_string_lossy().into_owned(), Some(entry.state(None))));
-    for (path, after) in unlisted.chain(modes).collect::<Vec<_>>() {
+    let is_covered = |path: &str| {
+        is_index(Path::new(path))
+            && path.strip_suffix("/index").is_some_and(|git| skipped.contains(git))
+    };
+    let unlisted = skipped.iter().filter(|path| !is_covered(path)).map(|path| (path.clone(), None));
+    // Neither is a change to any file, but a rebuilt workspace needs them.
+    let touched = found.touched.into_iter().filter(|(path, entry)| {
+        in_repository(path).is_none() && rules.skips(path, entry.is_directory()).is_none()
+    });
+    let touched = touched.map(|(path, entry)| {
+        (path.to_string_lossy().into_owned(), Some(entry.state(entry.kept())))
+    });
+    for (path, after) in unlisted.chain(touched).collect::<Vec<_>>() {
         let event = WorkspaceChanged { path, change: Change::Skipped, after };
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
     }
     Diff { changes, fault }
+}
+
+/// The repositories' configurations that now do something else. One that cannot be read counts.
+async fn reconfigured(
+    before: &Tree,
+    differences: &[Difference],
+    workspace: &Path,
+    log: &TrialLog,
+) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for Difference { path, after, .. } in differences {
+        let Some(then) = before.get(path).filter(|_| path.ends_with(".git/config")) else {
+            continue;
+        };
+        let is_harmless = async {
+            let Some(Entry::File { bytes: ..=MAX_CONFIG_BYTES, .. }) = after else { return None };
+            log.log().sync().await.ok()?;
+            let then = log.log().run().blobs().read(then.kept()?).ok()?;
+            let now = fs_err::read(workspace.join(path)).ok()?;
+            Some(!is_reconfigured(&then, &log.redactor().bytes(&now)))
+        };
+        if is_harmless.await != Some(true) {
+            paths.push(path.clone());
+        }
+    }
+    paths
+}
+
+/// Git refreshes its index even to read.
+fn is_index(path: &Path) -> bool {
+    in_repository(path).is_some_and(|(_, inside)| inside == Path::new("index"))
 }
 
 /// Stores a changed file's content, if there is room for it.
@@ -124,6 +174,16 @@ impl DiffRules<'_> {
     /// The topmost path that holds this one and is left out of the diff. A protected path is left
     /// out only if it is not of the agent's making.
     pub fn skips(&self, path: &Path, is_directory: bool) -> Option<String> {
+        // Where writing is allowed, what git writes is noise.
+        self.topmost_skipped(path, is_directory, !self.is_frozen)
+    }
+
+    /// The same, for a path that is known to be more than git's own bookkeeping.
+    pub fn excuses(&self, path: &Path, is_directory: bool) -> Option<String> {
+        self.topmost_skipped(path, is_directory, false)
+    }
+
+    fn topmost_skipped(&self, path: &Path, is_directory: bool, skips_git: bool) -> Option<String> {
         let name = path.to_string_lossy();
         if self.is_litter(&name) {
             return Some(name.into_owned());
@@ -131,15 +191,14 @@ impl DiffRules<'_> {
         let is_protected = self.protected.is_some_and(|globs| globs.matches(&name));
         if is_protected && !is_cache(path) {
             return None;
-        } else if name == GIT_INDEX {
+        } else if is_index(path) {
             return Some(name.into_owned());
         }
         let covers = |candidate: &Path| {
             let name = candidate.to_string_lossy();
             let whole_directory = (is_directory || candidate != path)
                 && self.ignore.matches(&format!("{name}/\0/\0"));
-            // Where writing is allowed, what git writes is noise.
-            (name == ".git" && !self.is_frozen)
+            (skips_git && candidate.ends_with(".git"))
                 || is_cache(candidate)
                 || self.ignore.matches(&name)
                 || whole_directory
@@ -151,7 +210,7 @@ impl DiffRules<'_> {
 
     /// Whether no command's result could rest on a skipped path.
     pub fn is_incidental(&self, path: &str) -> bool {
-        path == GIT_INDEX || is_cache(Path::new(path)) || self.is_litter(path)
+        is_index(Path::new(path)) || is_cache(Path::new(path)) || self.is_litter(path)
     }
 
     /// Whether the runtime is known to leave this path.

@@ -1,16 +1,22 @@
 //! A trial's workspace, from its source to its diff.
 //!
-//! [`Sources`] reads each source once a run, and gives a case its [`Start`]. [`record_changes`] holds
+//! [`Sources`] copies each source once a run, and gives a case its [`Start`]. [`record_changes`] holds
 //! the workspace against that once the agent is gone, and [`rebuild`] makes it again from evidence.
 
+mod build_output;
 mod compare;
+mod content;
 mod diff;
+mod git;
 mod rebuild;
-mod revision;
 mod snapshot;
+mod source;
+mod sources;
 mod start;
+mod tampering;
 mod tree;
 
 pub(crate) use diff::{Diff, DiffRules, litter, record_changes};
 pub(crate) use rebuild::rebuild;
-pub(crate) use start::{Sources, Start};
+pub(crate) use sources::Sources;
+pub(crate) use start::Start;

@@ -14,6 +14,8 @@ use proofmark_grade::{Gap, GapKind};
 use proofmark_sandbox::{Scratch, place, write_with_mode};
 use regex::Regex;
 
+use super::tree::set_modified;
+
 static OLD_WORKSPACE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{}/workspace", Scratch::NAME_PATTERN)).expect("a valid pattern")
 });
@@ -44,7 +46,8 @@ pub(crate) fn rebuild(
                 } else if OLD_WORKSPACE.is_match(&text) {
                     missing = Some(GapKind::Relocated);
                 }
-                write_with_mode(target, &bytes, state.permissions())
+                write_with_mode(target, &bytes, state.permissions())?;
+                state.modified_ns.map_or(Ok(()), |time| set_modified(target, time))
             }
             _ => {
                 missing = Some(GapKind::Unrecorded);

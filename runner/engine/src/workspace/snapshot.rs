@@ -1,91 +1,93 @@
 //! A directory as it was at one moment, with its content in the evidence.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use fs_err as fs;
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_grade::{Fault, blocking};
-use proofmark_sandbox::Scratch;
+use tokio::runtime::Handle;
 
-use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
+use super::content;
+use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree};
 
 pub(super) struct Snapshot {
     pub root: PathBuf,
     pub tree: Tree,
     pub manifest: BlobRef,
-    /// Holds `root`, where that is the run's own.
-    _checkout: Option<Scratch>,
 }
 
 impl Snapshot {
-    /// Of a directory that will be copied, less what is private.
-    pub async fn of_source(
-        root: PathBuf,
-        private: BTreeSet<PathBuf>,
+    /// Of a directory of the run's own, which nothing is writing to.
+    pub async fn of(root: PathBuf, log: &Log) -> Result<Self, Fault> {
+        Self::take(root, Tree::new(), Some(PathBuf::new()), log).await
+    }
+
+    /// The same, less these paths and all that is in them.
+    pub async fn without(&self, paths: &[PathBuf], log: &Log) -> Result<Self, Fault> {
+        Self::take(self.root.clone(), self.less(paths), None, log).await
+    }
+
+    /// The same, for a copy at `root` that has lost these paths and then got a new `.git`.
+    pub async fn with_new_history(
+        &self,
+        root: &Path,
+        paths: &[PathBuf],
         log: &Log,
     ) -> Result<Self, Fault> {
-        Self::take(root, log, move |root| {
-            // History would give back what is left out, and a worktree's pointer leads outside.
-            let gives_away = |git: &Path| {
-                git.is_file()
-                    || private.iter().any(|path| {
-                        git.parent().is_some_and(|repository| path.starts_with(repository))
-                    })
-            };
-            let mut tree = tree::list(root, |path| {
-                private.contains(path) || (path.ends_with(".git") && gives_away(path))
-            })?;
-            tree.retain(|_, entry| *entry != Entry::Special);
-            for entry in tree.values_mut() {
-                // A read-only checkout must not make the copy read-only.
-                if let Entry::File { mode, .. } = entry {
-                    *mode = *mode & 0o777 | 0o600;
-                }
-            }
-            Ok(tree)
-        })
-        .await
+        Self::take(root.to_owned(), self.less(paths), Some(".git".into()), log).await
     }
 
-    pub async fn in_place(root: PathBuf, log: &Log) -> Result<Self, Fault> {
-        Self::take(root, log, |root| tree::list(root, |_| false)).await
+    fn less(&self, paths: &[PathBuf]) -> Tree {
+        let mut tree = self.tree.clone();
+        tree.retain(|path, _| !paths.iter().any(|gone| path.starts_with(gone)));
+        tree
     }
 
-    pub fn holding(self, checkout: Scratch) -> Self {
-        Self { _checkout: Some(checkout), ..self }
-    }
-
+    /// Adds what is at `unread` to a tree that is stored already.
     async fn take(
         root: PathBuf,
+        mut tree: Tree,
+        unread: Option<PathBuf>,
         log: &Log,
-        list: impl FnOnce(&Path) -> io::Result<Tree> + Send + 'static,
     ) -> Result<Self, Fault> {
-        let (log, runtime) = (log.clone(), tokio::runtime::Handle::current());
+        let (log, runtime) = (log.clone(), Handle::current());
         let read = move || {
-            let (mut tree, mut entries) = (list(&root)?, Vec::new());
-            for (path, entry) in &mut tree {
-                let mut content = None;
-                if let Entry::File { bytes, digest, .. } = entry {
-                    let file = root.join(path);
-                    if *bytes <= MAX_KEPT_FILE_BYTES {
-                        let data = fs::read(&file).map_err(at(&file))?;
-                        (*digest, content) =
-                            (Some(Digest::of(&data)), Some(runtime.block_on(log.store(&data))));
-                    } else {
-                        *digest = Some(Digest::of_file(&file).map_err(at(&file))?.0);
-                    }
+            let store = |bytes: &[u8]| runtime.block_on(log.store(bytes));
+            if let Some(unread) = unread {
+                for (path, mut entry) in tree::list(&root, &unread)? {
+                    read_content(&root.join(&path), &mut entry, store)?;
+                    tree.insert(path, entry);
                 }
-                entries.push(FileEntry {
-                    path: path.to_string_lossy().into_owned(),
-                    state: entry.state(content),
-                });
             }
-            let manifest = runtime.block_on(log.store(&serde_json::to_vec(&entries)?));
-            Ok(Self { root, tree, manifest, _checkout: None })
+            let manifest = store(&manifest(&tree)?);
+            Ok(Self { root, tree, manifest })
         };
         blocking("read the workspace", read).await
     }
+}
+
+/// The listing of a tree, as the evidence has it.
+pub(super) fn manifest(tree: &Tree) -> serde_json::Result<Vec<u8>> {
+    let entries = tree.iter().map(|(path, entry)| FileEntry {
+        path: path.to_string_lossy().into_owned(),
+        state: entry.state(entry.kept()),
+    });
+    serde_json::to_vec(&Vec::from_iter(entries))
+}
+
+fn read_content(
+    file: &Path,
+    entry: &mut Entry,
+    store: impl Fn(&[u8]) -> BlobRef,
+) -> io::Result<()> {
+    let Entry::File { bytes, digest, kept, .. } = entry else { return Ok(()) };
+    if *bytes <= MAX_KEPT_FILE_BYTES {
+        let data = fs::read(file)?;
+        (*digest, *kept) = (Some(Digest::of(&data)), Some(store(&data)));
+    } else {
+        *digest = Some(content::digest(file, *bytes)?);
+    }
+    Ok(())
 }

@@ -5,9 +5,11 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{BlobRef, Digest};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use walkdir::WalkDir;
 
 pub(super) const MAX_ENTRIES: usize = 1_000_000;
@@ -17,11 +19,14 @@ pub(super) const MAX_KEPT_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Entry {
-    /// The digest is known only in a starting workspace.
+    /// The digest and the kept content are known only in a starting workspace.
     File {
         mode: u32,
         bytes: u64,
+        /// In nanoseconds from 1970.
+        modified: i64,
         digest: Option<Digest>,
+        kept: Option<BlobRef>,
     },
     /// The mode is known only where it differs from that of a new directory.
     Directory {
@@ -43,9 +48,31 @@ impl Entry {
                 Self::Directory { mode: usual.is_some_and(|usual| usual != mode).then_some(mode) }
             }
             kind if kind.is_symlink() => Self::Link(fs::read_link(path)?),
-            kind if kind.is_file() => Self::File { mode, bytes: found.len(), digest: None },
+            kind if kind.is_file() => {
+                let modified = nanoseconds(found.modified()?);
+                Self::File { mode, bytes: found.len(), modified, digest: None, kept: None }
+            }
             _ => Self::Special,
         })
+    }
+
+    /// What a copy of a source's entry is to be, if it can be copied. A read-only checkout must not
+    /// make the copy read-only.
+    pub fn of_source(path: &Path, usual: u32) -> io::Result<Option<Self>> {
+        let mut entry =
+            Self::of(path, &fs::symlink_metadata(path).map_err(at(path))?, Some(usual))?;
+        match &mut entry {
+            Self::File { mode, .. } => *mode = *mode & 0o777 | 0o600,
+            Self::Directory { mode } => *mode = mode.map(|mode| mode & 0o1777 | 0o700),
+            Self::Link(_) => {}
+            Self::Special => return Ok(None),
+        }
+        Ok(Some(entry))
+    }
+
+    /// A file's content in the evidence.
+    pub fn kept(&self) -> Option<BlobRef> {
+        if let Self::File { kept, .. } = self { *kept } else { None }
     }
 
     pub fn is_directory(&self) -> bool {
@@ -62,28 +89,52 @@ impl Entry {
             Self::Special => (FileType::Special, None, None),
         };
         let executable = file_type == FileType::File && mode.is_some_and(|mode| mode & 0o100 != 0);
-        let usual = FileState { file_type, executable, mode: None, content, target };
+        let modified_ns =
+            if let Self::File { modified, .. } = self { Some(*modified) } else { None };
+        let usual = FileState { file_type, executable, mode: None, modified_ns, content, target };
         FileState { mode: mode.filter(|mode| *mode != usual.permissions()), ..usual }
     }
 }
 
-/// Lists a tree that no agent has touched.
-pub(super) fn list(root: &Path, left_out: impl Fn(&Path) -> bool) -> io::Result<Tree> {
-    let mut tree = Tree::new();
-    for found in
-        WalkDir::new(root).min_depth(1).into_iter().filter_entry(|found| !left_out(found.path()))
-    {
+/// Lists what is at `part` of a tree that no agent has touched. The root is no entry of its own.
+pub(super) fn list(root: &Path, part: &Path) -> io::Result<Tree> {
+    let (mut tree, usual) = (Tree::new(), usual_mode(root)?);
+    for found in WalkDir::new(root.join(part)).min_depth(usize::from(part.as_os_str().is_empty())) {
         let found = found?;
-        let entry = Entry::of(found.path(), &found.metadata()?, None)?;
+        let entry = Entry::of(found.path(), &found.metadata()?, Some(usual))?;
         tree.insert(found.path().strip_prefix(root).map_err(io::Error::other)?.to_owned(), entry);
-        if tree.len() > MAX_ENTRIES {
-            return Err(io::Error::other(format!(
-                "{} holds more than the limit of {MAX_ENTRIES} files",
-                root.display()
-            )));
-        }
+        check_count(&tree, root)?;
     }
     Ok(tree)
+}
+
+pub(super) fn check_count(tree: &Tree, root: &Path) -> io::Result<()> {
+    if tree.len() <= MAX_ENTRIES {
+        return Ok(());
+    }
+    let root = root.display();
+    Err(io::Error::other(format!("{root} holds more than the limit of {MAX_ENTRIES} files")))
+}
+
+/// The mode that a directory has when nobody chose one, going by the root's.
+pub(super) fn usual_mode(root: &Path) -> io::Result<u32> {
+    Ok(fs::metadata(root).map_err(at(root))?.permissions().mode() & 0o7777)
+}
+
+pub(super) fn nanoseconds(time: SystemTime) -> i64 {
+    let count = |span: Duration| i64::try_from(span.as_nanos()).unwrap_or(i64::MAX);
+    time.duration_since(UNIX_EPOCH).map_or_else(|before| -count(before.duration()), count)
+}
+
+/// Sets a file's time, which takes no right to open it.
+pub(super) fn set_modified(file: &Path, nanoseconds: i64) -> io::Result<()> {
+    const SECOND: i64 = 1_000_000_000;
+    let (tv_sec, tv_nsec) = (nanoseconds.div_euclid(SECOND), nanoseconds.rem_euclid(SECOND) as _);
+    let times = Timestamps {
+        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+        last_modification: Timespec { tv_sec, tv_nsec },
+    };
+    Ok(utimensat(CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
 /// Names the file in an error, which the standard library does not.

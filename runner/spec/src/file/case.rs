@@ -15,13 +15,31 @@ use super::values::{Approvals, Command, PathSet, Profile, Span, Step};
 pub type Files = BTreeMap<String, String>;
 
 /// A revision of a git repository.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Revision {
     /// A repository's directory or URL.
     pub git: String,
     /// A commit, tag or branch.
     pub rev: String,
+}
+
+/// A directory with some of what git ignores in it, or a revision of a repository.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Workspace")]
+pub(crate) struct WorkspaceFile {
+    /// A directory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// With `path`: the paths to copy although git ignores them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub include: Option<PathSet>,
+    /// A repository's directory or URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<String>,
+    /// With `git`: a commit, tag or branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rev: Option<String>,
 }
 
 /// A dataset, and what its file does not say of itself.
@@ -82,7 +100,7 @@ pub(crate) struct CaseFile {
     pub turns: Vec<TurnFile>,
     /// A directory or a git revision, copied fresh for each trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<TextOr<Revision>>,
+    pub workspace: Option<TextOr<WorkspaceFile>>,
     /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Command>,

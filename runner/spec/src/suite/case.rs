@@ -63,6 +63,9 @@ pub struct Case {
     /// A directory or a git revision, copied fresh for each trial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workspace>,
+    /// What a directory's copy has although git ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub include: Option<PathSet>,
     /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<Command>,

@@ -3,6 +3,7 @@
 //! A [`Suite`] has [`Cases`], and the harnesses, runtimes and models to cross them with. A [`Case`]
 //! is a conversation of [`Turn`]s in a [`Workspace`], with the [`Check`]s that must then hold.
 
+mod answers;
 mod case;
 mod cases;
 mod check;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use answers::{Answers, applied_patches};
 pub use case::{Case, Hidden, Workspace};
 pub use cases::Cases;
 pub use check::Check;

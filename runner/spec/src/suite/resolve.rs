@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::case::{Case, Hidden, Workspace};
 use super::check::Check;
 use super::turn::Turn;
-use crate::file::case::{CaseFile, Files, Revision, TurnFile};
+use crate::file::case::{CaseFile, Files, Revision, TurnFile, WorkspaceFile};
 use crate::file::check::CheckFile;
 use crate::file::document::Document;
 use crate::file::serde_helpers::TextOr;
@@ -24,6 +24,13 @@ pub(super) fn case(mut written: CaseFile, document: &Document, at: &str) -> Resu
     let scope = Scope { document, at, vars: vars.as_ref() };
 
     let turns = scope.turns(&mut written)?;
+    let mut include = match &mut written.workspace {
+        Some(TextOr::Full(WorkspaceFile { path: Some(_), include, .. })) => include.take(),
+        _ => None,
+    };
+    if let Some(paths) = &mut include {
+        paths.fill(scope.vars).map_err(|cause| scope.problem("workspace.include", cause))?;
+    }
     let workspace = written.workspace.map(|source| scope.workspace(source)).transpose()?;
     let hidden = written.hidden.map(|source| scope.hidden(source)).transpose()?;
     let files = match written.files {
@@ -58,6 +65,7 @@ pub(super) fn case(mut written: CaseFile, document: &Document, at: &str) -> Resu
         scripts: written.scripts,
         turns,
         workspace,
+        include,
         setup: written.setup,
         files,
         hidden,
@@ -129,20 +137,34 @@ impl Scope<'_> {
         take(&mut written.turns).into_iter().enumerate().map(resolve).collect()
     }
 
-    fn workspace(&self, written: TextOr<Revision>) -> Result<Workspace, Problem> {
+    fn workspace(&self, written: TextOr<WorkspaceFile>) -> Result<Workspace, Problem> {
         let key = "workspace";
         let (mut git, rev) = match written {
-            TextOr::Text(path) => {
+            TextOr::Text(path)
+            | TextOr::Full(WorkspaceFile { path: Some(path), git: None, rev: None, .. }) => {
                 return self.directory(key, &self.text(key, path)?).map(Workspace::Directory);
             }
-            TextOr::Full(Revision { git, rev }) => (self.text(key, git)?, self.text(key, rev)?),
+            TextOr::Full(WorkspaceFile {
+                git: Some(git),
+                rev: Some(rev),
+                path: None,
+                include: None,
+            }) => (self.text(key, git)?, self.text(key, rev)?),
+            TextOr::Full(_) => {
+                let message = "expected a directory, `{path: DIR, include: [GLOBS]}` or `{git: REPOSITORY, rev: REVISION}`";
+                return Err(self.problem(key, message));
+            }
         };
         let is_odd = |word: &&String| word.is_empty() || word.starts_with('-');
         if let Some(odd) = [&git, &rev].into_iter().find(is_odd) {
             let message = format!("`{odd}` is neither a repository nor a revision");
             return Err(self.problem(key, message));
         }
-        if !git.contains(':') {
+        // One on this machine is read as a directory, so that the run's own answers are known in it.
+        let local = git.strip_prefix("file://").map(|rest| rest.trim_start_matches("localhost"));
+        if let Some(real) = local.and_then(|path| Path::new(path).canonicalize().ok()) {
+            git = real.to_string_lossy().into_owned();
+        } else if !git.contains(':') {
             git = self.directory("workspace.git", &git)?.to_string_lossy().into_owned();
         }
         Ok(Workspace::Revision(Revision { git, rev }))

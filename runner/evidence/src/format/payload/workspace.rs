@@ -20,7 +20,10 @@ payloads! {
         /// The permission bits, where they are not 644, or 755 for a directory or an executable.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub mode: Option<u32>,
-        /// A file's bytes; absent for a file too large to keep.
+        /// When a file was last written, in nanoseconds from 1970. Build tools go by it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub modified_ns: Option<i64>,
+        /// A file's bytes; absent for a file too large to keep, and for most build output.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub content: Option<BlobRef>,
         /// Where a link points.
@@ -32,7 +35,8 @@ payloads! {
     pub struct WorkspaceChanged {
         pub path: String,
         pub change: Change,
-        /// What is there now; null for a deleted or skipped path.
+        /// What is there now; null for a deleted path. A skipped path has it only where nothing
+        /// changed but a file's time or a directory's mode.
         pub after: Option<FileState>,
     }
 }

@@ -1,0 +1,18 @@
+//! Repositories: finding one, reading it, and making a clean one in its place.
+//!
+//! No repository is ever copied. A [`Stage`] borrows its objects, and a new one is filled from
+//! there with what one commit reaches. Its configuration, hooks and other refs stay behind.
+
+mod command;
+mod erase;
+mod fresh;
+mod repository;
+mod revision;
+mod stage;
+
+pub(super) use command::Git;
+pub(super) use erase::{erase, former_files};
+pub(super) use fresh::{Label, commit_all, fill_index};
+pub(super) use repository::Repository;
+pub(super) use revision::{Remotes, check_out};
+pub(super) use stage::Stage;

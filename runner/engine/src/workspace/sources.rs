@@ -1,0 +1,254 @@
+//! The sources of a run's workspaces: each is copied and stored once, and gives a case its start.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use proofmark_evidence::{Log, TrialLog};
+use proofmark_grade::{Fault, blocking};
+use proofmark_sandbox::{HostPath, Machine, Sandbox, clear};
+use proofmark_spec::suite::{Revision, Workspace, applied_patches};
+use proofmark_spec::{Case, PathSet, Plan};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::git::Git;
+use super::snapshot::Snapshot;
+use super::source::{Copier, Copy, LeftOut};
+use super::start::Start;
+
+pub(crate) struct Sources {
+    /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
+    pub private: BTreeSet<PathBuf>,
+    copier: Arc<Copier>,
+    began: SystemTime,
+    /// By directory or revision, and what is included.
+    sources: Mutex<HashMap<(Workspace, Vec<String>), Arc<Source>>>,
+}
+
+/// Each step is taken when a trial first needs it.
+struct Source {
+    workspace: Workspace,
+    include: PathSet,
+    copy: OnceCell<Result<Arc<Copy>, Fault>>,
+    snapshot: OnceCell<Result<Arc<Snapshot>, Fault>>,
+    left_out: OnceCell<Arc<LeftOut>>,
+}
+
+impl Sources {
+    pub fn new(
+        plan: &Plan,
+        machine: Arc<Machine>,
+        also_private: impl Iterator<Item = PathBuf>,
+    ) -> Self {
+        let suites = plan.suites.iter().map(|planned| &planned.suite);
+        let hidden = suites.clone().flat_map(|suite| &suite.cases.private).map(PathBuf::as_path);
+        let files = suites.clone().map(|suite| &*suite.path);
+        let paths: BTreeSet<PathBuf> =
+            files.chain(hidden).map(Path::to_owned).chain(also_private).collect();
+        let private: BTreeSet<PathBuf> =
+            paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let copied =
+            suites.filter(|suite| suite.cases.shapes().any(|case| case.workspace.is_some()));
+        let copied = copied.map(|suite| (&*suite.path, &*suite.directory));
+        Self {
+            copier: Arc::new(Copier::new(machine, private.clone(), copied)),
+            private,
+            began: SystemTime::now(),
+            sources: Mutex::default(),
+        }
+    }
+
+    /// What is in place before `setup` runs.
+    pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Fault> {
+        let Some(source) = self.source(case) else {
+            return Start::new(None, &case.files, self.began, log).await;
+        };
+        let copy = self.copy(&source).await?;
+        let take = || Box::pin(async { Snapshot::of(copy.root(), log).await.map(Arc::new) });
+        let mut snapshot = source.snapshot.get_or_init(take).await.clone()?;
+        let mut withheld = Vec::new();
+        if case.setup.is_none() {
+            withheld.extend(copy.patches.iter().cloned());
+        }
+        if commits_late(case, &copy) {
+            withheld.push(".git".into());
+        }
+        if !withheld.is_empty() {
+            snapshot = Arc::new(snapshot.without(&withheld, log).await?);
+        }
+        Start::new(Some(snapshot), &case.files, copy.made, log).await
+    }
+
+    /// Takes from a prepared workspace what would tell the agent how it was prepared: the patches
+    /// that `setup` applied, and a history that has the files as they were before.
+    pub async fn hand_over(
+        &self,
+        case: &Case,
+        start: Arc<Start>,
+        workspace: &Path,
+        log: &Log,
+    ) -> Result<Arc<Start>, Fault> {
+        let Some(snapshot) = &start.source else { return Ok(start) };
+        let copy = match self.source(case) {
+            Some(source) => Some(self.copy(&source).await?),
+            None => None,
+        };
+        let applied = case.setup.as_ref().map(applied_patches).unwrap_or_default();
+        let mut gone = Vec::new();
+        if case.setup.is_some() {
+            let named =
+                |path: &&String| applied.iter().any(|patch| Path::new(path) == Path::new(patch));
+            gone.extend(case.files.keys().filter(named).map(PathBuf::from));
+            gone.extend(copy.iter().flat_map(|copy| &copy.patches).cloned());
+            gone.retain(|path| snapshot.tree.contains_key(path));
+        }
+        let has_history = snapshot.tree.contains_key(Path::new(".git"));
+        let restarted = copy.filter(|copy| match &copy.history {
+            Some(_) if !applied.is_empty() => has_history || commits_late(case, copy),
+            Some(_) => !has_history && commits_late(case, copy),
+            None => false,
+        });
+        if restarted.is_some() {
+            gone.push(".git".into());
+        } else if gone.is_empty() {
+            return Ok(start);
+        }
+        let (root, paths, anew) = (workspace.to_owned(), gone.clone(), restarted.clone());
+        self.with_git("prepare the workspace's repository", move |_, git| {
+            paths.iter().try_for_each(|path| clear(&root, path))?;
+            match (anew.as_ref().and_then(|copy| copy.history.as_ref()), git) {
+                (Some(history), Some(git)) => history.start_anew(git, &root),
+                _ => Ok(()),
+            }
+        })
+        .await?;
+        let snapshot = match restarted {
+            Some(_) => snapshot.with_new_history(workspace, &gone, log).await?,
+            None => snapshot.without(&gone, log).await?,
+        };
+        Ok(Arc::new(start.on(snapshot)))
+    }
+
+    /// The case, with its source as the run took it: a directory is the run's own copy, and a
+    /// local revision is the commit that it named then.
+    pub async fn pinned<'a>(&self, case: &'a Case) -> Cow<'a, Case> {
+        let Some(source) = self.source(case) else { return Cow::Borrowed(case) };
+        let workspace = match &source.workspace {
+            Workspace::Directory(_) => {
+                self.copy(&source).await.ok().map(|copy| Workspace::Directory(copy.root()))
+            }
+            Workspace::Revision(Revision { git, .. }) if Path::new(git).is_absolute() => {
+                let commit = source.copy.get().and_then(|copy| copy.as_ref().ok()?.commit.clone());
+                commit.map(|rev| Workspace::Revision(Revision { git: git.clone(), rev }))
+            }
+            Workspace::Revision(_) => None,
+        };
+        let workspace = workspace.or_else(|| case.workspace.clone());
+        Cow::Owned(Case { workspace, include: None, ..case.clone() })
+    }
+
+    /// Finds what a case's workspace leaves out, for a run that copies none.
+    pub async fn survey(&self, case: &Case) {
+        let Some(source) = self.source(case) else { return };
+        let own = source.clone();
+        let survey = move |copier: &Copier, git: Option<&Git>| {
+            copier.survey(&own.workspace, &own.include, git)
+        };
+        // What cannot be read here cannot be read in a sandbox either.
+        let found = async || Arc::new(self.with_git("", survey).await.unwrap_or_default());
+        source.left_out.get_or_init(found).await;
+    }
+
+    /// Has a sandbox conceal what was left out of the case's workspace, where it lies. What the
+    /// caller runs programs from, or the suite mounts by name, stays in view.
+    pub fn conceal(&self, case: &Case, sandbox: &mut Sandbox) {
+        let Some(left_out) = self.left_out(case) else { return };
+        let host = &self.copier.machine.env;
+        let on_path = host.raw_variable("PATH").into_iter().flat_map(std::env::split_paths);
+        let mounted = sandbox.layout.mounts.iter().map(|mount| mount.source.to_path_buf());
+        let wanted: Vec<PathBuf> =
+            on_path.chain(mounted).filter_map(|path| path.canonicalize().ok()).collect();
+        let is_wanted = |place: &Path| {
+            wanted.iter().any(|path| path.starts_with(place))
+                || place.ends_with("node_modules")
+                || place.join("pyvenv.cfg").exists()
+                // A link that is covered would cover what it leads to.
+                || place.is_symlink()
+        };
+        let more = left_out.places.iter().filter(|place| !is_wanted(place)).map(HostPath::new);
+        let all: BTreeSet<HostPath> =
+            sandbox.layout.concealed.iter().cloned().chain(more).collect();
+        sandbox.layout.concealed = all.into_iter().collect();
+    }
+
+    /// Says what the workspace lacked, for a trial that may have failed for want of it.
+    pub async fn mention_left_out(&self, case: &Case, log: &TrialLog) {
+        for note in self.left_out(case).map(|left_out| left_out.notes.clone()).unwrap_or_default() {
+            log.warn("left_out", note).await;
+        }
+    }
+
+    fn left_out(&self, case: &Case) -> Option<Arc<LeftOut>> {
+        self.source(case)?.left_out.get().cloned()
+    }
+
+    fn source(&self, case: &Case) -> Option<Arc<Source>> {
+        let (workspace, include) =
+            (case.workspace.clone()?, case.include.clone().unwrap_or_default());
+        let key = (workspace.clone(), include.written().to_vec());
+        let (copy, snapshot, left_out) = Default::default();
+        let new = || Arc::new(Source { workspace, include, copy, snapshot, left_out });
+        Some(self.sources.lock().entry(key).or_insert_with(new).clone())
+    }
+
+    async fn copy(&self, source: &Arc<Source>) -> Result<Arc<Copy>, Fault> {
+        let make = async || {
+            let what = match &source.workspace {
+                Workspace::Directory(_) => "read the workspace".to_owned(),
+                Workspace::Revision(Revision { git, rev }) => {
+                    format!("check out {rev} of {}", without_user(git))
+                }
+            };
+            let own = source.clone();
+            let copy = self
+                .with_git(&what, move |copier, git| copier.copy(&own.workspace, &own.include, git))
+                .await?;
+            let _ = source.left_out.set(copy.left_out.clone());
+            Ok(Arc::new(copy))
+        };
+        source.copy.get_or_init(|| Box::pin(make())).await.clone()
+    }
+
+    /// Does blocking work with the caller's git, which is killed if nobody waits for it any more.
+    async fn with_git<T: Send + 'static>(
+        &self,
+        what: &str,
+        work: impl FnOnce(&Copier, Option<&Git>) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (copier, stop) = (self.copier.clone(), CancellationToken::new());
+        let git = Git::find(&copier.machine.env, stop.clone());
+        let _stops = stop.drop_guard();
+        blocking(what, move || work(&copier, git.as_ref())).await
+    }
+}
+
+/// Whether a subdirectory's one commit waits until the case has changed its files.
+fn commits_late(case: &Case, copy: &Copy) -> bool {
+    let replaces = |path: &String| copy.root().join(path).symlink_metadata().is_ok();
+    copy.history.as_ref().is_some_and(|history| history.is_made_up)
+        && (case.setup.is_some() || case.files.keys().any(replaces))
+}
+
+/// A URL without the name and the password in it.
+fn without_user(url: &str) -> String {
+    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
+    {
+        Some((scheme, address)) => format!("{scheme}://{address}"),
+        None => url.to_owned(),
+    }
+}
