@@ -46,6 +46,7 @@ mod snapshots;
 mod specs;
 mod spending;
 mod store;
+mod toolchains;
 mod verdicts;
 mod workflows;
 mod workspace_answers;

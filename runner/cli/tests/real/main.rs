@@ -19,6 +19,7 @@ mod readers;
 mod remote;
 mod statistics;
 mod tls;
+mod toolchains;
 
 use std::ffi::OsString;
 

@@ -24,7 +24,7 @@ use crate::launch::Launch;
 use crate::protocol::{self, Effect, Effects, Protocol, parse_frames};
 use crate::session::{Closing, Control, Failure, Operation, Session, Start, TurnEnd};
 use crate::tools::Toolbox;
-use crate::trial::Context;
+use crate::trial::{Context, mounts_advice};
 
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
@@ -350,7 +350,7 @@ impl Driver {
         if self.signalled {
             return Ok(TurnEnd::new(TurnOutcome::Interrupted));
         }
-        Err(format!("the runtime {ending} {stage}").into())
+        Err(format!("the runtime {ending} {stage}{}", mounts_advice(&self.context)).into())
     }
 }
 

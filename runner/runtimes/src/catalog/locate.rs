@@ -149,7 +149,7 @@ impl Locator {
         });
         let answer = self.versions.lock().entry(argv.clone()).or_default().clone();
         let ask = || async {
-            let program = Program::new(argv.clone(), Phase::Setup);
+            let program = Program::new(argv.clone(), Phase::Check);
             let finished = self.machine.unconfined().run(&program, VERSION_TIMEOUT).await.ok()?;
             let output = String::from_utf8_lossy(&finished.head().0).into_owned();
             VERSION

@@ -25,7 +25,7 @@ use super::client::Client;
 use super::outage::Outage;
 use super::sse;
 use super::tool::failure;
-use crate::trial::Context;
+use crate::trial::{Context, mounts_advice};
 
 /// How long a server may take to list its tools unless it says otherwise, within the trial's own timeout.
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -113,7 +113,8 @@ impl Connection {
                     Err(error) => {
                         let mut unopened = Unopened::from(error);
                         let ending = child.end().await.filter(|_| !unopened.refused);
-                        let ended = ending.map(|ending| format!("`{}` {ending}", argv[0]));
+                        let advice = mounts_advice(context);
+                        let ended = ending.map(|ending| format!("`{}` {ending}{advice}", argv[0]));
                         unopened.cause = outage.cause().or(ended).unwrap_or(unopened.cause);
                         return Err(unopened);
                     }

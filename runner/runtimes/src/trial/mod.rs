@@ -8,9 +8,11 @@ mod briefing;
 mod context;
 mod permissions;
 mod recorder;
+mod unseen;
 
 pub use briefing::Briefing;
 pub use context::Context;
 pub use permissions::Permissions;
 pub use recorder::Recorder;
 pub(crate) use recorder::left_behind_notice;
+pub(crate) use unseen::mounts_advice;

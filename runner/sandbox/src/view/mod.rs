@@ -1,5 +1,16 @@
 //! Which of the machine's files a confined program may read, whatever the backend.
+//!
+//! There are three lists: the `system`'s, the caller's `toolchains`, and one `program`'s own.
 
+#![expect(dead_code, reason = "the backends are yet to call some of it")]
+
+mod credentials;
+mod imports;
+mod installs;
+mod java;
+mod managers;
+mod mirrors;
+mod personal;
 mod program;
 mod system;
 mod toolchains;

@@ -1,44 +1,69 @@
 //! Which of the caller's files a program needs in order to start.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use proofmark_spec::HostEnv;
 
+use super::imports::{add_imports, add_module};
+use super::installs::Installs;
 use crate::rights::Program;
 
-/// The paths to show a program read-only: those that it lists, the install prefix of each executable,
-/// and each argument that names a file.
+/// Variables that list directories of code.
+const SEARCH_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
+
+/// The paths to show a program read-only: those that it lists, the install of each executable, each
+/// argument that names a file, and the code that those import.
 pub(crate) fn needed_by(program: &Program, host: &HostEnv) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = program.reads.iter().map(|path| path.to_path_buf()).collect();
-    let executables = program.argv.first().into_iter().chain(&program.starts);
-    // A relative path is one in the workspace, and not in the caller's directory.
-    let executables = executables.filter(|name| name.starts_with('/') || !name.contains('/'));
-    for executable in executables.filter_map(|name| host.find_program(name)) {
-        // A virtual environment's interpreter is a chain of links to the real one.
-        let follow = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
-        let chain = std::iter::successors(Some(executable.clone()), follow).take(8);
-        paths
-            .extend(chain.chain(executable.canonicalize()).map(|path| install_prefix(&path, host)));
-    }
+    let mut paths = installs_of(program, host).into_paths();
+    // One of these may be concealed in a directory that is shown, and is opened by being named.
     let arguments = program.argv.iter().skip(1).map(PathBuf::from);
-    paths.extend(arguments.filter(|path| path.is_absolute() && path.is_file()));
+    paths.extend(arguments.filter(|path| is_callers(path) && path.is_file()));
+    paths.extend(program.reads.iter().map(|path| path.to_path_buf()));
     paths
 }
 
-/// The directory that a program was installed into, or the program alone if that would be the
-/// caller's home or the root.
-fn install_prefix(program: &Path, host: &HostEnv) -> PathBuf {
-    let directory =
-        program.parent().and_then(|directory| directory.canonicalize().ok()).unwrap_or_default();
-    let packages = directory.ancestors().filter(|path| path.ends_with("node_modules")).last();
-    let above = directory
-        .parent()
-        .filter(|_| ["bin", "sbin", "shims"].iter().any(|name| directory.ends_with(name)));
-    let too_wide = |prefix: &Path| {
-        prefix.parent().is_none() || host.home().is_some_and(|home| home.starts_with(prefix))
-    };
-    match packages.or(above).filter(|prefix| !too_wide(prefix)) {
-        Some(prefix) => prefix.to_owned(),
-        None => directory.join(program.file_name().unwrap_or_default()),
+/// The directories whose names a program must be able to list, though it is shown only parts of them.
+pub(crate) fn listed_by(program: &Program, host: &HostEnv) -> BTreeSet<PathBuf> {
+    installs_of(program, host).listed
+}
+
+fn installs_of(program: &Program, host: &HostEnv) -> Installs {
+    let mut installs = Installs::new(host);
+    let arguments = program.argv.get(1..).unwrap_or_default();
+    // A relative path is one in the workspace, unless an argument names another place to work in.
+    let mut directories: Vec<PathBuf> = arguments.iter().map(PathBuf::from).collect();
+    directories.retain(|path| is_callers(path) && path.is_dir());
+
+    let executables = program.argv.first().into_iter().chain(&program.starts);
+    let executables = executables.filter(|name| name.starts_with('/') || !name.contains('/'));
+    let mut files: Vec<PathBuf> = executables.filter_map(|name| host.find_program(name)).collect();
+    for argument in arguments {
+        let within = directories.iter().map(|directory| directory.join(argument));
+        files.extend(within.chain([argument.into()]));
     }
+    for file in files.iter().filter(|path| is_callers(path) && path.is_file()) {
+        installs.show(file);
+        installs.add_program(file);
+        add_imports(file, &mut installs);
+    }
+
+    let listed = SEARCH_PATHS.iter().filter_map(|name| program.variables.get(*name));
+    for directory in listed.flat_map(std::env::split_paths).filter(|path| is_callers(path)) {
+        installs.show(&directory);
+        directories.push(directory);
+    }
+    if let Some([_, module]) = arguments.windows(2).find(|pair| pair[0] == "-m") {
+        directories.iter().for_each(|directory| add_module(module, directory, &mut installs));
+    }
+    installs
+}
+
+/// An agent can put any link or import in a trial's directories, so nothing there is followed.
+fn is_callers(path: &Path) -> bool {
+    let is_trial = |name: &str| {
+        let id = name.strip_prefix("proofmark-");
+        id.is_some_and(|id| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    path.is_absolute() && !path.iter().filter_map(|name| name.to_str()).any(is_trial)
 }

@@ -1,0 +1,195 @@
+//! What a confined trial gets of the caller's toolchains, on small imitations of their layouts. The
+//! real tier has the real ones.
+
+use std::fs::{Permissions, create_dir_all, set_permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Project, assert_contains, repository};
+
+const CANARY: &str = "CANARY-7391";
+const CONFINED: &[&str] = &["--sandbox", "bubblewrap"];
+const BARE: &[&str] = &["--sandbox", "local"];
+
+/// A project with these directories before the usual one on PATH.
+fn with_path(directories: &[&str]) -> Project {
+    let project = Project::new().with_program("bwrap");
+    let all = directories.iter().chain(&["../bin"]).map(|name| project.path(name));
+    let path = std::env::join_paths(all).unwrap();
+    project.env("PATH", path)
+}
+
+fn at(project: &Project, path: &str) -> String {
+    project.path(path).display().to_string()
+}
+
+fn script(project: &Project, path: &str, body: &str) {
+    project.write(path, format!("#!/bin/sh\n{body}\n"));
+    set_permissions(project.path(path), Permissions::from_mode(0o755)).unwrap();
+}
+
+fn link(project: &Project, path: &str, target: &str) {
+    create_dir_all(project.path(path).parent().unwrap()).unwrap();
+    symlink(target, project.path(path)).unwrap();
+}
+
+/// Writes a canary in each file, and returns a command that prints those which it can read.
+fn plant(project: &Project, files: &[&str]) -> String {
+    let plant = |file: &&str| at(project.write(file, format!("token={CANARY}\n")), file);
+    format!("cat {} 2>/dev/null", files.iter().map(plant).collect::<Vec<_>>().join(" "))
+}
+
+fn case(command: &str) -> Value {
+    json!({"id": "a", "prompt": "Go.", "script": [{"shell": format!("{command}; true")}, {"say": "Done."}]})
+}
+
+fn printed(outcome: Outcome) -> String {
+    outcome.exits(0).only().text("tool.finished", "output")
+}
+
+/// What a command of the agent's prints.
+fn shell(project: &Project, command: &str, options: &[&str]) -> String {
+    printed(project.run_with(json!({"cases": [case(command)]}), options))
+}
+
+#[test]
+fn rustup_is_found_read_only_and_without_cargos_token() {
+    let project = with_path(&["../home/.cargo/bin"]);
+    let proxy = r#"exec "$RUSTUP_HOME/toolchains/${RUSTUP_TOOLCHAIN:-stable}/bin/cargo""#;
+    script(&project, "../home/.cargo/bin/rustup", proxy);
+    link(&project, "../home/.cargo/bin/cargo", "rustup");
+    script(&project, "../home/.rustup/toolchains/stable/bin/cargo", "echo stable");
+    script(&project, "../home/build/stage1/bin/cargo", "echo linked");
+    link(&project, "../home/.rustup/toolchains/own", "../../build/stage1");
+    let (read, planted) =
+        (plant(&project, &["../home/.cargo/credentials.toml"]), "../home/.cargo/bin/planted");
+    let command = format!("cargo; {read}; touch {} 2>/dev/null", at(&project, planted));
+    assert_eq!(shell(&project, &command, CONFINED), "stable\n");
+    assert!(!project.path(planted).exists());
+    assert_eq!(shell(&project, "cargo", BARE), "stable\n");
+}
+
+#[test]
+fn links_from_a_directory_on_path_lead_to_their_installs_and_no_further() {
+    let project = with_path(&["../home/.local/bin"]);
+    let (tool, python) = ("../home/.local/share/uv/tools/lint", "../home/pythons/3.13");
+    script(&project, &format!("{python}.1/bin/python"), r#"cat "${0%/*}/../lib/os.py""#);
+    project.write(&format!("{python}.1/lib/os.py"), "standard\n");
+    link(&project, python, "3.13.1");
+    let base = at(&project, &format!("{python}/bin"));
+    project.write(&format!("{tool}/pyvenv.cfg"), format!("home = {base}\n"));
+    project.write(&format!("{tool}/lib/lint.py"), "package\n");
+    let body = format!("{base}/python; cat {}/lib/lint.py", at(&project, tool));
+    script(&project, &format!("{tool}/bin/lint"), &body);
+    link(&project, "../home/.local/bin/lint", "../share/uv/tools/lint/bin/lint");
+    link(&project, "../home/.local/bin/key", "../../.ssh/key");
+    let read = plant(&project, &["../home/.local/share/keyrings/login", "../home/.ssh/key"]);
+    assert_eq!(shell(&project, &format!("lint; {read}"), CONFINED), "standard\npackage\n");
+}
+
+#[test]
+fn a_prefix_is_shown_without_its_credentials() {
+    let (node, conda) = ("../home/.nvm/versions/node/v24", "../home/conda");
+    let project = with_path(&[&format!("{node}/bin"), &format!("{conda}/bin"), "../home/.fly/bin"]);
+    script(&project, &format!("{node}/lib/node_modules/npm/cli.js"), "echo npm");
+    link(&project, &format!("{node}/bin/npm"), "../lib/node_modules/npm/cli.js");
+    script(&project, &format!("{conda}/bin/tls"), r#"cat "${0%/*}/../ssl/roots""#);
+    project.write(&format!("{conda}/ssl/roots"), "roots\n");
+    script(&project, "../home/.fly/bin/fly", "echo fly");
+    let secrets = [
+        &format!("{node}/etc/npmrc"),
+        &format!("{conda}/.condarc"),
+        &format!("{conda}/conda-meta/state"),
+        "../home/.fly/config.yml",
+        "../home/.npmrc",
+    ];
+    let command = format!("npm; tls; fly; {}", plant(&project, &secrets));
+    assert_eq!(shell(&project, &command, CONFINED), "npm\nroots\nfly\n");
+    assert_eq!(shell(&project, &command, BARE).matches(CANARY).count(), secrets.len());
+}
+
+#[test]
+fn the_home_the_project_and_the_temporary_directory_on_path_give_only_their_programs() {
+    let project = with_path(&["../home", "", "../tmp", "../checkout", "bin"]);
+    let path = format!(".::/tmp:{}", shell(&project, "printf %s \"$PATH\"", BARE));
+    let project = project.env("PATH", path);
+    for (program, word) in [("../home/tr", "home"), ("wc", "project"), ("bin/head", "bin")] {
+        script(&project, program, &format!("echo {word}"));
+    }
+    let files =
+        ["../home/notes", "notes", ".env", "lib/a", "../tmp/notes", "../checkout/.git/config"];
+    let command = format!("tr; wc; head; {}", plant(&project, &files));
+    assert_eq!(shell(&project, &command, CONFINED), "home\nproject\nbin\n");
+}
+
+#[test]
+fn a_link_in_the_trials_home_does_not_lead_settings_out_of_it() {
+    let project = with_path(&[]);
+    project.write("../home/.cargo/config.toml", "[source.own]\nregistry = 'https://a.test'");
+    let outside = at(project.write("../outside/file", ""), "../outside");
+    let steps = [format!("cd; rm -r .cargo && ln -s {outside} .cargo"), "echo next".into()];
+    let script = json!([{"shell": steps[0]}, {"shell": steps[1]}, {"say": "Done."}]);
+    let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": script}]});
+    assert_eq!(printed(project.run_with(suite, CONFINED)), "next\n");
+    assert!(!project.path("../outside/config.toml").exists());
+}
+
+#[test]
+fn caches_are_in_the_trials_own_home() {
+    let project = with_path(&[]);
+    let callers = at(&project, "../home");
+    let project = project.env("CARGO_HOME", &callers).env("GOPATH", &callers);
+    script(&project, "../bin/java", "for option in $JAVA_TOOL_OPTIONS; do echo $option; done");
+    for options in [CONFINED, BARE] {
+        let seen = shell(&project, "echo $HOME $TMPDIR $CARGO_HOME $GOPATH; java", options);
+        let folders: Vec<&str> = seen.lines().next().unwrap().split(' ').collect();
+        let [home, temporary] = folders[..] else { panic!("{seen}") };
+        assert_contains(&seen, &format!("-Duser.home={home}\n-Djava.io.tmpdir={temporary}\n"));
+    }
+}
+
+/// Installs an agent that sources a library from `library`, and answers with what `command` prints.
+fn custom_agent(project: &Project, path: &str, library: &str, command: &str) -> Value {
+    let source = std::fs::read_to_string(repository("fixtures/agents/lib.sh")).unwrap();
+    project.write(&format!("{}/{library}", path.rsplit_once('/').unwrap().0), source);
+    let answer = format!("on_prompt() {{ say \"ran$({command} | tr -d '\\n')\"; end_turn; }}");
+    script(project, path, &format!(". \"${{0%/*}}/{library}\"\n{answer}\nserve"));
+    let runtime =
+        json!({"name": "own", "backend": "acp", "config": {"command": [at(project, path)]}});
+    json!({"runtimes": [runtime], "cases": [{"id": "a", "prompt": "Go."}]})
+}
+
+#[test]
+fn a_custom_agent_gets_the_code_that_it_imports_and_nothing_around_it() {
+    for top in [".", "../home/.local"] {
+        let project = with_path(&[]);
+        let files = [".env", ".git/config", "bin/notes", "lib/solution.sh", "share/keys"];
+        let files = files.map(|file| format!("{top}/{file}"));
+        let read = plant(&project, &files.each_ref().map(String::as_str));
+        let suite = custom_agent(&project, &format!("{top}/bin/agent"), "../lib/acp.sh", &read);
+        assert_eq!(project.run_with(&suite, CONFINED).exits(0).only().output(), "ran");
+        assert_contains(project.run_with(&suite, BARE).exits(0).only().output(), CANARY);
+    }
+}
+
+#[test]
+fn a_program_that_misses_a_file_is_told_of_mounts() {
+    let project = with_path(&[]);
+    let settings = at(project.write("data/settings", ""), "data/settings");
+    script(&project, "tools/server", &format!("cat {settings} || exit\nexec sh \"$1\""));
+    let command = [at(&project, "tools/server"), repository("runner/engine/probes/server.sh")];
+    let servers = json!({"birds": {"command": command[0], "args": [command[1]]}});
+    let harness =
+        json!({"inherits": "permissive", "runtime": {"config": {"mcp_servers": servers}}});
+    let served = json!({"harness": harness, "cases": [case("true")]});
+
+    let mut agent = custom_agent(&project, "tools/agent", "acp.sh", "true");
+    let agent_path = at(&project, "tools/agent");
+    agent["runtimes"][0]["config"]["command"] = json!([command[0], agent_path]);
+    for mut suite in [served, agent] {
+        project.run_with(&suite, CONFINED).only().is("error").because("`mounts`");
+        suite["mounts"] = json!([{"path": "data"}]);
+        project.run_with(&suite, CONFINED).exits(0);
+    }
+}
