@@ -45,6 +45,9 @@ launch:
       # The adapter adds a `features` table, which would replace dotted keys on some runs.
       features:
         shell_tool: "{{ false if not offers.shell }}"
+        # The adapter shows what is typed into a terminal as if it were output, and most models
+        # type from a script, which the wire cannot read either. No rule or check would see it.
+        unified_exec_tty: false
         view_image: "{{ false if not offers.read }}"
         goals: "{{ false if not offers.other }}"
         default_mode_request_user_input: "{{ true if takes_questions }}"

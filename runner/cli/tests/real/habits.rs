@@ -92,6 +92,19 @@ fn what_is_typed_into_a_codex_shell_is_a_call_and_never_gets_past_a_rule() {
 }
 
 #[test]
+fn codex_over_acp_can_type_into_no_shell_since_a_ban_would_miss_it() {
+    let removal = json!({"tool": "shell", "arguments": {"command": "rm *"}});
+    let case = json!({
+        "prompt": "Go.", "files": {"x": ""},
+        "script": [action("open_shell", json!({})), action("type", json!({"text": "rm x; exit\n"})), {"say": "Done."}],
+        "checks": [{"not": {"tool_called": removal}}],
+    });
+    let trial = run(json!("codex-acp"), None, case).exits(0).only();
+    assert_eq!(trial.changes(), [""; 0]);
+    assert_contains(&json!(trial.values("model.responded", "tool_calls")).to_string(), "rm x");
+}
+
+#[test]
 fn a_prompt_that_begins_with_a_slash_reaches_the_model_as_it_is() {
     let prompt = "/api/orders answers 404. Say why.";
     for runtime in ["claude-code", "codex", "opencode"] {
