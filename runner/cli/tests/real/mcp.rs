@@ -77,7 +77,7 @@ fn real_agents_reach_a_tool_that_a_call_added_and_are_not_blamed_for_a_broken_se
     let call = |tool: &str| json!({"mcp": {"server": "odd", "tool": tool}});
     let outcome = project().run(json!({
         "harness": {"inherits": "permissive", "runtime": {"config": {"mcp_servers": {"odd": server}}}},
-        "runtimes": ["claude-code", "codex", "opencode"],
+        "runtimes": ["claude-code", "codex", "opencode", "openai-agents"],
         "cases": [
             {"id": "added", "prompt": "Go.", "script": [call("unlock"), call("hidden"), {"say": "Done."}], "checks": [{"request_contains": "REACHED-hidden"}]},
             {"id": "broken", "prompt": "Go.", "script": [call("nan"), {"say": "Done."}]},
@@ -86,11 +86,31 @@ fn real_agents_reach_a_tool_that_a_call_added_and_are_not_blamed_for_a_broken_se
     for trial in outcome.exits(3).trials() {
         if trial.summary["case"] == "broken" {
             trial.is("error").because("not valid JSON");
-        } else if trial.summary["runtime"] == "codex" {
-            // It never asks for the tools again, with or without Proofmark in between.
-            trial.is("fail");
+        } else if trial.summary["runtime"] == "codex" || trial.summary["runtime"] == "openai-agents"
+        {
+            // Codex never asks for the tools again, with or without Proofmark in between.
+            trial.is("unsupported").because("changed in a call to `unlock`");
         } else {
             trial.is("pass");
         }
     }
+}
+
+#[test]
+fn an_agent_with_old_tools_neither_passes_nor_times_out_unless_the_change_is_left_out() {
+    let run = |tools: Value, next: Value| {
+        let server = json!({"command": "sh", "args": [repository("fixtures/mcp/odd-server.sh")]});
+        let mut config = json!({"mcp_servers": {"odd": server}});
+        config["mcp_servers"]["odd"]["tools"] = tools;
+        let script = json!([{"mcp": {"server": "odd", "tool": "unlock"}}, next]);
+        project().run(json!({
+            "harness": {"inherits": "permissive", "runtime": {"config": config}},
+            "runtimes": ["agent-runtime"], "timeout": "20s",
+            "cases": [{"id": "a", "prompt": "Go.", "script": script}],
+        }))
+    };
+    let done = json!({"say": "Done."});
+    run(Value::Null, done.clone()).exits(3).only().is("unsupported").because("`tools`");
+    run(Value::Null, json!({"shell": "sleep 60"})).exits(3).only().is("error").because("old ones");
+    run(json!(["unlock"]), done).exits(0);
 }

@@ -61,6 +61,9 @@ impl Session for WithServers {
             return Err(reason.into());
         }
         let end = end?;
+        if let Some(reason) = self.servers.tools.take_missed_change() {
+            return Err(Failure::Unsupported(reason));
+        }
         let completed = end.outcome == TurnOutcome::Completed;
         if opens && completed && self.connects_in_background {
             let listed =
@@ -87,6 +90,7 @@ impl Session for WithServers {
         if let Some(agent) = &mut self.agent {
             agent.close(closing).await;
         }
+        self.servers.tools.note_missed_change();
         if closing != Closing::ToResume {
             self.servers.stop().await;
         }

@@ -77,14 +77,14 @@ impl Handler {
             "initialize" => self.greeting(&params["protocolVersion"]),
             "ping" => json!({}),
             "tools/list" => {
-                let tools = self.definitions();
+                let tools = self.tools.list(&self.server);
                 self.known.lock().clone_from(&tools);
                 self.listed.cancel();
                 self.listings.send_replace(());
                 json!({"tools": tools})
             }
             "tools/call" => {
-                let (result, tools) = (self.call(params).await, self.definitions());
+                let (result, tools) = (self.call(params).await, self.server.definitions());
                 if std::mem::replace(&mut *self.known.lock(), tools.clone()) != tools {
                     relisted = Some(self.listings.subscribe());
                 }
@@ -97,10 +97,6 @@ impl Handler {
             }
         };
         Some(Answer { response: json!({"jsonrpc": "2.0", "id": id, "result": result}), relisted })
-    }
-
-    fn definitions(&self) -> Vec<Value> {
-        self.server.tools.lock().iter().map(|tool| tool.definition.clone()).collect()
     }
 
     async fn call(&self, params: &Value) -> Value {

@@ -11,6 +11,7 @@ mod endpoint;
 mod handler;
 mod outage;
 mod relay;
+mod relisting;
 mod served;
 mod servers;
 mod sse;

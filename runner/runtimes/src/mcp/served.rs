@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::connection::Connection;
 use super::outage::Outage;
+use super::relisting::Relisting;
 use super::tool::{ServedTool, failure};
 use crate::trial::Context;
 
@@ -38,6 +39,11 @@ impl Server {
         Ok(())
     }
 
+    /// Its allowed tools, as an endpoint lists them.
+    pub fn definitions(&self) -> Vec<Value> {
+        self.tools.lock().iter().map(|tool| tool.definition.clone()).collect()
+    }
+
     /// The names of its allowed tools, as a list for a message.
     pub fn tool_names(&self) -> String {
         self.tools.lock().iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ")
@@ -52,6 +58,7 @@ pub(crate) struct ServedTools {
     unanswered: Mutex<BTreeMap<String, (String, String)>>,
     /// Of the first server that broke.
     outage: Outage,
+    relisting: Relisting,
     /// A call is given up just before the trial's time ends, so that the agent is not blamed for it.
     deadline: Instant,
     /// A call that has had less time than this is not what used up the trial's.
@@ -67,6 +74,7 @@ impl ServedTools {
             servers: Mutex::default(),
             unanswered: Mutex::default(),
             outage: Outage::default(),
+            relisting: Relisting::default(),
             deadline,
             least_wait,
         }
@@ -87,6 +95,24 @@ impl ServedTools {
         let left = std::mem::take(&mut *self.unanswered.lock());
         if let Some((server, tool)) = left.values().next().filter(|_| is_complete) {
             self.note_broken(server, tool, "it had not answered when the agent gave up");
+        }
+    }
+
+    /// A server's tools, for an agent that has asked for them.
+    pub(super) fn list(&self, server: &Server) -> Vec<Value> {
+        self.relisting.fetched(&self.context, &server.settings.name);
+        server.definitions()
+    }
+
+    /// Why the turn cannot be judged, if the agent went on with tools that a call had changed.
+    pub fn take_missed_change(&self) -> Option<String> {
+        self.relisting.take_missed(&self.context)
+    }
+
+    /// The same for a turn that was cut short, so that the agent is not blamed for the time it took.
+    pub fn note_missed_change(&self) {
+        if let Some(reason) = self.take_missed_change() {
+            self.context.recorder.note_fault(reason);
         }
     }
 
@@ -157,7 +183,7 @@ impl ServedTools {
             self.unanswered.lock().insert(id.to_owned(), (owner.clone(), name.clone()));
             let result = server.connection.call(name, fields.clone()).await?;
             self.unanswered.lock().remove(id);
-            self.refresh(&server).await?;
+            self.refresh(&server, name).await?;
             Ok(result)
         };
         let limit = self.deadline.saturating_duration_since(Instant::now()).max(self.least_wait);
@@ -166,24 +192,20 @@ impl ServedTools {
         answered.unwrap_or_else(|cause| failure(&self.note_broken(owner, name, &cause)))
     }
 
-    /// Takes in the tools that a call may have added or removed.
-    async fn refresh(&self, server: &Server) -> Result<(), String> {
+    /// Takes in the tools that a call to `tool` may have added, changed or removed.
+    async fn refresh(&self, server: &Server, tool: &str) -> Result<(), String> {
         if !server.connection.may_have_other_tools() {
             return Ok(());
         }
-        let before = server.tool_names();
+        let before = server.definitions();
         server.set_tools(&self.context, &server.connection.list_tools().await?)?;
-        let (name, now) = (&server.settings.name, server.tool_names());
-        if now != before {
-            let message = format!("the MCP server `{name}` now serves: {now}");
-            match self.context.binding.descriptor.bridge {
-                Some(_) => {
-                    let message =
-                        format!("{message}; a framework keeps the tools that it began with");
-                    self.context.recorder.log.warn("mcp", message).await;
-                }
-                None => self.note(message).await,
+        let (name, now) = (&server.settings.name, server.definitions());
+        if now.len() != before.len() || now.iter().any(|tool| !before.contains(tool)) {
+            // `builtin` reads the list anew for each request.
+            if !self.context.binding.is_in_process() {
+                self.relisting.changed(&self.context, name, tool);
             }
+            self.note(format!("the MCP server `{name}` now serves: {}", server.tool_names())).await;
         }
         Ok(())
     }
