@@ -126,6 +126,26 @@ fn a_parquet_file_that_duckdb_wrote_is_a_dataset() {
 }
 
 #[test]
+fn parquets_own_types_are_read_as_people_write_them_at_any_depth() {
+    let project = project();
+    let read = |value: &str| {
+        let copy = format!("COPY (SELECT {value} AS v) TO 'rows.parquet' (COMPRESSION brotli)");
+        python(&project, "readers.py", &["execute", &copy]);
+        project.run(json!({"cases": [{"dataset": "rows.parquet", "prompt": "Go.", "script": [{"say": "{{ v | tojson }}"}]}]}))
+    };
+    let id = "550e8400-e29b-41d4-a716-446655440000";
+    let nested = format!(
+        "{{'ids': ['{id}'::UUID], 'whole': 120::DECIMAL(9, 0), 'hour': '03:04:05.000006'::TIME_NS, \
+         'by': MAP {{'{id}'::UUID: [{{'at': '2024-01-02 03:04:05.000006'::TIMESTAMP_NS}}]}}}}"
+    );
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(read(&nested).exits(0).only().output()).unwrap(),
+        json!({"ids": [id], "whole": "120", "hour": "03:04:05.000006", "by": {id: [{"at": "2024-01-02 03:04:05.000006 +00:00"}]}})
+    );
+    read("INTERVAL 3 DAY").exits(2).says("the column `v` holds intervals");
+}
+
+#[test]
 fn the_humaneval_suite_passes_only_a_solution_that_finishes_its_tests() {
     let project = project();
     let problem = |body: &str| {

@@ -4,24 +4,30 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use parquet::basic::{LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
+use parquet::schema::types::Type;
 use serde_json::Value;
 
+use super::table::check_names;
 use super::{Row, Visit, unreadable};
 use crate::json_ext::plain;
 use crate::problem::Problem;
 
 pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Problem> {
     let reader = SerializedFileReader::new(file).map_err(|error| unreadable(path, error))?;
-    // The row reader takes such a time for a plain number, and older pandas writes no other.
-    let columns = reader.metadata().file_metadata().schema().get_fields().iter();
-    let in_nanoseconds: Vec<bool> = columns
-        .map(|column| {
-            matches!(column.get_basic_info().logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
-        })
-        .collect();
+    let schema = reader.metadata().file_metadata().schema_descr_ptr();
+    let columns = schema.root_schema().get_fields();
+    check_names(path, 1, &Vec::from_iter(columns.iter().map(|column| column.name().to_owned())))?;
+    let mut leaves = schema.columns().iter();
+    if let Some(leaf) = leaves.find(|leaf| leaf.converted_type() == ConvertedType::INTERVAL) {
+        let name = leaf.path().string();
+        return Err(unreadable(
+            path,
+            format!("the column `{name}` holds intervals; write it as text"),
+        ));
+    }
     let mut rows = reader.into_iter();
     for line in 1.. {
         // The row reader panics on a column type that it does not know.
@@ -29,32 +35,67 @@ pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Prob
             .map_err(|_| unreadable(path, "a column has a type that is not supported"))?;
         let Some(row) = next else { break };
         let row = row.map_err(|error| Problem::on_line(path, line, error))?;
-        let values =
-            row.get_column_iter().zip(&in_nanoseconds).map(
-                |((name, field), is_time)| match field {
-                    Field::Long(time) if *is_time => {
-                        (name.clone(), value(&Field::TimestampMicros(time.div_euclid(1000))))
-                    }
-                    _ => (name.clone(), value(field)),
-                },
-            );
+        let cells = row.get_column_iter().zip(columns);
+        let values = cells.map(|((name, field), column)| (name.clone(), value(field, column)));
         visit(Row::at(line, values.collect()))?;
     }
     Ok(())
 }
 
-fn value(field: &Field) -> Value {
-    match field {
+/// `declared` is the field's type, or that of a list or a group of one that holds it.
+fn value(field: &Field, declared: &Type) -> Value {
+    let declared = unwrapped(declared);
+    let part = |index: usize| match declared.is_group() {
+        true => declared.get_fields().get(index).map_or(declared, |part| &**part),
+        false => declared,
+    };
+    match (field, declared.get_basic_info().logical_type_ref()) {
+        // The row reader takes these for plain numbers, and older pandas writes no other times.
+        (Field::Long(nanos), Some(LogicalType::Timestamp(time)))
+            if time.unit == TimeUnit::NANOS =>
+        {
+            Field::TimestampMicros(nanos.div_euclid(1000)).to_json_value()
+        }
+        (Field::Long(nanos), Some(LogicalType::Time(time))) if time.unit == TimeUnit::NANOS => {
+            Field::TimeMicros(nanos.div_euclid(1000)).to_json_value()
+        }
+        (Field::Bytes(bytes), Some(LogicalType::Uuid)) => uuid(bytes.data()).into(),
+        (Field::Bytes(bytes), _) if let Ok(text) = bytes.as_utf8() => text.into(),
         // Widened as it is, 1.1 would become 1.100000023841858.
-        Field::Float(narrow) => narrow.to_string().parse::<f64>().ok().into(),
-        Field::Bytes(bytes) if let Ok(text) = bytes.as_utf8() => text.into(),
-        Field::Group(fields) => {
-            fields.get_column_iter().map(|(name, field)| (name.clone(), value(field))).collect()
+        (Field::Float(narrow), _) => narrow.to_string().parse::<f64>().ok().into(),
+        // One with no decimal places is shown as `12.`.
+        (Field::Decimal(_), _) => field.to_string().trim_end_matches('.').into(),
+        (Field::Group(fields), _) => {
+            let own = |index| if fields.len() == 1 { declared } else { part(index) };
+            let fields = fields.get_column_iter().enumerate();
+            fields.map(|(index, (name, field))| (name.clone(), value(field, own(index)))).collect()
         }
-        Field::ListInternal(list) => list.elements().iter().map(value).collect(),
-        Field::MapInternal(map) => {
-            map.entries().iter().map(|(key, field)| (plain(&value(key)), value(field))).collect()
+        (Field::ListInternal(list), _) => {
+            list.elements().iter().map(|element| value(element, declared)).collect()
         }
-        other => other.to_json_value(),
+        (Field::MapInternal(map), _) => {
+            let entries = map.entries().iter();
+            entries
+                .map(|(key, field)| (plain(&value(key, part(0))), value(field, part(1))))
+                .collect()
+        }
+        (other, _) => other.to_json_value(),
     }
+}
+
+/// The type inside any groups of one field, which is how writers variously spell lists and maps.
+fn unwrapped(mut declared: &Type) -> &Type {
+    while declared.is_group()
+        && let [only] = declared.get_fields()
+    {
+        declared = only;
+    }
+    declared
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    let pair = |(index, byte): (usize, &u8)| {
+        format!("{}{byte:02x}", if [4, 6, 8, 10].contains(&index) { "-" } else { "" })
+    };
+    bytes.iter().enumerate().map(pair).collect()
 }
