@@ -21,6 +21,7 @@ use crate::exit::Warn;
 
 const SEAL: &str = "seal.json";
 const FILES_AT_ONCE: usize = 8;
+const SEALS_AT_ONCE: usize = 32;
 /// With none of these, the library would spend minutes asking for an EC2 instance's own role.
 const CREDENTIALS: [&str; 6] = [
     "AWS_ACCESS_KEY_ID",
@@ -34,6 +35,8 @@ const CREDENTIALS: [&str; 6] = [
 /// A bucket, and a prefix in it.
 pub struct Remote {
     address: String,
+    /// The bucket's.
+    name: String,
     bucket: Arc<dyn ObjectStore>,
     prefix: Key,
 }
@@ -66,6 +69,7 @@ impl Remote {
         }
         Ok(Self {
             address: address.to_owned(),
+            name: bucket.to_owned(),
             bucket: Arc::new(builder.build().map_err(|error| usage(&error))?),
             prefix: Key::parse(prefix).map_err(|error| usage(&error))?,
         })
@@ -75,8 +79,9 @@ impl Remote {
     pub fn push(&self, run: &RunDir, id: &str) -> Result<String, Error> {
         let root = self.prefix.clone().join(id);
         let push = async {
-            if let Some(seal) = self.seal(&root).await?
-                && seal != std::fs::read(run.seal_path())?
+            let earlier = self.seal(&root).await?;
+            if let Some(seal) = &earlier
+                && *seal != std::fs::read(run.seal_path())?
             {
                 return Err(io::Error::other(format!("it already has another run of the id {id}")));
             }
@@ -97,7 +102,8 @@ impl Remote {
                 .buffer_unordered(FILES_AT_ONCE)
                 .try_collect::<()>()
                 .await?;
-            upload(run.seal_path()).await
+            // The seal's time is the run's place among the others, which a second push must keep.
+            if earlier.is_some() { Ok(()) } else { upload(run.seal_path()).await }
         };
         self.wait(push).map(|()| format!("{}/{id}", self.address))
     }
@@ -114,10 +120,17 @@ impl Remote {
             .collect()
     }
 
+    /// The addresses of the runs that [`Self::pull`] would fetch, oldest first.
+    pub fn addresses(&self, warn: Warn<'_>) -> Result<Vec<String>, Error> {
+        let roots = self.wait(self.find(warn))?;
+        Ok(roots.iter().map(|root| format!("s3://{}/{root}", self.name)).collect())
+    }
+
     fn wait<T>(&self, work: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
         Handle::current().block_on(work).map_err(Error::io(Path::new(&self.address)))
     }
 
+    /// In the order in which their seals arrived, by the bucket's clock. An id has its own machine's.
     async fn find(&self, warn: Warn<'_>) -> io::Result<Vec<Key>> {
         if self.seal(&self.prefix).await?.is_some() {
             return Ok(vec![self.prefix.clone()]);
@@ -132,15 +145,24 @@ impl Remote {
         candidates.retain(|root| {
             root.filename().is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit()))
         });
-        candidates.sort();
-        let mut whole = Vec::new();
-        while let Some(root) = candidates.pop().filter(|_| !only_newest || whole.is_empty()) {
-            match self.seal(&root).await? {
-                Some(_) => whole.insert(0, root),
-                None => warn(format!("{root} has no seal, so its upload did not finish")),
+        let dated = stream::iter(candidates).map(|root| async move {
+            match self.bucket.head(&root.clone().join(SEAL)).await {
+                Ok(seal) => Ok((Some(seal.last_modified), root)),
+                Err(object_store::Error::NotFound { .. }) => Ok((None, root)),
+                Err(error) => Err(error),
             }
+        });
+        let mut dated: Vec<_> = dated.buffer_unordered(SEALS_AT_ONCE).try_collect().await?;
+        dated.sort();
+        let mut whole = dated.split_off(dated.partition_point(|(time, _)| time.is_none()));
+        if only_newest {
+            whole.drain(..whole.len().saturating_sub(1));
+            dated.retain(|(_, root)| whole.iter().all(|(_, newest)| root > newest));
         }
-        Ok(whole)
+        for (_, root) in dated {
+            warn(format!("{root} has no seal, so its upload did not finish"));
+        }
+        Ok(whole.into_iter().map(|(_, root)| root).collect())
     }
 
     async fn seal(&self, root: &Key) -> io::Result<Option<Vec<u8>>> {

@@ -95,3 +95,36 @@ fn three_shards_pushed_to_s3_and_merged_equal_the_unsharded_run() {
         .proofmark(&["push", "latest", "s3://runs/other"])
         .exits(4);
 }
+
+#[test]
+fn latest_is_the_last_run_to_arrive_and_as_a_baseline_passes_over_a_red_one() {
+    let host = project();
+    let (_server, s3, _) = start_s3(&host);
+    let machine = || {
+        let project = project().env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{s3}"));
+        project.env("AWS_ACCESS_KEY_ID", "key").env("AWS_SECRET_ACCESS_KEY", "secret")
+    };
+    let saying = |text: &str| json!({"cases": [{"id": "a", "prompt": "Go.", "script": [{"say": text}], "checks": [{"output_equals": "yes"}]}]});
+    let push = |project: &Project| {
+        // S3 keeps times in whole seconds.
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+        let address = project.proofmark(&["push", "latest", "s3://runs/main"]).exits(0).stdout;
+        address.trim().rsplit('/').next().unwrap().to_owned()
+    };
+    // A run's id sorts after all that its store has, so this machine's are as from a fast clock.
+    let ahead = machine();
+    ahead.write(".proofmark/runs/20990101T000000000Z-aaaaaa/note", "");
+    ahead.run(saying("no")).exits(1);
+    assert!(push(&ahead).starts_with("2099"));
+    let main = machine();
+    main.run(saying("yes")).exits(0);
+    let green = push(&main);
+    push(&ahead);
+    machine().proofmark(&["pull", "s3://runs/main/latest"]).exits(0).says(&green);
+
+    let gated = ["--baseline", "s3://runs/main/latest"];
+    main.run_with(saying("no"), &gated).exits(1).says(&green);
+    let red = push(&main);
+    let again = machine().run_with(saying("no"), &gated).exits(1);
+    again.says(&format!("passes over run {red}")).says(&format!("Against {green}"));
+}

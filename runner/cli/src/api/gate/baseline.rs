@@ -9,6 +9,7 @@ use proofmark_spec::Pattern;
 
 use crate::api::context::Context;
 use crate::api::plan::globs;
+use crate::api::remote::Remote;
 use crate::api::stored::Sealed;
 use crate::exit::{Exit, Stop, Warn};
 
@@ -67,9 +68,8 @@ fn latest_remote(
     selection: &Selection,
     warn: Warn<'_>,
 ) -> Result<Results, Stop> {
-    for (address, seen) in [(format!("{prefix}/latest"), 0), (prefix.to_owned(), 1)] {
-        let runs = std::mem::take(&mut Sealed::read(context, &[address], warn)?.runs);
-        for (_, run) in runs.into_iter().rev().skip(seen) {
+    for address in Remote::open(prefix, &context.env)?.addresses(warn)?.into_iter().rev() {
+        for (_, run) in std::mem::take(&mut Sealed::read(context, &[address], warn)?.runs) {
             if let Some(results) = as_latest(run, selection, warn) {
                 return Ok(results);
             }
