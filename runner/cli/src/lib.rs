@@ -36,7 +36,7 @@ pub use api::extensions::{Finding, Work};
 pub use api::helper::helper_main;
 pub use api::host::Host;
 pub use api::job::Job;
-pub use api::report::{Gate, GateVerdict, Report, Status, Trial, Usage};
+pub use api::report::{CostBasis, Gate, GateVerdict, Report, Status, Trial, Usage};
 pub use api::runtime::{Frames, Normalized, Runtime, RuntimeSession, Setup};
 pub use api::session::{Prompt, Reply, Session};
 pub use api::sink::{Event, OnFailure};

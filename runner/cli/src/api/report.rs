@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use proofmark_evidence::{StoredTrial, last_answer};
 use proofmark_report::RunReport;
+use proofmark_report::render::figures;
 
 use super::execute::Finished;
 use crate::exit::{Exit, Stop};
@@ -23,9 +24,21 @@ pub struct Report {
     pub gate: Option<Gate>,
     /// It was cancelled, and has no seal.
     pub interrupted: bool,
+    /// What the trials' [`Usage`] stands for.
+    pub cost_basis: CostBasis,
     /// What is doubtful in the specs.
     pub warnings: Vec<String>,
     passed: bool,
+}
+
+/// What a run's tokens and cost stand for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CostBasis {
+    /// This run spent them.
+    Spent,
+    /// An earlier run did. This one replays it, and spent nothing.
+    Recorded,
 }
 
 /// Whether a run is worse than its baseline, or than the rates that it must keep.
@@ -76,7 +89,7 @@ pub struct Trial {
     pub reason: Option<String>,
     /// The whole answer to one prompt; in a suite, its first 4 KiB.
     pub output: String,
-    /// Of its agents together.
+    /// Of its agents together. In a replay it is [as recorded](Report::cost_basis).
     pub usage: Usage,
     /// The first few of its `warning` events.
     pub warnings: Vec<String>,
@@ -129,6 +142,10 @@ impl Report {
     pub(super) fn of(finished: Finished, warnings: Vec<String>) -> Result<Self, Stop> {
         let passed = finished.exit() == Exit::Success;
         let Finished { directory, report: RunReport { run, gate }, interrupted, .. } = finished;
+        let cost_basis = match figures::CostBasis::of(&run) {
+            figures::CostBasis::Spent => CostBasis::Spent,
+            figures::CostBasis::Recorded => CostBasis::Recorded,
+        };
         let mut trials: Vec<Trial> = run.trials.into_iter().map(Trial::of).collect();
         if run.manifest.prompt.is_some()
             && let Some(only) = trials.first_mut()
@@ -136,7 +153,7 @@ impl Report {
             only.output = last_answer(&directory, &only.id)?;
         }
         let (evidence, gate) = (directory.path().to_owned(), gate.map(Gate::of));
-        Ok(Self { id: run.id, evidence, trials, gate, interrupted, warnings, passed })
+        Ok(Self { id: run.id, evidence, trials, gate, interrupted, cost_basis, warnings, passed })
     }
 }
 

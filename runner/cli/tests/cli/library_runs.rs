@@ -5,7 +5,7 @@ use std::fs;
 use ed25519_dalek::SigningKey;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{EncodePrivateKey, EncodePublicKey};
-use proofmark::{Error, GateVerdict, Host, Job, Report, Status};
+use proofmark::{CostBasis, Error, GateVerdict, Host, Job, Report, Status};
 use serde_json::{Value, json};
 
 use crate::support::{Project, assert_contains};
@@ -234,4 +234,14 @@ fn an_unreadable_first_event_is_damage_to_every_reader() {
             project.proofmark(&[command, &["latest"]].concat()).exits(4).says("event 0: invalid");
         }
     }
+}
+
+#[tokio::test]
+async fn a_replays_cost_is_marked_as_recorded() {
+    let project = Project::new();
+    let live = host(&project).run(job(&project, suite(&["yes"]))).await.unwrap();
+    let replay = job(&project, suite(&["yes"])).replay(&live.id);
+    let replayed = host(&project).run(replay).await.unwrap();
+    assert_eq!((live.cost_basis, replayed.cost_basis), (CostBasis::Spent, CostBasis::Recorded));
+    assert_eq!(replayed.trials[0].usage, live.trials[0].usage);
 }
