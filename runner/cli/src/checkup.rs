@@ -5,7 +5,7 @@ use std::path::Path;
 
 use proofmark_engine::doctor::Diagnosis;
 use proofmark_evidence::{Error, Run, Status, Store};
-use proofmark_report::render::{Table, junit, write_file};
+use proofmark_report::render::{Table, junit, require_replaceable, write_file};
 use proofmark_report::stats::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_runtimes::{Class, Finding};
 use serde::Serialize;
@@ -164,6 +164,12 @@ pub fn markdown(checkups: &[Checkup]) -> String {
         .filter(|table| !table.rows.is_empty())
         .map(|table| table.markdown());
     format!("# Proofmark doctor\n\n{}", tables.collect::<Vec<_>>().join("\n"))
+}
+
+/// Refuses another tool's file that [`write_all`] would replace.
+pub fn require_room(out: &Path) -> Result<(), Error> {
+    let names = ["doctor.json", "doctor.md", "doctor.xml"];
+    names.iter().try_for_each(|name| require_replaceable(&out.join(name)))
 }
 
 /// Writes `doctor.json`, `doctor.md` and `doctor.xml`.

@@ -21,6 +21,7 @@ const SURVEYED_PRESETS: [&str; 4] = ["permissive", "coding", "read-only", "no-to
 
 /// Says whether each runtime can run each harness here.
 pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
+    args.out.iter().try_for_each(|out| checkup::require_room(out))?;
     let mut selection = args.axes.selection();
     // A survey of every runtime asks for none of them, so it cannot fail.
     let is_survey = args.files.is_empty() && selection.runtimes.is_empty();

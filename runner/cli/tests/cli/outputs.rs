@@ -100,6 +100,20 @@ fn another_tools_file_is_neither_removed_nor_replaced() {
 }
 
 #[test]
+fn doctor_replaces_only_its_own_files() {
+    let (project, doctor) = (Project::new(), words("doctor --runtime builtin --out out"));
+    for name in ["doctor.json", "doctor.md", "doctor.xml"] {
+        let path = format!("out/{name}");
+        project.write(&path, "Appointments").proofmark(&doctor).exits(2).says(&path);
+        assert_eq!(files_in(&project, "out"), [name]);
+        assert_eq!(project.read(&path), "Appointments");
+        fs::remove_file(project.path(&path)).unwrap();
+    }
+    project.proofmark(&doctor).exits(0);
+    project.proofmark(&doctor).exits(0);
+}
+
+#[test]
 fn an_export_replaces_only_an_export() {
     let project = Project::new();
     let other = project.run(SUITE).exits(0).run_directory();

@@ -26,4 +26,5 @@ pub mod warnings;
 
 pub use files::{clear, require_room_for_probes, withdraw, write_all, write_parquet};
 pub use output::write_file;
+pub use ownership::require_replaceable;
 pub use table::Table;

@@ -18,7 +18,7 @@ pub(super) const JUNIT_MARK: &str = "\n<!-- Written by Proofmark -->\n";
 const HEAD_BYTES: u64 = 4096;
 
 /// Refuses a path that holds a file which Proofmark did not write.
-pub(super) fn require_replaceable(path: &Path) -> Result<(), Error> {
+pub fn require_replaceable(path: &Path) -> Result<(), Error> {
     if !path.exists() || is_ours(path) {
         return Ok(());
     }
@@ -42,7 +42,14 @@ pub(super) fn is_ours(path: &Path) -> bool {
         // A run's own log has `prev` in this place.
         "events.jsonl" => head.starts_with(r#"{"seq":0,"ts":"#),
         "traces.otlp.jsonl" => head.contains(r#""proofmark.run""#),
-        // No other tool is likely to use the names that are left, such as `doctor.xml`.
+        "doctor.md" => head.starts_with("# Proofmark doctor\n"),
+        "doctor.json" => head.trim() == "[]" || head.contains(r#""requested_model":"#),
+        "doctor.xml" => {
+            has_junit_mark(path)
+                || (head.contains(r#" package="testsuite/"#)
+                    && head.contains(r#" classname="doctor""#))
+        }
+        // The names that are left are made from a run's or a trial's id.
         _ => true,
     }
 }
