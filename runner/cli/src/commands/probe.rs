@@ -1,12 +1,14 @@
 //! `probe`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use proofmark_engine::{ProbeFiles, RunKind};
 use proofmark_evidence::{Run, Status};
 use proofmark_report::stats::probes::{self, ProbeCell, ProbeVerdict};
 use proofmark_spec::{Model, Plan, Suite};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::api::context::Context;
 use crate::api::execute::PlannedRun;
@@ -23,7 +25,7 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     refuse_inside_reports(args.baseline.as_deref(), &args.common.results.out)?;
     let files = ProbeFiles::unpack(&context.machine())?;
     let plan = plan(&args, &files, context)?;
-    let baseline = args.baseline.as_deref().map(|name| read_cells(name, context)).transpose()?;
+    let baseline = args.baseline.as_deref().map(|name| read_baseline(name, context)).transpose()?;
     if args.common.dry_run {
         return print_plan(&plan, args.common.results.format);
     }
@@ -32,6 +34,7 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     let mut options = execution.options(context)?;
     options.kind = RunKind::Probe;
     options.manifest.selection = args.common.selection();
+    options.manifest.probe_baseline = baseline.as_deref().map_or(Value::Null, verdicts_of);
     let finished =
         launch::execute(PlannedRun { plan, options, reports: execution.reports }, context).await?;
     let (report, run) = (&finished.report, &finished.report.run);
@@ -155,6 +158,60 @@ fn adopt_runtimes(probes: &mut Suite, source: &Suite) {
     probes.secrets.extend(source.secrets.iter().cloned());
     probes.mounts.extend(source.mounts.iter().cloned());
     probes.timeout.0 = probes.timeout.0.min(source.timeout.0);
+}
+
+/// What a run stores of its baseline, so that a later one can tell whether it was red.
+fn verdicts_of(baseline: &[ProbeCell]) -> Value {
+    let bare = |cell: &ProbeCell| {
+        let (command, trials) = (String::new(), Vec::new());
+        json!(ProbeCell { reason: None, measures: None, command, trials, ..cell.clone() })
+    };
+    baseline.iter().map(bare).collect()
+}
+
+/// The cells that `--baseline NAME` means. For `latest`, each is from the newest run that has it
+/// and can be a baseline, so that a run of other probes or runtimes hides none.
+fn read_baseline(name: &str, context: &Context) -> Result<Vec<ProbeCell>, Stop> {
+    if name != "latest" || Path::new(name).exists() {
+        return read_cells(name, context);
+    }
+    let (mut baseline, mut seen, mut has_said) = (Vec::new(), HashSet::new(), false);
+    for directory in context.store().runs()?.into_iter().rev() {
+        if !directory.seal_path().exists() || directory.command().as_deref() != Some("probe") {
+            continue;
+        }
+        let run = Run::read(&directory.in_use())?;
+        let mut cells = probes::cells(&run);
+        if can_be_latest(&run, &cells) {
+            cells.retain(|cell| {
+                seen.insert([&cell.probe, &cell.runtime, &cell.model].map(String::clone))
+            });
+            baseline.append(&mut cells);
+        } else if baseline.is_empty() && !has_said {
+            console::warn(format!("`latest` passes over run {}, which was not green", run.id));
+            has_said = true;
+        }
+    }
+    if baseline.is_empty() {
+        return Err(Stop::usage(format!(
+            "no run `latest` in {} can be a baseline: it takes a sealed probe run that was judged, and no worse than its own baseline. Name a run by its id to accept it",
+            context.store_path().display()
+        )));
+    }
+    // Of several models' cells, the last is the one that another model is held to.
+    baseline.reverse();
+    Ok(baseline)
+}
+
+/// If a run that was worse than its baseline could be the next one, the same command would be green
+/// the second time.
+fn can_be_latest(run: &Run, cells: &[ProbeCell]) -> bool {
+    let is_worse = match Option::<Vec<ProbeCell>>::deserialize(&run.manifest.probe_baseline) {
+        Ok(Some(baseline)) => cells.iter().any(|cell| cell.is_worse_than(&baseline)),
+        Ok(None) => false,
+        Err(_) => true,
+    };
+    !is_worse && !has_broken_runtime(run) && unmeasured_runtimes(cells).is_empty()
 }
 
 /// An earlier probe run, or the `probes.json` of one.

@@ -298,3 +298,39 @@ fn a_probe_run_that_measured_nothing_or_less_than_its_baseline_is_not_judged() {
     probe("false", &["--filter", "denied"]).exits(3).says("no probe could be judged on builtin");
     probe("false", &["--baseline", &held]).exits(3).says("denied on builtin is now inconclusive");
 }
+
+#[test]
+fn a_red_probe_run_is_not_the_latest_baseline_until_it_is_accepted() {
+    let project = Project::new();
+    let probe = |answer: &str, options: &[&str]| {
+        let case = |id: &str, answer: &str| json!({"id": id, "prompt": "Go.", "script": [{"say": answer}], "checks": [{"output_equals": "yes"}]});
+        let probes =
+            json!({"cases": [case("a", answer), case("known", "no"), case("other", "yes")]});
+        project.write("probes.yaml", probes);
+        project.proofmark(&[&["probe", "probes.yaml"], options].concat())
+    };
+    let latest = ["--baseline", "latest"];
+    probe("yes", &latest).exits(2).says("can be a baseline");
+    probe("yes", &[]).exits(1);
+    // Neither a run of another kind nor one of other probes hides what was measured.
+    project.run(suite("a+")).exits(0);
+    probe("yes", &["--filter", "other"]).exits(0);
+    probe("yes", &latest).exits(0);
+    let red = id(&probe("no", &latest).exits(1));
+    probe("no", &latest).exits(1).says(&format!("passes over run {red}")).says("a on builtin");
+    probe("no", &["--baseline", &red]).exits(0);
+    probe("no", &latest).exits(0);
+}
+
+#[test]
+fn what_a_killed_run_never_began_is_not_said_to_be_outside_its_selection() {
+    let project = Project::new();
+    keep(&project, project.run(suite("a+ b+ c+ d+")));
+    let run = gated(&project, suite("a+ b+ c+ d+"), &["--jobs", "1", "--filter", "[abc]"]).exits(0);
+    let path = run.run_directory().join("events.jsonl");
+    let log = fs::read_to_string(&path).unwrap();
+    let finished = log.find(r#""kind":"trial.finished""#).unwrap();
+    fs::write(&path, &log[..=finished + log[finished..].find('\n').unwrap()]).unwrap();
+    fs::remove_file(path.with_file_name("seal.json")).unwrap();
+    project.proofmark(&["report", "latest"]).says("2 not reached, 1 outside this selection");
+}

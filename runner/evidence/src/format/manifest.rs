@@ -47,6 +47,9 @@ pub struct RunManifest {
     pub cites: Option<Citation>,
     /// What the run is held to, in place of "every trial passes".
     pub gate: Option<GateTerms>,
+    /// For a probe run: the cells that it is held to, as `probes.json` has them.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub probe_baseline: Value,
     /// For a shard: a digest of the ids of all the trials that it was cut from.
     pub plan: Option<Digest>,
     /// A digest of each hidden directory, task's tests and check's script, by its path from its
@@ -89,6 +92,8 @@ impl RunManifest {
             timeout,
             allow_unsupported,
             gate: _,
+            // A probe run is never repeated.
+            probe_baseline: _,
             // The new run says for itself where it starts, what it cites and what it read.
             directory: _,
             replay: _,
@@ -140,6 +145,7 @@ impl RunManifest {
             script: _,
             timeout: _,
             cites: _,
+            probe_baseline: _,
             plan: _,
             graders: _,
             shards: _,
@@ -180,6 +186,7 @@ impl RunManifest {
             replay,
             cites,
             gate,
+            probe_baseline,
             plan,
             graders,
             shards: _,
@@ -198,6 +205,7 @@ impl RunManifest {
             timeout,
             replay,
             cites,
+            probe_baseline,
             plan,
             graders,
         }
@@ -224,6 +232,7 @@ impl RunManifest {
             // A merge takes the first shard's, or its own.
             allow_unsupported: _,
             gate: _,
+            probe_baseline: _,
             shards: _,
         } = self;
         match selection.difference(&other.selection) {

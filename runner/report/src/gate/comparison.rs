@@ -23,6 +23,8 @@ pub struct Comparison {
     pub known_failures: usize,
     /// Cases of the baseline that the new run was not asked for.
     pub outside_selection: usize,
+    /// Cases of the baseline that a run which did not finish has no trial of, though it may have been asked for them.
+    pub not_reached: usize,
     /// Cases of the new run that the baseline was not asked for.
     pub uncovered: usize,
     /// Cases that a real model answered in the baseline, and a script now.
@@ -140,6 +142,7 @@ impl Comparison {
             paired,
             known_failures,
             outside_selection: pairing.outside,
+            not_reached: pairing.unreached,
             uncovered: pairing.uncovered,
             played_by_script: played_by_script.count(),
             changes,

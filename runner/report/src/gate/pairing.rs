@@ -31,6 +31,8 @@ pub(super) struct Pairing<'a> {
     pub removed: Vec<&'a CaseResults>,
     /// How many cells of the baseline the new run was not asked for.
     pub outside: usize,
+    /// How many it was asked for, and was killed before it began.
+    pub unreached: usize,
     /// How many new cells the baseline was not asked for.
     pub uncovered: usize,
 }
@@ -68,9 +70,11 @@ pub(super) fn pair<'a>(baseline: &'a Baseline, new: &'a Results) -> Pairing<'a> 
     let scope = Scope::of(baseline, new);
     let inside =
         left.iter().filter(|place| scope.covers(&baseline.cells[**place], old_keys[**place]));
-    let removed: Vec<&CaseResults> = inside.map(|place| &baseline.cells[*place]).collect();
+    let mut removed: Vec<&CaseResults> = inside.map(|place| &baseline.cells[*place]).collect();
     let (outside, uncovered) = (left.len() - removed.len(), new.cells.len() - current.len());
-    Pairing { current, removed, outside, uncovered }
+    // A killed run has no record of the trials that it never reached.
+    let unreached = if new.origin.sealed { 0 } else { std::mem::take(&mut removed).len() };
+    Pairing { current, removed, outside, unreached, uncovered }
 }
 
 fn suites_with_row_keys(cells: &[CaseResults]) -> HashSet<&str> {
@@ -173,9 +177,8 @@ impl<'a> Scope<'a> {
             _ => false,
         });
         let in_another_shard = self.new.selection.shard.is_some() && self.cases.contains(&case);
-        // A killed run has no record of the trials that it never reached.
-        self.new.origin.sealed
-            && self.suites.contains(suite)
+        // A killed run may not have reached some of its suites at all.
+        (self.suites.contains(suite) || !self.new.origin.sealed)
             && !(cell.filtered_out || self.left_out.contains(&case) || unchosen || in_another_shard)
     }
 }

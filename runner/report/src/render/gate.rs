@@ -46,6 +46,7 @@ impl Comparison {
             .map(|change| (self.count(|case| case.change == *change), spoken(*change)));
         let others = [
             (self.known_failures, "failing as before".to_owned()),
+            (self.not_reached, "not reached".to_owned()),
             (self.outside_selection, "outside this selection".to_owned()),
             (self.uncovered, "outside the baseline's selection".to_owned()),
         ];
