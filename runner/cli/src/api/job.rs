@@ -87,7 +87,8 @@ impl Job {
     }
 
     /// Tries a trial this many more times while it ends as `error`; at most 100.
-    pub fn retries(self, count: u32) -> Self {
+    pub fn retries(mut self, count: u32) -> Self {
+        self.request.retries = Some(count);
         self.with(|manifest| manifest.selection.retries = count)
     }
 
@@ -204,7 +205,8 @@ impl Job {
 
     /// Refuses choices that do not go together, as the command's parser does for its flags.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let Request { manifest, rerun_failed, replay, gate, execution, .. } = &self.request;
+        let Request { manifest, rerun_failed, replay, retries, gate, execution, .. } =
+            &self.request;
         if let Some(out) = &execution.reports {
             gate.check_reports(out).map_err(public)?;
         }
@@ -213,6 +215,7 @@ impl Job {
         let chooses_anew = *manifest != unchosen
             || *gate != GateRequest::default()
             || rerun_failed.is_some()
+            || retries.is_some()
             || replay.is_some();
         let only_for_prompts = manifest.workspace.is_some()
             || !manifest.script.is_null()

@@ -14,6 +14,7 @@ pub mod gate;
 pub mod helper;
 pub mod host;
 pub mod job;
+pub mod moved;
 pub mod plan;
 pub mod remote;
 pub mod report;

@@ -10,8 +10,9 @@ use proofmark_spec::Plan;
 use super::context::Context;
 use super::execute::{Execution, Finished, PlannedRun};
 use super::gate::GateRequest;
+use super::moved::follow_move;
 use super::plan::plan;
-use super::stored::read_sealed;
+use super::stored::read_to_repeat;
 use crate::exit::{Stop, Warn};
 
 /// The most retries that a trial can be given.
@@ -28,6 +29,8 @@ pub struct Request {
     pub rerun_failed: Option<String>,
     /// The run whose model replies are served.
     pub replay: Option<String>,
+    /// The caller's own count, which wins over an earlier run's even if it is 0.
+    pub retries: Option<u32>,
     pub gate: GateRequest,
     pub execution: Execution,
 }
@@ -43,7 +46,8 @@ pub enum Prepared {
 /// Locks and reads the run to resume.
 pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
     let held = context.store().find(name)?.absolute()?.hold()?;
-    let run = Run::read(held.run())?;
+    let mut run = Run::read(held.run())?;
+    follow_move(&mut run, context.env.directory());
     manifest_of(&run)?;
     if run.command == "merge" && !run.is_sealed() {
         let shards: Vec<&str> = run.manifest.shards.iter().map(|shard| &*shard.run).collect();
@@ -59,7 +63,8 @@ pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
 impl Request {
     /// Reads all that the run rests on, and plans it. It must not be called on an async thread.
     pub fn prepare(self, context: &Context, warn: Warn<'_>) -> Result<Prepared, Stop> {
-        let Self { mut manifest, mut resume, rerun_failed, mut replay, gate, execution } = self;
+        let Self { mut manifest, mut resume, rerun_failed, mut replay, retries, gate, execution } =
+            self;
         let mut options = execution.options(context)?;
         manifest.directory = context.env.directory().to_owned();
         if let Some(Interrupted { held, run }) = &resume {
@@ -86,12 +91,12 @@ impl Request {
         // The manifest of the run that this one repeats.
         let mut repeated = None;
         if let Some(name) = &rerun_failed {
-            let (_, earlier) = read_sealed(context, name)?;
+            let (_, earlier) = read_to_repeat(context, name)?;
             manifest.selection.only = Some(failed_trials(&earlier)?);
             manifest.inherit(manifest_of(&earlier)?);
             repeated = Some(earlier.manifest);
         }
-        let recording = replay.map(|name| read_sealed(context, &name)).transpose()?;
+        let recording = replay.map(|name| read_to_repeat(context, &name)).transpose()?;
         if let Some((directory, recorded)) = &recording {
             if resume.is_none() {
                 manifest.inherit(manifest_of(recorded)?);
@@ -100,6 +105,9 @@ impl Request {
             manifest.replay = Some(context.absolute(directory.path()));
             manifest.cites = Some(recorded.citation());
             options.private.push(directory.path().to_owned());
+        }
+        if let Some(count) = retries {
+            manifest.selection.retries = count;
         }
         // A gate needs every trial, so the caller's choice of one of the two puts the other aside.
         if gate != GateRequest::default() && !fails_fast {

@@ -4,6 +4,7 @@ use proofmark_evidence::{Error, Run, RunDir, Scan, Store};
 use tempfile::TempDir;
 
 use super::context::Context;
+use super::moved::follow_move;
 use super::remote::Remote;
 use crate::exit::{Exit, Stop, Warn};
 
@@ -50,4 +51,11 @@ pub fn read_sealed(context: &Context, name: &str) -> Result<(RunDir, Run), Stop>
     let directory = context.store().find(name)?;
     let run = Run::read(&directory)?;
     require_seal(&run.scan).map(|()| (directory, run))
+}
+
+/// As [`read_sealed`], for a run whose specs will be read again, from wherever its project now is.
+pub fn read_to_repeat(context: &Context, name: &str) -> Result<(RunDir, Run), Stop> {
+    let (directory, mut run) = read_sealed(context, name)?;
+    follow_move(&mut run, context.env.directory());
+    Ok((directory, run))
 }

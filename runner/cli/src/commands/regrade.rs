@@ -8,7 +8,7 @@ use proofmark_spec::PRESETS;
 use crate::api::context::Context;
 use crate::api::execute::{Finished, begin};
 use crate::api::plan::select;
-use crate::api::stored::read_sealed;
+use crate::api::stored::read_to_repeat;
 use crate::args::Results;
 use crate::exit::Outcome;
 use crate::launch;
@@ -21,7 +21,7 @@ pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -
     options.manifest.allow_unsupported = results.allow_unsupported;
     let mut loader = context.loader()?;
     let suite = loader.suite(suite)?;
-    let (directory, old) = read_sealed(context, name)?;
+    let (directory, old) = read_to_repeat(context, name)?;
     let harnesses = given_harnesses(&old.manifest);
     options.manifest.selection.harnesses.clone_from(&harnesses);
     let plan = select(&mut loader, vec![suite], &Selection { harnesses, ..Selection::default() })?;

@@ -27,6 +27,7 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
         resume,
         rerun_failed: args.rerun_failed.clone(),
         replay: args.replay.clone(),
+        retries: args.common.retries,
         gate: GateRequest { max_rounds: args.max_rounds, ..args.gate.request() },
         execution: launch::execution(args.common.jobs, Some(results)),
     };
@@ -51,7 +52,6 @@ fn return_to(manifest: &RunManifest, results: &mut Results, context: &Context) -
     let store = context.absolute(context.store_path());
     match std::env::set_current_dir(&manifest.directory) {
         Ok(()) => Context::of_command(store, HostEnv::capture()),
-        // A checkout that has moved is resumed from the current directory.
         Err(_) => context.clone(),
     }
 }

@@ -266,3 +266,14 @@ fn merged_shards_give_the_live_run() {
         live.equals("merge", &live.project.proofmark(&merge));
     }
 }
+
+#[test]
+fn no_retries_can_be_asked_for_where_the_earlier_run_had_some() {
+    let project = Project::new();
+    let broken = json!({"cases": [{"id": "a", "prompt": "Go.", "setup": "exit 1", "script": [{"say": "Hi."}]}]});
+    let attempts = |outcome: Outcome| outcome.exits(3).only().data("trial.finished").len();
+    assert_eq!(attempts(project.run_with(broken, &["--retries", "2"])), 3);
+    assert_eq!(attempts(project.proofmark(&["run", "--rerun-failed", "latest"])), 3);
+    let none = ["run", "--rerun-failed", "latest", "--retries", "0"];
+    assert_eq!(attempts(project.proofmark(&none)), 1);
+}

@@ -29,6 +29,7 @@ mod library_runs;
 mod load;
 mod mcp;
 mod merging;
+mod moved_projects;
 mod outputs;
 mod policy;
 mod protocols;
