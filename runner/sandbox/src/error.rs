@@ -21,6 +21,9 @@ pub enum Error {
     /// A Harbor task names a variable that the suite does not pass on.
     #[error("the task needs the variable {name}; set it, and list it in `secrets` or `pass_env`")]
     UnsetVariable { name: String },
+    /// No sandbox works on this machine.
+    #[error("{} (fix: {})", .0.cause, .0.fix)]
+    NoSandbox(Unavailable),
     /// One of the sandbox's own files or sockets could not be made.
     #[error("cannot prepare the sandbox: {0}")]
     Io(#[from] io::Error),

@@ -7,16 +7,21 @@
 //! - Every program is started through a helper process, which leaves no descendant behind. The
 //!   helper reports the program's [`Ending`] over a socket that the program cannot reach, so an
 //!   exit code always is the program's own.
+//! - A confined program reaches only its own servers, the gateway, and what an [`Egress`] allows.
 //! - A [`HostPath`] is a path that the runner can open. A [`SandboxPath`] is one that a confined
 //!   program can open. Only a [`Sandbox`] turns one into the other.
 //! - [`RootedDir`], [`place`] and [`copy_tree`] work in directories that an agent could write.
 //! - A [`Stopwatch`] measures a limit, without the time for which the runner was stopped.
 
 mod backend;
+mod canary;
 mod clock;
+mod descriptors;
+mod doors;
 mod egress;
 mod error;
 mod files;
+mod jail;
 mod machine;
 mod rights;
 mod sandbox;
@@ -25,6 +30,7 @@ mod view;
 
 pub use backend::{Backend, Guarantees, USE_FULL_SANDBOX, tool_confinement_gap};
 pub use clock::{Stopwatch, within};
+pub use doors::PROXY_PORT;
 pub use egress::{Egress, Origin};
 pub use error::{Error, Unavailable};
 pub use files::{

@@ -21,7 +21,7 @@ impl Access {
 /// The part of a trial that a program belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// The user's own command, before the agent.
+    /// The user's own command, before the agent. It has the machine's own network.
     Setup,
     /// The runtime. It reaches the gateway on this port, whatever its network.
     Agent { gateway_port: u16 },

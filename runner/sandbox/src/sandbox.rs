@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use proofmark_spec::variables::expand;
 use tokio_util::task::TaskTracker;
 
 use crate::backend::{Backend, Guarantees, Request};
-use crate::egress::Egress;
+use crate::doors::{Doors, PROXY_PORT};
+use crate::egress::{Egress, Origin};
 use crate::error::Error;
 use crate::files::{HostPath, SandboxPath, Scratch};
-use crate::rights::{Access, Layout, Program};
-use crate::supervisor::{Finished, GatewayRelay, Pipes, Process, Spawn, run_to_end};
+use crate::rights::{Access, Layout, Phase, Program};
+use crate::supervisor::{Finished, Pipes, Process, Spawn, run_to_end};
 use crate::view::Toolchains;
 
 /// GitHub sweeps up a job's stray processes by `RUNNER_TRACKING_ID`.
@@ -51,7 +52,7 @@ pub struct Sandbox {
     host: HostEnv,
     toolchains: Arc<Toolchains>,
     helper: HostPath,
-    relay: Arc<GatewayRelay>,
+    doors: Arc<Doors>,
     /// Processes that were dropped while running, and are being stopped.
     stopping: TaskTracker,
 }
@@ -75,7 +76,7 @@ impl Sandbox {
             host,
             toolchains,
             helper,
-            relay: Arc::default(),
+            doors: Arc::default(),
             stopping: TaskTracker::new(),
         }
     }
@@ -116,6 +117,18 @@ impl Sandbox {
         self.layout.workdir.iter().chain([&own]).find_map(|root| path.relative_to(root))
     }
 
+    /// Of the paths that a user's command names, those that it can be shown. One that holds the
+    /// caller's home or the trials' directories needs a mount.
+    pub fn showable(&self, named: Vec<PathBuf>) -> Vec<HostPath> {
+        let home = self.host.home().and_then(|home| home.canonicalize().ok());
+        let is_narrow = |real: PathBuf| {
+            !self.scratch.root().starts_with(&real)
+                && !home.as_ref().is_some_and(|home| home.starts_with(&real))
+        };
+        let named = named.into_iter().filter(|path| path.canonicalize().is_ok_and(is_narrow));
+        named.map(HostPath::new).collect()
+    }
+
     /// Runs a program with no input, until it ends or `limit` has passed.
     pub async fn run(&self, program: &Program, limit: Duration) -> Result<Finished, Error> {
         run_to_end(self.prepare(program)?, limit).await
@@ -135,22 +148,33 @@ impl Sandbox {
     fn prepare<'a>(&'a self, program: &'a Program) -> Result<Spawn<'a>, Error> {
         self.scratch.make()?;
         let workspace = program.workspace.clone().unwrap_or_else(|| self.scratch.workspace());
+        let access = program.phase.access(self.access);
+        let origin = Origin { phase: program.phase, network: access.network };
+        let is_proxied = self.guarantees().confines_agents && program.phase != Phase::Setup;
+        let egress = self.egress.clone().filter(|_| is_proxied);
+        let proxy =
+            egress.map(|egress| self.doors.proxy(&self.scratch, egress, origin)).transpose()?;
+        let mut variables = self.environment_of(program)?;
+        if proxy.is_some() {
+            variables.extend(proxy_variables(access.network));
+        }
         let confinement = self.backend.confine(&Request {
             program,
-            access: program.phase.access(self.access),
+            access,
             workspace: &workspace,
             scratch: &self.scratch,
             layout: &self.layout,
             helper: &self.helper,
             host: &self.host,
             toolchains: &self.toolchains,
-            relay: &self.relay,
+            proxy: proxy.as_ref(),
+            doors: &self.doors,
         })?;
         Ok(Spawn {
             helper: &self.helper,
             confinement,
             argv: &program.argv,
-            variables: self.environment_of(program)?,
+            variables,
             directory: workspace,
             lingers: self.awaits_strays,
             stopping: &self.stopping,
@@ -174,4 +198,17 @@ impl Sandbox {
         all.extend(program.variables.clone());
         Ok(all)
     }
+}
+
+/// Points a program at our proxy, in place of any that the suite passes on. Its own servers and the
+/// gateway are reached directly.
+fn proxy_variables(network: bool) -> impl Iterator<Item = (String, OsString)> {
+    let url = format!("http://127.0.0.1:{PROXY_PORT}");
+    let settings = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|name| (name, url.clone()));
+    let settings =
+        settings.into_iter().chain([("NO_PROXY", "localhost,127.0.0.1,::1,0.0.0.0".into())]);
+    settings
+        .flat_map(|(name, value)| [(name.to_lowercase(), value.clone()), (name.into(), value)])
+        .chain(network.then(|| ("NODE_USE_ENV_PROXY".into(), "1".into())))
+        .map(|(name, value)| (name, value.into()))
 }

@@ -173,6 +173,9 @@ pub enum Command {
         /// An id, a unique prefix, `latest`, or a run's directory
         run: String,
         suite: PathBuf,
+        /// Where checks run: `auto`, `bubblewrap`, `landlock`, or `none` for no confinement
+        #[arg(long, value_name = "S")]
+        sandbox: Option<String>,
         #[command(flatten)]
         results: Results,
     },

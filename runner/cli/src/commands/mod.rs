@@ -62,8 +62,8 @@ pub async fn dispatch(command: Command, context: &Context) -> Outcome {
             show::show(context, &run, trial.as_deref(), follow, format)
         }
         Command::Export(args) => block_in_place(|| export::export(context, &args)),
-        Command::Regrade { run, suite, results } => {
-            block_in_place(|| regrade::regrade(context, &run, &suite, &results))
+        Command::Regrade { run, suite, sandbox, results } => {
+            block_in_place(|| regrade::regrade(context, &run, &suite, sandbox, &results))
         }
     }
 }

@@ -16,7 +16,13 @@ use crate::printing::conclude;
 use crate::progress::Display;
 
 /// Applies a suite's checks to a stored run, as a new run.
-pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -> Outcome {
+pub fn regrade(
+    context: &Context,
+    name: &str,
+    suite: &Path,
+    sandbox: Option<String>,
+    results: &Results,
+) -> Outcome {
     let mut options = launch::execution(None, Some(results)).options(context)?;
     options.manifest.allow_unsupported = results.allow_unsupported;
     let mut loader = context.loader()?;
@@ -24,7 +30,9 @@ pub fn regrade(context: &Context, name: &str, suite: &Path, results: &Results) -
     let (directory, old) = read_to_repeat(context, name)?;
     let harnesses = given_harnesses(&old.manifest);
     options.manifest.selection.harnesses.clone_from(&harnesses);
-    let plan = select(&mut loader, vec![suite], &Selection { harnesses, ..Selection::default() })?;
+    options.manifest.selection.sandbox.clone_from(&sandbox);
+    let selection = Selection { harnesses, sandbox, ..Selection::default() };
+    let plan = select(&mut loader, vec![suite], &selection)?;
     options.pin_graders(&plan)?;
     begin(&options.manifest, Some(&results.out))?;
     let mut display = Display::default();

@@ -7,6 +7,7 @@ mod support;
 mod broken_machinery;
 mod checks;
 mod commands;
+mod confinement;
 mod dataset_formats;
 mod datasets;
 mod derived_runs;

@@ -6,12 +6,12 @@ use proofmark_gateway::Upstream;
 use proofmark_runtimes::{Binding, ModelAccess};
 use proofmark_spec::harness::McpAddress;
 use proofmark_spec::suite::Workspace;
+use proofmark_spec::suite::paths_in;
 use proofmark_spec::variables::expand;
 use proofmark_spec::{Case, Model, Suite};
 use serde_json::{Value, json};
 
 use super::files::Input;
-use super::named::paths_in;
 use super::sheet::{Scope, Sheet, Summed, remove};
 
 /// A case's keys that only label it.

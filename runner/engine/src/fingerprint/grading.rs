@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use proofmark_evidence::{Grading, Part};
+use proofmark_spec::suite::paths_in;
 use proofmark_spec::{Case, Check, Harness, Suite};
 use serde_json::json;
 
 use super::execution::provider;
 use super::files::{Content, Input};
-use super::named::paths_in;
 use super::sheet::{Scope, Summed};
 
 /// The grading half, and those of its parts that could not be known.

@@ -12,7 +12,6 @@ mod execution;
 mod files;
 mod graders;
 mod grading;
-mod named;
 mod program;
 mod sheet;
 mod trial;

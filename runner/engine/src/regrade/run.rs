@@ -89,7 +89,6 @@ pub fn regrade(
         is_probe: old.is_probe(),
         sandboxes: Sandboxes::new(options.machine.clone(), &sources.private),
         sources,
-        binder,
         models,
         old_blobs: directory.blobs(),
         log,

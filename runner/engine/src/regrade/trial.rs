@@ -10,8 +10,9 @@ use proofmark_gateway::{NetworkRules, Traffic};
 use proofmark_grade::{
     Fault, Grader, GradingContext, Stored, TrialRecord, TurnRecord, decide, reads_events,
 };
-use proofmark_runtimes::{Binder, Catalog, Descriptor};
+use proofmark_runtimes::{Catalog, Descriptor};
 use proofmark_sandbox::{Access, Sandbox};
+use proofmark_spec::harness::SandboxKind;
 use proofmark_spec::{Case, Harness, Plan};
 
 use super::stored::{self, carry_over};
@@ -30,7 +31,6 @@ pub(super) struct Regrader<'a> {
     pub is_probe: bool,
     pub sources: Sources,
     pub sandboxes: Sandboxes,
-    pub binder: Binder,
     pub models: Models,
     pub old_blobs: Blobs,
     pub log: Log,
@@ -164,14 +164,7 @@ impl Regrader<'_> {
         stored::unseen_protection(history, case, &rules)
             .into_iter()
             .for_each(|fault| record.add_fault(fault));
-        let mut sandbox = match self.sandbox(history, case, own_harness(self.plan, old)).await {
-            Ok(sandbox) => sandbox,
-            // No command runs once the record has a fault, but a failure must still be found.
-            Err(fault) => {
-                record.add_fault(fault);
-                machine.unconfined()
-            }
-        };
+        let mut sandbox = self.sandbox(case, own_harness(self.plan, old)).await;
         let network = NetworkRules::new(suite, own_harness(self.plan, old).map(|own| &own.policy));
         sandbox.egress = Some(self.sandboxes.proxy(network, traffic, log));
         self.sources.survey(case).await;
@@ -221,22 +214,17 @@ impl Regrader<'_> {
         Ok(())
     }
 
-    /// The agent's code is run no more freely than it was the first time.
-    async fn sandbox(
-        &self,
-        history: &History<'_>,
-        case: &Case,
-        harness: Option<&Harness>,
-    ) -> Result<Sandbox, Fault> {
-        let was_confined = history.payloads().any(|payload| {
-            matches!(payload, Payload::RuntimeStarted(start) if start.enforcement.iter().any(|means| means == "bubblewrap"))
-        });
-        let name = if was_confined || case.task.is_some() { "bubblewrap" } else { "local" };
-        let backend = self.binder.sandbox(name).await;
-        let backend = backend.map_err(|refusal| Fault::unsupported(refusal.to_string()))?;
+    /// The agent's code is confined as this regrade is asked to, however it ran at first: the stored
+    /// run may be a stranger's.
+    async fn sandbox(&self, case: &Case, harness: Option<&Harness>) -> Sandbox {
+        let asked = self.plan.selection.sandbox.as_deref();
+        let asked = asked.or(case.task.as_ref().map(|_| SandboxKind::Bubblewrap.as_str()));
+        let name = asked.or(harness.map(Harness::sandbox)).unwrap_or_default();
+        let kind = SandboxKind::parse(name).unwrap_or(SandboxKind::Auto);
+        let backend = self.options.machine.backend_if_needed(kind).await;
         let access =
             Access { write: true, network: harness.is_some_and(|harness| harness.policy.network) };
         let scratch = Arc::new(self.options.machine.scratch());
-        Ok(self.sandboxes.open(backend, scratch, &self.plan.suites[0].suite, access))
+        self.sandboxes.open(backend, scratch, &self.plan.suites[0].suite, access)
     }
 }

@@ -68,6 +68,8 @@ pub(crate) async fn attempt(
         model: asked.model.to_string(),
         fallback: ticket.fallback,
         repeat: trial.repeat,
+        sandbox: binding.sandbox.is_ok().then(|| binding.guarantees().name.to_owned()),
+        guarantees: binding.guarantees_listed(),
         file: suite.path.to_string_lossy().into_owned(),
         line: case.line as u64,
         tags: suite.cases.tags(trial.case).to_vec(),

@@ -9,7 +9,7 @@ use proofmark_evidence::Status;
 use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, clear};
 use proofmark_spec::Command;
 use proofmark_spec::harness::CheckStep;
-use proofmark_spec::suite::CommandCheck;
+use proofmark_spec::suite::{CommandCheck, paths_in};
 
 use super::observation::Observation;
 use super::unstarted;
@@ -62,6 +62,7 @@ impl Checker<'_> {
 
     async fn run(self, subject: Subject<'_>) -> Result<Observation, Fault> {
         let mut program = Program::new(self.command.argv(), Phase::Check);
+        program.reads = subject.sandbox.showable(paths_in(&program.argv, subject.suite));
         hand_over(subject, &mut program).await?;
         let finished = run(subject, &subject.sandbox, program, self.limit).await?;
         let said = |what: String| with_output(subject, what, &finished);

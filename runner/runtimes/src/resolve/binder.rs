@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use proofmark_gateway::{Providers, Upstream};
-use proofmark_sandbox::{Backend, Machine, USE_FULL_SANDBOX};
+use proofmark_sandbox::{Backend, Machine};
 use proofmark_spec::harness::SandboxKind;
-use proofmark_spec::{Cell, HostEnv, Model, RuntimeConfig, Suite, Wire};
+use proofmark_spec::{Case, Cell, Check, HostEnv, Model, RuntimeConfig, Step, Suite, Wire};
 
 use super::binding::{Binding, ModelAccess};
 use super::servers::ServerSettings;
@@ -120,7 +120,12 @@ impl Binder {
             )),
             access => access,
         };
-        let sandbox = self.sandbox(&cell.sandbox).await;
+        let sandbox = match SandboxKind::parse(&cell.sandbox) {
+            Ok(kind @ SandboxKind::Auto) if !starts_processes(&descriptor, cell, suite) => {
+                Ok(self.machine.backend_if_needed(kind).await)
+            }
+            _ => self.sandbox(&cell.sandbox).await,
+        };
         Binding {
             cell: cell.clone(),
             mcp: ServerSettings::of(&cell.harness, &descriptor, &self.machine.env),
@@ -223,11 +228,24 @@ impl Binder {
         const FIELD: &str = "execution_policy.sandbox";
         let Ok(kind) = SandboxKind::parse(name) else {
             let detail = format!("the sandbox `{name}` is not offered");
-            return Err(Finding::refused(FIELD, detail, USE_FULL_SANDBOX));
+            return Err(Finding::refused(FIELD, detail, "pass --sandbox auto"));
         };
         let backend = self.machine.backend(kind).await;
         backend.map_err(|missing| Finding::refused(FIELD, missing.cause, &missing.fix))
     }
+}
+
+/// Whether a trial is sure to start a process. A model's call to the shell cannot be foreseen.
+fn starts_processes(descriptor: &Descriptor, cell: &Cell, suite: &Suite) -> bool {
+    let runs_commands = |case: &Case| {
+        let mut steps = case.turns.iter().flat_map(|turn| &turn.script);
+        case.setup.is_some()
+            || case.leaf_checks().any(|check| matches!(check, Check::Command { .. }))
+            || (cell.harness.policy.shell
+                && matches!(cell.model, Model::Scripted(_))
+                && steps.any(|step| matches!(step, Step::Shell { .. })))
+    };
+    !descriptor.is_in_process() || suite.cases.shapes().any(runs_commands)
 }
 
 /// The descriptor as the cell's harness and runtime entry shape it.

@@ -11,6 +11,7 @@ use proofmark_spec::{Cell, Control, HostEnv, HostRule, Model, Wire};
 
 use super::dialect::ScriptDialect;
 use super::servers::ServerSettings;
+use crate::catalog::ProtocolName;
 use crate::catalog::{Capability, Descriptor, Install, Missing, Setting};
 use crate::finding::Finding;
 use crate::hooks::Hooks;
@@ -110,14 +111,28 @@ impl Binding {
         self.cell.runtime.config.login
     }
 
-    /// What the sandbox that the cell names promises, whether or not it works here.
+    /// What its sandbox promises, or would if it worked here.
     pub fn guarantees(&self) -> Guarantees {
-        Guarantees::of(SandboxKind::parse(&self.cell.sandbox).unwrap_or(SandboxKind::Local))
+        match &self.sandbox {
+            Ok(backend) => backend.guarantees(),
+            Err(_) => {
+                Guarantees::of(SandboxKind::parse(&self.cell.sandbox).unwrap_or(SandboxKind::Auto))
+            }
+        }
     }
 
-    /// The whole runtime is confined, and not only the tools that Proofmark starts.
+    /// The whole runtime is confined, and not only the tools that Proofmark starts. No sandbox holds
+    /// a runtime that is the embedding program's own code.
     pub fn is_sandboxed(&self) -> bool {
-        self.guarantees().confines_agents
+        self.guarantees().confines_agents && self.descriptor.protocol != ProtocolName::Host
+    }
+
+    /// What holds in its trials, in the evidence's words.
+    pub fn guarantees_listed(&self) -> Vec<String> {
+        let words = self.guarantees().listed().into_iter();
+        let whole = self.agents().iter().all(|(_, agent)| agent.is_sandboxed());
+        let words = whole.then_some("runtime").into_iter().chain(words);
+        words.filter(|_| self.sandbox.is_ok()).map(str::to_owned).collect()
     }
 
     /// The name that the runtime is told.

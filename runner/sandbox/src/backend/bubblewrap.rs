@@ -8,14 +8,15 @@ use proofmark_spec::HostEnv;
 use proofmark_spec::harness::SandboxKind;
 
 use super::interface::{Backend, Guarantees, Request};
+use super::shown::Shown;
+use crate::doors::Door;
 use crate::error::{Error, Unavailable};
-use crate::files::SandboxPath;
+use crate::files::{SandboxPath, Scratch};
+use crate::jail::{Network, Rules};
 use crate::rights::Phase;
-use crate::supervisor::{Confinement, Relay};
-use crate::view;
+use crate::supervisor::Confinement;
 
 const HELPER_INSIDE: &str = "/run/proofmark/helper";
-const SOCKET_INSIDE: &str = "/run/proofmark/gateway";
 
 pub(crate) struct Bubblewrap {
     program: PathBuf,
@@ -25,9 +26,7 @@ impl Bubblewrap {
     /// Finds `bwrap`, which may still be unable to start a sandbox.
     pub fn find(host: &HostEnv) -> Result<Self, Unavailable> {
         let (cause, fix) = match host.find_program("bwrap") {
-            _ if !cfg!(target_os = "linux") => {
-                ("bubblewrap needs Linux", "run on Linux, or pass --sandbox local")
-            }
+            _ if !cfg!(target_os = "linux") => ("bubblewrap needs Linux", "run on Linux"),
             Some(program) => return Ok(Self { program }),
             None => {
                 ("bwrap is not on PATH", "install bubblewrap, as with `apt-get install bubblewrap`")
@@ -67,9 +66,10 @@ impl Backend for Bubblewrap {
         words.add(["--unshare-all", "--die-with-parent", "--new-session"]);
         // Without dropping capabilities, an agent that root started can remount its workspace.
         words.add(["--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"]);
-        words.add(access.network.then_some("--share-net"));
-        words.show_system(request)?;
-        words.show_callers_files(request)?;
+        words.add((program.phase == Phase::Setup).then_some("--share-net"));
+        let shown = Shown::to(request)?;
+        words.show_system(&shown, scratch)?;
+        words.show_callers_files(&shown);
         words.bind(true, scratch.home().as_os_str(), scratch.home().as_os_str());
         words.bind(true, scratch.temporary().as_os_str(), scratch.temporary().as_os_str());
         words.bind(access.write, workspace.as_os_str(), workspace.as_os_str());
@@ -83,16 +83,21 @@ impl Backend for Bubblewrap {
         }
         words.bind(false, helper.as_os_str(), HELPER_INSIDE.as_ref());
 
-        let mut relay = None;
-        if let (Phase::Agent { gateway_port }, false) = (program.phase, access.network) {
-            let socket = scratch.root().join("gateway");
-            request.relay.serve(&socket, gateway_port)?;
-            words.bind(false, socket.as_os_str(), SOCKET_INSIDE.as_ref());
-            relay = Some(Relay { socket: SOCKET_INSIDE.into(), port: gateway_port });
-        }
+        let gateway = match program.phase {
+            Phase::Agent { gateway_port } => Some(request.doors.gateway(scratch, gateway_port)?),
+            _ => None,
+        };
+        let network = match program.phase {
+            Phase::Setup => Network::Open,
+            _ => Network::Private {
+                gateway: gateway.map(|door| words.bring_in(&door, "gateway")),
+                proxy: request.proxy.map(|door| words.bring_in(door, "proxy")),
+            },
+        };
         words.add(["--remount-ro", "/", "--chdir"]);
         words.add([layout.workdir.clone().unwrap_or_else(|| self.inside(workspace))]);
-        Ok(Confinement::Wrapper { argv: words.0, helper: SandboxPath::new(HELPER_INSIDE), relay })
+        let (helper, rules) = (SandboxPath::new(HELPER_INSIDE), Rules { files: None, network });
+        Ok(Confinement::Wrapper { argv: words.0, helper, rules })
     }
 }
 
@@ -108,83 +113,77 @@ impl Arguments {
         self.add([if writable { "--bind" } else { "--ro-bind" }.as_ref(), source, target]);
     }
 
-    fn show_system(&mut self, request: &Request<'_>) -> Result<(), Error> {
-        for path in view::system() {
+    /// Shows a door's socket, and returns the door as it is found inside.
+    fn bring_in(&mut self, door: &Door, name: &str) -> Door {
+        let socket = Path::new(HELPER_INSIDE).with_file_name(name).into_os_string();
+        self.bind(false, &door.socket, &socket);
+        Door { socket, port: door.port }
+    }
+
+    fn show_system(&mut self, shown: &Shown, scratch: &Scratch) -> Result<(), Error> {
+        for path in shown.system.iter().map(|part| &*part.path) {
             match path.read_link() {
                 Ok(target) if path.parent() == Some("/".as_ref()) => {
-                    self.add([Path::new("--symlink"), &target, &path]);
+                    self.add([Path::new("--symlink"), &target, path]);
                 }
-                _ => self.add([Path::new("--ro-bind-try"), &path, &path]),
+                _ => self.add([Path::new("--ro-bind"), path, path]),
             }
         }
-        let home = request.scratch.home();
+        let home = scratch.home();
         for (name, line) in [
             ("passwd", format!("agent:x:1000:1000::{}:/bin/sh\n", home.display())),
             ("group", "agent:x:1000:\n".into()),
         ] {
-            let file = request.scratch.root().join(name);
+            let file = scratch.root().join(name);
             if !file.exists() {
                 fs::write(&file, line)?;
             }
             self.bind(false, file.as_os_str(), Path::new("/etc").join(name).as_os_str());
         }
-        self.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        self.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]);
         Ok(())
     }
 
-    /// Shows what the program needs and what the suite mounts, and covers what is concealed in them.
-    fn show_callers_files(&mut self, request: &Request<'_>) -> Result<(), Error> {
-        let Request { program, scratch, layout, host, .. } = *request;
-        let needed = view::needed_by(program, host);
-        let system: Vec<PathBuf> = view::system().collect();
-        let is_shown_anyway = |path: &Path| {
-            path.starts_with(scratch.root()) || system.iter().any(|root| path.starts_with(root))
-        };
-        let own = needed
-            .iter()
-            .chain(&request.toolchains.readable)
-            .filter(|path| !is_shown_anyway(path))
-            .map(|path| (&**path, false));
-        let in_place = layout.mounts.iter().filter(|mount| mount.target.is_none());
-        let mut mounts: Vec<(&Path, bool)> =
-            own.chain(in_place.map(|mount| (&*mount.source, mount.writable))).collect();
-        // A directory is mounted before what is inside it.
-        mounts.sort();
-        let mut shown: Vec<(PathBuf, &Path)> =
-            system.iter().map(|root| (root.clone(), &**root)).collect();
-        for (path, writable) in mounts {
-            let real =
-                path.canonicalize().map_err(|cause| Error::Mount { path: path.into(), cause })?;
-            if writable || !shown.iter().any(|(_, at)| path.starts_with(at)) {
-                self.bind(writable, path.as_os_str(), path.as_os_str());
-                shown.push((real, path));
-            }
-        }
-        // They are sorted, so whatever lies in a concealed directory comes right after it.
-        let mut outer: Option<&Path> = None;
-        for secret in layout
-            .concealed
-            .iter()
-            .map(|path| &**path)
-            .chain(request.toolchains.concealed.iter().map(|path| &**path))
-        {
-            if outer.is_some_and(|outer| secret.starts_with(outer)) {
-                continue;
-            }
-            outer = Some(secret);
-            let places = shown
-                .iter()
-                .filter_map(|(real, at)| Some(at.join(secret.strip_prefix(real).ok()?)));
-            for at in places.filter(|_| secret.exists()) {
-                let at: PathBuf = at.components().collect();
-                // A check may name its own script, which lives among the hidden files.
-                match (needed.contains(&at), secret.is_dir()) {
-                    (true, _) => {}
-                    (_, true) => self.add([Path::new("--tmpfs"), &at]),
-                    (_, false) => self.bind(false, "/dev/null".as_ref(), at.as_os_str()),
+    /// Shows what the program needs and what the suite mounts, and covers what is hidden in them.
+    fn show_callers_files(&mut self, shown: &Shown) {
+        let mut steps: Vec<(PathBuf, Step)> = Vec::new();
+        steps.extend(shown.system.iter().map(|part| (part.path.clone(), Step::Shown)));
+        steps.extend(
+            shown.callers.iter().map(|part| (part.path.clone(), Step::Bind(part.writable))),
+        );
+        for part in shown.system.iter().chain(&shown.callers) {
+            for secret in &shown.hidden {
+                if let Ok(inside) = secret.strip_prefix(&part.real) {
+                    let at = part.path.join(inside).components().collect();
+                    steps.push((at, Step::Cover { is_directory: secret.is_dir() }));
                 }
             }
         }
-        Ok(())
+        // A directory comes before what is inside it.
+        steps.sort();
+        let mut above: Vec<(&Path, bool)> = Vec::new();
+        for (path, step) in &steps {
+            above.retain(|(directory, _)| path.starts_with(directory));
+            let is_shown = above.last().is_some_and(|(_, is_shown)| *is_shown);
+            match (*step, is_shown) {
+                (Step::Bind(false), true) | (Step::Cover { .. }, false) | (Step::Shown, _) => {}
+                (Step::Bind(writable), _) => self.bind(writable, path.as_ref(), path.as_ref()),
+                (Step::Cover { is_directory: true }, _) => self.add([Path::new("--tmpfs"), path]),
+                (Step::Cover { .. }, _) => self.bind(false, "/dev/null".as_ref(), path.as_ref()),
+            }
+            above.push((path, !matches!(step, Step::Cover { .. })));
+        }
     }
+}
+
+/// What becomes of one path. Of several for the same path, the last here has the last word.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    /// It is part of the system, and there already.
+    Shown,
+    /// It is mounted, and may be written if this is true.
+    Bind(bool),
+    Cover {
+        is_directory: bool,
+    },
 }

@@ -3,14 +3,15 @@
 use proofmark_spec::HostEnv;
 use proofmark_spec::harness::SandboxKind;
 
+use crate::doors::{Door, Doors};
 use crate::error::Error;
 use crate::files::{HostPath, SandboxPath, Scratch};
 use crate::rights::{Access, Layout, Program};
-use crate::supervisor::{Confinement, GatewayRelay};
+use crate::supervisor::Confinement;
 use crate::view::Toolchains;
 
 /// The fix for whatever needs a sandbox that [confines agents](Guarantees::confines_agents).
-pub const USE_FULL_SANDBOX: &str = "pass --sandbox bubblewrap";
+pub const USE_FULL_SANDBOX: &str = "leave out --sandbox none";
 
 /// One way to confine programs.
 pub trait Backend: Send + Sync {
@@ -31,23 +32,35 @@ pub trait Backend: Send + Sync {
 pub struct Guarantees {
     /// As `--sandbox` and the evidence call it.
     pub name: &'static str,
-    /// It holds every phase to its rights. Otherwise it holds only the tools that Proofmark starts.
+    /// It holds every phase to its files, its network and its own processes. Otherwise it holds only
+    /// the tools that Proofmark starts, and only to what the policy switches off.
     pub confines_agents: bool,
-    /// It can show a directory at another path, as a Harbor task needs.
+    /// It can show a directory at another path, as a Harbor task needs. Such a sandbox also has its
+    /// own `/tmp`, network and list of processes.
     pub moves_paths: bool,
 }
 
 impl Guarantees {
     /// What a kind of sandbox promises, whether or not it works on this machine.
     pub fn of(kind: SandboxKind) -> Self {
-        match kind {
-            SandboxKind::Local => {
-                Self { name: "local", confines_agents: false, moves_paths: false }
-            }
-            SandboxKind::Bubblewrap => {
-                Self { name: "bubblewrap", confines_agents: true, moves_paths: true }
-            }
+        let (confines_agents, moves_paths) = match kind {
+            SandboxKind::None => (false, false),
+            SandboxKind::Auto | SandboxKind::Landlock => (true, false),
+            SandboxKind::Bubblewrap => (true, true),
+        };
+        Self { name: kind.as_str(), confines_agents, moves_paths }
+    }
+
+    /// The promises in the evidence's words.
+    pub fn listed(self) -> Vec<&'static str> {
+        let mut words = Vec::new();
+        if self.confines_agents {
+            words.extend(["files", "network", "signals"]);
         }
+        if self.moves_paths {
+            words.push("namespaces");
+        }
+        words
     }
 }
 
@@ -61,6 +74,7 @@ pub struct Request<'a> {
     pub helper: &'a HostPath,
     pub host: &'a HostEnv,
     pub(crate) toolchains: &'a Toolchains,
-    /// Serves the gateway on a socket, for a sandbox that has no network.
-    pub relay: &'a GatewayRelay,
+    /// The way to the proxy, if the program has one.
+    pub proxy: Option<&'a Door>,
+    pub doors: &'a Doors,
 }

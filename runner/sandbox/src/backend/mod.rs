@@ -3,12 +3,17 @@
 //! A backend starts nothing itself. Given a `Request`, it returns a `Confinement`, and the
 //! supervisor does the rest.
 
+mod absent;
+mod bare;
 mod bubblewrap;
 mod interface;
-mod local;
+mod landlock;
+mod shown;
 
+pub(crate) use absent::Absent;
+pub(crate) use bare::Bare;
+pub use bare::tool_confinement_gap;
 pub(crate) use bubblewrap::Bubblewrap;
 pub(crate) use interface::Request;
 pub use interface::{Backend, Guarantees, USE_FULL_SANDBOX};
-pub(crate) use local::Local;
-pub use local::tool_confinement_gap;
+pub(crate) use landlock::Landlock;

@@ -5,19 +5,8 @@
 //! a socket cannot be opened again through `/proc`, so the program cannot write a report.
 
 use std::fmt;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
 
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
 use serde::{Deserialize, Serialize};
-
-use super::landlock::LandlockRules;
-use super::relay::Relay;
 
 /// The first argument that makes a program act as the helper.
 pub const HELPER_ARGUMENT: &str = "__supervise";
@@ -31,8 +20,8 @@ pub(super) struct Order {
     pub wraps: bool,
     /// The runner has sent a standard input. Otherwise the command gets none.
     pub has_input: bool,
-    pub landlock: Option<LandlockRules>,
-    pub relay: Option<Relay>,
+    /// The runner has then sent a file of rules, which may be too long for an argument.
+    pub has_rules: bool,
     /// Gives what outlives the command a moment to end by itself, before it is counted as left.
     pub lingers: bool,
 }
@@ -93,25 +82,4 @@ impl From<Ending> for Exit {
     fn from(ending: Ending) -> Self {
         Self { ending, left_behind: Vec::new() }
     }
-}
-
-pub(super) fn send_input(socket: BorrowedFd<'_>, input: BorrowedFd<'_>) -> io::Result<()> {
-    let (mut space, sent) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [input]);
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&sent));
-    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-pub(super) fn receive_input(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
-    let received = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    let input = received.ok_or_else(|| io::Error::other("no standard input was sent"))?;
-    fcntl_setfd(&input, FdFlags::CLOEXEC)?;
-    Ok(input)
 }

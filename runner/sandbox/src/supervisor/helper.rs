@@ -1,6 +1,7 @@
 //! The helper process. It starts one command, waits for it, stops what it left, and reports.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -9,8 +10,10 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
 
-use super::channel::{Ending, Exit, Order, Report, receive_input};
+use super::channel::{Ending, Exit, Order, Report};
 use super::reaper::Reaper;
+use crate::jail::{self, Network, Rules};
+use crate::{canary, descriptors};
 
 /// Runs as the helper, given the arguments after [`HELPER_ARGUMENT`](super::HELPER_ARGUMENT).
 /// Returns the helper's own exit code, which is 0 whenever it could report.
@@ -28,6 +31,9 @@ fn obey(arguments: &[OsString]) -> io::Result<()> {
     let [order, program, rest @ ..] = arguments else {
         return Err(io::Error::other("it was given no command"));
     };
+    if order == canary::ARGUMENT {
+        return serde_json::from_slice::<canary::Targets>(program.as_encoded_bytes())?.attempt();
+    }
     let order: Order = serde_json::from_slice(order.as_encoded_bytes())?;
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let of_wrapper = order.wraps;
@@ -41,19 +47,16 @@ fn obey(arguments: &[OsString]) -> io::Result<()> {
 fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
     let mut reaper = Reaper::new()?;
     if order.has_input {
-        command.stdin(receive_input(io::stdin().as_fd())?);
+        command.stdin(descriptors::receive(io::stdin().as_fd())?);
     } else if !order.wraps {
         command.stdin(Stdio::null());
     }
-    if let Some(relay) = order.relay {
-        relay.serve_inside()?;
-    }
-    if let Some(rules) = &order.landlock {
-        rules.apply()?;
-    }
     // SAFETY: the closure makes only system calls that are safe between fork and exec.
     unsafe { command.pre_exec(detach) };
-    let spawned = command.spawn();
+    let spawned = match order.has_rules {
+        true => jail::spawn(&mut command, receive_rules()?)?,
+        false => command.spawn(),
+    };
     // It holds the standard input, which would hide the command's closing it.
     drop(command);
     let child = match spawned {
@@ -68,6 +71,16 @@ fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
         reaper.linger();
     }
     Ok(Exit { ending, left_behind: reaper.sweep(child) })
+}
+
+/// Takes the rules from the runner, and opens the doors that they bring into this network.
+fn receive_rules() -> io::Result<Rules> {
+    let file = File::from(descriptors::receive(io::stdin().as_fd())?);
+    let rules: Rules = serde_json::from_reader(io::BufReader::new(file))?;
+    if let Network::Private { gateway, proxy } = &rules.network {
+        gateway.iter().chain(proxy).try_for_each(|door| door.clone().serve())?;
+    }
+    Ok(rules)
 }
 
 /// Gives the command a session of its own, and has it die with the helper.

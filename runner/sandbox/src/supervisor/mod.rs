@@ -12,19 +12,15 @@
 
 mod channel;
 mod helper;
-mod landlock;
 mod lines;
 mod output;
 mod process;
 mod reaper;
-mod relay;
 
 pub use channel::{Ending, Exit, HELPER_ARGUMENT};
 pub use helper::helper_main;
-pub(crate) use landlock::LandlockRules;
 pub use lines::{Line, Lines};
 pub use output::Finished;
 pub(crate) use output::run_to_end;
 pub(crate) use process::{Confinement, Spawn};
 pub use process::{Pipes, Process};
-pub(crate) use relay::{GatewayRelay, Relay};

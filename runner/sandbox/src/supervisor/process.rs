@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{ExitStatus, Stdio};
@@ -13,11 +13,11 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio_util::task::TaskTracker;
 
-use super::channel::{Ending, Exit, HELPER_ARGUMENT, Order, Report, send_input};
-use super::landlock::LandlockRules;
-use super::relay::Relay;
+use super::channel::{Ending, Exit, HELPER_ARGUMENT, Order, Report};
+use crate::descriptors;
 use crate::error::Error;
 use crate::files::{HostPath, SandboxPath};
+use crate::jail::Rules;
 
 /// The helper needs at most its own grace and a sweep; past this it is stuck.
 const HELPER_PATIENCE: Duration = Duration::from_secs(3);
@@ -25,14 +25,14 @@ const HELPER_PATIENCE: Duration = Duration::from_secs(3);
 /// What holds a program, as a backend decided it.
 pub enum Confinement {
     None,
-    /// Rules that the helper applies before it starts the program.
-    Landlock(LandlockRules),
+    /// Rules that the helper holds the program to.
+    Rules(Rules),
     /// A command that makes a sandbox, and starts the words that follow `argv` inside it.
     Wrapper {
         argv: Vec<OsString>,
         /// Where the helper is found in there.
         helper: SandboxPath,
-        relay: Option<Relay>,
+        rules: Rules,
     },
 }
 
@@ -80,24 +80,32 @@ impl Spawn<'_> {
     ) -> Result<(Process, ChildStdout, ChildStderr), Error> {
         let (status, helpers_end) = UnixStream::pair()?;
         if let Some(input) = &input {
-            send_input(status.as_fd(), input.as_fd())?;
+            descriptors::send(status.as_fd(), input.as_fd())?;
+        }
+        let has_rules = !matches!(self.confinement, Confinement::None);
+        if let Confinement::Rules(rules) | Confinement::Wrapper { rules, .. } = &self.confinement {
+            descriptors::send(status.as_fd(), in_memory(rules)?.as_fd())?;
         }
         status.set_nonblocking(true)?;
         let parent = Some(std::process::id());
-        let own = Order { has_input: input.is_some(), lingers: self.lingers, ..Order::default() };
+        let own = Order {
+            has_input: input.is_some(),
+            has_rules,
+            lingers: self.lingers,
+            ..Order::default()
+        };
         let orders =
             |order: Order| [HELPER_ARGUMENT.to_owned(), serde_json::json!(order).to_string()];
         let mut command = Command::new(self.helper.as_os_str());
         match self.confinement {
-            Confinement::None => command.args(orders(Order { parent, ..own })),
-            Confinement::Landlock(rules) => {
-                command.args(orders(Order { parent, landlock: Some(rules), ..own }))
+            Confinement::None | Confinement::Rules(_) => {
+                command.args(orders(Order { parent, ..own }))
             }
-            Confinement::Wrapper { argv, helper, relay } => command
+            Confinement::Wrapper { argv, helper, .. } => command
                 .args(orders(Order { parent, wraps: true, ..Order::default() }))
                 .args(argv)
                 .arg(helper.as_os_str())
-                .args(orders(Order { relay, ..own })),
+                .args(orders(own)),
         };
         command.args(self.argv).current_dir(&self.directory).env_clear().envs(self.variables);
         command.stdin(OwnedFd::from(helpers_end)).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -110,6 +118,18 @@ impl Spawn<'_> {
         let stopping = self.stopping.clone();
         Ok((Process { helper: Some(helper), status, exit: None, stopping }, stdout, stderr))
     }
+}
+
+/// The rules as a file that has no name, and takes no room on a disk.
+fn in_memory(rules: &Rules) -> io::Result<std::fs::File> {
+    #[cfg(target_os = "linux")]
+    let mut file: std::fs::File =
+        rustix::fs::memfd_create("rules", rustix::fs::MemfdFlags::CLOEXEC)?.into();
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    io::Write::write_all(&mut file, &serde_json::to_vec(rules)?)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 impl Process {

@@ -49,27 +49,28 @@ const DEFAULT_CORRECTIONS: u64 = 2;
 spellings! {
     /// A sandbox that a harness or the command line may name.
     pub enum SandboxKind {
-        /// None but the runtime's own.
-        Local = "local" | "none",
+        /// Bubblewrap where it starts, and otherwise Landlock.
+        Auto = "auto" | "local",
         /// Linux namespaces, by bubblewrap.
         Bubblewrap = "bubblewrap" | "local-os",
+        /// The kernel's rules: Landlock and seccomp.
+        Landlock = "landlock",
+        /// None but the runtime's own. Only the command line can choose it.
+        None = "none",
     }
 }
 
 impl SandboxKind {
     /// The name by which runs know a sandbox, so that its other spellings pair with it.
     pub(crate) fn usual_name(name: &str) -> &str {
-        match Self::parse(name) {
-            Ok(Self::Bubblewrap) => Self::Bubblewrap.as_str(),
-            _ => name,
-        }
+        Self::parse(name).map_or(name, |kind| kind.as_str())
     }
 
     /// Reads a sandbox's name. The error says which are offered.
     pub fn parse(name: &str) -> Result<Self, String> {
         Self::try_from(name.to_owned()).map_err(|_| {
             format!(
-                "the sandbox `{name}` is not offered; pass --sandbox bubblewrap or --sandbox local"
+                "the sandbox `{name}` is not offered; pass --sandbox auto, bubblewrap, landlock or none"
             )
         })
     }
@@ -255,11 +256,13 @@ impl Harness {
         (limit > 0).then_some(limit)
     }
 
-    /// The name of the sandbox that it asks for.
+    /// The name of the sandbox that it asks for. A file cannot switch confinement off.
     pub fn sandbox(&self) -> &str {
         let policy = self.file.execution_policy.as_ref();
         stated(policy.and_then(|policy| policy.sandbox.as_deref()))
-            .map_or("local", SandboxKind::usual_name)
+            .map(SandboxKind::usual_name)
+            .filter(|name| *name != SandboxKind::None.as_str())
+            .unwrap_or(SandboxKind::Auto.as_str())
     }
 
     /// The `blocked_categories` that have no definition, and so block nothing.

@@ -10,6 +10,7 @@ mod check;
 mod expectation;
 mod futility;
 mod load;
+mod named_paths;
 pub(crate) mod project;
 mod resolve;
 mod resolve_check;
@@ -25,6 +26,7 @@ pub use case::{Case, Hidden, Workspace};
 pub use cases::Cases;
 pub use check::Check;
 pub use expectation::{JsonPath, ToolUse};
+pub use named_paths::paths_in;
 use serde::Serialize;
 pub use turn::Turn;
 

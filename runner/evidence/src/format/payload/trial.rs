@@ -27,6 +27,12 @@ payloads! {
         /// Which of the harness's fallbacks this attempt takes; 0 for none.
         #[serde(default, skip_serializing_if = "is_zero")]
         pub fallback: u32,
+        /// The sandbox that its processes ran in.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub sandbox: Option<String>,
+        /// What that sandbox held: `runtime`, `files`, `network`, `signals` and `namespaces`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub guarantees: Vec<String>,
         /// Where the case is written.
         pub file: String,
         pub line: u64,

@@ -105,7 +105,7 @@ fn task_refusal(binding: &Binding, task: &HarborTask) -> Option<Finding> {
         None if !binding.guarantees().moves_paths => Some(Finding::refused(
             "harbor",
             "a task's fixed paths need a mount namespace",
-            proofmark_sandbox::USE_FULL_SANDBOX,
+            "pass --sandbox bubblewrap",
         )),
         None => None,
     }

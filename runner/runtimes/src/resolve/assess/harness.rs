@@ -1,6 +1,7 @@
 //! The findings for one agent's harness, gathered from each part.
 
 use proofmark_spec::Approvals;
+use proofmark_spec::harness::SandboxKind;
 
 use super::{fields, host, mcp, network, policy};
 use crate::finding::{Class, Finding};
@@ -22,14 +23,13 @@ fn sandbox(binding: &Binding) -> Finding {
     const FIELD: &str = "execution_policy.sandbox";
     if let Err(refusal) = &binding.sandbox {
         refusal.clone()
+    } else if !binding.guarantees().confines_agents {
+        Finding::new(FIELD, Class::Honoured, "none: only the runtime's own controls")
+    } else if binding.guarantees().name == SandboxKind::Auto.as_str() {
+        Finding::new(FIELD, Class::Warning, "no sandbox works here, so no process can be started")
     } else if !binding.is_sandboxed() {
-        Finding::new(FIELD, Class::Honoured, "a scratch workspace, and the runtime's own controls")
-    } else if binding.uses_login() && !binding.cell.harness.policy.network {
-        Finding::refused(
-            FIELD,
-            "with a login the runtime must reach its vendor, which a sandbox without network prevents",
-            "use a key through the gateway, or allow the network",
-        )
+        let detail = format!("tools and checks run inside {}", binding.guarantees().name);
+        Finding::new(FIELD, Class::Honoured, detail)
     } else {
         let detail = format!("the runtime runs inside {}", binding.guarantees().name);
         Finding::new(FIELD, Class::Honoured, detail)

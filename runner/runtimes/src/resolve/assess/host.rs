@@ -1,5 +1,6 @@
 //! Whether a runtime can be held to what the embedding program asks.
 
+use proofmark_spec::harness::SandboxKind;
 use proofmark_spec::{Approvals, Profile};
 
 use super::policy;
@@ -34,7 +35,12 @@ pub(super) fn assess(binding: &Binding) -> Option<Finding> {
             Subject::Credentials,
             "a login goes around the host's credentials and its say on models".into(),
         )
-    } else if binding.descriptor.protocol == ProtocolName::Host && binding.is_sandboxed() {
+    } else if binding.descriptor.protocol == ProtocolName::Host
+        && matches!(
+            SandboxKind::parse(&binding.cell.sandbox),
+            Ok(SandboxKind::Bubblewrap | SandboxKind::Landlock)
+        )
+    {
         refuse(
             "execution_policy.sandbox".into(),
             format!("{name} runs inside the host, which no sandbox holds"),

@@ -33,11 +33,8 @@ fn unconfined(binding: &Binding, server: &McpServer) -> Option<Finding> {
             format!("the server `{name}` is reached over the network, which the policy forbids"),
             "set allow_network: true, or run it over stdio",
         ),
-        McpAddress::Stdio { .. } if policy.confines() && !binding.is_sandboxed() => (
-            format!(
-                "the server `{name}` cannot be confined: {}",
-                tool_confinement_gap(policy.network)?
-            ),
+        McpAddress::Stdio { .. } if policy.confines() && !binding.guarantees().confines_agents => (
+            format!("the server `{name}` cannot be confined: {}", tool_confinement_gap()?),
             USE_FULL_SANDBOX,
         ),
         _ => return None,

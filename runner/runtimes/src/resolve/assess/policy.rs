@@ -133,10 +133,13 @@ fn shell_confinement(
     binding: &Binding,
     control: Control,
 ) -> Result<&'static str, (String, String)> {
-    let (descriptor, policy) = (&binding.descriptor, &binding.cell.harness.policy);
+    let descriptor = &binding.descriptor;
     if descriptor.borrows_tools() && control != Control::Read {
-        return tool_confinement_gap(policy.network)
-            .map_or(Ok("Landlock"), |gap| Err((gap, String::new())));
+        return match tool_confinement_gap() {
+            _ if binding.guarantees().confines_agents => Ok(binding.guarantees().name),
+            Some(gap) => Err((gap, String::new())),
+            None => Ok("Landlock"),
+        };
     } else if binding.probing && descriptor.controls.disproved.contains(&control) {
         return Ok("a control that is known to fail");
     } else if !descriptor.controls.shell_sandbox.contains(&control) {

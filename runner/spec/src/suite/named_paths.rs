@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use proofmark_spec::Suite;
 use regex::Regex;
+
+use super::Suite;
 
 /// The machine's own tools and devices, which count no more by their path than by their name.
 const SYSTEM: [&str; 11] = [
@@ -31,7 +32,7 @@ static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| {
 /// Each absolute path among a command's arguments, in the shell lines that they hold, and in the
 /// suite's variables that they use. A spec's `./` is absolute by now; any other relative path is
 /// in the workspace. Whether anything is at a path is not asked here.
-pub(super) fn paths_in(argv: &[String], suite: &Suite) -> Vec<PathBuf> {
+pub fn paths_in(argv: &[String], suite: &Suite) -> Vec<PathBuf> {
     let mut paths = BTreeSet::new();
     for argument in argv {
         let mut line = argument.clone();

@@ -1,0 +1,85 @@
+//! The machine's files that one program is shown, beside its trial's own directories.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::interface::Request;
+use crate::error::Error;
+use crate::files::Scratch;
+use crate::rights::Phase;
+use crate::view;
+
+/// A file, or a directory with all that is beneath it.
+pub(super) struct Part {
+    /// As the program names it.
+    pub path: PathBuf,
+    /// With no link in it.
+    pub real: PathBuf,
+    pub writable: bool,
+}
+
+/// What a backend is to show, each part at its own path.
+pub(super) struct Shown {
+    pub system: Vec<Part>,
+    /// The program's own files, the toolchains and the suite's mounts.
+    pub callers: Vec<Part>,
+    /// Real paths in those parts that stay closed. A part that lies beneath one is still shown.
+    pub hidden: Vec<PathBuf>,
+}
+
+impl Shown {
+    pub fn to(request: &Request<'_>) -> Result<Self, Error> {
+        let Request { program, scratch, layout, host, toolchains, .. } = *request;
+        let if_there =
+            |path: PathBuf| Some(Part { real: path.canonicalize().ok()?, path, writable: false });
+        let system: Vec<Part> = view::system().filter_map(if_there).collect();
+
+        // `setup` is the user's own command, and may apply a patch that the agent must not see.
+        let private = layout.concealed.iter().filter(|_| program.phase != Phase::Setup);
+        let mut secrets: BTreeSet<PathBuf> = private.map(|path| path.to_path_buf()).collect();
+        secrets.extend(toolchains.concealed.iter().filter_map(|path| path.canonicalize().ok()));
+        let is_secret = |part: &Part| part.real.ancestors().any(|path| secrets.contains(path));
+        let mut callers: Vec<Part> =
+            toolchains.readable.iter().cloned().filter_map(if_there).collect();
+        callers.retain(|part| !is_secret(part));
+
+        for path in view::needed_by(program, host) {
+            if !path.starts_with(scratch.root()) {
+                let real = real_path(&path)?;
+                // A check may name its own script, which is among the hidden files.
+                secrets.remove(&real);
+                callers.push(Part { path, real, writable: false });
+            }
+        }
+        for mount in layout.mounts.iter().filter(|mount| mount.target.is_none()) {
+            let (path, writable) = (mount.source.to_path_buf(), mount.writable);
+            callers.push(Part { real: real_path(&path)?, path, writable });
+        }
+
+        let roots: BTreeSet<&Path> =
+            system.iter().chain(&callers).map(|part| &*part.real).collect();
+        secrets.extend(other_trials(scratch, &roots));
+        secrets.retain(|path| path.ancestors().any(|root| roots.contains(root)) && path.exists());
+        Ok(Self { system, callers, hidden: secrets.into_iter().collect() })
+    }
+}
+
+/// Where the other trials' directories are. If the directory that holds them is itself asked for,
+/// only those that exist now can be named.
+fn other_trials(scratch: &Scratch, roots: &BTreeSet<&Path>) -> Vec<PathBuf> {
+    let is_trials = |path: &Path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"proofmark-"))
+    };
+    let trial = scratch.root().ancestors().find(|path| is_trials(path));
+    match trial.and_then(Path::parent) {
+        Some(parent) if roots.contains(parent) => {
+            let entries = parent.read_dir().into_iter().flatten().flatten();
+            entries.map(|entry| entry.path()).filter(|path| is_trials(path)).collect()
+        }
+        parent => parent.map(Path::to_owned).into_iter().collect(),
+    }
+}
+
+pub(super) fn real_path(path: &Path) -> Result<PathBuf, Error> {
+    path.canonicalize().map_err(|cause| Error::Mount { path: path.into(), cause })
+}
