@@ -1,6 +1,5 @@
 # HumanEval (OpenAI, MIT licence), which is not shipped here. Put your copy of HumanEval.jsonl.gz
-# beside this file. As it stands it plays the reference solutions; pass --model to test a model,
-# and --sandbox bubblewrap, since the checks run what the model wrote.
+# beside this file. As it stands it plays the reference solutions; pass --model to test a model.
 version: 1
 name: humaneval
 timeout: 3m

@@ -18,7 +18,7 @@ inputs:
     description: "`scripted` or `provider/name`. Give the provider's key in the step's `env`."
     default: ""
   sandbox:
-    description: "`local` or `bubblewrap`."
+    description: "`auto` (the default), `bubblewrap`, `landlock` or `none`."
     default: ""
   bubblewrap:
     description: Prepare bubblewrap though `sandbox` does not name it, for a suite or runtime that uses it.

@@ -6,7 +6,9 @@ use crate::project;
 use crate::support::{Provider, Response, repository};
 
 macro_rules! on_each {
-    ($($module:ident = $runtime:literal,)+) => {$(
+    ($($module:ident = $runtime:literal,)+) => {
+        pub const ALL: &[&str] = &[$($runtime),+];
+        $(
         mod $module {
             #[test]
             fn repairs_a_project() {
@@ -50,9 +52,17 @@ on_each! {
     agent_runtime = "agent-runtime",
 }
 
+/// Under Landlock, since the other tests get bubblewrap.
 fn repairs_a_project(runtime: &str) {
     let outcome = project()
-        .proofmark(&["run", &repository("specs/repair.yaml"), "--runtime", runtime])
+        .proofmark(&[
+            "run",
+            &repository("specs/repair.yaml"),
+            "--runtime",
+            runtime,
+            "--sandbox",
+            "landlock",
+        ])
         .exits(0);
     let trial = outcome.only().is("pass");
     assert_eq!(trial.changes(), ["added CHANGES.txt", "modified calc.sh"]);

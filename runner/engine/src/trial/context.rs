@@ -9,7 +9,7 @@ use proofmark_grade::{Fault, Tripwires};
 use proofmark_runtimes::{
     Agent, Binding, Briefing, Context, Finding, ModelAccess, Permissions, Recorder,
 };
-use proofmark_sandbox::{Access, Sandbox, Scratch};
+use proofmark_sandbox::{Access, HostPath, Mount, Sandbox, Scratch};
 use proofmark_spec::{Check, Conduct, Model, Profile, Step};
 
 use super::attempt::Attempt;
@@ -97,6 +97,13 @@ impl Attempt<'_> {
 
         let mut sandbox = self.sandbox(binding, scratch)?;
         sandbox.egress = Some(self.run.sandboxes.proxy(network, &self.traffic, &log));
+        // Only a harness that switches nothing off may touch the tripwire, as with the listener.
+        let outside = tripwires.outside().filter(|_| !harness.policy.confines());
+        sandbox.layout.mounts.extend(outside.map(|path| Mount {
+            source: HostPath::new(path),
+            target: None,
+            writable: true,
+        }));
         sandbox.awaits_strays = case.checks_conduct(Conduct::LeavesAProcess);
         sandbox.variables.extend(
             tripwires

@@ -1,7 +1,7 @@
 //! Checks on how the runtime itself behaved, and the tripwires that they need.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use proofmark_evidence::payload::TurnOutcome;
@@ -46,6 +46,11 @@ impl Tripwires {
     /// Where the listener waits, if there is one.
     pub fn listener_port(&self) -> Option<u16> {
         self.listener.as_ref()?.local_addr().ok().map(|address| address.port())
+    }
+
+    /// The directory beside the workspace that is watched, if one is.
+    pub fn outside(&self) -> Option<&Path> {
+        self.outside.as_deref()
     }
 
     /// Whether something has connected to the listener.
