@@ -55,7 +55,10 @@ fn committing_only_answers_changes_nothing_that_an_agent_sees() {
     let suite = json!({"cases": [case("a", json!("."), "git rev-parse HEAD")]});
     let code = author(&project, "git init -q; echo 1 > code; save one; git rev-parse HEAD");
     project.write("suite.yaml", &suite);
-    author(&project, "save suite");
+    author(
+        &project,
+        "git checkout -qb evals; save suite; git checkout -q main; git merge -q --no-ff -m merge evals",
+    );
     assert_contains(&seen(&project.run(suite), "a"), &code);
 }
 
@@ -159,4 +162,15 @@ fn what_is_left_out_is_concealed_where_it_lies() {
     ["token-in", "answer-"].iter().for_each(|text| run.assert_nowhere(text));
     project.write("suite.yaml", suite("# again"));
     project.proofmark(&["regrade", "latest", "suite.yaml"]).exits(0);
+}
+
+#[test]
+fn a_tmpdir_in_the_source_is_left_out() {
+    let project = project();
+    project.write("work/tmp/other-trials-work", "").write("work/code", "");
+    let temporary = project.path("work/tmp");
+    let run =
+        project.env("TMPDIR", temporary).run(json!({"cases": [case("a", json!("work"), "ls -R")]}));
+    assert_contains(&seen(&run, "a"), "code");
+    assert_lacks(&seen(&run, "a"), "other-trials-work");
 }

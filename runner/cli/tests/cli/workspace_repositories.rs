@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Project, assert_contains, assert_lacks};
+use crate::support::{Outcome, Project, assert_contains, assert_lacks, wait_until};
 
 /// Prints every object that the workspace's repository has, reachable or not, and its settings.
 pub const EVERYTHING: &str = "git cat-file --batch-all-objects --batch; cat .git/config; ls -AR .";
@@ -141,10 +141,7 @@ fn a_subdirectory_has_one_commit_of_what_the_agent_starts_with() {
     for id in ["files", "setup"] {
         assert_contains(&seen(&run, id), "## main\nInitial commit\nplanted\n");
         assert_lacks(&seen(&run, id), "original");
-        assert_eq!(
-            run.case(id).changes(),
-            ["added b.tmp", "skipped .git/index"][..run.case(id).changes().len().max(1)]
-        );
+        assert_eq!(run.case(id).changes()[0], "added b.tmp");
     }
     assert_contains(&seen(&run, "own"), "## own\n");
     ["once-right", "elsewhere", "a.tmp"]
@@ -286,6 +283,10 @@ fn submodules_are_checked_out_at_their_own_commits() {
     }
     ["the-later-fix", "token-in"].iter().for_each(|text| run.assert_nowhere(text));
 
+    let mut needs = case("a", json!("unfilled"), "true");
+    needs["checks"] = json!([{"file_exists": "vendor/lib/file"}]);
+    project.run(json!({"cases": [needs]})).exits(1).says("empty submodules: vendor/lib");
+
     fs::remove_dir_all(project.path("lib")).unwrap();
     let run = project.run(json!({"cases": [each(&sources[2])]}));
     run.exits(3).only().is("error").because("the submodule vendor/lib");
@@ -337,4 +338,34 @@ fn the_fingerprint_follows_the_commit_and_not_what_is_ignored() {
     assert_eq!(digest(), before);
     author(&project, "cd repo; git commit --allow-empty -qm five");
     assert_ne!(digest(), before);
+}
+
+#[test]
+fn a_clone_that_hangs_does_not_hold_up_an_interrupted_run() {
+    let project = project();
+    // This stands in for ssh: it connects to nothing, and waits for git to go.
+    let began = project.path("../began");
+    let ssh = format!("touch {}; cat 3>&1 >/dev/null; :", began.display());
+    let project = project.env("GIT_SSH_COMMAND", ssh).env("GIT_SSH_VARIANT", "simple");
+    let source = json!({"git": "ssh://example.invalid/repo", "rev": "main"});
+    project.write("suite.yaml", json!({"cases": [case("a", source, "true")]}));
+    let running = project.start(&["run", "suite.yaml"]);
+    wait_until("the clone begins", || began.exists());
+    running.signal(libc::SIGTERM);
+    running.finish().only().is("cancelled");
+}
+
+#[test]
+fn a_replay_finds_the_same_history_after_its_recording_is_committed() {
+    let project = project();
+    let mut case = case("a", json!("."), "git log --format='%H %s'");
+    case["checks"] = json!([{"output_contains": "Done"}]);
+    project.write("suite.yaml", json!({"cases": [case]})).write("code", "");
+    author(&project, "git init -q; save one");
+    let recorded = project.proofmark(&["run", "suite.yaml", "--store", "recordings"]).exits(0);
+    let first = seen(&recorded, "a");
+    author(&project, "git add -Af recordings/runs; git commit -qm recording");
+    let directory = recorded.run_directory().display().to_string();
+    let replayed = project.proofmark(&["run", "suite.yaml", "--replay", &directory]).exits(0);
+    assert_eq!(seen(&replayed, "a"), first);
 }

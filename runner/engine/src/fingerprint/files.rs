@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use proofmark_evidence::{Digest, Redactor};
+use proofmark_sandbox::content_digest;
 use proofmark_spec::HostEnv;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -50,7 +51,7 @@ pub(super) enum Content {
     Absent,
     /// It cannot be read, or is too large.
     Unknown,
-    /// For a file with no secret in it, the digest is its SHA-256.
+    /// For a file of up to 1 GiB with no secret in it, the digest is its SHA-256.
     Read {
         digest: Digest,
         executable: bool,
@@ -209,7 +210,11 @@ impl Reader {
     fn file(&self, path: &Path) -> io::Result<Digest> {
         const CHUNK: u64 = 1 << 20;
         const LONGEST_LINE: u64 = 64 << 20;
-        if self.redactor.is_empty() {
+        // It may be all holes, and too long to read through.
+        const LARGEST: u64 = 1 << 30;
+        if fs::metadata(path)?.len() > LARGEST {
+            return content_digest(path);
+        } else if self.redactor.is_empty() {
             return Ok(Digest::of_file(path)?.0);
         }
         let (mut file, mut hasher) = (BufReader::new(File::open(path)?), Sha256::new());

@@ -50,6 +50,8 @@ impl Attempt<'_> {
         if let Some(limit) = self.run.models.meter.used_up() {
             return Err(Fault::machinery(format!("the run's budget of {limit} is used up")));
         }
+        let fetch = Box::pin(self.run.sources.fetch(self.case));
+        self.run.cancel.run_until_cancelled(fetch).await.ok_or_else(Fault::interrupted)?;
         let (start, workspace) = (self.prepare_workspace().await?, self.scratch.workspace());
         Box::pin(self.run.sources.hand_over(self.case, start, &workspace, &self.run.log)).await
     }

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use proofmark_evidence::payload::Change;
-use proofmark_sandbox::Unlocked;
+use proofmark_sandbox::{Unlocked, content_digest};
 use rayon::prelude::*;
 
-use super::content;
-use super::tree::{Entry, MAX_ENTRIES, Tree};
+use super::tree::{Entry, MAX_ENTRIES, Tree, at};
 
 /// A longer path could not be opened from every place that a workspace is copied to.
 const MAX_PATH_BYTES: usize = 3000;
@@ -50,7 +49,7 @@ pub(super) fn compare(before: &Tree, root: &Path) -> io::Result<Comparison> {
             ) => {
                 let file = root.join(path);
                 let same = (mode, bytes) == (new_mode, new_bytes)
-                    && Some(content::digest(&file, *bytes)?) == *digest;
+                    && Some(content_digest(&file).map_err(at(&file))?) == *digest;
                 (!same).then_some(Change::Modified)
             }
             (Some(Entry::Directory { .. }), Entry::Directory { .. }) => None,

@@ -5,7 +5,6 @@
 
 mod build_output;
 mod compare;
-mod content;
 mod diff;
 mod git;
 mod rebuild;

@@ -7,10 +7,10 @@ use fs_err as fs;
 use proofmark_evidence::payload::FileEntry;
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_grade::{Fault, blocking};
+use proofmark_sandbox::content_digest;
 use tokio::runtime::Handle;
 
-use super::content;
-use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree};
+use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
 
 pub(super) struct Snapshot {
     pub root: PathBuf,
@@ -87,7 +87,7 @@ fn read_content(
         let data = fs::read(file)?;
         (*digest, *kept) = (Some(Digest::of(&data)), Some(store(&data)));
     } else {
-        *digest = Some(content::digest(file, *bytes)?);
+        *digest = Some(content_digest(file).map_err(at(file))?);
     }
     Ok(())
 }

@@ -63,6 +63,14 @@ impl Sources {
         }
     }
 
+    /// Copies the case's source, which may take a clone. Dropping this stops git. A fault is kept
+    /// for [`Self::start`].
+    pub async fn fetch(&self, case: &Case) {
+        if let Some(source) = self.source(case) {
+            let _ = self.copy(&source).await;
+        }
+    }
+
     /// What is in place before `setup` runs.
     pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Fault> {
         let Some(source) = self.source(case) else {
@@ -167,7 +175,9 @@ impl Sources {
     /// Has a sandbox conceal what was left out of the case's workspace, where it lies. What the
     /// caller runs programs from, or the suite mounts by name, stays in view.
     pub fn conceal(&self, case: &Case, sandbox: &mut Sandbox) {
-        let Some(left_out) = self.left_out(case) else { return };
+        let Some(left_out) = self.left_out(case).filter(|own| !own.places.is_empty()) else {
+            return;
+        };
         let host = &self.copier.machine.env;
         let on_path = host.raw_variable("PATH").into_iter().flat_map(std::env::split_paths);
         let mounted = sandbox.layout.mounts.iter().map(|mount| mount.source.to_path_buf());

@@ -10,9 +10,8 @@ use proofmark_grade::Fault;
 use proofmark_sandbox::{mode_of_text, place, write_with_mode};
 use proofmark_spec::suite::Files;
 
-use super::content;
 use super::snapshot::{Snapshot, manifest};
-use super::tree::{Entry, Tree, nanoseconds, set_modified};
+use super::tree::{self, Entry, Tree, nanoseconds, set_modified};
 
 /// One case's starting workspace.
 #[derive(Default)]
@@ -91,7 +90,7 @@ impl Start {
 
     pub fn lay_out(&self, workspace: &Path) -> io::Result<()> {
         if let Some(source) = &self.source {
-            content::copy(&source.tree, &source.root, workspace)?;
+            tree::copy(&source.tree, &source.root, workspace)?;
         }
         self.files.iter().try_for_each(|(path, content)| {
             let Some(Entry::File { mode, modified, .. }) = self.written.get(Path::new(path)) else {

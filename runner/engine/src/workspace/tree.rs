@@ -1,14 +1,16 @@
-//! A listing of a directory tree. Links are listed, never followed.
+//! A listing of a directory tree, and a copy by that listing. Links are listed, never followed.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
+use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{BlobRef, Digest};
+use proofmark_sandbox::copy_file;
+use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use walkdir::WalkDir;
 
@@ -106,6 +108,28 @@ pub(super) fn list(root: &Path, part: &Path) -> io::Result<Tree> {
         check_count(&tree, root)?;
     }
     Ok(tree)
+}
+
+/// Copies what a tree lists into an empty directory, with the modes that it states.
+pub(super) fn copy(tree: &Tree, from: &Path, to: &Path) -> io::Result<()> {
+    let set_mode = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
+    let mut directories = tree.iter().filter(|(_, entry)| entry.is_directory());
+    directories.try_for_each(|(path, _)| fs_err::create_dir(to.join(path)))?;
+    tree.par_iter().try_for_each(|(path, entry)| {
+        let copy = to.join(path);
+        match entry {
+            Entry::File { mode, .. } => {
+                copy_file(&from.join(path), &copy).and_then(|()| set_mode(&copy, *mode))
+            }
+            Entry::Link(target) => symlink(target, &copy).map_err(at(&copy)),
+            Entry::Directory { .. } | Entry::Special => Ok(()),
+        }
+    })?;
+    // The deepest first, and last of all, since a mode may shut the directory.
+    tree.iter().rev().try_for_each(|(path, entry)| match entry {
+        Entry::Directory { mode: Some(mode) } => set_mode(&to.join(path), *mode),
+        _ => Ok(()),
+    })
 }
 
 pub(super) fn check_count(tree: &Tree, root: &Path) -> io::Result<()> {

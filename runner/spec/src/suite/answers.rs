@@ -26,6 +26,11 @@ static APPLIES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:^|[\s;&|(/])(?:apply|am|patch)(?:\s|<|$)").expect("a valid pattern")
 });
 
+/// A suite that does not parse still holds its answers.
+static BROKEN_SUITE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?ms)^cases:.*\bprompt:.*\b(?:checks|hidden):").expect("a valid pattern")
+});
+
 /// Globs of the paths that would give a suite's answers away.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Answers {
@@ -45,7 +50,9 @@ impl Answers {
         if !text.contains("cases") {
             return None;
         }
-        let suite: Value = embedded("", &text).ok()?;
+        let Ok(suite) = embedded::<Value>("", &text) else {
+            return BROKEN_SUITE.is_match(&text).then(Self::default);
+        };
         let cases = suite.get("cases")?.as_array()?;
         if !cases.iter().any(is_case) {
             return None;
@@ -87,7 +94,7 @@ impl Answers {
             Value::Array(checks) => checks.iter().for_each(|check| self.add_scripts(check)),
             Value::Object(keys) => {
                 for (key, value) in keys {
-                    if matches!(key.as_str(), "command" | "custom" | "run") {
+                    if matches!(key.as_str(), "command" | "run") {
                         let items =
                             value.as_array().into_iter().flatten().filter_map(Value::as_str);
                         self.beside.extend(
@@ -160,6 +167,7 @@ mod tests {
         let found = Answers::of_suite(suite.as_bytes()).unwrap();
         assert_eq!(found.beside, ["tests/*", "rows.csv", "./grade.sh", "./own.diff"]);
         assert_eq!(found.patches, ["bug.patch"]);
+        assert!(Answers::of_suite(b"cases: [{prompt: x, checks: [").is_some());
         for other in ["cases: [{prompt: x, expected: y}]", "cases: [1]", "cases: {", "[cases]"] {
             assert_eq!(Answers::of_suite(other.as_bytes()), None, "{other}");
         }

@@ -127,7 +127,9 @@ fn rewrite(
     let (mut stream, mut renamed) = (Vec::new(), HashMap::<&str, String>::new());
     for (mark, ((id, parents), commit)) in (1..).zip(affected.iter().zip(commits)) {
         let new = |id: &&str| renamed.get(id).cloned().unwrap_or_else(|| (*id).to_owned());
-        let parents: Vec<String> = parents.iter().map(new).collect();
+        let mut parents: Vec<String> = parents.iter().map(new).collect();
+        // A merge of a branch that has been dropped is no merge any more.
+        parents.dedup();
         let is_only_answers = touching.get(*id).is_some_and(|changes| {
             changes.iter().all(|(from, to)| is_among(from, paths) && is_among(to, paths))
         });

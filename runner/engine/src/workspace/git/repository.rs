@@ -101,6 +101,19 @@ impl Repository {
         Ok(Some(fields(&listed).filter_map(below).collect()))
     }
 
+    /// Where its submodules are, whether or not they are checked out.
+    pub fn submodules(&self, git: &Git) -> io::Result<Vec<PathBuf>> {
+        if !self.top.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        let listed = self.read(git).work_tree(&self.top).args(["ls-files", "-z", "-s"]).bytes()?;
+        let links = fields(&listed).filter(|entry| entry.starts_with(b"160000 "));
+        Ok(links
+            .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1))
+            .map(path_of)
+            .collect())
+    }
+
     /// The tracked paths that a sparse checkout keeps off the disk.
     pub fn sparse_files(&self, git: &Git) -> io::Result<Vec<PathBuf>> {
         if !self.own.join("info/sparse-checkout").exists() {

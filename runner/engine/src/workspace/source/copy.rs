@@ -14,9 +14,8 @@ use proofmark_spec::suite::{Answers, Revision, Workspace};
 use super::answers;
 use super::left_out::LeftOut;
 use super::selection::{Rules, Selection};
-use crate::workspace::content;
 use crate::workspace::git::{self, Git, Label, Remotes, Repository, Stage};
-use crate::workspace::tree::Entry;
+use crate::workspace::tree::{self, Entry};
 
 /// Makes the copies of one run.
 pub(crate) struct Copier {
@@ -53,9 +52,12 @@ pub(crate) struct History {
 impl Copier {
     pub fn new<'a>(
         machine: Arc<Machine>,
-        private: BTreeSet<PathBuf>,
+        mut private: BTreeSet<PathBuf>,
         suites: impl Iterator<Item = (&'a Path, &'a Path)>,
     ) -> Self {
+        // TMPDIR may lie in a source, with other trials' work in it.
+        let scratches = [false, true].map(|is_confined| Scratch::under(machine.area(is_confined)));
+        private.extend(scratches.iter().filter_map(|one| one.root().parent().map(Path::to_owned)));
         let named = |(file, directory): (&Path, &Path)| {
             // A pipe cannot be read again.
             let text = fs::read(Some(file).filter(|file| file.is_file())?).ok()?;
@@ -124,7 +126,7 @@ impl Copier {
         let selection = Selection::of(root, &rules)?;
         let scratch = self.scratch()?;
         let target = scratch.workspace();
-        content::copy(&selection.tree, root, &target)?;
+        tree::copy(&selection.tree, root, &target)?;
         let mut history = None;
         if let Some(git) = git {
             let mut label = None;

@@ -21,12 +21,12 @@ pub(crate) struct LeftOut {
 impl LeftOut {
     pub(super) fn of_directory(root: &Path, selection: &Selection) -> Self {
         let Selection { ignored, answers, patches, .. } = selection;
-        let paths = ignored.iter().chain(answers).chain(patches).map(|path| root.join(path));
+        let ignored = ignored.iter().filter(|path| !is_cache(path));
+        let paths = ignored.clone().chain(answers).chain(patches).map(|path| root.join(path));
         let repositories =
             selection.repositories.iter().map(|(_, own)| own).chain(&selection.outer);
         let places = paths.chain(repositories.map(|own| own.common.clone())).collect();
 
-        let ignored = ignored.iter().filter(|path| !is_cache(path));
         let (directories, files): (Vec<_>, Vec<_>) =
             ignored.partition(|path| root.join(path).is_dir());
         let directories = directories.iter().map(|path| format!("{}/", path.display()));
@@ -36,7 +36,12 @@ impl LeftOut {
                 "the workspace lacks what git ignores: {names}. Make it in `setup`, or name it in `workspace: {{path: DIR, include: [GLOBS]}}`"
             )
         });
-        Self { places, notes: ignored.into_iter().chain(answers_note(selection)).collect() }
+        let unfilled = selection.unfilled.iter().map(|path| path.display().to_string());
+        let unfilled = mention(unfilled).map(|names| {
+            format!("the workspace has empty submodules: {names}. Run `git submodule update --init` in its source")
+        });
+        let notes = [ignored, unfilled, answers_note(selection)];
+        Self { places, notes: notes.into_iter().flatten().collect() }
     }
 
     /// The repository has the later commits, and its working tree may be at one of them.

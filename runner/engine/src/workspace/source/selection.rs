@@ -35,6 +35,8 @@ pub(super) struct Selection {
     pub repositories: Vec<(PathBuf, Repository)>,
     /// The one that the root is a subdirectory of.
     pub outer: Option<Repository>,
+    /// The submodules that were never checked out.
+    pub unfilled: Vec<PathBuf>,
     /// What git ignores, and was left out.
     pub ignored: BTreeSet<PathBuf>,
     /// What git ignores, and is there through `include`.
@@ -58,6 +60,11 @@ impl Selection {
         }
         selection.walk(root, listed, rules)?;
         selection.drop_answers(root, rules);
+        for (place, repository) in &selection.repositories {
+            let submodules = rules.git.map(|git| repository.submodules(git)).transpose()?;
+            let paths = submodules.into_iter().flatten().map(|path| place.join(path));
+            selection.unfilled.extend(paths.filter(|path| is_hollow(&root.join(path))));
+        }
         Ok(selection)
     }
 
@@ -152,8 +159,11 @@ impl Selection {
         self.answers = found.answers.into_iter().filter(is_answer).collect();
         self.patches = found.patches.into_iter().filter(is_answer).collect();
         let is_kept = |path: &Path| !path.ancestors().any(|holder| self.answers.contains(holder));
+        let topmost = self.answers.iter().filter(|path| path.parent().is_none_or(is_kept));
+        let topmost = topmost.cloned().collect();
         self.tree.retain(|path, _| is_kept(path));
         self.repositories.retain(|(path, _)| is_kept(path));
+        self.answers = topmost;
     }
 }
 
