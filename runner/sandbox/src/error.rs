@@ -15,6 +15,13 @@ pub enum Error {
     /// A path that the sandbox should show is not there.
     #[error("cannot mount {}: {cause}", path.display())]
     Mount { path: PathBuf, cause: io::Error },
+    /// The right to write new files in a directory would reach all that is beneath it.
+    #[error(
+        "Landlock cannot hide {} in the writable mount {} (fix: mount a narrower directory, or install bubblewrap)",
+        secret.display(),
+        mount.display()
+    )]
+    Unhideable { mount: PathBuf, secret: PathBuf },
     /// A trial's directory is on a disk with no room left.
     #[error("the disk that holds {} is full", path.display())]
     DiskFull { path: PathBuf },

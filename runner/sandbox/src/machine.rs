@@ -115,7 +115,11 @@ impl Machine {
 
     async fn prove(&self, backend: Arc<dyn Backend>) -> Result<Arc<dyn Backend>, String> {
         let sandbox = self.sandbox(backend.clone(), Arc::new(self.scratch()));
-        sandbox.scratch.make().map_err(|error| error.to_string())?;
+        if let Err(error) = sandbox.scratch.make() {
+            // The disk is at fault and not the sandbox, and each trial that needs it will say so.
+            let fix = "set TMPDIR to a directory with room".into();
+            return Ok(Arc::new(Absent(Unavailable { cause: error.to_string(), fix })));
+        }
         let canary = Canary::place(&sandbox.scratch).map_err(|error| error.to_string())?;
         let (helper, targets) = (self.helper.to_string_lossy(), serde_json::json!(canary.targets));
         let argv = [&helper, HELPER_ARGUMENT, canary::ARGUMENT, &targets.to_string()];

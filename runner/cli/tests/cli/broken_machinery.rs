@@ -26,8 +26,14 @@ struct Trial {
 type Breakage = fn(&mut Trial);
 
 const BREAKAGES: [(&str, Breakage); 12] = [
-    ("helper of a tool", |trial| trial.steps = vec![json!({"shell": "kill -9 $PPID"})]),
-    ("helper of a check", |trial| trial.break_check(json!({"command": "kill -9 $PPID"}))),
+    ("helper of a tool", |trial| {
+        trial.expose_helper();
+        trial.steps = vec![json!({"shell": "kill -9 $PPID"})];
+    }),
+    ("helper of a check", |trial| {
+        trial.expose_helper();
+        trial.break_check(json!({"command": "kill -9 $PPID"}));
+    }),
     ("sandbox", |trial| {
         let project = std::mem::replace(&mut trial.project, Project::new());
         let missing = project.path("../missing");
@@ -109,6 +115,11 @@ impl Trial {
             is_stale: false,
             _provider: None,
         }
+    }
+
+    /// Under Landlock a program cannot signal its helper.
+    fn expose_helper(&mut self) {
+        self.project = Project::new().with_program("bwrap");
     }
 
     fn break_check(&mut self, check: Value) {

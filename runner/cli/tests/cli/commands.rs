@@ -83,7 +83,7 @@ fn explain_classes_each_field_and_a_refused_one_still_validates() {
 
 #[test]
 fn doctor_gives_the_refusal_that_run_gives() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let run = project.run(json!({
         "harness": "read-only",
         "runtimes": ["builtin", agent("behaves")],

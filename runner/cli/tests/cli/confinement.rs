@@ -108,6 +108,14 @@ fn a_mount_shows_neither_graders_nor_runs_nor_other_trials() {
 }
 
 #[test]
+fn landlock_refuses_a_writable_mount_in_which_it_cannot_hide_the_suite() {
+    let suite =
+        json!({"mounts": [{"path": ".", "writable": true}], "cases": [shell_case("a", "true")]});
+    Project::new().run(&suite).exits(3).only().is("error").because("mount a narrower directory");
+    Project::new().with_program("bwrap").run(&suite).exits(0);
+}
+
+#[test]
 fn a_check_and_its_regrade_hold_the_agents_code() {
     under_each(|project, _| {
         project.write("../home/notes", "mine");

@@ -14,7 +14,7 @@ fn suite(invocation: &str) -> Value {
 
 #[test]
 fn silence_is_a_timeout_that_names_the_pending_call_and_spares_other_trials() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let run = project.run(json!({
         "runtimes": [agent("goes-silent"), agent("behaves")],
         "env": {"NOTES": project.path("")},
@@ -58,7 +58,7 @@ fn a_clean_exit_without_a_result_is_an_error_with_its_stderr() {
 
 #[test]
 fn a_runtime_that_never_exits_is_stopped_and_judged() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let mut suite = suite("never-exits");
     suite["env"] = json!({"NOTES": project.path("")});
     let trial = project.run(suite).exits(0).only().is("pass");
@@ -229,7 +229,7 @@ fn a_runtime_gets_only_the_variables_that_the_suite_names() {
 #[test]
 fn a_proxy_that_is_passed_on_exempts_the_gateway() {
     let proxy = Provider::saying("From the proxy.");
-    let project = Project::new().env("HTTP_PROXY", &proxy.url);
+    let project = Project::new().bare().env("HTTP_PROXY", &proxy.url);
     let mut suite = snooping();
     suite["pass_env"] = json!(["HTTP_PROXY"]);
     let environment = written(&project.run(suite).exits(0).only().is("pass"), "env.txt");

@@ -146,7 +146,7 @@ fn pid_in(project: &Project, file: &str) -> i32 {
 #[test]
 fn a_signal_stops_the_children_and_leaves_reports_and_an_unsealed_log() {
     for signal in [libc::SIGINT, libc::SIGTERM] {
-        let project = Project::new();
+        let project = Project::new().bare();
         let (running, child) = stuck_run(&project);
         running.signal(signal);
         let run = running.finish().exits(130);
@@ -163,7 +163,7 @@ fn a_signal_stops_the_children_and_leaves_reports_and_an_unsealed_log() {
 
 #[test]
 fn a_signal_stops_an_agent_process() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let suite = json!({
         "runtimes": [agent("goes-silent")], "env": {"NOTES": project.path("")},
         "cases": [{"id": "a", "prompt": "Go."}],
@@ -178,7 +178,7 @@ fn a_signal_stops_an_agent_process() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_killed_run_leaves_no_child_and_no_earlier_runs_reports() {
-    let project = Project::new();
+    let project = Project::new().bare();
     mixed_run(&project);
     let (running, child) = stuck_run(&project);
     running.signal(libc::SIGKILL);
@@ -203,7 +203,7 @@ fn a_store_that_cannot_be_written_is_exit_4() {
 
 #[test]
 fn two_runs_share_a_store() {
-    let project = Project::new();
+    let project = Project::new().bare();
     // Each waits for the other, so they are certain to overlap.
     let meet = format!(
         "cd {} && touch $$ && until [ $(ls | wc -l) -ge 2 ]; do sleep 0.05; done",
@@ -277,7 +277,7 @@ fn a_secret_is_redacted_before_the_output_is_cut() {
 
 #[test]
 fn a_store_that_breaks_during_a_run_is_exit_4_and_is_not_sealed() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let runs = project.path(".proofmark/runs").display().to_string();
     let sabotage = format!("echo new > made && cd {runs}/* && rm -rf blobs && touch blobs");
     let script = json!([{"shell": sabotage}, {"say": "Done."}]);

@@ -107,7 +107,7 @@ execution_policy.approval_profile | error | Denied by the harness (approvals)
 execution_policy.allow_read | pass | tools=["write","edit"]
 execution_policy.allow_write | pass | -workspace.changed path=made
 execution_policy.allow_shell | pass | tools=["read","write","edit","search"]
-execution_policy.allow_network | pass | "landlock"
+execution_policy.allow_network | pass | "tools removed"
 execution_policy.allowed_commands | pass | Denied by the harness (execution_policy.allowed_commands)
 execution_policy.blocked_categories | pass | tools=["read","write","edit","search"]
 execution_policy.permission_rules | pass | Denied by the harness (execution_policy.permission_rules)
@@ -261,9 +261,16 @@ fn that_walk_leaves_out_no_field_of_the_schema() {
     fields.retain(|field| {
         rows(FIELDS).all(|row| row[0] != field && !row[0].starts_with(&format!("{field}.")))
     });
-    // Other spellings, and the two that make a harness what it is.
+    // Other spellings, the two that make a harness what it is, and one that `network` tests.
     assert_eq!(
         Vec::from_iter(fields),
-        ["extends", "inherits", "model_policy.fallback", "name", "runtime.fallbacks"]
+        [
+            "execution_policy.allowed_hosts",
+            "extends",
+            "inherits",
+            "model_policy.fallback",
+            "name",
+            "runtime.fallbacks"
+        ]
     );
 }

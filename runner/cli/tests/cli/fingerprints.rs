@@ -273,7 +273,7 @@ fn what_cannot_be_read_is_listed_as_unknown() {
 
 #[test]
 fn trials_share_one_reading_of_a_file() {
-    let project = Project::new();
+    let project = Project::new().bare();
     project.write("grade.sh", "echo '# again' >> \"$0\"\n");
     let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}], "checks": [{"command": ["sh", "./grade.sh"]}]});
     let outcome = project.run_with(json!({"repeats": 2, "cases": [case]}), &["--jobs", "1"]);

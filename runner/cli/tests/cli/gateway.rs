@@ -258,7 +258,7 @@ fn a_failed_side_request_does_not_spoil_the_trial() {
 
 #[test]
 fn a_credential_dies_with_its_trial() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let mut suite = scripted(agent("reuses-credential"), json!([{"say": "Hi."}]));
     suite["env"] = json!({"NOTES": project.path("")});
     let run = project.run_with(suite, &["--repeats", "2", "--jobs", "1"]).exits(0);

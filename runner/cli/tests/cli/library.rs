@@ -287,8 +287,10 @@ async fn cancelling_leaves_no_task_or_process() {
     ] {
         seen.lock().unwrap().clear();
         let token = CancellationToken::new();
-        let (job, host) =
-            (job(&project, scripted(harness, json!([step]))).cancel_on(&token), host.clone());
+        let (job, host) = (
+            job(&project, scripted(harness, json!([step]))).sandbox("none").cancel_on(&token),
+            host.clone(),
+        );
         let run = tokio::spawn(async move { host.run(job).await });
         wait_until("it is midway", || {
             !values(&seen, sign, "").is_empty()

@@ -93,7 +93,8 @@ fn a_tools_new_description_or_schema_is_an_error_with_the_difference() {
     let servers = json!({"db": {"command": "sh", "args": ["./server.sh"]}});
     let harness =
         json!({"inherits": "permissive", "runtime": {"config": {"mcp_servers": servers}}});
-    let suite = json!({"harness": harness, "cases": [saying("yes")]});
+    let suite =
+        json!({"harness": harness, "mounts": [{"path": "tool.json"}], "cases": [saying("yes")]});
     let recorded = project.run(&suite).exits(0);
     replay(&project, &suite, &recorded, &[]).exits(0);
     for (description, kind, shown) in [

@@ -59,7 +59,7 @@ fn a_hundred_runs_killed_at_random_moments_resume_to_the_result_of_an_unbroken_o
 
 /// Each of the cases `a`, `b` and `c` notes that it began, and waits for a file named for it.
 fn gated_project() -> Project {
-    let project = Project::new();
+    let project = Project::new().bare();
     let here = project.path("").display().to_string();
     let case = |id: &str| {
         let wait = format!(
@@ -203,7 +203,7 @@ fn resume_refuses_a_changed_grader_even_of_a_trial_that_never_began() {
 
 #[test]
 fn resume_runs_again_only_the_error_that_a_full_disk_explains() {
-    let project = Project::new();
+    let project = Project::new().bare();
     // The link stands for a disk that is full at first, and has room by the time of the resume.
     std::os::unix::fs::symlink("/dev/full", project.path("disk")).unwrap();
     let save = format!("echo work | cat > {}", project.path("disk").display());

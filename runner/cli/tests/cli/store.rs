@@ -92,7 +92,7 @@ fn a_renamed_run_keeps_its_place() {
 
 #[test]
 fn prune_passes_over_a_run_that_is_being_regraded() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let id = sealed(&project);
     let (began, go) = (project.path("began"), project.path("go"));
     let wait = format!("touch {began:?}; until [ -e {go:?} ]; do sleep 0.05; done");
@@ -277,8 +277,10 @@ fn one_unreadable_field_of_the_first_event_is_exit_4_from_every_reader() {
     rewrite(&run, r#""min_pass_rate":0.5"#, r#""min_pass_rate":0.25"#);
     project.proofmark(&["verify", "latest"]).exits(0);
     rewrite(&run, r#""min_pass_rate":0.25"#, r#""min_pass_rate":"half""#);
-    for command in READERS.into_iter().chain(["push RUN s3://runs/main", "probe --baseline RUN"]) {
+    for command in READERS.into_iter().chain(["push RUN s3://runs/main"]) {
         project.proofmark(&words(command, "latest")).exits(4).says("events.jsonl:1: event 0");
     }
+    let id = run.file_name().unwrap().to_str().unwrap();
+    project.proofmark(&["probe", "--baseline", id]).exits(4).says("events.jsonl:1: event 0");
     assert!(server.requests().is_empty());
 }

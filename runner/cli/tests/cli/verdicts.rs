@@ -174,16 +174,15 @@ fn a_wait_for_the_provider_is_not_the_agents_time() {
 
 #[test]
 fn time_for_which_the_runner_was_stopped_is_not_the_agents() {
-    let project = Project::new();
+    let project = Project::new().bare();
     let (started, resumed) = (project.path("started"), project.path("resumed"));
     let line = format!(
         "touch {}; until [ -e {} ]; do sleep 0.1; done",
         started.display(),
         resumed.display()
     );
-    let mounts = json!([{"path": project.path(""), "writable": true}]);
     let cases = [case("a", &line, json!({"output_contains": "Done"}))];
-    project.write("suite.yaml", json!({"timeout": "4s", "mounts": mounts, "cases": cases}));
+    project.write("suite.yaml", json!({"timeout": "4s", "cases": cases}));
     let running = project.start(&["run", "suite.yaml"]);
     wait_until("the agent starts", || started.exists());
     running.signal(libc::SIGSTOP);

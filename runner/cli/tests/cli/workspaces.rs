@@ -72,7 +72,7 @@ fn ignored_paths_are_listed_as_skipped() {
 
 #[test]
 fn hidden_files_replace_whatever_the_agent_planted() {
-    let project = Project::new();
+    let project = Project::new().bare();
     project.write("outside/t.sh", "exit 0");
     let outside = project.path("outside").display().to_string();
     let plantings = [
@@ -112,7 +112,7 @@ fn the_agent_finds_no_suite_store_or_hidden_file_in_or_beside_its_workspace() {
             prompt: Go.
             workspace: .
             hidden: answers
-            script: [shell: ls -AR .., say: Done.]
+            script: [shell: ls -AR . .., say: Done.]
             checks: [file_exists: expected.txt]
         ";
     // The second run has the first one's evidence to leave out.
@@ -169,7 +169,7 @@ fn a_silent_write_under_a_read_only_policy_fails() {
             json!(["allow_write", "allow_shell", "allow_network", "approval_profile"]);
         entry
     };
-    let run = Project::new().run(json!({
+    let run = Project::new().bare().run(json!({
         "harness": "read-only",
         "runtimes": [claiming("writes-silently"), claiming("behaves")],
         "cases": [{"id": "a", "prompt": "Go."}],

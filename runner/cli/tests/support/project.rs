@@ -62,6 +62,7 @@ pub struct Project {
     directory: PathBuf,
     binary: PathBuf,
     environment: BTreeMap<String, OsString>,
+    is_bare: bool,
 }
 
 impl Project {
@@ -77,8 +78,13 @@ impl Project {
             [("HOME", "home"), ("TMPDIR", "tmp"), ("PROOFMARK_HOME", "cache"), ("PATH", "bin")];
         let environment = folders.map(|(name, place)| (name.into(), folder(place).into())).into();
         let binary = env!("CARGO_BIN_EXE_proofmark").into();
-        let project =
-            Self { directory: folder("project"), binary, environment, root: Arc::new(root) };
+        let project = Self {
+            directory: folder("project"),
+            binary,
+            environment,
+            root: Arc::new(root),
+            is_bare: false,
+        };
         UTILITIES.split(' ').fold(project, Self::with_program)
     }
 
@@ -91,6 +97,11 @@ impl Project {
         symlink(places.find(|place| place.is_file()).expect(name), self.path("../bin").join(name))
             .unwrap();
         self
+    }
+
+    /// Passes `--sandbox none`, for a test whose agents reach outside or that is about running bare.
+    pub fn bare(self) -> Self {
+        Self { is_bare: true, ..self }
     }
 
     /// Runs another build of `proofmark` in place of this checkout's.
@@ -161,6 +172,13 @@ impl Project {
         let file = |name: &str| File::create(streams.path().join(name)).unwrap();
 
         command.args(arguments).current_dir(&self.directory).env_clear().envs(&self.environment);
+        let takes_sandbox = matches!(
+            arguments.first(),
+            Some(&("run" | "regrade" | "doctor" | "explain" | "probe"))
+        );
+        if self.is_bare && takes_sandbox && !arguments.contains(&"--resume") {
+            command.args(["--sandbox", "none"]);
+        }
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
         let option = |name: &str, default: &str| {
             let given = arguments.windows(2).find(|pair| pair[0] == name);

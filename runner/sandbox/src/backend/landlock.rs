@@ -28,6 +28,12 @@ impl Backend for Landlock {
         files.readable.extend(MACHINES_OWN.map(OsString::from));
         let read_only = shown.system.into_iter().chain(shown.callers).filter(|part| !part.writable);
         files.readable.extend(read_only.map(|part| part.real.into()));
+        for root in request.layout.mounts.iter().filter(|mount| mount.writable) {
+            let real = real_path(&root.source)?;
+            if let Some(secret) = shown.hidden.iter().find(|secret| secret.starts_with(&real)) {
+                return Err(Error::Unhideable { mount: real, secret: secret.clone() });
+            }
+        }
         files.hidden = shown.hidden.into_iter().map(Into::into).collect();
         let proxy = request.proxy.cloned();
         let network = match request.program.phase {

@@ -66,7 +66,7 @@ fn deny_patterns_come_before_rules_and_allow_patterns_after() {
 
 #[test]
 fn servers_under_mcp_are_connected_in_their_own_directory() {
-    let project = Project::new();
+    let project = Project::new().bare();
     project.write(
         "tools/server.sh",
         std::fs::read_to_string(repository("runner/engine/probes/server.sh")).unwrap(),

@@ -73,16 +73,9 @@ pub(super) fn rule(call: &Call, naming: Naming, files: &FileRules) -> Result<Ans
     };
     let is_no_file =
         real.is_relative() || real.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
-    let is_writable = |root: &Path| {
-        let is_hidden = |secret: &Path| secret.starts_with(root) && real.starts_with(secret);
-        real.starts_with(root) && !files.hidden.iter().map(Path::new).any(is_hidden)
-    };
+    let is_writable = files.writable.iter().any(|root| real.starts_with(root));
     let is_device = real.parent().is_some_and(|parent| {
         parent == Path::new(SHARED_MEMORY) || parent == Path::new("/dev/pts")
     });
-    if is_no_file || is_device || files.writable.iter().map(Path::new).any(is_writable) {
-        Ok(Answer::Proceed)
-    } else {
-        Err(Errno::PERM)
-    }
+    if is_no_file || is_device || is_writable { Ok(Answer::Proceed) } else { Err(Errno::PERM) }
 }
