@@ -9,6 +9,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `workspace`, `fingerprint` | A trial's files, and the digests of its inputs |
+//! | `setup` | Each distinct start's `setup`, run once, and its copies |
 //! | `shared` | What a run's trials share: bindings, models, recordings, sandboxes, secrets |
 //! | `tickets` | The attempts that are yet to be made |
 //! | `options`, `opening`, `pinning` | What a run is given, its first event, and its graders' digests |
@@ -26,6 +27,7 @@ mod probes;
 mod regrade;
 mod run;
 mod schedule;
+mod setup;
 mod shared;
 mod tickets;
 mod trial;

@@ -76,6 +76,7 @@ pub async fn run(
     let run = Arc::new(RunState {
         sandboxes: Sandboxes::new(options.machine, &sources.private),
         sources,
+        setups: Default::default(),
         models,
         feed: options.feed.map(Into::into),
         cancel: options.cancel.child_token(),
@@ -95,6 +96,7 @@ pub async fn run(
         Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),
         other => other.map(drop),
     };
+    run.setups.clear(&run.tidying);
     run.tidying.close();
     if options.tidying.is_none() {
         run.tidying.wait().await;

@@ -109,6 +109,7 @@ pub(crate) async fn schedule(
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Totals, Error> {
     let slots = Arc::new(Semaphore::new(jobs));
+    run.setups.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial));
     let mut queue = Queue::new(run, tickets);
     let mut running = JoinSet::new();
     let mut failure = None;
@@ -177,6 +178,9 @@ pub(crate) async fn schedule(
                     let (result, blame) = trial::attempt(&run, &id, ticket).await;
                     let again = sequel(&run, ticket, result.status, blame)
                         .filter(|_| run.may_spend_more() && !stopping.is_cancelled());
+                    if again.is_none() {
+                        run.setups.finish(ticket.trial, &run.tidying);
+                    }
                     let went_wrong =
                         matches!(result.status, Status::Fail | Status::Timeout | Status::Error);
                     if again.is_none() && went_wrong && run.plan.selection.fail_fast {

@@ -27,7 +27,7 @@ mod typed_output;
 mod workspace;
 
 pub use changes::{Changes, FileChange};
-pub use checks::{Tripwires, reads_events};
+pub use checks::{Tripwires, reads_events, runs_code};
 pub use decide::{Verdict, decide};
 pub use fault::{Blame, Fault, FaultKind, REASON_BYTES, blocking};
 pub use grader::Grader;

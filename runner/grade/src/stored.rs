@@ -50,6 +50,8 @@ pub enum GapKind {
     Redacted,
     /// The file or link has the old workspace's own path in it, as a virtual environment does.
     Relocated,
+    /// The home that `setup` filled, which only commands see.
+    Home,
     /// Anything else: it was ignored, too large, or of a sort that the format cannot state.
     Unrecorded,
 }
@@ -194,6 +196,7 @@ impl Gap {
             GapKind::Relocated => {
                 format!("{} names the directory that the trial ran in", self.path)
             }
+            GapKind::Home => "what `setup` left in the home is not in the evidence".into(),
             _ => format!("{} is not in the evidence as the agent left it", self.path),
         }
     }

@@ -44,6 +44,7 @@ mod resuming;
 mod scratch;
 mod secrets;
 mod sessions;
+mod setup;
 mod snapshots;
 mod specs;
 mod spending;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, assert_contains, assert_lacks, wait_until};
+use crate::support::{Outcome, Project, assert_contains, assert_lacks, wait_until};
 
 /// A suite whose agent waits for a file that only the test can make.
 const WAITS: &str = "
@@ -129,12 +129,29 @@ fn a_tmpdir_that_would_break_tools_is_passed_over_by_name() {
 }
 
 #[test]
+fn a_tmpdir_under_the_home_is_used_unless_the_trial_is_bare() {
+    let project = Project::new();
+    let folder = project.write("../home/big/keep", "").path("../home/big");
+    let project = project.env("TMPDIR", &folder);
+    let directory = |run: &Outcome| run.only().text("tool.finished", "output");
+    let confined = project.run(shows_directory()).exits(0);
+    assert_contains(&directory(&confined), folder.to_str().unwrap());
+    assert_lacks(&confined.stdout, "TMPDIR");
+    let bare = project.run_with(shows_directory(), &["--sandbox", "none"]).exits(0).says("TMPDIR");
+    assert_lacks(&directory(&bare), folder.to_str().unwrap());
+    project.proofmark(&["doctor", "suite.yaml", "--sandbox", "none"]).says("TMPDIR");
+}
+
+#[test]
 fn a_tmpdir_that_cannot_be_written_is_named_by_run_and_by_doctor() {
     let project = Project::new();
     let missing = project.path("../missing");
     let project = project.env("TMPDIR", missing);
-    project.run(shows_directory()).exits(3).only().is("error").because("set TMPDIR");
-    let doctor = project.proofmark(&["doctor", "suite.yaml"]).says("set TMPDIR");
+    project.run(shows_directory()).only().is("unsupported").because("set TMPDIR");
+    let bare = project.run_with(shows_directory(), &["--sandbox", "none"]);
+    bare.exits(3).only().is("error").because("set TMPDIR");
+    let doctor =
+        project.proofmark(&["doctor", "suite.yaml", "--sandbox", "none"]).says("set TMPDIR");
     assert_contains(&doctor.stdout, "refused");
     assert_lacks(&doctor.stdout, "ready");
 }

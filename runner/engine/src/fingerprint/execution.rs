@@ -17,12 +17,13 @@ use super::sheet::{Scope, Sheet, Summed, remove};
 /// A case's keys that only label it.
 const LABELS: [&str; 6] = ["id", "tags", "description", "harness", "control", "measures"];
 
-/// A case's keys that belong to another part.
-const ELSEWHERE: [&str; 9] = [
+/// A case's keys that belong to another part, or to none.
+const ELSEWHERE: [&str; 10] = [
     "workspace",
     "files",
     "scripts",
     "timeout",
+    "setup_timeout",
     "approvals",
     "checks",
     "requires",

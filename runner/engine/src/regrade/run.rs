@@ -89,6 +89,8 @@ pub fn regrade(
         is_probe: old.is_probe(),
         sandboxes: Sandboxes::new(options.machine.clone(), &sources.private),
         sources,
+        setups: Default::default(),
+        tidying: Default::default(),
         models,
         old_blobs: directory.blobs(),
         log,
@@ -107,6 +109,9 @@ pub fn regrade(
             Ok::<_, Error>(())
         },
     )?;
+    regrader.setups.clear(&regrader.tidying);
+    regrader.tidying.close();
+    runtime.block_on(regrader.tidying.wait());
     let interrupted = options.cancel.is_cancelled();
     if !interrupted {
         runtime.block_on(regrader.log.seal(totals, options.signer.as_ref()))?;

@@ -54,7 +54,9 @@ pub(super) async fn carry_over(
         };
         let judged_anew = match &moment.payload {
             Payload::CheckFinished(_) => true,
-            Payload::Warning(warning) => warning.code == "harness_check",
+            Payload::Warning(warning) => {
+                ["harness_check", "setup_repeated"].contains(&&*warning.code)
+            }
             Payload::PolicyViolated(violation) => violation.field == "protected",
             Payload::NetworkRequested(request) => request.by == Requester::Check,
             Payload::ModelRequested(request) => request.purpose == Purpose::Judge,

@@ -8,16 +8,19 @@ use proofmark_evidence::{
 };
 use proofmark_gateway::{NetworkRules, Traffic};
 use proofmark_grade::{
-    Fault, Grader, GradingContext, Stored, TrialRecord, TurnRecord, decide, reads_events,
+    Fault, Grader, GradingContext, Stored, TrialRecord, TurnRecord, decide, reads_events, runs_code,
 };
 use proofmark_runtimes::{Catalog, Descriptor};
 use proofmark_sandbox::{Access, Sandbox};
 use proofmark_spec::harness::SandboxKind;
 use proofmark_spec::{Case, Harness, Plan};
+use tokio_util::task::TaskTracker;
 
+use super::setup::Missing;
 use super::stored::{self, carry_over};
 use crate::fingerprint::Fingerprints;
 use crate::options::RunOptions;
+use crate::setup::{Recipe, Setups};
 use crate::shared::models::Models;
 use crate::shared::sandboxes::Sandboxes;
 use crate::shared::services::TrialServices;
@@ -30,6 +33,8 @@ pub(super) struct Regrader<'a> {
     /// The stored run measured runtimes, so their litter counts.
     pub is_probe: bool,
     pub sources: Sources,
+    pub setups: Setups,
+    pub tidying: TaskTracker,
     pub sandboxes: Sandboxes,
     pub models: Models,
     pub old_blobs: Blobs,
@@ -138,7 +143,7 @@ impl Regrader<'_> {
             is_frozen: false,
         };
         let (changes, mut gaps) = stored::changes(history, &rules);
-        let scratch = machine.scratch();
+        let scratch = Arc::new(machine.scratch());
         if result.reached_checks {
             scratch.make()?;
             let rebuilt = history.final_files(&self.old_blobs).map_err(std::io::Error::other);
@@ -153,14 +158,6 @@ impl Regrader<'_> {
                 }
             }
         }
-        let stored = Stored {
-            results: stored::results(history),
-            graders_unchanged,
-            harness_is_gone: own_harness(self.plan, old).is_none(),
-            gaps,
-            calls_redacted: stored::calls_redacted(history),
-            unset_secret: suite.unset_secret(&machine.env).map(str::to_owned),
-        };
         stored::unseen_protection(history, case, &rules)
             .into_iter()
             .for_each(|fault| record.add_fault(fault));
@@ -169,6 +166,39 @@ impl Regrader<'_> {
         sandbox.egress = Some(self.sandboxes.proxy(network, traffic, log));
         self.sources.survey(case).await;
         self.sources.conceal(case, &mut sandbox);
+        if result.reached_checks
+            && let Some(missing) = Missing::find(history, &self.old_blobs, &mut gaps)
+            && !graders_unchanged
+            && !record.has_fault()
+            && runs_code(case, harness)
+            && case.task.is_none()
+        {
+            let recipe = Recipe {
+                suite,
+                case,
+                sandbox: self.sandbox(case, own_harness(self.plan, old)).await,
+                home: None,
+                sources: &self.sources,
+                log: &self.log,
+                cancel: &self.options.cancel,
+            };
+            let supplied =
+                missing.supply((&self.setups, &recipe), (&scratch, &mut sandbox), &mut gaps).await;
+            self.setups.release(suite, case, &self.tidying);
+            let message = match supplied {
+                Ok(()) => "`setup` was run again, for what the evidence does not hold".to_owned(),
+                Err(fault) => format!("`setup` could not be run again: {}", fault.reason),
+            };
+            log.warn("setup_repeated", message).await;
+        }
+        let stored = Stored {
+            results: stored::results(history),
+            graders_unchanged,
+            harness_is_gone: own_harness(self.plan, old).is_none(),
+            gaps,
+            calls_redacted: stored::calls_redacted(history),
+            unset_secret: suite.unset_secret(&machine.env).map(str::to_owned),
+        };
         let services = TrialServices {
             models: &self.models,
             suite,

@@ -10,6 +10,7 @@ use super::fallbacks::Choices;
 use super::feed::Feed;
 use super::models::Models;
 use super::sandboxes::Sandboxes;
+use crate::setup::Setups;
 use crate::workspace::Sources;
 
 /// One run, while it is under way.
@@ -19,6 +20,7 @@ pub(crate) struct RunState {
     pub models: Models,
     pub feed: Option<tokio::sync::Mutex<Feed>>,
     pub sources: Sources,
+    pub setups: Setups,
     pub sandboxes: Sandboxes,
     pub cancel: CancellationToken,
     /// Once this is set, no further trial starts.

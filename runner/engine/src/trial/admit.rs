@@ -52,7 +52,6 @@ impl Attempt<'_> {
         }
         let fetch = Box::pin(self.run.sources.fetch(self.case));
         self.run.cancel.run_until_cancelled(fetch).await.ok_or_else(Fault::interrupted)?;
-        let (start, workspace) = (self.prepare_workspace().await?, self.scratch.workspace());
-        Box::pin(self.run.sources.hand_over(self.case, start, &workspace, &self.run.log)).await
+        self.prepare_workspace().await
     }
 }

@@ -1,6 +1,6 @@
 //! What the parts of one attempt share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use proofmark_evidence::TrialLog;
 use proofmark_gateway::{Meter, Traffic};
@@ -8,6 +8,7 @@ use proofmark_runtimes::Finding;
 use proofmark_sandbox::Scratch;
 use proofmark_spec::{Approvals, Case, Span, Suite};
 
+use crate::setup::SetUp;
 use crate::shared::fallbacks::Bound;
 use crate::shared::state::RunState;
 
@@ -21,6 +22,12 @@ pub(super) struct Attempt<'a> {
     pub approvals: Approvals,
     pub log: TrialLog,
     pub scratch: Arc<Scratch>,
+    /// The checks' home and temporary folder, which no agent has.
+    pub checks: Arc<Scratch>,
+    /// What its `setup` left, once that has run.
+    pub set_up: OnceLock<Arc<SetUp>>,
+    /// How often the trial has been retried.
+    pub retries: u32,
     /// The trial's budget, which its agents share.
     pub meter: Arc<Meter>,
     /// What its agents and checks ask of the network.

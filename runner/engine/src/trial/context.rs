@@ -175,6 +175,9 @@ impl Attempt<'_> {
         let network = NetworkRules::new(self.suite, Some(policy));
         sandbox.egress = Some(self.run.sandboxes.proxy(network, &self.traffic, &self.log));
         self.run.sources.conceal(self.case, &mut sandbox);
+        if let Some(result) = self.set_up.get() {
+            result.show_home(&mut sandbox, &self.scratch);
+        }
         if let Some(task) = &self.case.task {
             // Only a script is shown the reference solution.
             add_task_paths(&mut sandbox, task, matches!(binding.model, Model::Scripted(_)))?;

@@ -47,6 +47,9 @@ pub(crate) async fn attempt(
         approvals,
         log: log.clone(),
         scratch: Arc::new(Scratch::under(area)),
+        checks: Arc::new(Scratch::under(area)),
+        set_up: Default::default(),
+        retries: ticket.retries,
         meter: Arc::new(Meter::new(suite.budget.trial)),
         traffic: Arc::new(Traffic::new(&log)),
     };
@@ -77,6 +80,7 @@ pub(crate) async fn attempt(
         measures: case.measures.clone(),
         protected: case.protected.iter().flat_map(|globs| globs.written()).cloned().collect(),
         workspace: start.as_ref().map(|start| start.manifests.clone()).unwrap_or_default(),
+        setup: attempt.set_up.get().map(|result| Box::new(result.record.clone())),
         fingerprint: run.fingerprint(suite, made.as_deref().ok(), binding).await,
     };
     let mut result = TrialFinished {
@@ -113,15 +117,17 @@ pub(crate) async fn attempt(
     let verdict = decide(&record);
     verdict.state_in(&mut result, log.redactor());
     attempt.traffic.close(&mut result).await;
-    if attempt.scratch.is_made() && !matches!(result.status, Status::Pass | Status::Cancelled) {
+    let used_workspace = attempt.scratch.is_made() || case.setup.is_some();
+    if used_workspace && !matches!(result.status, Status::Pass | Status::Cancelled) {
         run.sources.mention_left_out(case, &log).await;
     }
-    if attempt.scratch.is_made() {
-        if let Some(why) = area.passed_over() {
-            log.warn("tmpdir_not_used", why).await;
+    if let Some(why) = area.passed_over().filter(|_| attempt.scratch.is_made()) {
+        log.warn("tmpdir_not_used", why).await;
+    }
+    for scratch in [attempt.scratch.clone(), attempt.checks.clone()] {
+        if scratch.is_made() {
+            run.tidying.spawn_blocking(move || scratch.remove());
         }
-        let scratch = attempt.scratch.clone();
-        run.tidying.spawn_blocking(move || scratch.remove());
     }
     result.duration_ms = began.elapsed().as_millis() as u64;
     tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");

@@ -53,7 +53,7 @@ impl Attempt<'_> {
             log: self.log.clone(),
             start: &start.manifests,
             scratch: &self.scratch,
-            sandbox: self.sandbox(binding, Arc::new(machine.scratch()))?,
+            sandbox: self.sandbox(binding, self.checks.clone())?,
             machine,
             services: &services,
             cancel: &self.run.cancel,
@@ -85,6 +85,7 @@ impl Attempt<'_> {
             record.add_violation(violation);
         }
         self.scratch.check_room().unwrap_or_else(|full| record.add_fault(full.into()));
+        self.retire_home().unwrap_or_else(|fault| record.add_fault(fault));
 
         let Diff { changes, fault } = self.record_changes(start.clone()).await;
         fault.into_iter().for_each(|fault| record.add_fault(fault));

@@ -1,104 +1,123 @@
-//! Makes the workspace that the agent starts from.
+//! Makes the workspace and the homes that a trial starts from.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fs_err as fs;
 use proofmark_evidence::payload::Stream;
 use proofmark_evidence::{Payload, Source};
-use proofmark_grade::{Fault, REASON_BYTES, blocking};
+use proofmark_grade::{Fault, blocking, runs_code};
 use proofmark_runtimes::{Binding, ModelAccess};
-use proofmark_sandbox::{
-    Ending, Phase, Program, Scratch, copy_file, copy_tree, place, unlock_tree,
-};
-use proofmark_spec::Command;
+use proofmark_sandbox::{Scratch, copy_file, copy_tree, place, unlock_tree};
 
 use super::attempt::Attempt;
+use crate::setup::{Recipe, editable};
 use crate::workspace::Start;
 
 impl Attempt<'_> {
     /// What `setup` or a task's Dockerfile changed is part of the start, and so not the agent's.
     pub(super) async fn prepare_workspace(&self) -> Result<Arc<Start>, Fault> {
-        let start = Arc::new(self.run.sources.start(self.case, &self.run.log).await?);
-        self.lay_out(start.clone()).await?;
-        let copies = self.case.task.as_ref().map(|task| task.copies.clone()).unwrap_or_default();
-        if self.case.setup.is_none() && copies.is_empty() {
-            return Ok(start);
+        if Recipe::is_needed(self.case) {
+            Box::pin(self.await_setup()).await?;
         }
-        self.scratch.make()?;
-        let workspace = self.scratch.workspace();
-        let copy = move || {
-            copies.iter().try_for_each(|(from, to)| match from.is_dir() {
-                true => fs::create_dir_all(workspace.join(to))
-                    .and_then(|()| copy_tree(from, &workspace.join(to))),
-                false => place(&workspace, to, |file| copy_file(from, file)),
-            })
-        };
-        blocking("copy the task's files", copy).await?;
-        let output = match &self.case.setup {
-            Some(command) => Some(Box::pin(self.set_up(command)).await?),
-            None => None,
-        };
-        Start::as_it_is(&self.scratch.workspace(), output, &self.run.log).await.map(Arc::new)
+        // A copy that is given up ends when the trial's directories are removed.
+        let laid_out = self.run.cancel.run_until_cancelled(Box::pin(self.lay_out())).await;
+        laid_out.ok_or_else(Fault::interrupted)?
     }
 
-    /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
-    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Fault> {
-        if !start.is_empty() {
-            self.scratch.make()?;
-            let workspace = self.scratch.workspace();
-            blocking("copy the workspace", move || start.lay_out(&workspace)).await?;
-        }
-        if self.bound.binding.team.is_empty() {
-            self.copy_home(&self.bound.binding, self.scratch.clone()).await?;
-        }
+    async fn await_setup(&self) -> Result<(), Fault> {
+        let binding = &self.bound.binding;
+        let recipe = Recipe {
+            suite: self.suite,
+            case: self.case,
+            sandbox: self.sandbox(binding, Arc::new(self.scratch.sibling()))?,
+            home: binding.cell.runtime.config.home.clone().filter(|_| self.sets_up_own_home()),
+            sources: &self.run.sources,
+            log: &self.run.log,
+            cancel: &self.run.cancel,
+        };
+        let result = self.run.setups.get(&recipe, self.retries).await?;
+        self.set_up.get_or_init(|| result);
         Ok(())
     }
 
-    /// A workflow step's home also gets what `setup` left in the trial's.
+    /// Whether `setup` runs in the home that the trial's one agent will have.
+    fn sets_up_own_home(&self) -> bool {
+        self.case.setup.is_some() && self.bound.binding.team.is_empty()
+    }
+
+    async fn lay_out(&self) -> Result<Arc<Start>, Fault> {
+        let binding = &self.bound.binding;
+        let has_commands = runs_code(self.case, Some(&binding.cell.harness));
+        let start = match self.set_up.get() {
+            Some(result) => result.lay_out(&self.scratch).await?,
+            None => self.copy_source().await?,
+        };
+        if has_commands && self.case.workspace.is_some() {
+            let sandbox = self.sandbox(binding, self.scratch.clone())?;
+            editable::refuse(self.case, start.clone(), &sandbox).await?;
+        }
+        if binding.team.is_empty() {
+            self.copy_home(binding, self.scratch.clone()).await?;
+        }
+        if let Some(result) = self.set_up.get() {
+            if !binding.team.is_empty() && result.template.names_home() {
+                result.fill_home(&self.scratch, &self.scratch).await?;
+            }
+            if has_commands {
+                result.fill_home(&self.checks, &self.scratch).await?;
+            }
+        }
+        Ok(start)
+    }
+
+    /// A trial with nothing to copy gets its directories only if a tool or a check needs them.
+    async fn copy_source(&self) -> Result<Arc<Start>, Fault> {
+        let (sources, log, workspace) =
+            (&self.run.sources, &self.run.log, self.scratch.workspace());
+        let start = Arc::new(sources.start(self.case, log).await?);
+        if !start.is_empty() {
+            self.scratch.make()?;
+            let (start, workspace) = (start.clone(), workspace.clone());
+            blocking("copy the workspace", move || start.lay_out(&workspace)).await?;
+        }
+        sources.hand_over(self.case, start, &workspace, log).await
+    }
+
+    /// Fills an agent's home: with what `setup` left there, its runtime's `home`, and its login.
     pub(super) async fn copy_home(
         &self,
         binding: &Binding,
         scratch: Arc<Scratch>,
     ) -> Result<(), Fault> {
-        let set_up = (self.case.setup.is_some() && scratch.home() != self.scratch.home())
-            .then(|| PathBuf::from(self.scratch.home()));
-        let sources: Vec<_> =
-            set_up.into_iter().chain(binding.cell.runtime.config.home.clone()).collect();
+        if let Some(result) = self.set_up.get() {
+            result.fill_home(&scratch, &self.scratch).await?;
+        }
+        let source = binding.cell.runtime.config.home.clone().filter(|_| !self.sets_up_own_home());
         let login_files = match &binding.access {
             Ok(ModelAccess::Login { files, .. }) => files.clone(),
             _ => Vec::new(),
         };
-        if sources.is_empty() && login_files.is_empty() {
+        if source.is_none() && login_files.is_empty() {
             return Ok(());
         }
         scratch.make()?;
-        let callers = binding.host.home().map(PathBuf::from).unwrap_or_default();
+        let (callers, home) =
+            (binding.host.home().map(PathBuf::from).unwrap_or_default(), scratch.home());
         let copy = move || {
-            sources.iter().try_for_each(|source| copy_tree(source, &scratch.home()))?;
-            unlock_tree(&scratch.home());
-            login_files.iter().try_for_each(|file| {
-                place(&scratch.home(), file, |copy| copy_file(&callers.join(file), copy))
-            })
+            if let Some(source) = source {
+                copy_tree(&source, &home)?;
+                // A read-only checkout must not keep the runtime from writing its own state.
+                unlock_tree(&home);
+            }
+            let copy = |file: &PathBuf| place(&home, file, |to| copy_file(&callers.join(file), to));
+            login_files.iter().try_for_each(copy)
         };
         blocking("copy the home", copy).await
     }
 
-    /// Returns the end of its output.
-    async fn set_up(&self, command: &Command) -> Result<String, Fault> {
-        let sandbox = self.sandbox(&self.bound.binding, self.scratch.clone())?;
-        let (program, limit) = (Program::new(command.argv(), Phase::Setup), self.timeout().0);
-        let ran = self.run.cancel.run_until_cancelled(sandbox.run(&program, limit)).await;
-        sandbox.wait_for_stopped().await;
-        let finished = ran.ok_or_else(Fault::interrupted)??;
-        let output = finished.tail(self.log.redactor(), REASON_BYTES / 2);
-        let how = match &finished.ending {
-            Some(Ending::Exited(0)) => return Ok(output),
-            Some(Ending::Exited(code)) => format!("exited {code}"),
-            Some(ending) => ending.to_string(),
-            None => format!("did not end within {limit:?}"),
-        };
-        Err(Fault::machinery(format!("setup `{command}` {how}: {output}")))
+    /// Keeps what the agent did to its home from the checks, once it is gone.
+    pub(super) fn retire_home(&self) -> Result<(), Fault> {
+        self.set_up.get().map_or(Ok(()), |result| result.retire_home(&self.scratch, &self.checks))
     }
 
     /// Says what went before `trial.started`.

@@ -3,6 +3,7 @@
 //! [`Sources`] copies each source once a run, and gives a case its [`Start`]. [`record_changes`] holds
 //! the workspace against that once the agent is gone, and [`rebuild`] makes it again from evidence.
 
+mod after_setup;
 mod build_output;
 mod compare;
 mod diff;
@@ -19,3 +20,4 @@ pub(crate) use diff::{Diff, DiffRules, litter, record_changes};
 pub(crate) use rebuild::rebuild;
 pub(crate) use sources::Sources;
 pub(crate) use start::Start;
+pub(crate) use tree::set_modified;

@@ -57,21 +57,6 @@ impl Start {
         Ok(Self { source, files: files.clone(), written, manifests, setup_output: None })
     }
 
-    /// A trial's own workspace, once it has been set up.
-    pub async fn as_it_is(
-        workspace: &Path,
-        setup_output: Option<String>,
-        log: &Log,
-    ) -> Result<Self, Fault> {
-        let snapshot = Snapshot::of(workspace.to_owned(), log).await?;
-        Ok(Self {
-            manifests: vec![snapshot.manifest],
-            source: Some(Arc::new(snapshot)),
-            setup_output,
-            ..Self::default()
-        })
-    }
-
     /// The same files and output, on top of another snapshot.
     pub(super) fn on(&self, source: Snapshot) -> Self {
         let above = self.manifests.iter().skip(usize::from(self.source.is_some())).copied();

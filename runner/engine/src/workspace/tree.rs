@@ -151,7 +151,7 @@ pub(super) fn nanoseconds(time: SystemTime) -> i64 {
 }
 
 /// Sets a file's time, which takes no right to open it.
-pub(super) fn set_modified(file: &Path, nanoseconds: i64) -> io::Result<()> {
+pub(crate) fn set_modified(file: &Path, nanoseconds: i64) -> io::Result<()> {
     const SECOND: i64 = 1_000_000_000;
     let (tv_sec, tv_nsec) = (nanoseconds.div_euclid(SECOND), nanoseconds.rem_euclid(SECOND) as _);
     let times = Timestamps {

@@ -92,7 +92,7 @@ pub fn reads_events(case: &Case, harness: Option<&Harness>) -> bool {
 }
 
 /// Whether some check may run the workspace's code.
-pub(crate) fn runs_code(case: &Case, harness: Option<&Harness>) -> bool {
+pub fn runs_code(case: &Case, harness: Option<&Harness>) -> bool {
     has_steps(harness) || case.leaf_checks().any(Check::runs_code)
 }
 

@@ -48,12 +48,16 @@ impl Scratch {
         Self::under(&self.area)
     }
 
-    pub(super) fn name(&self) -> &str {
+    /// The name of the trial's root, which fits [`Self::NAME_PATTERN`].
+    pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub(super) fn set_origin(&self, name: &str) {
-        self.origin.get_or_init(|| name.to_owned());
+    /// Says in which root the starting workspace was made. Any other text is passed over.
+    pub fn set_origin(&self, name: &str) {
+        if name.len() == self.name.len() {
+            self.origin.get_or_init(|| name.to_owned());
+        }
     }
 
     /// The content of a [`Template`](super::Template)'s file, as this workspace was given it.

@@ -66,11 +66,6 @@ impl Template {
         Ok(Self { workspace, home, scratch: scratch.clone() })
     }
 
-    /// Where its workspace now is.
-    pub fn workspace(&self) -> &Path {
-        &self.workspace.listing.root
-    }
-
     /// Whether there is anything in its home.
     pub fn has_home(&self) -> bool {
         !self.home.listing.entries.is_empty()
@@ -91,11 +86,14 @@ impl Template {
             .map(|(_, entry)| &*entry.path)
     }
 
-    /// Fills a trial's workspace and home.
-    pub fn copy_to(&self, trial: &Scratch) -> io::Result<()> {
-        trial.set_origin(self.scratch.name());
-        self.workspace.copy_to(&trial.workspace(), self.scratch.name(), |_| trial.name())?;
-        self.copy_home_to(trial, trial)
+    /// Copies the workspace into a directory, with the paths of this trial.
+    pub fn copy_workspace_to(&self, directory: &Path, trial: &Scratch) -> io::Result<()> {
+        self.workspace.copy_to(directory, self.scratch.name(), |_| trial.name())
+    }
+
+    /// Removes its directories now, which ends any copy of them.
+    pub fn remove(&self) {
+        self.scratch.remove();
     }
 
     /// Fills the home of `own`, for programs that work in the workspace of `trial`.

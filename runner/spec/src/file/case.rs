@@ -101,9 +101,13 @@ pub(crate) struct CaseFile {
     /// A directory or a git revision, copied fresh for each trial.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<TextOr<WorkspaceFile>>,
-    /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
+    /// Runs in the workspace, with the network, once for all the trials that start alike. Its changes
+    /// are not the agent's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Command>,
+    /// In place of the suite's limit on `setup`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup_timeout: Option<Span>,
     /// Written on top of the workspace. `"{{ name }}"` takes them from a variable or a column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<TextOr<Files>>,

@@ -38,6 +38,8 @@ pub(crate) struct SuiteFile {
     pub repeats: Option<std::num::NonZeroU32>,
     /// A trial's whole life, start-up included. 5m by default.
     pub timeout: Option<Span>,
+    /// The limit on a case's `setup`. 30m by default.
+    pub setup_timeout: Option<Span>,
     /// The answer when the policy says to ask. `deny` by default.
     pub approvals: Option<Approvals>,
     pub env: BTreeMap<String, String>,

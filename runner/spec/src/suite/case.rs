@@ -69,6 +69,9 @@ pub struct Case {
     /// Runs in the workspace before the agent, with the network. Its changes are not the agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<Command>,
+    /// In place of the suite's limit on `setup`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_timeout: Option<Span>,
     /// Written on top of the workspace.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: Files,

@@ -42,6 +42,7 @@ pub use crate::import::harbor::HarborTask;
 use crate::model::Model;
 
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(300));
+const DEFAULT_SETUP_TIMEOUT: Span = Span(Duration::from_secs(1800));
 
 /// A suite that has been validated, with its paths anchored and its templates filled.
 #[derive(Debug, Clone, Serialize)]
@@ -77,6 +78,9 @@ pub struct Suite {
     pub repeats: u32,
     /// The limit on a trial's whole life.
     pub timeout: Span,
+    /// The limit on a case's `setup`, where one is stated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_timeout: Option<Span>,
     /// The answer when the policy says to ask.
     pub approvals: Option<Approvals>,
     /// Added to the runtime's environment.
@@ -111,6 +115,11 @@ impl Suite {
         Self { cases, ..Self::from_parts(SuiteFile::default(), name, PathBuf::new()) }
     }
 
+    /// How long this case's `setup` may take.
+    pub fn setup_limit(&self, case: &Case) -> Span {
+        case.setup_timeout.or(self.setup_timeout).unwrap_or(DEFAULT_SETUP_TIMEOUT)
+    }
+
     fn from_parts(file: SuiteFile, default_name: &str, path: PathBuf) -> Self {
         let entry =
             |written: TextOr<RuntimeEntry>| written.into_full(|name| RuntimeEntry::named(&name));
@@ -131,6 +140,7 @@ impl Suite {
             exclude: file.exclude,
             repeats: file.repeats.map_or(1, Into::into),
             timeout: file.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            setup_timeout: file.setup_timeout,
             approvals: file.approvals,
             env: file.env,
             pass_env: file.pass_env,

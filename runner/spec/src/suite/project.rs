@@ -31,6 +31,7 @@ impl Suite {
             exclude,
             repeats,
             timeout,
+            setup_timeout,
             approvals,
             env,
             pass_env,
@@ -60,6 +61,7 @@ impl Suite {
         self.adopt_providers(providers);
         self.repeats = stated.repeats.unwrap_or(*repeats);
         self.timeout = stated.timeout.unwrap_or(*timeout);
+        self.setup_timeout = self.setup_timeout.or(*setup_timeout);
         self.approvals = self.approvals.or(*approvals);
         // Joined lists would widen one that was written to narrow.
         self.allowed_hosts = self.allowed_hosts.take().or(allowed_hosts.clone());

@@ -67,6 +67,7 @@ pub(super) fn case(mut written: CaseFile, document: &Document, at: &str) -> Resu
         workspace,
         include,
         setup: written.setup,
+        setup_timeout: written.setup_timeout,
         files,
         hidden,
         protected: written.protected,

@@ -48,9 +48,23 @@ payloads! {
         pub protected: Vec<String>,
         /// Manifests of the starting workspace, each laid over the one before.
         pub workspace: Vec<BlobRef>,
+        /// How that workspace was set up, if it was.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub setup: Option<Box<SetupRun>>,
         /// Digests of the attempt's inputs; absent where it was cancelled before they were read.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub fingerprint: Option<Box<Fingerprint>>,
+    }
+
+    /// The one run of `setup` whose result an attempt was given.
+    pub struct SetupRun {
+        /// The name of the directory that it ran in. The manifests hold this name wherever the
+        /// attempt's own files had that of the attempt's directory.
+        pub directory: String,
+        /// A digest of its command, of the files that this names, and of the workspace before it.
+        pub inputs: Digest,
+        /// It left files in the home. Checks had them, and the evidence does not.
+        pub has_home: bool,
     }
 
     /// An attempt's status, and what it took.

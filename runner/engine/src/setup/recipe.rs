@@ -1,0 +1,137 @@
+//! Runs a `setup`, in directories that no trial works in.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fs_err as fs;
+use proofmark_evidence::payload::SetupRun;
+use proofmark_evidence::{Digest, Log};
+use proofmark_grade::{Fault, REASON_BYTES, blocking};
+use proofmark_sandbox::{
+    Ending, Phase, Program, Sandbox, Template, copy_file, copy_tree, place, unlock_tree,
+};
+use proofmark_spec::suite::paths_in;
+use proofmark_spec::{Case, Command, Suite};
+use tokio_util::sync::CancellationToken;
+
+use super::result::SetUp;
+use crate::workspace::{Sources, Start};
+
+/// A larger file that a command names counts by its name alone.
+const MAX_NAMED_BYTES: u64 = 64 << 20;
+
+/// All that it takes to set up one start.
+pub(crate) struct Recipe<'a> {
+    pub suite: &'a Suite,
+    pub case: &'a Case,
+    /// Around directories of its own, beside those of the trials.
+    pub sandbox: Sandbox,
+    /// What the runtime's entry puts in the home.
+    pub home: Option<PathBuf>,
+    pub sources: &'a Sources,
+    pub log: &'a Log,
+    pub cancel: &'a CancellationToken,
+}
+
+impl Recipe<'_> {
+    /// Whether a case has anything to set up: a command, or what a task's Dockerfile copies.
+    pub fn is_needed(case: &Case) -> bool {
+        case.setup.is_some() || case.task.as_ref().is_some_and(|task| !task.copies.is_empty())
+    }
+
+    /// The digest by which the evidence says what went into a setup.
+    pub async fn inputs(&self) -> Result<Digest, Fault> {
+        self.inputs_of(Arc::new(self.sources.start(self.case, self.log).await?)).await
+    }
+
+    pub(super) async fn follow(&self) -> Result<SetUp, Fault> {
+        let made = self.cancel.run_until_cancelled(Box::pin(self.make())).await;
+        self.sandbox.wait_for_stopped().await;
+        let made = made.unwrap_or_else(|| Err(Fault::interrupted()));
+        if made.is_err() {
+            let scratch = self.sandbox.scratch.clone();
+            let _ = tokio::task::spawn_blocking(move || scratch.remove()).await;
+        }
+        made
+    }
+
+    async fn make(&self) -> Result<SetUp, Fault> {
+        let (scratch, workspace) = (self.sandbox.scratch.clone(), self.sandbox.scratch.workspace());
+        let before = Arc::new(self.sources.start(self.case, self.log).await?);
+        let inputs = self.inputs_of(before.clone()).await?;
+        self.lay_out(before.clone()).await?;
+        let output = match &self.case.setup {
+            Some(command) => Some(self.run(command).await?),
+            None => None,
+        };
+        scratch.check_room()?;
+        let start = Arc::new(before.after_setup(workspace.to_path_buf(), output, self.log).await?);
+        let start = self.sources.hand_over(self.case, start, &workspace, self.log).await?;
+        let directory = scratch.name().to_owned();
+        let template = blocking("read what `setup` made", move || Template::of(scratch)).await?;
+        let record = SetupRun { directory, inputs, has_home: template.has_home() };
+        Ok(SetUp { start, template, record })
+    }
+
+    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Fault> {
+        let scratch = &self.sandbox.scratch;
+        scratch.make()?;
+        let (workspace, home, configured) =
+            (scratch.workspace(), scratch.home(), self.home.clone());
+        let copies = self.case.task.as_ref().map(|task| task.copies.clone()).unwrap_or_default();
+        let copy = move || {
+            start.lay_out(&workspace)?;
+            for (from, to) in &copies {
+                if from.is_dir() {
+                    fs::create_dir_all(workspace.join(to))?;
+                    copy_tree(from, &workspace.join(to))?;
+                    unlock_tree(&workspace.join(to));
+                } else {
+                    place(&workspace, to, |file| copy_file(from, file))?;
+                }
+            }
+            configured.iter().try_for_each(|source| copy_tree(source, &home))?;
+            unlock_tree(&home);
+            Ok(())
+        };
+        blocking("copy the workspace", copy).await
+    }
+
+    /// Returns the end of its output.
+    async fn run(&self, command: &Command) -> Result<String, Fault> {
+        let (mut program, limit) =
+            (Program::new(command.argv(), Phase::Setup), self.suite.setup_limit(self.case));
+        let mut named = paths_in(&program.argv, self.suite);
+        named.push(self.suite.directory.clone());
+        program.reads = self.sandbox.showable(named);
+        let finished = self.sandbox.run(&program, limit.0).await?;
+        let output = finished.tail(self.log.redactor(), REASON_BYTES / 2);
+        let how = match &finished.ending {
+            Some(Ending::Exited(0)) => return Ok(output),
+            Some(Ending::Exited(code)) => format!("exited {code}"),
+            Some(ending) => ending.to_string(),
+            None => format!("did not end within its `setup_timeout` of {limit}"),
+        };
+        Err(Fault::machinery(format!("setup `{command}` {how}: {output}")))
+    }
+
+    /// It depends neither on where the checkout is nor on any secret.
+    async fn inputs_of(&self, before: Arc<Start>) -> Result<Digest, Fault> {
+        let argv = self.case.setup.as_ref().map(Command::argv).unwrap_or_default();
+        let (named, redactor) = (paths_in(&argv, self.suite), self.log.redactor().clone());
+        let words = argv.join("\0").replace(&*self.suite.directory.to_string_lossy(), "");
+        let sum = move || {
+            let mut parts = vec![before.digest(), Digest::of(redactor.text(&words).as_bytes())];
+            for path in named {
+                if path
+                    .metadata()
+                    .is_ok_and(|found| found.is_file() && found.len() <= MAX_NAMED_BYTES)
+                {
+                    parts.push(Digest::of(&redactor.bytes(&fs::read(path).unwrap_or_default())));
+                }
+            }
+            Ok(Digest::of(&Vec::from_iter(parts.iter().flat_map(Digest::bytes).copied())))
+        };
+        blocking("read what `setup` names", sum).await
+    }
+}

@@ -1,0 +1,64 @@
+//! What a `setup` left, and how each trial is given it.
+
+use std::sync::Arc;
+
+use fs_err as fs;
+use proofmark_evidence::payload::SetupRun;
+use proofmark_grade::{Fault, blocking};
+use proofmark_sandbox::{Mount, Sandbox, Scratch, Template};
+
+use crate::workspace::Start;
+
+/// A workspace and a home that have been set up. They are only ever copied.
+pub(crate) struct SetUp {
+    pub(super) start: Arc<Start>,
+    pub template: Template,
+    pub record: SetupRun,
+}
+
+impl SetUp {
+    /// Fills a trial's workspace, and gives the start that its diff is taken against.
+    pub async fn lay_out(self: &Arc<Self>, trial: &Arc<Scratch>) -> Result<Arc<Start>, Fault> {
+        trial.make()?;
+        trial.set_origin(&self.record.directory);
+        let (own, trial) = (self.clone(), trial.clone());
+        let copy = move || {
+            let workspace = trial.workspace();
+            own.template.copy_workspace_to(&workspace, &trial)?;
+            own.start.relocated(own.template.relocated().collect(), &workspace)
+        };
+        blocking("copy what `setup` made", copy).await
+    }
+
+    /// Fills the home of a trial's agent, of one of its steps, or of its checks.
+    pub async fn fill_home(
+        self: &Arc<Self>,
+        owner: &Arc<Scratch>,
+        trial: &Arc<Scratch>,
+    ) -> Result<(), Fault> {
+        owner.make()?;
+        let (own, owner, trial) = (self.clone(), owner.clone(), trial.clone());
+        blocking("copy the home", move || own.template.copy_home_to(&owner, &trial)).await
+    }
+
+    /// Lets programs with a home of their own read the trial's, if something leads there, as a
+    /// virtual environment does whose interpreter `setup` downloaded.
+    pub fn show_home(&self, sandbox: &mut Sandbox, trial: &Scratch) {
+        if sandbox.scratch.home() != trial.home() && self.template.names_home() {
+            let home = Mount { source: trial.home(), target: None, writable: false };
+            sandbox.layout.mounts.push(home);
+        }
+    }
+
+    /// Once the agent is gone, has the path of its home lead to the checks' own. So nothing that it
+    /// changed there, where no diff looks, decides a check.
+    pub fn retire_home(&self, trial: &Scratch, checks: &Scratch) -> Result<(), Fault> {
+        if !checks.is_made() || !self.template.names_home() {
+            return Ok(());
+        }
+        let home = trial.home();
+        fs::rename(&home, home.with_extension("used"))
+            .and_then(|()| fs::os::unix::fs::symlink(checks.home(), &home))
+            .map_err(|error| Fault::machinery(format!("cannot put the home back: {error}")))
+    }
+}
