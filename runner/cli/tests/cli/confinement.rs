@@ -130,10 +130,11 @@ fn a_check_and_its_regrade_hold_the_agents_code() {
         assert_eq!(project.read("../home/notes"), "mine");
 
         // A stored run does not decide how its code is run again.
-        project.proofmark(&["run", "suite.yaml", "--sandbox", "none"]).exits(0);
+        let bare = project.proofmark(&["run", "suite.yaml", "--sandbox", "none"]).exits(0);
         assert!(!project.path("../home/notes").exists());
         project.write("../home/notes", "mine");
         project.proofmark(&["regrade", "latest", "suite.yaml"]).exits(0);
+        project.proofmark(&["run", "--replay", bare.summary["run"].as_str().unwrap()]).exits(0);
         assert!(project.path("../home/notes").exists());
         project.proofmark(&["regrade", "latest", "suite.yaml", "--sandbox", "none"]).exits(0);
         assert!(!project.path("../home/notes").exists());

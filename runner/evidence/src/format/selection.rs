@@ -67,7 +67,8 @@ impl Selection {
                 *own = inherited;
             }
         }
-        self.sandbox = self.sandbox.take().or(sandbox);
+        // A stored run may be a stranger's, so only the caller switches confinement off.
+        self.sandbox = self.sandbox.take().or(sandbox.filter(|name| name != "none"));
         self.repeats = self.repeats.or(repeats);
         if self.sample.is_none() {
             (self.sample, self.seed) = (sample, seed);
