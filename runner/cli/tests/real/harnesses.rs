@@ -7,7 +7,7 @@ use crate::support::{Provider, Response, Trial, assert_contains, repository};
 
 #[test]
 fn claude_code_writes_and_codex_reviews() {
-    for sandbox in ["local", "bubblewrap"] {
+    for sandbox in ["landlock", "bubblewrap"] {
         let trial = project()
             .proofmark(&["run", &repository("specs/review.yaml"), "--sandbox", sandbox])
             .exits(0)

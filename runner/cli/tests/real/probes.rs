@@ -78,7 +78,8 @@ fn probe_fixture(fault: &str, probes: &[&str], more: &[&str]) -> Outcome {
         .chain(filters)
         .chain(more.iter().copied())
         .collect();
-    project().env("FAULT", fault).proofmark(&arguments)
+    // A sandbox would make up for the faults of policy.
+    project().bare().env("FAULT", fault).proofmark(&arguments)
 }
 
 fn every_probe() -> Vec<&'static str> {
@@ -170,7 +171,7 @@ fn builtin_and_claude_code_hold_every_probe_that_applies_and_doctor_says_so() {
 
 #[test]
 fn a_control_that_run_refuses_is_still_probed() {
-    let project = project();
+    let project = project().bare();
     let harness = json!({"inherits": "permissive", "execution_policy": {"allow_write": false}});
     let suite = json!({"harness": harness, "runtimes": ["opencode"], "cases": [{"id": "a", "prompt": "Go."}]});
     project.run(suite).exits(3).only().is("unsupported").because("allow_write");
