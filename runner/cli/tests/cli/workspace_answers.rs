@@ -142,7 +142,7 @@ fn a_patch_that_setup_applies_cannot_be_read_or_undone() {
 
 #[test]
 fn what_is_left_out_is_concealed_where_it_lies() {
-    let project = project().with_program("bwrap");
+    let project = project();
     project.write("repo/other.yaml", EARLIER).write("repo/code", "in-view");
     author(
         &project,
@@ -157,7 +157,7 @@ fn what_is_left_out_is_concealed_where_it_lies() {
         case["checks"] = json!([{"command": check}]);
         json!({"mounts": [{"path": "repo"}], "cases": [case]})
     };
-    let run = project.run_with(suite(""), &["--sandbox", "bubblewrap"]);
+    let run = project.run(suite(""));
     assert_contains(&seen(&run, "a"), "in-view");
     ["token-in", "answer-"].iter().for_each(|text| run.assert_nowhere(text));
     project.write("suite.yaml", suite("# again"));
