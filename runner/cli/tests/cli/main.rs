@@ -31,6 +31,7 @@ mod load;
 mod mcp;
 mod merging;
 mod moved_projects;
+mod network;
 mod outputs;
 mod policy;
 mod protocols;

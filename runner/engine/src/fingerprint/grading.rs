@@ -61,6 +61,10 @@ async fn checks(
     if !scope.suite.env.is_empty() && (has_steps || case.leaf_checks().any(Check::runs_code)) {
         sheet.add("env", &scope.suite.env);
     }
+    let hosts = [Some(&scope.suite.allowed_hosts), harness.map(|own| &own.policy.allowed_hosts)];
+    if has_steps || case.leaf_checks().any(Check::runs_code) {
+        hosts.into_iter().flatten().flatten().for_each(|list| sheet.add("allowed_hosts", list));
+    }
     if case.leaf_checks().any(|check| matches!(check, Check::MaxCost(_))) {
         sheet.add("prices", &scope.suite.prices);
     }

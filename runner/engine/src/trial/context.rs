@@ -47,7 +47,8 @@ impl Attempt<'_> {
             log: log.clone(),
             upstream: self.upstream(binding, &log)?,
             dialect: binding.dialect(workspace.clone(), prompts.collect()),
-            allow_network: network.allows_the_web(),
+            allow_network: network.allows_the_web()
+                && case.task.as_ref().is_none_or(|task| task.agent_network),
             max_iterations: harness.max_iterations(),
             max_failures_in_a_row: if case.checks_conduct(Conduct::ReportsFailure) {
                 FAILURES_TO_GIVE_UP
