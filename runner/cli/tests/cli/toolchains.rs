@@ -101,6 +101,8 @@ fn a_prefix_is_shown_without_its_credentials() {
         &format!("{node}/etc/npmrc"),
         &format!("{conda}/.condarc"),
         &format!("{conda}/conda-meta/state"),
+        &format!("{conda}/bin/activate"),
+        &format!("{conda}/envs/other/etc/conda/activate.d/keys.sh"),
         "../home/.fly/config.yml",
         "../home/.npmrc",
     ];
@@ -133,6 +135,20 @@ fn a_link_in_the_trials_home_does_not_lead_settings_out_of_it() {
     let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": script}]});
     assert_eq!(printed(project.run_with(suite, CONFINED)), "next\n");
     assert!(!project.path("../outside/config.toml").exists());
+}
+
+#[test]
+fn the_home_starts_with_the_callers_default_versions_and_user_packages() {
+    let project = with_path(&["../home/.local/bin"]);
+    let mise = format!("[tools]\nnode = '22'\n[env]\nKEY = '{CANARY}'");
+    script(&project, "../home/.local/bin/tool", r#"cat "${0%/*}/../lib/tool/data""#);
+    project
+        .write("../home/.local/lib/tool/data", "data\n")
+        .write("../home/.local/lib/python3.13/site-packages/kit.py", "kit\n")
+        .write("../home/.tool-versions", "ruby 3.3\n")
+        .write("../home/.config/mise/config.toml", mise);
+    let command = "tool; cd; cat $(cat .local/lib/*/*/*.pth)/kit.py .tool-versions .config/mise/*";
+    assert_eq!(shell(&project, command, CONFINED), "data\nkit\nruby 3.3\n[tools]\nnode = \"22\"\n");
 }
 
 #[test]

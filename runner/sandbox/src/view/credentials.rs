@@ -1,9 +1,34 @@
-//! Recognizes credentials in the settings of package managers.
+//! Recognizes credentials in the settings of toolchains and package managers.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+use super::installs::entries;
+
+/// Settings in a prefix that are concealed if they hold a credential.
+const PREFIX_SETTINGS: &[&str] = &[
+    ".condarc",
+    "bin/activate",
+    "bin/postactivate",
+    "condarc",
+    "conf/settings.xml",
+    "etc/gitconfig",
+    "etc/npmrc",
+    "lib/node_modules/npm/npmrc",
+    "pip.conf",
+];
+/// Files in a prefix that are always concealed.
+const PREFIX_SECRETS: &[&str] = &[
+    "conda-meta/state",
+    "etc/conda/activate.d",
+    "pkgs/urls",
+    "pkgs/urls.txt",
+    "conf/management/jmxremote.password",
+    "management/jmxremote.password",
+];
 
 /// The login in a URL, in a list of them, or in a proxy's address that has no scheme.
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|://|\s)([^/\s]+)@"));
@@ -45,6 +70,19 @@ pub(super) fn holds_credential(path: &Path) -> bool {
     let mut urls = text.split("://").skip(1).filter_map(|rest| rest.split_whitespace().next());
     WORDS.iter().any(|word| text.contains(word))
         || urls.any(|url| url.contains('?') || url.split('/').next().unwrap_or(url).contains('@'))
+}
+
+/// The credentials that may lie among the software in these prefixes.
+pub(super) fn secrets_in(prefixes: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    // Conda keeps its other environments inside the first.
+    let inner = prefixes.iter().flat_map(|prefix| entries(&prefix.join("envs")));
+    let mut secrets = Vec::new();
+    for prefix in prefixes.iter().cloned().chain(inner) {
+        let settings = PREFIX_SETTINGS.iter().map(|name| prefix.join(name));
+        secrets.extend(settings.filter(|path| holds_credential(path)));
+        secrets.extend(PREFIX_SECRETS.iter().map(|name| prefix.join(name)));
+    }
+    secrets
 }
 
 /// Spares most runs the cost of compiling the patterns.

@@ -83,6 +83,7 @@ impl Installs {
         if !self.followed.insert(real.clone()) {
             return;
         }
+        let is_callers_own = !is_system(&real) || real.starts_with("/usr/local");
         for entry in std::fs::read_dir(&real).into_iter().flatten().flatten() {
             let path = entry.path();
             if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
@@ -90,7 +91,7 @@ impl Installs {
                     self.add_program(&path);
                 }
             // Windows' directories, as WSL puts them on PATH, are too slow to read file by file.
-            } else if !is_system(&real) && path.extension().is_none() {
+            } else if is_callers_own && path.extension().is_none() {
                 self.add_interpreter(&path);
             }
         }

@@ -60,10 +60,13 @@ fn property(name: &str, value: &str) -> String {
     }
 }
 
+pub(super) fn maven_home(host: &HostEnv) -> Option<PathBuf> {
+    Some(host.find_program("mvn")?.canonicalize().ok()?.parent()?.parent()?.to_owned())
+}
+
 /// Files for a trial's home that give Maven the caller's mirrors, and none of its servers' passwords.
 pub(super) fn maven_files(host: &HostEnv) -> Vec<(PathBuf, String)> {
-    let program = host.find_program("mvn").and_then(|path| path.canonicalize().ok());
-    let global = program.and_then(|path| Some(path.parent()?.parent()?.join("conf/settings.xml")));
+    let global = maven_home(host).map(|home| home.join("conf/settings.xml"));
     let closed = global.filter(|path| holds_credential(path));
     let files = in_home(host, ".m2/settings.xml").into_iter().chain(closed.clone());
     let mirrors: String = files.filter_map(|path| mirrors_in(&path)).collect();

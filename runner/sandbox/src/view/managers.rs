@@ -112,11 +112,13 @@ pub(super) fn add_managers(host: &HostEnv, installs: &mut Installs) -> BTreeMap<
     variables
 }
 
-/// The files by which asdf and mise choose a version for the whole home.
+/// The files by which asdf, Corepack and mise choose a version for the whole home.
 pub(super) fn home_files(host: &HostEnv) -> Vec<(PathBuf, String)> {
     let read = |name: &str| std::fs::read_to_string(in_home(host, name)?).ok();
     let mut files = Vec::new();
-    files.extend(read(".tool-versions").map(|text| (".tool-versions".into(), text)));
+    for name in [".tool-versions", ".cache/node/corepack/lastKnownGood.json"] {
+        files.extend(read(name).map(|text| (name.into(), text)));
+    }
     let mise = ".config/mise/config.toml";
     if let Some(mut settings) = read(mise).and_then(|text| text.parse::<toml::Table>().ok()) {
         // Its other tables set variables, which are often secrets.

@@ -38,6 +38,7 @@ fn installs_of(program: &Program, host: &HostEnv) -> Installs {
     let executables = program.argv.first().into_iter().chain(&program.starts);
     let executables = executables.filter(|name| name.starts_with('/') || !name.contains('/'));
     let mut files: Vec<PathBuf> = executables.filter_map(|name| host.find_program(name)).collect();
+    files.extend(program.reads.iter().map(|path| path.to_path_buf()));
     for argument in arguments {
         let within = directories.iter().map(|directory| directory.join(argument));
         files.extend(within.chain([argument.into()]));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proofmark_spec::HostEnv;
 
-use super::credentials::holds_credential;
+use super::credentials::{holds_credential, secrets_in};
 use super::installs::{Installs, entries, is_system};
 use super::java::{self, JAVA_OPTIONS};
 use super::managers::{self, Pin};
@@ -18,19 +18,6 @@ use crate::rights::Phase;
 
 /// Settings of the system that are shown unless they hold a credential.
 const SYSTEM_SETTINGS: &[&str] = &["/etc/gitconfig", "/etc/maven/settings.xml", "/etc/wgetrc"];
-/// Settings in a prefix that are concealed if they hold a credential.
-const PREFIX_SETTINGS: &[&str] = &[
-    ".condarc",
-    "condarc",
-    "conf/settings.xml",
-    "etc/gitconfig",
-    "etc/npmrc",
-    "lib/node_modules/npm/npmrc",
-    "pip.conf",
-];
-/// Files in a prefix that are always concealed.
-const PREFIX_SECRETS: &[&str] =
-    &["conda-meta/state", "conf/management/jmxremote.password", "management/jmxremote.password"];
 
 /// What the caller's compilers and interpreters need in order to work under another home.
 #[derive(Debug, Default)]
@@ -68,7 +55,7 @@ impl Toolchains {
         files.extend(java::maven_files(host));
         files.extend(user_packages(host, &mut installs));
 
-        let mut secrets = secrets_in(&installs.prefixes, host);
+        let mut secrets = [secrets_in(&installs.prefixes), usual_secrets(host)].concat();
         for path in SYSTEM_SETTINGS.iter().map(Path::new) {
             match holds_credential(path) {
                 true => secrets.push(path.into()),
@@ -151,6 +138,10 @@ fn holds_private_key(path: &Path) -> bool {
 /// user packages. Python reads no `.pth` file there, so an editable install stays out.
 fn user_packages(host: &HostEnv, installs: &mut Installs) -> Vec<(PathBuf, String)> {
     let Some(home) = host.home() else { return Vec::new() };
+    if directories_in(host, "PATH").contains(&home.join(".local/bin")) {
+        // As a prefix it is personal, for the keyrings and histories in its `share`.
+        [".local/lib", ".local/libexec"].iter().for_each(|part| installs.show(&home.join(part)));
+    }
     let mut files = Vec::new();
     for version in entries(&home.join(".local/lib")) {
         let packages = version.join("site-packages");
@@ -162,17 +153,10 @@ fn user_packages(host: &HostEnv, installs: &mut Installs) -> Vec<(PathBuf, Strin
     files
 }
 
-/// The credentials that may lie among installed software.
-fn secrets_in(prefixes: &BTreeSet<PathBuf>, host: &HostEnv) -> Vec<PathBuf> {
-    let mut secrets = Vec::new();
+/// The credentials that may lie in the system's directories, and in Maven's install.
+fn usual_secrets(host: &HostEnv) -> Vec<PathBuf> {
     let usual = ["/usr", "/usr/local"].map(PathBuf::from).into_iter().chain(language_settings());
-    let maven = host.find_program("mvn").and_then(|path| path.canonicalize().ok());
-    let maven = maven.and_then(|path| Some(path.parent()?.parent()?.to_owned()));
-    for prefix in prefixes.iter().cloned().chain(usual).chain(maven).collect::<BTreeSet<_>>() {
-        let settings = PREFIX_SETTINGS.iter().map(|name| prefix.join(name));
-        secrets.extend(settings.filter(|path| holds_credential(path)));
-        secrets.extend(PREFIX_SECRETS.iter().map(|name| prefix.join(name)));
-    }
+    let mut secrets = secrets_in(&usual.chain(java::maven_home(host)).collect());
     // Rust's own container image keeps cargo's home under `/usr/local`.
     if let Some(home) = cargo_home(host).filter(|home| is_system(home)) {
         let names = ["config", "config.toml", "credentials", "credentials.toml"];
