@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project, assert_contains, repository};
 
 const CANARY: &str = "CANARY-7391";
-const CONFINED: &[&str] = &["--sandbox", "bubblewrap"];
-const BARE: &[&str] = &["--sandbox", "local"];
+/// The default sandbox.
+const CONFINED: &[&str] = &[];
+const BARE: &[&str] = &["--sandbox", "none"];
 
 /// A project with these directories before the usual one on PATH.
 fn with_path(directories: &[&str]) -> Project {
-    let project = Project::new().with_program("bwrap");
+    let project = Project::new();
     let all = directories.iter().chain(&["../bin"]).map(|name| project.path(name));
     let path = std::env::join_paths(all).unwrap();
     project.env("PATH", path)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::required;
 use crate::support::{Project, repository};
 
-const SANDBOXES: [&str; 2] = ["bubblewrap", "local"];
+const SANDBOXES: [&str; 3] = ["bubblewrap", "landlock", "none"];
 
 /// What leads version managers to their toolchains, if it is set.
 const CALLERS: [&str; 7] = [
@@ -150,8 +150,8 @@ fn script_agents_start_with_their_modules_and_without_the_projects_secrets() {
     };
     let runtimes = [runtime("python3", "./agents/agent.py"), runtime("node", "./agents/agent.js")];
     let suite = json!({"runtimes": runtimes, "cases": [{"id": "a", "prompt": "Go."}]});
-    for sandbox in SANDBOXES {
-        let status = if sandbox == "local" { "error" } else { "pass" };
+    for sandbox in ["bubblewrap", "none"] {
+        let status = if sandbox == "none" { "error" } else { "pass" };
         let outcome = project.run_with(&suite, &["--sandbox", sandbox]);
         assert_eq!(outcome.column("status"), [status; 2], "{:#}", outcome.summary);
     }
