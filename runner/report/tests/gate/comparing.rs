@@ -171,13 +171,21 @@ fn rows_pair_by_content_unless_one_run_has_no_keys() {
 }
 
 #[test]
+fn what_a_killed_run_never_reached_is_neither_removed_nor_outside_its_selection() {
+    let mut now = new(SCRIPT, "a:+");
+    now.origin.sealed = false;
+    leave_out(&mut now, "b");
+    let found = Gate::judge(&against(old(SCRIPT, "a:+ b:+ c:+ t/a:+")), &now).comparison.unwrap();
+    assert_eq!((found.changes.len(), found.not_reached, found.outside_selection), (0, 2, 1));
+}
+
+#[test]
 fn what_the_new_run_was_not_asked_for_is_not_removed() {
     type Choice = fn(&mut Results);
     let runtime = "a:+ a@two:+ b:+ b@two:+";
-    let table: [(&str, &str, Choice, usize, usize); 9] = [
+    let table: [(&str, &str, Choice, usize, usize); 8] = [
         ("a:+ b:+", "a:+", |_| {}, 1, 0),
         ("a:+ b:+ c:+", "a:+", |now| leave_out(now, "b"), 1, 1),
-        ("a:+ b:+", "a:+", |now| now.origin.sealed = false, 0, 1),
         ("a:+ t/a:+", "a:+", |_| {}, 0, 1),
         ("t/a:+ b:+ c:+", "t/a:+", |now| leave_out(now, "b"), 1, 1),
         (runtime, "a:+", |now| now.selection.shard = SHARD, 2, 1),
