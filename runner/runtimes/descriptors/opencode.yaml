@@ -55,6 +55,11 @@ acp:
   compact_command: /compact
 launch:
   args: [acp]
+  # Without these it installs its plugin package in the background, in every fresh home.
+  files:
+    .config/opencode/node_modules/.keep: unused
+    .config/opencode/package-lock.json:
+      packages: {"": {dependencies: {"@opencode-ai/plugin": "*"}}}
   env:
     OPENCODE_DISABLE_AUTOUPDATE: "1"
     OPENCODE_DISABLE_MODELS_FETCH: "1"

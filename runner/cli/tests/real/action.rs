@@ -71,7 +71,7 @@ fn a_cancelled_job_gets_its_reports_from_a_signal_to_the_first_process() {
     let project = project();
     let started = format!("touch {}; sleep 600", project.path("cancel-now").display());
     project.write("proofmark.yaml", json!({"cases": [case("slow", json!({"shell": started}))]}));
-    let job = act(&project, json!({}));
+    let job = act(&project, json!({"sandbox": "none"}));
     assert_eq!(
         [&job["code"], &job["outputs"]["cancelled"], &job["outputs"]["sealed"]],
         [&json!(130), &json!("1"), &json!("false")]

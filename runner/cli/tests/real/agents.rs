@@ -104,7 +104,7 @@ fn a_login_is_used_only_on_request_and_stays_out_of_the_evidence() {
     let project = project();
     let entry = |login: bool| {
         let config = json!({"login": login, "env": {"ANTHROPIC_BASE_URL": provider.url}});
-        json!({"runtimes": [{"name": "claude-code", "model": "anthropic/claude-sonnet-4-5", "config": config}], "cases": [{"id": "a", "prompt": "Go."}]})
+        json!({"allowed_hosts": ["localhost"], "runtimes": [{"name": "claude-code", "model": "anthropic/claude-sonnet-4-5", "config": config}], "cases": [{"id": "a", "prompt": "Go."}]})
     };
     project.run(entry(true)).exits(3).only().is("unsupported").because(".claude/.credentials.json");
 

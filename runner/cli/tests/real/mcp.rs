@@ -8,12 +8,14 @@ use crate::support::{Project, Server, free_port, http, repository, wait_until};
 use crate::{project, required};
 
 fn over_stdio(project: &Project) -> Value {
-    json!({"command": required("PROOFMARK_TEST_PYTHON").to_str(), "args": [repository("fixtures/mcp/server.py")], "env": {"CALLS": project.path("calls")}})
+    json!({"command": required("PROOFMARK_TEST_PYTHON").to_str(), "args": [repository("fixtures/mcp/server.py")], "env": {"CALLS": project.path("notes/calls")}})
 }
 
 fn only_the_allowed_tool_is_reached(project: &Project, config: Value, runtimes: &str) {
     let call = |tool: &str, arguments: Value| json!({"mcp": {"server": "notes", "tool": tool, "arguments": arguments}});
+    project.write("notes/calls", "");
     let suite = json!({
+        "mounts": [{"path": "notes", "writable": true}],
         "harness": {"inherits": "permissive", "runtime": {"config": config}, "execution_policy": {"permission_rules": [{"tool": "mcp_notes_erase", "action": "deny"}]}},
         "cases": [{
             "id": "a", "prompt": "Go.", "script": [call("add", json!({"a": 40, "b": 2})), call("erase", json!({})), {"say": "Done."}],
@@ -21,7 +23,7 @@ fn only_the_allowed_tool_is_reached(project: &Project, config: Value, runtimes: 
         }],
     });
     project.run_with(suite, &["--runtime", runtimes]).exits(0);
-    assert_eq!(project.read("calls"), "add\n".repeat(runtimes.split(',').count()));
+    assert_eq!(project.read("notes/calls"), "add\n".repeat(runtimes.split(',').count()));
 }
 
 #[test]
@@ -42,7 +44,7 @@ fn so_is_a_streamable_http_server() {
     let _server = Server::start(
         command
             .args([repository("fixtures/mcp/server.py"), port.to_string()])
-            .env("CALLS", project.path("calls")),
+            .env("CALLS", project.path("notes/calls")),
     );
     wait_until("it listens", || !http(port, "GET /").is_empty());
     let config = json!({"mcp_servers": {"notes": {"url": format!("http://127.0.0.1:{port}/mcp")}}});
@@ -54,7 +56,7 @@ fn so_is_a_server_over_sse() {
     let (project, port) = (project(), free_port());
     let mut command = Command::new(required("PROOFMARK_TEST_PYTHON"));
     command.args([repository("fixtures/mcp/server.py"), port.to_string(), "sse".into()]);
-    let _server = Server::start(command.env("CALLS", project.path("calls")));
+    let _server = Server::start(command.env("CALLS", project.path("notes/calls")));
     wait_until("it listens", || !http(port, "GET /").is_empty());
     let server = json!({"transport": "sse", "url": format!("http://127.0.0.1:{port}/sse")});
     only_the_allowed_tool_is_reached(&project, json!({"mcp": {"notes": server}}), "builtin,codex");
