@@ -154,9 +154,10 @@ impl Sandbox {
         let egress = self.egress.clone().filter(|_| is_proxied);
         let proxy =
             egress.map(|egress| self.doors.proxy(&self.scratch, egress, origin)).transpose()?;
-        let mut variables = self.environment_of(program)?;
+        let mut variables = self.environment_of(program, &workspace)?;
         if proxy.is_some() {
             variables.extend(proxy_variables(access.network));
+            Toolchains::add_java_proxy(&mut variables);
         }
         let confinement = self.backend.confine(&Request {
             program,
@@ -181,11 +182,16 @@ impl Sandbox {
         })
     }
 
-    fn environment_of(&self, program: &Program) -> Result<BTreeMap<String, OsString>, Error> {
+    fn environment_of(
+        &self,
+        program: &Program,
+        workspace: &Path,
+    ) -> Result<BTreeMap<String, OsString>, Error> {
         let folders = [("HOME", self.scratch.home()), ("TMPDIR", self.scratch.temporary())];
         let mut all =
             BTreeMap::from(folders.map(|(name, path)| (name.into(), self.inside(&path).into())));
         all.extend(self.toolchains.prepare(&self.scratch, program.phase)?);
+        all.extend(self.toolchains.pins_for(workspace));
         all.extend(self.variables.clone());
         // The gateway is reached directly, whatever proxy the suite passes on.
         if self.variables.keys().any(|name| name.to_lowercase().ends_with("_proxy")) {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Project, assert_contains, repository};
+use crate::support::{Outcome, Project, assert_contains, assert_lacks, repository};
 
 const CANARY: &str = "CANARY-7391";
 /// The default sandbox.
@@ -54,6 +54,40 @@ fn shell(project: &Project, command: &str, options: &[&str]) -> String {
     printed(project.run_with(json!({"cases": [case(command)]}), options))
 }
 
+/// `python3` as pyenv chooses it, before another on PATH.
+fn with_pyenv() -> Project {
+    let project = with_path(&["../home/.pyenv/shims"]);
+    let choose = r#"chosen=$(cat .python-version 2>/dev/null || cat "$PYENV_ROOT/version")
+        exec "$PYENV_ROOT/versions/${PYENV_VERSION:-$chosen}/bin/python3""#;
+    script(&project, "../home/.pyenv/shims/python3", r#"exec "$PYENV_ROOT/libexec/pyenv""#);
+    script(&project, "../home/.pyenv/libexec/pyenv", choose);
+    for version in ["global", "named", "project", "own"] {
+        let program = format!("../home/.pyenv/versions/{version}/bin/python3");
+        script(&project, &program, &format!("echo {version}"));
+    }
+    script(&project, "../bin/python3", "echo system");
+    project.write("../home/.pyenv/version", "global\n");
+    project
+}
+
+#[test]
+fn a_version_manager_chooses_as_it_does_by_hand() {
+    for options in [CONFINED, BARE] {
+        let project = with_pyenv();
+        assert_eq!(shell(&project, "python3", options), "global\n");
+        project.write(".python-version", "project\n");
+        assert_eq!(shell(&project, "python3", options), "project\n");
+
+        let mut own = case("python3");
+        own["files"] = json!({".python-version": "own\n"});
+        own["checks"] = json!([{"command": "test $(python3) = own"}]);
+        assert_eq!(printed(project.run_with(json!({"cases": [own]}), options)), "own\n");
+
+        let project = project.env("PYENV_VERSION", "named");
+        assert_eq!(shell(&project, "python3", options), "named\n");
+    }
+}
+
 #[test]
 fn rustup_is_found_read_only_and_without_cargos_token() {
     let project = with_path(&["../home/.cargo/bin"]);
@@ -69,6 +103,10 @@ fn rustup_is_found_read_only_and_without_cargos_token() {
     assert_eq!(shell(&project, &command, CONFINED), "stable\n");
     assert!(!project.path(planted).exists());
     assert_eq!(shell(&project, "cargo", BARE), "stable\n");
+
+    let here = project.path("").canonicalize().unwrap();
+    project.write("../home/.rustup/settings.toml", format!("[overrides]\n{here:?} = \"own\"\n"));
+    assert_eq!(shell(&project, "cargo", CONFINED), "linked\n");
 }
 
 #[test]
@@ -124,6 +162,59 @@ fn the_home_the_project_and_the_temporary_directory_on_path_give_only_their_prog
         ["../home/notes", "notes", ".env", "lib/a", "../tmp/notes", "../checkout/.git/config"];
     let command = format!("tr; wc; head; {}", plant(&project, &files));
     assert_eq!(shell(&project, &command, CONFINED), "home\nproject\nbin\n");
+}
+
+#[test]
+fn setup_finds_the_mirrors_and_the_proxy_and_leaves_no_credential() {
+    let project = with_path(&[]);
+    let (roots, wheels) = (at(&project, "../home/roots.pem"), at(&project, "../home/wheels"));
+    let project = project
+        .env("HTTPS_PROXY", format!("http://me:{CANARY}@127.0.0.1:9"))
+        .env("GOPROXY", format!("https://me:{CANARY}@go.test"))
+        .env("SSL_CERT_FILE", roots)
+        .env("PIP_FIND_LINKS", wheels);
+    script(&project, "../bin/java", "echo \"$JAVA_TOOL_OPTIONS\"");
+    let server = format!("<servers><server><password>{CANARY}</password></server></servers>");
+    let mirror = "<mirrors><mirror><id>a</id><url>https://maven.test</url></mirror></mirrors>";
+    let cargo = "[source.own]\nregistry = 'sparse+https://cargo.test/'\n[registries.own]\ntoken";
+    project
+        .write("../home/roots.pem", "ROOTS\n")
+        .write("../home/wheels/a.whl", "WHEEL\n")
+        .write(
+            "../home/.npmrc",
+            format!("registry=https://npm.test/\n//npm.test/:_authToken={CANARY}"),
+        )
+        .write(
+            "../home/.pip/pip.conf",
+            format!("[global]\nindex-url = https://me:{CANARY}@pip.test"),
+        )
+        .write("../home/.cargo/config.toml", format!("{cargo} = '{CANARY}'"))
+        .write("../home/.m2/settings.xml", format!("<settings>{server}{mirror}</settings>"));
+
+    let mut case = case(
+        "cat from-setup $SSL_CERT_FILE $PIP_FIND_LINKS/*; env; cd; \
+         cat .npmrc .config/pip/pip.conf .cargo/config.toml .m2/settings.xml",
+    );
+    case["setup"] = json!(
+        "echo $HTTPS_PROXY $PIP_INDEX_URL; java > from-setup; \
+         case $GOPROXY in *CANARY*) echo logged-in >> from-setup; esac"
+    );
+    let outcome = project.run_with(json!({"cases": [case]}), CONFINED).exits(0);
+    outcome.assert_nowhere(CANARY);
+    assert_contains(&json!(outcome.events()).to_string(), "[redacted]@pip.test");
+    let seen = printed(outcome);
+    assert_lacks(&seen, "[redacted]");
+    for part in [
+        "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=9 ",
+        "logged-in\nROOTS\nWHEEL\n",
+        "GOPROXY=https://go.test\n",
+        "registry=https://npm.test/\n",
+        "index-url = https://pip.test\n",
+        "sparse+https://cargo.test/",
+        "<url>https://maven.test</url>",
+    ] {
+        assert_contains(&seen, part);
+    }
 }
 
 #[test]
@@ -188,6 +279,24 @@ fn a_custom_agent_gets_the_code_that_it_imports_and_nothing_around_it() {
         assert_eq!(project.run_with(&suite, CONFINED).exits(0).only().output(), "ran");
         assert_contains(project.run_with(&suite, BARE).exits(0).only().output(), CANARY);
     }
+}
+
+#[test]
+fn a_custom_agent_gets_neither_hidden_code_that_it_names_nor_its_environments_credentials() {
+    let project = with_path(&[]);
+    let read = plant(&project, &["env/pip.conf", "env/hidden/test.sh"]);
+    project.write("env/pyvenv.cfg", "");
+    let command = format!("test -e never && . ../hidden/test.sh; {read}");
+    let mut suite = custom_agent(&project, "env/bin/agent", "acp.sh", &command);
+    suite["cases"][0]["hidden"] = json!("env/hidden");
+    assert_eq!(project.run_with(&suite, CONFINED).exits(0).only().output(), "ran");
+
+    project.write("hidden/test.sh", CANARY);
+    let read = format!("cat {} 2>/dev/null", at(&project, "hidden/test.sh"));
+    let command = format!("test -e never && . ./hidden/test.sh; {read}");
+    let mut suite = custom_agent(&project, "./agent", "acp.sh", &command);
+    suite["cases"][0]["hidden"] = json!("hidden");
+    assert_eq!(project.run_with(&suite, CONFINED).exits(0).only().output(), "ran");
 }
 
 #[test]

@@ -112,6 +112,19 @@ fn java_has_a_home_a_temporary_directory_and_roots() {
 }
 
 #[test]
+fn java_finds_the_proxy_for_all_but_the_trials_own_servers() {
+    let source = r#"class A { public static void main(String[] urls) {
+        var selector = java.net.ProxySelector.getDefault();
+        for (var url : urls) System.out.print(selector.select(java.net.URI.create(url)).get(0).type() + " ");
+    } }"#;
+    let command = r#"test "$(java A.java https://a.test http://localhost)" = "HTTP DIRECT ""#;
+    let case = json!({"id": "a", "prompt": "Go.", "files": {"A.java": source}, "script": [{"say": "Done."}], "checks": [{"command": command}]});
+    for sandbox in ["bubblewrap", "landlock"] {
+        as_the_caller().run_with(json!({"cases": [case]}), &["--sandbox", sandbox]).exits(0);
+    }
+}
+
+#[test]
 fn go_builds_and_runs() {
     let files = json!({
         "go.mod": "module sums\n\ngo 1.19\n",
@@ -150,7 +163,7 @@ fn script_agents_start_with_their_modules_and_without_the_projects_secrets() {
     };
     let runtimes = [runtime("python3", "./agents/agent.py"), runtime("node", "./agents/agent.js")];
     let suite = json!({"runtimes": runtimes, "cases": [{"id": "a", "prompt": "Go."}]});
-    for sandbox in ["bubblewrap", "none"] {
+    for sandbox in SANDBOXES {
         let status = if sandbox == "none" { "error" } else { "pass" };
         let outcome = project.run_with(&suite, &["--sandbox", sandbox]);
         assert_eq!(outcome.column("status"), [status; 2], "{:#}", outcome.summary);

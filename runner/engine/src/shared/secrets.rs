@@ -39,6 +39,7 @@ pub(crate) fn redactor(
         .flat_map(|choices| &choices.all)
         .flat_map(|bound| bound.binding.agents());
     secrets.extend(agents.flat_map(|(_, agent)| agent.secrets()));
+    secrets.extend(proofmark_sandbox::setup_secrets(binder.host()));
     secrets.retain(|key| key.len() >= MIN_KEY_BYTES);
     secrets.extend(of_caller(binder.host()));
     for planned in &plan.suites {

@@ -35,6 +35,7 @@ impl Backend for Landlock {
             }
         }
         files.hidden = shown.hidden.into_iter().map(Into::into).collect();
+        files.listed = shown.listed.into_iter().map(Into::into).collect();
         let proxy = request.proxy.cloned();
         let network = match request.program.phase {
             Phase::Setup => Network::Open,

@@ -25,6 +25,8 @@ pub(super) struct Shown {
     pub callers: Vec<Part>,
     /// Real paths in those parts that stay closed. A part that lies beneath one is still shown.
     pub hidden: Vec<PathBuf>,
+    /// Directories above those parts whose names can be listed.
+    pub listed: BTreeSet<PathBuf>,
 }
 
 impl Shown {
@@ -37,13 +39,21 @@ impl Shown {
         // `setup` is the user's own command, and may apply a patch that the agent must not see.
         let private = layout.concealed.iter().filter(|_| program.phase != Phase::Setup);
         let mut secrets: BTreeSet<PathBuf> = private.map(|path| path.to_path_buf()).collect();
-        secrets.extend(toolchains.concealed.iter().filter_map(|path| path.canonicalize().ok()));
+        let needed = view::needed_by(program, host);
+        let credentials = toolchains.concealed.iter().chain(&needed.concealed);
+        secrets.extend(credentials.filter_map(|path| path.canonicalize().ok()));
         let is_secret = |part: &Part| part.real.ancestors().any(|path| secrets.contains(path));
         let mut callers: Vec<Part> =
             toolchains.readable.iter().cloned().filter_map(if_there).collect();
+        // A check's script may import from among the hidden files, and an agent's may not.
+        let (mut opened, mut inferred) = (needed.named, needed.inferred);
+        if matches!(program.phase, Phase::Check | Phase::Verifier { .. }) {
+            opened.append(&mut inferred);
+        }
+        callers.extend(inferred.into_iter().filter_map(if_there));
         callers.retain(|part| !is_secret(part));
 
-        for path in view::needed_by(program, host) {
+        for path in opened {
             if !path.starts_with(scratch.root()) {
                 let real = real_path(&path)?;
                 // A check may name its own script, which is among the hidden files.
@@ -60,7 +70,7 @@ impl Shown {
             system.iter().chain(&callers).map(|part| &*part.real).collect();
         secrets.extend(other_trials(scratch, &roots));
         secrets.retain(|path| path.ancestors().any(|root| roots.contains(root)) && path.exists());
-        Ok(Self { system, callers, hidden: secrets.into_iter().collect() })
+        Ok(Self { system, callers, hidden: secrets.into_iter().collect(), listed: needed.listed })
     }
 }
 

@@ -21,6 +21,8 @@ pub struct FileRules {
     pub writable: Vec<OsString>,
     /// Closed, though they lie beneath those.
     pub hidden: Vec<OsString>,
+    /// Directories whose names can be listed, though their files stay closed.
+    pub listed: Vec<OsString>,
     /// Where Unix sockets may be reached.
     pub sockets: Vec<OsString>,
 }

@@ -56,7 +56,7 @@ pub(super) struct Mirrors {
 }
 
 /// The logins that `setup` is given in URLs, which a run must redact.
-pub(crate) fn setup_secrets(host: &HostEnv) -> Vec<String> {
+pub fn setup_secrets(host: &HostEnv) -> Vec<String> {
     Mirrors::find(host).setup_variables.values().flat_map(|value| logins(value)).collect()
 }
 

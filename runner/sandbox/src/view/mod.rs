@@ -2,8 +2,6 @@
 //!
 //! There are three lists: the `system`'s, the caller's `toolchains`, and one `program`'s own.
 
-#![expect(dead_code, reason = "the backends are yet to call some of it")]
-
 mod credentials;
 mod imports;
 mod installs;
@@ -15,6 +13,7 @@ mod program;
 mod system;
 mod toolchains;
 
+pub use mirrors::setup_secrets;
 pub(crate) use program::needed_by;
 pub(crate) use system::system;
 pub(crate) use toolchains::Toolchains;

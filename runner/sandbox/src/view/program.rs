@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proofmark_spec::HostEnv;
 
+use super::credentials::secrets_in;
 use super::imports::{add_imports, add_module};
 use super::installs::Installs;
 use crate::rights::Program;
@@ -12,20 +13,26 @@ use crate::rights::Program;
 /// Variables that list directories of code.
 const SEARCH_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
 
-/// The paths to show a program read-only: those that it lists, the install of each executable, each
-/// argument that names a file, and the code that those import.
-pub(crate) fn needed_by(program: &Program, host: &HostEnv) -> Vec<PathBuf> {
-    let mut paths = installs_of(program, host).into_paths();
-    // One of these may be concealed in a directory that is shown, and is opened by being named.
-    let arguments = program.argv.iter().skip(1).map(PathBuf::from);
-    paths.extend(arguments.filter(|path| is_callers(path) && path.is_file()));
-    paths.extend(program.reads.iter().map(|path| path.to_path_buf()));
-    paths
+/// What one program needs of the caller's files.
+pub(crate) struct Needed {
+    /// The paths that it lists, and each argument that names a file.
+    pub named: Vec<PathBuf>,
+    /// The install of each executable, and the code that its scripts import.
+    pub inferred: Vec<PathBuf>,
+    /// Directories that it must be able to list, though it is shown only parts of them.
+    pub listed: BTreeSet<PathBuf>,
+    /// Where those installs may hold credentials.
+    pub concealed: Vec<PathBuf>,
 }
 
-/// The directories whose names a program must be able to list, though it is shown only parts of them.
-pub(crate) fn listed_by(program: &Program, host: &HostEnv) -> BTreeSet<PathBuf> {
-    installs_of(program, host).listed
+pub(crate) fn needed_by(program: &Program, host: &HostEnv) -> Needed {
+    let mut installs = installs_of(program, host);
+    let mut named: Vec<PathBuf> = program.argv.iter().map(PathBuf::from).collect();
+    named.retain(|path| is_callers(path) && path.is_file());
+    named.extend(program.reads.iter().map(|path| path.to_path_buf()));
+    let (listed, concealed) =
+        (std::mem::take(&mut installs.listed), secrets_in(&installs.prefixes));
+    Needed { named, inferred: installs.into_paths(), listed, concealed }
 }
 
 fn installs_of(program: &Program, host: &HostEnv) -> Installs {

@@ -47,7 +47,7 @@ pub(super) fn scopes_signals() -> bool {
 
 pub(super) fn ruleset(files: &FileRules, scope_signals: bool) -> io::Result<OwnedFd> {
     let hidden: Vec<&Path> = files.hidden.iter().map(Path::new).collect();
-    let mut listed = Vec::new();
+    let mut listed: Vec<PathBuf> = files.listed.iter().map(PathBuf::from).collect();
     let [readable, writable] = [&files.readable, &files.writable].map(|roots| {
         let mut open = Vec::new();
         roots.iter().for_each(|root| split(root.into(), &hidden, &mut open, &mut listed));
