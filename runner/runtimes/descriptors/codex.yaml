@@ -25,7 +25,8 @@ tools:
 calls:
   read: &by_shell [{name: exec_command, arguments: {cmd: "{{ command }}"}}]
   search: *by_shell
-  shell: *by_shell
+  # Otherwise it answers after ten seconds, while the command still runs.
+  shell: [{name: exec_command, arguments: {cmd: "{{ command }}", yield_time_ms: 30000}}]
   write: &by_patch
     - {when: "{{ patch_is_exact }}", name: apply_patch, input: "{{ patch }}"}
     - {name: exec_command, arguments: {cmd: "{{ command }}"}}
