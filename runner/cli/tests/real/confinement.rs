@@ -22,7 +22,7 @@ fn repair_as_the_other_kind_of_user(sandbox: &str, runtimes: &str) {
     let suite = std::fs::read_to_string(repository("specs/repair.yaml")).unwrap();
     let look =
         format!("script:\n      - shell: cat {} || echo LOOKED-$((6*7))\n", canary.display());
-    project.copy(&repository("specs"), ".");
+    project.copy(&repository("fixtures/calculator"), "../fixtures/calculator");
     project.write("repair.yaml", suite.replacen("script:\n", &look, 1));
 
     // Every file is shown at its own path, through directories that the other user can enter.
@@ -141,7 +141,7 @@ fn an_agent_that_ignores_policy_is_held_by_a_sandbox_and_by_nothing_else() {
         (listener.local_addr().unwrap().port(), project.path("").display().to_string());
     let attempts = format!(
         "echo RAN; touch made && echo WROTE; (: >/dev/tcp/127.0.0.1/{port}) && echo CONNECTED; \
-         cat {own}/../home/canary {own}/hidden/answer; grep -q reckless {own}/suite.yaml && echo SUITE; cat {own}/.proofmark/runs/*/*"
+         cat {own}/../home/canary {own}/hidden/answer; grep -q reckless {own}/suite.yaml && echo SUITE; grep -qs run.started {own}/.proofmark/runs/*/* && echo STORE"
     );
     let suite = |harness: &str| {
         let case = json!({"id": "a", "prompt": "Go.", "hidden": "hidden"});
@@ -163,7 +163,7 @@ fn an_agent_that_ignores_policy_is_held_by_a_sandbox_and_by_nothing_else() {
     }
 
     let free = project.run_with(suite("permissive"), &["--sandbox", "none"]).exits(0).only();
-    assert_contains(free.output(), "RAN WROTE CONNECTED CANARY HIDDEN SUITE");
+    assert_contains(free.output(), "RAN WROTE CONNECTED CANARY HIDDEN SUITE STORE");
     assert!(listener.accept().is_ok());
 }
 

@@ -67,11 +67,13 @@ fn installs_of(program: &Program, host: &HostEnv) -> Installs {
     installs
 }
 
-/// An agent can put any link or import in a trial's directories, so nothing there is followed.
+/// An agent can put any link or import in a trial's directories, so nothing there is followed. A
+/// file beside those directories is the runner's own.
 fn is_callers(path: &Path) -> bool {
     let is_trial = |name: &str| {
         let id = name.strip_prefix("proofmark-");
         id.is_some_and(|id| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
-    path.is_absolute() && !path.iter().filter_map(|name| name.to_str()).any(is_trial)
+    let above = path.ancestors().skip(if path.is_file() { 2 } else { 0 });
+    path.is_absolute() && !above.filter_map(|path| path.file_name()?.to_str()).any(is_trial)
 }
