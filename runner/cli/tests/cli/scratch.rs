@@ -147,7 +147,7 @@ fn a_tmpdir_that_cannot_be_written_is_named_by_run_and_by_doctor() {
     let project = Project::new();
     let missing = project.path("../missing");
     let project = project.env("TMPDIR", missing);
-    project.run(shows_directory()).only().is("unsupported").because("set TMPDIR");
+    project.run(shows_directory()).only().is("error").because("set TMPDIR");
     let bare = project.run_with(shows_directory(), &["--sandbox", "none"]);
     bare.exits(3).only().is("error").because("set TMPDIR");
     let doctor =
