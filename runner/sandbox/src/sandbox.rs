@@ -129,6 +129,11 @@ impl Sandbox {
         named.map(HostPath::new).collect()
     }
 
+    /// The code that these scripts import, which a program that names them is shown too.
+    pub fn imported_by(&self, scripts: &[HostPath]) -> Vec<PathBuf> {
+        crate::view::imported_by(scripts, &self.host)
+    }
+
     /// Runs a program with no input, until it ends or `limit` has passed.
     pub async fn run(&self, program: &Program, limit: Duration) -> Result<Finished, Error> {
         run_to_end(self.prepare(program)?, limit).await
@@ -216,5 +221,7 @@ fn proxy_variables(network: bool) -> impl Iterator<Item = (String, OsString)> {
     settings
         .flat_map(|(name, value)| [(name.to_lowercase(), value.clone()), (name.into(), value)])
         .chain(network.then(|| ("NODE_USE_ENV_PROXY".into(), "1".into())))
+        // Its look for a newer npm would be a refusal in every trial.
+        .chain([("npm_config_update_notifier".into(), "false".into())])
         .map(|(name, value)| (name, value.into()))
 }

@@ -24,6 +24,7 @@ mod gate_coverage;
 mod gate_rounds;
 mod gateway;
 mod github;
+mod grader_files;
 mod judging;
 mod library;
 mod library_runs;

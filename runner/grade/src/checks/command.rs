@@ -9,8 +9,9 @@ use proofmark_evidence::Status;
 use proofmark_sandbox::{Ending, Finished, Phase, Program, Sandbox, clear};
 use proofmark_spec::Command;
 use proofmark_spec::harness::CheckStep;
-use proofmark_spec::suite::{CommandCheck, paths_in};
+use proofmark_spec::suite::CommandCheck;
 
+use super::grader_files::GraderFiles;
 use super::observation::Observation;
 use super::unstarted;
 use crate::fault::Fault;
@@ -62,7 +63,11 @@ impl Checker<'_> {
 
     async fn run(self, subject: Subject<'_>) -> Result<Observation, Fault> {
         let mut program = Program::new(self.command.argv(), Phase::Check);
-        program.reads = subject.sandbox.showable(paths_in(&program.argv, subject.suite));
+        let files = GraderFiles::of(self.command, subject);
+        if let Some(why) = files.original(subject).await? {
+            return Ok(Observation::broken(self.expected(), why));
+        }
+        program.reads = files.to_show(subject);
         hand_over(subject, &mut program).await?;
         let finished = run(subject, &subject.sandbox, program, self.limit).await?;
         let said = |what: String| with_output(subject, what, &finished);
@@ -73,6 +78,11 @@ impl Checker<'_> {
             ..Observation::new(false, self.expected(), said(what))
         };
         let output = finished.tail(subject.log.redactor(), EXCERPT_BYTES);
+        if let Some(Ending::Exited(_)) = finished.ending
+            && let Some(why) = files.lacking(self.command, &output, subject).await?
+        {
+            return Ok(error(why));
+        }
         Ok(match &finished.ending {
             None => {
                 let actual = said(format!("no exit within {:.1?}", self.limit));

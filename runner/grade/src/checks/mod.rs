@@ -6,6 +6,7 @@ mod command;
 mod conduct;
 mod content;
 mod custom;
+mod grader_files;
 mod observation;
 mod reward;
 mod rubric;

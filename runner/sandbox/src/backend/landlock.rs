@@ -16,6 +16,9 @@ use crate::supervisor::Confinement;
 /// and files stay closed to any outside its sandbox.
 const MACHINES_OWN: [&str; 3] = ["/proc", "/etc/passwd", "/etc/group"];
 
+/// Bash complains of a file of settings that exists and cannot be read.
+const BASH_SETTINGS: &str = "/etc/bash.bashrc";
+
 pub(crate) struct Landlock;
 
 impl Backend for Landlock {
@@ -25,7 +28,7 @@ impl Backend for Landlock {
 
     fn confine(&self, request: &Request<'_>) -> Result<Confinement, Error> {
         let (mut files, shown) = (own_files(request)?, Shown::to(request)?);
-        files.readable.extend(MACHINES_OWN.map(OsString::from));
+        files.readable.extend(MACHINES_OWN.into_iter().chain([BASH_SETTINGS]).map(OsString::from));
         let read_only = shown.system.into_iter().chain(shown.callers).filter(|part| !part.writable);
         files.readable.extend(read_only.map(|part| part.real.into()));
         for root in request.layout.mounts.iter().filter(|mount| mount.writable) {

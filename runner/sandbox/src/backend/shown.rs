@@ -62,8 +62,10 @@ impl Shown {
             }
         }
         for mount in layout.mounts.iter().filter(|mount| mount.target.is_none()) {
-            let (path, writable) = (mount.source.to_path_buf(), mount.writable);
-            callers.push(Part { real: real_path(&path)?, path, writable });
+            let (path, real) = (mount.source.to_path_buf(), real_path(&mount.source)?);
+            // The program's own home is its own under any name.
+            let writable = mount.writable || real == *scratch.home();
+            callers.push(Part { real, path, writable });
         }
 
         let roots: BTreeSet<&Path> =

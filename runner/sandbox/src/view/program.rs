@@ -8,6 +8,7 @@ use proofmark_spec::HostEnv;
 use super::credentials::secrets_in;
 use super::imports::{add_imports, add_module};
 use super::installs::Installs;
+use crate::files::HostPath;
 use crate::rights::Program;
 
 /// Variables that list directories of code.
@@ -33,6 +34,14 @@ pub(crate) fn needed_by(program: &Program, host: &HostEnv) -> Needed {
     let (listed, concealed) =
         (std::mem::take(&mut installs.listed), secrets_in(&installs.prefixes));
     Needed { named, inferred: installs.into_paths(), listed, concealed }
+}
+
+/// The code that these scripts import from their own projects.
+pub(crate) fn imported_by(scripts: &[HostPath], host: &HostEnv) -> Vec<PathBuf> {
+    let mut installs = Installs::new(host);
+    let scripts = scripts.iter().filter(|path| is_callers(path) && path.is_file());
+    scripts.for_each(|script| add_imports(script, &mut installs));
+    installs.into_paths()
 }
 
 fn installs_of(program: &Program, host: &HostEnv) -> Installs {

@@ -19,8 +19,9 @@ use crate::rights::Phase;
 /// Settings of the system that are shown unless they hold a credential.
 const SYSTEM_SETTINGS: &[&str] = &["/etc/gitconfig", "/etc/maven/settings.xml", "/etc/wgetrc"];
 
-/// Git refuses to commit without one.
-const GIT_IDENTITY: &str = "[user]\n\tname = Agent\n\temail = agent@proofmark.invalid\n";
+/// Git refuses to commit without a name, and its maintenance would outlive the command.
+const GIT_SETTINGS: &str = "[user]\n\tname = Agent\n\temail = agent@proofmark.invalid\n\
+    [maintenance]\n\tauto = false\n";
 
 /// What the caller's compilers and interpreters need in order to work under another home.
 #[derive(Debug, Default)]
@@ -54,7 +55,7 @@ impl Toolchains {
         let Mirrors { variables: sources, setup_variables, mut files, paths } = Mirrors::find(host);
         variables.extend(sources.into_iter().map(|(name, value)| (name, value.into())));
         paths.iter().filter(|path| !holds_private_key(path)).for_each(|path| installs.show(path));
-        files.push((".gitconfig".into(), GIT_IDENTITY.into()));
+        files.push((".gitconfig".into(), GIT_SETTINGS.into()));
         files.extend(managers::home_files(host));
         files.extend(java::maven_files(host));
         files.extend(user_packages(host, &mut installs));
