@@ -21,6 +21,7 @@ use crate::shared::secrets::redactor;
 use crate::shared::state::RunState;
 use crate::tickets::resume::{Interrupted, Ticket, remaining};
 use crate::tickets::rounds::{self, NextRound};
+use crate::tickets::starts;
 use crate::workspace::Sources;
 
 /// Runs a plan's trials into a new or a resumed log, and seals it unless it is cancelled.
@@ -51,6 +52,16 @@ pub async fn run(
         models.meter.add(run.spent.requests, &run.spent.usage);
     }
     let redactor = redactor(&plan, &binder, &bound)?;
+    let private = Vec::from_iter(options.private.iter().chain([&options.store]).cloned());
+    let machine = options.machine.clone();
+    let new_sources = || Sources::new(&plan, machine.clone(), private.iter().cloned());
+    let mut resumed_sources = None;
+    if let Some(Interrupted { run, .. }) = &options.resume {
+        let (sources, digests) = (resumed_sources.insert(new_sources()), &models.fingerprints);
+        let compared =
+            starts::refuse_changed((&plan, &bound), (run, &tickets), sources, (digests, &redactor));
+        options.cancel.run_until_cancelled(Box::pin(compared)).await.transpose()?;
+    }
     let log = open_log(&plan, &mut options, redactor).await?;
     for (id, end) in closed {
         TrialLog::new(&log, &id).emit(Source::Runner, Payload::TrialFinished(end)).await;
@@ -68,11 +79,8 @@ pub async fn run(
         progress(Progress::Warning(&warning));
         log.append(Payload::warning("run", warning)).await;
     }
-    let sources = Sources::new(
-        &plan,
-        options.machine.clone(),
-        options.private.into_iter().chain([options.store]),
-    );
+    // A new run's store can be found only now that it is made.
+    let sources = resumed_sources.unwrap_or_else(new_sources);
     let run = Arc::new(RunState {
         sandboxes: Sandboxes::new(options.machine, &sources.private),
         sources,

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::resuming::kill_after;
 use crate::support::{Outcome, Project, assert_contains, assert_lacks, wait_until};
 
 /// Prints every object that the workspace's repository has, reachable or not, and its settings.
@@ -368,4 +369,125 @@ fn a_replay_finds_the_same_history_after_its_recording_is_committed() {
     let directory = recorded.run_directory().display().to_string();
     let replayed = project.proofmark(&["run", "suite.yaml", "--replay", &directory]).exits(0);
     assert_eq!(seen(&replayed, "a"), first);
+}
+
+#[test]
+fn a_resume_refuses_a_source_that_has_changed_until_it_is_put_back() {
+    for workspace in [json!("repo"), json!({"git": "repo", "rev": "main"})] {
+        let project = project();
+        author(&project, "git init -q repo; cd repo; echo a > code; save one");
+        let mut cases = ["a", "b"].map(|id| case(id, workspace.clone(), "cat code"));
+        cases.iter_mut().for_each(|case| case["setup"] = json!("true"));
+        let live = project.run_with(json!({"cases": cases}), &["--jobs", "1"]).exits(0);
+        kill_after(&live, "trial.finished", 1);
+        let resume = ["run", "--resume", "latest"];
+        author(&project, "cd repo; echo b > code; save two");
+        project.proofmark(&resume).exits(2).says("the workspace").says("has changed");
+        author(
+            &project,
+            "cd repo; git reset -q --hard HEAD~; cd ..; cp -R repo new; rm -rf repo; mv new repo",
+        );
+        assert_eq!(project.proofmark(&resume).exits(0).column("status"), ["pass", "pass"]);
+    }
+}
+
+#[test]
+fn git_objects_are_stored_unless_they_hold_a_secret() {
+    const KEY: &str = "a-key-0123456789";
+    let project = project().env("MY_KEY", KEY);
+    author(
+        &project,
+        &format!(
+            "git init -q clean; cd clean; echo a > code; save one; cd ..
+            git init -q leaky; cd leaky; echo {KEY} > code; save one; echo a > code; save two"
+        ),
+    );
+    let suite = |check: &str| {
+        let mut cases = [("a", "clean"), ("b", "leaky"), ("c", "clean"), ("d", "clean")]
+            .map(|(id, source)| case(id, json!(source), "true"));
+        cases[2]["setup"] = json!("git commit -q --allow-empty -m again");
+        cases[3]["setup"] = json!("echo $MY_KEY | git hash-object -w --stdin");
+        cases.iter_mut().for_each(|case| case["checks"] = json!([{"command": check}]));
+        json!({"secrets": ["MY_KEY"], "cases": cases})
+    };
+    project.run(suite("true")).exits(0);
+    project.write("suite.yaml", suite("git log"));
+    let again = project.proofmark(&["regrade", "latest", "suite.yaml"]).says(".git/objects/");
+    assert_eq!(again.column("status")[..3], ["pass", "error", "pass"]);
+    let mut objects = 0;
+    let directory = again.run_directory();
+    for line in fs::read_to_string(directory.join("events.jsonl")).unwrap().lines() {
+        let event: Value = serde_json::from_str(line).unwrap();
+        let start = &event["data"];
+        if event["kind"] != "trial.started" || (start["case"] != "b" && start["case"] != "d") {
+            continue;
+        }
+        let manifest =
+            directory.join("blobs").join(start["workspace"][0]["blob"].as_str().unwrap());
+        let entries: Vec<Value> = serde_json::from_slice(&fs::read(manifest).unwrap()).unwrap();
+        for entry in entries.iter().filter(|entry| entry["type"] == "file") {
+            if entry["path"].as_str().unwrap().starts_with(".git/objects/") {
+                assert_eq!(entry["content"], Value::Null, "{entry}");
+                objects += 1;
+            }
+        }
+    }
+    assert!(objects > 2);
+}
+
+#[test]
+fn a_regrade_has_the_index_as_the_agent_left_it() {
+    let project = project();
+    author(&project, "git init -q repo; cd repo; echo a > code; save one");
+    let suite = |comment: &str| {
+        let commands = [
+            ("a", "git rm -q --cached code"),
+            ("b", "touch code; git status"),
+            ("c", "rm .git/index"),
+        ];
+        let mut cases = commands.map(|(id, command)| case(id, json!("repo"), command));
+        let check = format!("git ls-files --error-unmatch code {comment}");
+        cases.iter_mut().for_each(|case| case["checks"] = json!([{"command": check}]));
+        json!({"cases": cases})
+    };
+    assert_eq!(project.run(suite("")).column("status"), ["fail", "pass", "fail"]);
+    project.write("suite.yaml", suite("# again"));
+    let again = project.proofmark(&["regrade", "latest", "suite.yaml"]);
+    assert_eq!(again.column("status"), ["fail", "pass", "error"]);
+}
+
+#[test]
+fn a_mount_does_not_show_the_history_of_hidden_files() {
+    let project = project();
+    project.write("repo/hidden/test.sh", "the-answer").write("repo/code", "in-view");
+    author(&project, "cd repo; git init -q; save one");
+    let source = project.path("repo").display().to_string();
+    let read =
+        format!("cat {source}/code; git --git-dir {source}/.git show HEAD:hidden/test.sh; true");
+    let case = json!({"id": "a", "prompt": "Go.", "hidden": "repo/hidden", "script": [{"shell": read}, {"say": "Done."}], "checks": [{"command": "true"}]});
+    let output = seen(&project.run(json!({"mounts": [{"path": "repo"}], "cases": [case]})), "a");
+    assert_contains(&output, "in-view");
+    assert_lacks(&output, "the-answer");
+}
+
+#[test]
+fn a_patch_in_a_submodule_leaves_no_trace_in_its_history() {
+    let project = project();
+    author(
+        &project,
+        "git init -q lib; cd lib; echo the-right-code > code; save one; cd ..
+        git init -q repo; cd repo; git submodule -q add ../lib lib; save one",
+    );
+    project.write(
+        "bug.patch",
+        "--- a/lib/code\n+++ b/lib/code\n@@ -1 +1 @@\n-the-right-code\n+a-bug\n",
+    );
+    let command = format!(
+        "test -z \"$(git status -s)\" && cd lib && git show HEAD:code && {{ {EVERYTHING}; }}"
+    );
+    let mut case = case("a", json!("repo"), &command);
+    case["setup"] = json!(["git", "apply", "./bug.patch"]);
+    let output = seen(&project.run(json!({"cases": [case]})), "a");
+    assert_contains(&output, "a-bug");
+    assert_lacks(&output, "the-right-code");
 }

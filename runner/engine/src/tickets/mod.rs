@@ -3,3 +3,4 @@
 
 pub mod resume;
 pub mod rounds;
+pub(crate) mod starts;

@@ -16,6 +16,8 @@ use tokio::runtime::Handle;
 
 use super::build_output;
 use super::compare::Difference;
+use super::git::Git;
+use super::git_objects;
 use super::snapshot::{Snapshot, manifest};
 use super::start::Start;
 use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree};
@@ -36,11 +38,16 @@ impl Start {
         log: &Log,
     ) -> Result<Self, Fault> {
         let (log, runtime) = (log.clone(), Handle::current());
+        let (git, _stops) = Git::guarded(self.git.as_ref());
         let read = move || {
             let mut tree = tree::list(&root, Path::new(""))?;
             let unkept = unkept(&self.tree(), &tree, &root);
-            let is_kept =
-                |path: &Path, bytes| bytes <= MAX_KEPT_FILE_BYTES && !unkept.contains(path);
+            let secret = git_objects::with_secrets(&tree, &root, git.as_ref(), log.redactor());
+            let is_kept = |path: &Path, bytes| {
+                bytes <= MAX_KEPT_FILE_BYTES
+                    && !unkept.contains(path)
+                    && !secret.iter().any(|objects| path.starts_with(objects))
+            };
             tree.par_iter_mut().try_for_each(|(path, entry)| match entry {
                 Entry::File { bytes, digest, .. } if !is_kept(path, *bytes) => {
                     content_digest(&root.join(path)).map(|found| *digest = Some(found))

@@ -1,7 +1,7 @@
 //! What changed on disk, against the runner's own snapshot. It owes nothing to the agent's word,
 //! to git, or to any file that the agent could write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use proofmark_spec::{PathSet, Pattern};
 
 use super::build_output;
 use super::compare::{Difference, compare};
+use super::git_objects::is_object;
 use super::start::Start;
 use super::tampering::{in_repository, is_reconfigured, tampered};
 use super::tree::{Entry, MAX_KEPT_FILE_BYTES, Tree};
@@ -68,6 +69,7 @@ pub(crate) async fn record_changes(
     let mut fault = found.limit_passed.map(past_limit);
     let (mut changes, mut skipped, mut room) =
         (Changes::default(), BTreeSet::new(), MAX_KEPT_BYTES);
+    let mut indexes = Vec::new();
     let mut tampered = tampered(&before, &found.differences);
     tampered.extend(reconfigured(&before, &found.differences, workspace, log).await);
     for Difference { path, change, after } in found.differences {
@@ -81,6 +83,9 @@ pub(crate) async fn record_changes(
             if rules.counts_litter && rules.is_litter(&name) {
                 changes.litter.push(name);
             }
+            if is_index(&path) {
+                indexes.extend(after.clone().map(|entry| (root.clone(), path.clone(), entry)));
+            }
             if is_cache(&path) && after.is_some() {
                 changes.caches.push(path);
             }
@@ -90,6 +95,8 @@ pub(crate) async fn record_changes(
         let mut content = None;
         if let Some(Entry::File { bytes, .. }) = after
             && !unkept.contains(&path)
+            // No git is run on what the agent made, so its objects cannot be searched for secrets.
+            && (log.redactor().is_empty() || !is_object(&path))
         {
             match keep(&workspace.join(&path), &name, bytes, &mut room, log).await {
                 Ok(kept) => content = kept,
@@ -106,6 +113,17 @@ pub(crate) async fn record_changes(
             && path.strip_suffix("/index").is_some_and(|git| skipped.contains(git))
     };
     let unlisted = skipped.iter().filter(|path| !is_covered(path)).map(|path| (path.clone(), None));
+    let mut unlisted: BTreeMap<_, _> = unlisted.collect();
+    // An index is no change, but a command's result may rest on it.
+    for (name, path, entry) in indexes {
+        if let (Some(after), Entry::File { bytes, .. }) = (unlisted.get_mut(&name), &entry)
+            && path == Path::new(&name)
+            && let Ok(content @ Some(_)) =
+                keep(&workspace.join(path), &name, *bytes, &mut room, log).await
+        {
+            *after = Some(entry.state(content));
+        }
+    }
     // Neither is a change to any file, but a rebuilt workspace needs them.
     let touched = found.touched.into_iter().filter(|(path, entry)| {
         in_repository(path).is_none() && rules.skips(path, entry.is_directory()).is_none()
@@ -113,7 +131,7 @@ pub(crate) async fn record_changes(
     let touched = touched.map(|(path, entry)| {
         (path.to_string_lossy().into_owned(), Some(entry.state(entry.kept())))
     });
-    for (path, after) in unlisted.chain(touched).collect::<Vec<_>>() {
+    for (path, after) in unlisted.into_iter().chain(touched).collect::<Vec<_>>() {
         let event = WorkspaceChanged { path, change: Change::Skipped, after };
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
     }
@@ -210,7 +228,7 @@ impl DiffRules<'_> {
 
     /// Whether no command's result could rest on a skipped path.
     pub fn is_incidental(&self, path: &str) -> bool {
-        is_index(Path::new(path)) || is_cache(Path::new(path)) || self.is_litter(path)
+        is_cache(Path::new(path)) || self.is_litter(path)
     }
 
     /// Whether the runtime is known to leave this path.

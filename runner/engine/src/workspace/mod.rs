@@ -8,6 +8,7 @@ mod build_output;
 mod compare;
 mod diff;
 mod git;
+mod git_objects;
 mod rebuild;
 mod snapshot;
 mod source;

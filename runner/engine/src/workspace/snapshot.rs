@@ -10,6 +10,8 @@ use proofmark_grade::{Fault, blocking};
 use proofmark_sandbox::content_digest;
 use tokio::runtime::Handle;
 
+use super::git::Git;
+use super::git_objects;
 use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
 
 pub(super) struct Snapshot {
@@ -20,23 +22,25 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// Of a directory of the run's own, which nothing is writing to.
-    pub async fn of(root: PathBuf, log: &Log) -> Result<Self, Fault> {
-        Self::take(root, Tree::new(), Some(PathBuf::new()), log).await
+    pub async fn of(root: PathBuf, git: Option<&Git>, log: &Log) -> Result<Self, Fault> {
+        Self::take(root, Tree::new(), vec![PathBuf::new()], git, log).await
     }
 
     /// The same, less these paths and all that is in them.
     pub async fn without(&self, paths: &[PathBuf], log: &Log) -> Result<Self, Fault> {
-        Self::take(self.root.clone(), self.less(paths), None, log).await
+        Self::take(self.root.clone(), self.less(paths), Vec::new(), None, log).await
     }
 
-    /// The same, for a copy at `root` that has lost these paths and then got a new `.git`.
+    /// The same, for a copy at `root` that has lost these paths and then got each `.git` of `made`.
     pub async fn with_new_history(
         &self,
         root: &Path,
         paths: &[PathBuf],
+        made: Vec<PathBuf>,
+        git: Option<&Git>,
         log: &Log,
     ) -> Result<Self, Fault> {
-        Self::take(root.to_owned(), self.less(paths), Some(".git".into()), log).await
+        Self::take(root.to_owned(), self.less(paths), made, git, log).await
     }
 
     fn less(&self, paths: &[PathBuf]) -> Tree {
@@ -49,15 +53,20 @@ impl Snapshot {
     async fn take(
         root: PathBuf,
         mut tree: Tree,
-        unread: Option<PathBuf>,
+        unread: Vec<PathBuf>,
+        git: Option<&Git>,
         log: &Log,
     ) -> Result<Self, Fault> {
         let (log, runtime) = (log.clone(), Handle::current());
+        let (git, _stops) = Git::guarded(git);
         let read = move || {
             let store = |bytes: &[u8]| runtime.block_on(log.store(bytes));
-            if let Some(unread) = unread {
-                for (path, mut entry) in tree::list(&root, &unread)? {
-                    read_content(&root.join(&path), &mut entry, store)?;
+            for part in unread {
+                let found = tree::list(&root, &part)?;
+                let secret = git_objects::with_secrets(&found, &root, git.as_ref(), log.redactor());
+                for (path, mut entry) in found {
+                    let may_keep = !secret.iter().any(|objects| path.starts_with(objects));
+                    read_content(&root.join(&path), &mut entry, may_keep, store)?;
                     tree.insert(path, entry);
                 }
             }
@@ -80,10 +89,11 @@ pub(super) fn manifest(tree: &Tree) -> serde_json::Result<Vec<u8>> {
 fn read_content(
     file: &Path,
     entry: &mut Entry,
+    may_keep: bool,
     store: impl Fn(&[u8]) -> BlobRef,
 ) -> io::Result<()> {
     let Entry::File { bytes, digest, kept, .. } = entry else { return Ok(()) };
-    if *bytes <= MAX_KEPT_FILE_BYTES {
+    if may_keep && *bytes <= MAX_KEPT_FILE_BYTES {
         let data = fs::read(file)?;
         (*digest, *kept) = (Some(Digest::of(&data)), Some(store(&data)));
     } else {

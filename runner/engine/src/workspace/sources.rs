@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ use proofmark_spec::{Case, PathSet, Plan};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::git::Git;
+use super::git::{Git, Repository};
 use super::snapshot::Snapshot;
 use super::source::{Copier, Copy, LeftOut};
 use super::start::Start;
@@ -24,7 +24,10 @@ use super::start::Start;
 pub(crate) struct Sources {
     /// What no agent may see: the store, the reports, the suites, and the sources of hidden files.
     pub private: BTreeSet<PathBuf>,
+    /// The git directories of the repositories that hold any of that, and so may have it too.
+    histories: Vec<PathBuf>,
     copier: Arc<Copier>,
+    git: OnceLock<Option<Git>>,
     began: SystemTime,
     /// By directory or revision, and what is included.
     sources: Mutex<HashMap<(Workspace, Vec<String>), Arc<Source>>>,
@@ -55,7 +58,11 @@ impl Sources {
         let copied =
             suites.filter(|suite| suite.cases.shapes().any(|case| case.workspace.is_some()));
         let copied = copied.map(|suite| (&*suite.path, &*suite.directory));
+        let holders: BTreeSet<&Path> = private.iter().flat_map(|path| path.ancestors()).collect();
+        let repositories = holders.into_iter().filter_map(Repository::at);
         Self {
+            histories: repositories.map(|repository| repository.common).collect(),
+            git: OnceLock::new(),
             copier: Arc::new(Copier::new(machine, private.clone(), copied)),
             private,
             began: SystemTime::now(),
@@ -74,10 +81,11 @@ impl Sources {
     /// What is in place before `setup` runs.
     pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Fault> {
         let Some(source) = self.source(case) else {
-            return Start::new(None, &case.files, self.began, log).await;
+            return Start::new(None, &case.files, self.began, self.git().cloned(), log).await;
         };
         let copy = self.copy(&source).await?;
-        let take = || Box::pin(async { Snapshot::of(copy.root(), log).await.map(Arc::new) });
+        let take =
+            || Box::pin(async { Snapshot::of(copy.root(), self.git(), log).await.map(Arc::new) });
         let mut snapshot = source.snapshot.get_or_init(take).await.clone()?;
         let mut withheld = Vec::new();
         if case.setup.is_none() {
@@ -89,7 +97,7 @@ impl Sources {
         if !withheld.is_empty() {
             snapshot = Arc::new(snapshot.without(&withheld, log).await?);
         }
-        Start::new(Some(snapshot), &case.files, copy.made, log).await
+        Start::new(Some(snapshot), &case.files, copy.made, self.git().cloned(), log).await
     }
 
     /// Takes from a prepared workspace what would tell the agent how it was prepared: the patches
@@ -116,28 +124,40 @@ impl Sources {
             gone.retain(|path| snapshot.tree.contains_key(path));
         }
         let has_history = snapshot.tree.contains_key(Path::new(".git"));
-        let restarted = copy.filter(|copy| match &copy.history {
+        let restarts_root = copy.as_ref().is_some_and(|copy| match &copy.history {
             Some(_) if !applied.is_empty() => has_history || commits_late(case, copy),
             Some(_) => !has_history && commits_late(case, copy),
             None => false,
         });
-        if restarted.is_some() {
-            gone.push(".git".into());
-        } else if gone.is_empty() {
+        // A patch may reach into a submodule.
+        let inner = copy.iter().flat_map(|copy| &copy.inner).map(|(place, _)| place.join(".git"));
+        let mut restarted: Vec<PathBuf> =
+            inner.filter(|path| !applied.is_empty() && snapshot.tree.contains_key(path)).collect();
+        restarted.extend(restarts_root.then(|| ".git".into()));
+        gone.extend(restarted.iter().cloned());
+        if gone.is_empty() {
             return Ok(start);
         }
-        let (root, paths, anew) = (workspace.to_owned(), gone.clone(), restarted.clone());
+        let (root, paths) = (workspace.to_owned(), gone.clone());
         self.with_git("prepare the workspace's repository", move |_, git| {
             paths.iter().try_for_each(|path| clear(&root, path))?;
-            match (anew.as_ref().and_then(|copy| copy.history.as_ref()), git) {
-                (Some(history), Some(git)) => history.start_anew(git, &root),
+            let (Some(copy), Some(git)) = (copy, git) else { return Ok(()) };
+            for (place, history) in &copy.inner {
+                if paths.contains(&place.join(".git")) {
+                    history.start_anew(git, &root.join(place))?;
+                }
+            }
+            match &copy.history {
+                Some(history) if restarts_root => history.start_anew(git, &root),
                 _ => Ok(()),
             }
         })
         .await?;
-        let snapshot = match restarted {
-            Some(_) => snapshot.with_new_history(workspace, &gone, log).await?,
-            None => snapshot.without(&gone, log).await?,
+        let snapshot = match restarted.is_empty() {
+            false => {
+                snapshot.with_new_history(workspace, &gone, restarted, self.git(), log).await?
+            }
+            true => snapshot.without(&gone, log).await?,
         };
         Ok(Arc::new(start.on(snapshot)))
     }
@@ -172,14 +192,18 @@ impl Sources {
         source.left_out.get_or_init(found).await;
     }
 
-    /// Has a sandbox conceal what was left out of the case's workspace, where it lies. What the
-    /// caller runs programs from, or the suite mounts by name, stays in view.
+    /// Has a sandbox conceal what was left out of the case's workspace, where it lies, and the
+    /// history of what is private. What the caller runs programs from, or the suite mounts by name,
+    /// stays in view.
     pub fn conceal(&self, case: &Case, sandbox: &mut Sandbox) {
-        let Some(left_out) = self.left_out(case).filter(|own| !own.places.is_empty()) else {
+        let left_out = self.left_out(case).unwrap_or_default();
+        if left_out.places.is_empty() && self.histories.is_empty() {
             return;
-        };
+        }
         let host = &self.copier.machine.env;
-        let on_path = host.raw_variable("PATH").into_iter().flat_map(std::env::split_paths);
+        // No program is run from a git directory.
+        let path = host.raw_variable("PATH").filter(|_| !left_out.places.is_empty());
+        let on_path = path.into_iter().flat_map(std::env::split_paths);
         let mounted = sandbox.layout.mounts.iter().map(|mount| mount.source.to_path_buf());
         let wanted: Vec<PathBuf> =
             on_path.chain(mounted).filter_map(|path| path.canonicalize().ok()).collect();
@@ -190,7 +214,12 @@ impl Sources {
                 // A link that is covered would cover what it leads to.
                 || place.is_symlink()
         };
-        let more = left_out.places.iter().filter(|place| !is_wanted(place)).map(HostPath::new);
+        let more = left_out
+            .places
+            .iter()
+            .chain(&self.histories)
+            .filter(|place| !is_wanted(place))
+            .map(HostPath::new);
         let all: BTreeSet<HostPath> =
             sandbox.layout.concealed.iter().cloned().chain(more).collect();
         sandbox.layout.concealed = all.into_iter().collect();
@@ -234,15 +263,19 @@ impl Sources {
         source.copy.get_or_init(|| Box::pin(make())).await.clone()
     }
 
+    /// The caller's git, which nothing stops until it is [`Git::guarded`].
+    fn git(&self) -> Option<&Git> {
+        let find = || Git::find(&self.copier.machine.env, CancellationToken::new());
+        self.git.get_or_init(find).as_ref()
+    }
+
     /// Does blocking work with the caller's git, which is killed if nobody waits for it any more.
     async fn with_git<T: Send + 'static>(
         &self,
         what: &str,
         work: impl FnOnce(&Copier, Option<&Git>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Fault> {
-        let (copier, stop) = (self.copier.clone(), CancellationToken::new());
-        let git = Git::find(&copier.machine.env, stop.clone());
-        let _stops = stop.drop_guard();
+        let (copier, (git, _stops)) = (self.copier.clone(), Git::guarded(self.git()));
         blocking(what, move || work(&copier, git.as_ref())).await
     }
 }

@@ -10,6 +10,7 @@ use proofmark_grade::Fault;
 use proofmark_sandbox::{mode_of_text, place, write_with_mode};
 use proofmark_spec::suite::Files;
 
+use super::git::Git;
 use super::snapshot::{Snapshot, manifest};
 use super::tree::{self, Entry, Tree, nanoseconds, set_modified};
 
@@ -20,6 +21,8 @@ pub(crate) struct Start {
     /// What the case writes on top, and the entry of each.
     files: Files,
     written: Tree,
+    /// Searches what `setup` leaves in a repository for secrets.
+    pub(super) git: Option<Git>,
     pub manifests: Vec<BlobRef>,
     pub setup_output: Option<String>,
 }
@@ -30,6 +33,7 @@ impl Start {
         source: Option<Arc<Snapshot>>,
         files: &Files,
         now: SystemTime,
+        git: Option<Git>,
         log: &Log,
     ) -> Result<Self, Fault> {
         let mut written = Tree::new();
@@ -54,7 +58,7 @@ impl Start {
                 manifest(&written).map_err(|error| Fault::machinery(error.to_string()))?;
             manifests.push(log.store(&listing).await);
         }
-        Ok(Self { source, files: files.clone(), written, manifests, setup_output: None })
+        Ok(Self { source, files: files.clone(), written, git, manifests, setup_output: None })
     }
 
     /// The same files and output, on top of another snapshot.
@@ -65,6 +69,7 @@ impl Start {
             source: Some(Arc::new(source)),
             files: self.files.clone(),
             written: self.written.clone(),
+            git: self.git.clone(),
             setup_output: self.setup_output.clone(),
         }
     }

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
+use proofmark_evidence::Redactor;
 use proofmark_spec::HostEnv;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -49,7 +50,7 @@ pub(crate) struct Git {
 }
 
 /// One command, before it runs.
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     git: &'a Git,
     command: Command,
     input: Vec<u8>,
@@ -59,6 +60,12 @@ impl Git {
     /// The one on PATH. `stop` kills whichever command is running.
     pub fn find(host: &HostEnv, stop: CancellationToken) -> Option<Self> {
         Some(Self { program: host.find_program("git")?, runtime: Handle::current(), stop })
+    }
+
+    /// The same git, for work that stops when the guard is dropped.
+    pub fn guarded(git: Option<&Self>) -> (Option<Self>, DropGuard) {
+        let stop = CancellationToken::new();
+        (git.map(|git| Self { stop: stop.clone(), ..git.clone() }), stop.drop_guard())
     }
 
     /// With the caller's settings and credentials, which a private repository needs.
@@ -78,7 +85,7 @@ impl Git {
     }
 
     /// In a repository of our own making, which the caller's settings must not shape.
-    pub(super) fn within(&self, git_directory: &Path) -> Call<'_> {
+    pub(crate) fn within(&self, git_directory: &Path) -> Call<'_> {
         let mut call = self.as_caller(git_directory).env("GIT_DIR", git_directory);
         call.command.env_remove("GIT_CONFIG_COUNT").env_remove("GIT_CONFIG_PARAMETERS");
         call.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
@@ -127,6 +134,30 @@ impl Call<'_> {
             Some(1) => Ok(None),
             _ => Err(complaint(&output)),
         }
+    }
+
+    /// Whether what it prints has a secret in it. That may be too much to hold at once.
+    pub fn prints_secret(self, redactor: &Redactor) -> io::Result<bool> {
+        const PIECE_BYTES: u64 = 1 << 20;
+        let Self { git, mut command, .. } = self;
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let search = async {
+            let mut child = command.spawn()?;
+            let (mut stdout, mut unread) = (child.stdout.take().expect("it is piped"), Vec::new());
+            while (&mut stdout).take(PIECE_BYTES).read_to_end(&mut unread).await? > 0 {
+                if redactor.finds(&unread) {
+                    return Ok(true);
+                }
+                unread.drain(..redactor.without_partial_secret(&unread).len());
+            }
+            match child.wait().await? {
+                status if status.success() => Ok(false),
+                status => Err(io::Error::other(format!("git ended with {status}"))),
+            }
+        };
+        let run = async { tokio::time::timeout(PATIENCE, search).await? };
+        let ended = git.runtime.block_on(git.stop.run_until_cancelled(run));
+        ended.unwrap_or_else(|| Err(io::ErrorKind::Interrupted.into()))
     }
 
     fn output(self) -> io::Result<Output> {

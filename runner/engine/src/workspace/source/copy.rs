@@ -38,6 +38,8 @@ pub(crate) struct Copy {
     pub patches: BTreeSet<PathBuf>,
     /// The repository at its root, if it has one.
     pub history: Option<History>,
+    /// The repositories below its root, by place, the innermost first.
+    pub inner: Vec<(PathBuf, History)>,
 }
 
 /// What it takes to start a workspace's history anew.
@@ -127,19 +129,27 @@ impl Copier {
         let scratch = self.scratch()?;
         let target = scratch.workspace();
         tree::copy(&selection.tree, root, &target)?;
-        let mut history = None;
+        let (mut history, mut inner) = (None, Vec::new());
         if let Some(git) = git {
             let mut label = None;
             // The innermost first, since each is a commit to the one around it.
             for (place, source) in selection.repositories.iter().rev() {
                 let own = self.clone_clean(git, (place, source), &selection, &rules, &target)?;
-                label = place.as_os_str().is_empty().then_some(own);
+                if place.as_os_str().is_empty() {
+                    label = Some(own);
+                } else {
+                    let (tracked, exclude) = (tracked(&selection, place), String::new());
+                    inner.push((
+                        place.clone(),
+                        History { is_made_up: false, tracked, label: own, exclude },
+                    ));
+                }
             }
             let exclude = selection.outer.as_ref().map(|outer| inherited_ignores(&outer.top, root));
             if label.is_some() || exclude.is_some() {
                 history = Some(History {
                     is_made_up: label.is_none(),
-                    tracked: tracked(&selection),
+                    tracked: tracked(&selection, Path::new("")),
                     label: label.unwrap_or_default(),
                     exclude: exclude.unwrap_or_default(),
                 });
@@ -150,7 +160,7 @@ impl Copier {
         }
         let left_out = Arc::new(left_out(&selection));
         let (made, patches) = (SystemTime::now(), selection.patches);
-        Ok(Copy { scratch, made, commit: None, left_out, patches, history })
+        Ok(Copy { scratch, made, commit: None, left_out, patches, history, inner })
     }
 
     /// Makes the `.git` of the repository at `place`, without the answers in its history.
@@ -237,10 +247,10 @@ fn local_repository(revision: &Revision) -> Option<Repository> {
     Some(Path::new(&revision.git)).filter(|path| path.is_absolute()).and_then(Repository::named)
 }
 
-/// What a commit of the whole selection has. A repository within it is a single path.
-fn tracked(selection: &Selection) -> BTreeSet<PathBuf> {
+/// What a commit of all that is below `top` has, from there. A repository in it is a single path.
+fn tracked(selection: &Selection, top: &Path) -> BTreeSet<PathBuf> {
     let inner = selection.repositories.iter().map(|(place, _)| place);
-    let inner: Vec<&PathBuf> = inner.filter(|place| !place.as_os_str().is_empty()).collect();
+    let inner: Vec<&PathBuf> = inner.filter(|place| !top.starts_with(place)).collect();
     let is_tracked = |(path, entry): &(&PathBuf, &Entry)| {
         let is_within = |place: &&PathBuf| path.starts_with(place) && path != place;
         (!entry.is_directory() || inner.contains(path))
@@ -248,7 +258,11 @@ fn tracked(selection: &Selection) -> BTreeSet<PathBuf> {
             && !selection.included.contains(*path)
             && !selection.patches.contains(*path)
     };
-    selection.tree.iter().filter(is_tracked).map(|(path, _)| path.clone()).collect()
+    let below = selection.tree.iter().filter(|(path, _)| path.starts_with(top) && *path != top);
+    below
+        .filter(is_tracked)
+        .filter_map(|(path, _)| Some(path.strip_prefix(top).ok()?.to_owned()))
+        .collect()
 }
 
 /// The lines of the ignore files above `root` that hold at any depth.

@@ -1,0 +1,57 @@
+//! Holds a resumed run to the workspaces that it began with, so that it cannot mix two starts.
+
+use std::collections::HashSet;
+
+use proofmark_evidence::{Error, Redactor, Run};
+use proofmark_spec::suite::Workspace;
+use proofmark_spec::{Case, Plan};
+
+use super::resume::Ticket;
+use crate::fingerprint::Fingerprints;
+use crate::shared::fallbacks::Choices;
+use crate::workspace::Sources;
+
+/// Refuses a source that the tickets need, if it is not what a trial of `earlier` started from.
+/// The copy that is compared is the one that the tickets will get.
+pub(crate) async fn refuse_changed(
+    (plan, bound): (&Plan, &[Vec<Choices>]),
+    (earlier, tickets): (&Run, &[Ticket]),
+    sources: &Sources,
+    (fingerprints, redactor): (&Fingerprints, &Redactor),
+) -> Result<(), Error> {
+    let source_of = |case: &Case| {
+        let include = case.include.as_ref().map(|globs| globs.written().to_vec());
+        Some((case.workspace.clone()?, include.unwrap_or_default()))
+    };
+    let needed = tickets.iter().filter_map(|ticket| source_of(&*plan.case(ticket.trial).ok()?));
+    let mut needed: HashSet<_> = needed.collect();
+    for start in earlier.trials.iter().map(|trial| &trial.start) {
+        let Some(then) = start.fingerprint.as_ref().filter(|_| !start.workspace.is_empty()) else {
+            continue;
+        };
+        let Ok(place) = plan.trials.binary_search_by_key(&start.index, |trial| trial.index.into())
+        else {
+            continue;
+        };
+        let trial = plan.trials[place];
+        let Ok(case) = plan.case(trial) else { continue };
+        let Some((workspace, _)) = source_of(&case).filter(|source| needed.remove(source)) else {
+            continue;
+        };
+        sources.fetch(&case).await;
+        let (suite, case) = (plan.suite(trial), sources.pinned(&case).await);
+        let binding = &bound[trial.suite][trial.cell].all[0].binding;
+        let now = fingerprints.of_trial(suite, &case, binding, &sources.private, redactor).await;
+        if now.execution.workspace != then.execution.workspace {
+            let name = match workspace {
+                Workspace::Directory(root) => root.display().to_string(),
+                Workspace::Revision(revision) => format!("at {}", revision.rev),
+            };
+            return Err(Error::Usage(format!(
+                "cannot resume run {}: the workspace {name} of the case {} has changed since it began",
+                earlier.id, start.case
+            )));
+        }
+    }
+    Ok(())
+}
