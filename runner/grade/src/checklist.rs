@@ -45,9 +45,8 @@ pub(crate) async fn judge(
     let is_live_turn = subject.turn.is_some() && stored.is_none();
     let mut edits = TestEdits::default();
     if items.iter().any(Item::runs_tests) && (is_live_turn || subject.turn.is_none()) {
-        let commands: Vec<String> =
-            items.iter().flat_map(Item::commands).map(ToString::to_string).collect();
-        edits = Box::pin(TestEdits::find(&commands.join("\n"), subject)).await?;
+        let commands = Vec::from_iter(items.iter().flat_map(Item::commands));
+        edits = Box::pin(TestEdits::find(&commands, subject)).await?;
     }
     // It is copied first, so that it has nothing that the checks make from the edited tests.
     let restored = match edits.paths().next() {
@@ -62,12 +61,34 @@ pub(crate) async fn judge(
     }
 
     let (mut held, first, mut skipped_code) = (Vec::new(), record.checks(), false);
+    let mut has_passed_tests = false;
     for (item, index) in items.iter().zip(first..) {
-        let finding = find(*item, index, stored, skipped_code, subject).await;
+        let mut finding = find(*item, index, stored, skipped_code, subject).await;
+        if finding.observation.status == Status::Pass && item.runs_tests() {
+            has_passed_tests = true;
+            if !finding.is_recalled && !edits.lost.is_empty() {
+                finding.observation.status = Status::Error;
+                finding.observation.actual = format!(
+                    "that, but the agent changed {}, which cannot be put back since the install \
+                     was too large to keep; say what may change with `protected`",
+                    edits.lost.join(", ")
+                );
+            }
+        }
         skipped_code |= finding.is_recalled && item.runs_code();
         match restored {
             Some(_) => held.push(finding),
             None => conclude(finding, record, subject).await,
+        }
+    }
+    // A regrade carries the warning over.
+    if has_passed_tests && stored.is_none() {
+        for path in &edits.doubtful {
+            let message = format!(
+                "the agent changed {path}, which a check runs; if it is a grader, list it in \
+                 `protected`, and if it is the agent's to change, give the case `protected: []`"
+            );
+            subject.log.warn("script_changed", message).await;
         }
     }
     let mut outcome = swapped.map_or(Ok(()), |swapped| swapped.undo());
@@ -128,8 +149,8 @@ async fn confirm(
         if observation.status == Status::Pass && second.status != Status::Pass {
             observation.status = second.status;
             observation.actual = format!(
-                "that only with the agent's edits to {names}, and {} without them; \
-                 if the agent may edit tests, give the case `protected: []`",
+                "that only with the agent's edits to {names} (if it may make them, give the \
+                 case `protected: []`); without them, {}",
                 second.actual
             );
         }

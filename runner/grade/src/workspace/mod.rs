@@ -3,6 +3,8 @@
 mod caches;
 mod copy;
 mod hidden;
+mod runners;
+mod scripts;
 mod starting;
 mod test_edits;
 
