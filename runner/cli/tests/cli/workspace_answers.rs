@@ -150,7 +150,8 @@ fn what_is_left_out_is_concealed_where_it_lies() {
         git config http.extraheader token-in-header",
     );
     let source = project.path("repo").display().to_string();
-    let read = format!("cd {source}; /bin/cat code .env .git/config other.yaml");
+    // A check that named the original in so many words would be refused.
+    let read = format!("cd /; cd {}; /bin/cat code .env .git/config other.yaml", &source[1..]);
     let suite = |comment: &str| {
         let mut case = case("a", json!("repo"), &format!("{read}; true"));
         let check = format!("test \"$({read})\" = in-view {comment}");

@@ -29,9 +29,11 @@ pub(crate) struct Sources {
     copier: Arc<Copier>,
     git: OnceLock<Option<Git>>,
     began: SystemTime,
-    /// By directory or revision, and what is included.
-    sources: Mutex<HashMap<(Workspace, Vec<String>), Arc<Source>>>,
+    sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
 }
+
+/// A directory or revision, and what is included.
+type SourceKey = (Workspace, Vec<String>);
 
 /// Each step is taken when a trial first needs it.
 struct Source {

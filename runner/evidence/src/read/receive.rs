@@ -16,7 +16,7 @@ impl Store {
         &self,
         fill: impl FnOnce(&RunDir) -> Result<(), Error>,
     ) -> Result<RunDir, Error> {
-        self.prepare()?;
+        private::prepare_store(&self.runs)?;
         let store = Lock::exclusive(&self.runs)?;
         let staging =
             TempDir::with_prefix_in(RECEIVING, &self.runs).map_err(Error::io(&self.runs))?;

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 
-use super::runs::Store;
 use crate::error::Error;
 
 const DIRECTORY_MODE: u32 = 0o700;
@@ -18,23 +17,21 @@ const IGNORE_ALL: &[u8] = b"# Proofmark's evidence holds copies of workspaces.\n
 /// A directory of this name is a store, even where a report made it first.
 const USUAL_NAME: &str = ".proofmark";
 
-impl Store {
-    /// Makes the store's directories. Of one that is the user's own, only `runs/` is claimed.
-    pub(crate) fn prepare(&self) -> Result<(), Error> {
-        let root = self.runs.parent().unwrap_or(&self.runs);
-        let is_new = !root.as_os_str().is_empty() && !root.exists();
-        if is_new || root.ends_with(USUAL_NAME) {
-            claim(root)?;
-            let mut directories = DirBuilder::new();
-            let made = directories.recursive(true).mode(DIRECTORY_MODE).create(&self.runs);
-            made.map_err(Error::io(&self.runs))
-        } else if fs_err::read(root.join(".gitignore")).is_ok_and(|text| text == IGNORE_ALL)
-            && self.runs.is_dir()
-        {
-            Ok(())
-        } else {
-            claim(&self.runs)
-        }
+/// Makes a store's directories, down to `runs`. Of one that is the user's own, only `runs/` is claimed.
+pub(crate) fn prepare_store(runs: &Path) -> Result<(), Error> {
+    let root = runs.parent().unwrap_or(runs);
+    let is_new = !root.as_os_str().is_empty() && !root.exists();
+    if is_new || root.ends_with(USUAL_NAME) {
+        claim(root)?;
+        let mut directories = DirBuilder::new();
+        let made = directories.recursive(true).mode(DIRECTORY_MODE).create(runs);
+        made.map_err(Error::io(runs))
+    } else if fs_err::read(root.join(".gitignore")).is_ok_and(|text| text == IGNORE_ALL)
+        && runs.is_dir()
+    {
+        Ok(())
+    } else {
+        claim(runs)
     }
 }
 

@@ -29,7 +29,7 @@ impl Store {
 
     /// Makes an empty run, whose id sorts after every other in the store.
     pub fn create_run(&self) -> Result<RunDir, Error> {
-        self.prepare()?;
+        private::prepare_store(&self.runs)?;
         let store = Lock::exclusive(&self.runs)?;
         let newest = self.entries()?.iter().filter_map(|path| made_at(path)).max();
         let id = ids::next(Utc::now().naive_utc(), newest);

@@ -15,11 +15,13 @@ use super::stage::{Stage, lines};
 const WORK_REF: &str = "refs/erased";
 const MAX_FORMER_BYTES: &str = "--filter=blob:limit=1m";
 
+type Contents = BTreeMap<PathBuf, Vec<u8>>;
+
 /// The latest content of each `wanted` file that the history has ever had, if it is small.
 pub(crate) fn former_files(
     stage: &Stage<'_>,
     wanted: impl Fn(&Path) -> bool,
-) -> io::Result<(BTreeSet<PathBuf>, BTreeMap<PathBuf, Vec<u8>>)> {
+) -> io::Result<(BTreeSet<PathBuf>, Contents)> {
     let log = ["log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A"];
     let added = stage.call().args(log).args([&stage.commit]).bytes()?;
     let paths: BTreeSet<PathBuf> = fields(&added).map(path_of).collect();

@@ -36,7 +36,7 @@ payloads! {
         pub path: String,
         pub change: Change,
         /// What is there now; null for a deleted path. A skipped path has it only where nothing
-        /// changed but a file's time or a directory's mode.
+        /// changed but a file's time or a directory's mode, or where it is git's index.
         pub after: Option<FileState>,
     }
 }
