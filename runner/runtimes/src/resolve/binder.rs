@@ -11,7 +11,7 @@ use proofmark_spec::{Case, Cell, Check, HostEnv, Model, RuntimeConfig, Step, Sui
 
 use super::binding::{Binding, ModelAccess};
 use super::servers::ServerSettings;
-use crate::catalog::{Catalog, Descriptor, Install, Locator, Missing};
+use crate::catalog::{Catalog, Descriptor, Install, Locator, Missing, ProtocolName};
 use crate::finding::{Finding, Subject};
 use crate::hooks::Hooks;
 use crate::vendor::{self, Overrides};
@@ -245,7 +245,8 @@ fn starts_processes(descriptor: &Descriptor, cell: &Cell, suite: &Suite) -> bool
                 && matches!(cell.model, Model::Scripted(_))
                 && steps.any(|step| matches!(step, Step::Shell { .. })))
     };
-    !descriptor.is_in_process() || suite.cases.shapes().any(runs_commands)
+    let is_program = !descriptor.is_in_process() && descriptor.protocol != ProtocolName::Host;
+    is_program || suite.cases.shapes().any(runs_commands)
 }
 
 /// The descriptor as the cell's harness and runtime entry shape it.
