@@ -65,7 +65,10 @@ fn repairs_a_project(runtime: &str) {
         ])
         .exits(0);
     let trial = outcome.only().is("pass");
-    assert_eq!(trial.changes(), ["added CHANGES.txt", "modified calc.sh"]);
+    // OpenCode notes its project's id in the repository, which is no change.
+    let mut changes = trial.changes();
+    changes.retain(|change| change != "skipped .git/opencode");
+    assert_eq!(changes, ["added CHANGES.txt", "modified calc.sh"]);
     assert!(trial.summary["runtime_version"].is_string());
     assert!(trial.values("tool.called", "kind").contains(&json!("shell")));
     assert!(!trial.values("warning", "code").contains(&json!("model_mismatch")));
