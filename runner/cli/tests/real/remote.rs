@@ -7,6 +7,9 @@ use serde_json::json;
 use crate::project;
 use crate::support::{Project, Server, free_port, http, wait_until};
 
+/// SeaweedFS derives ports of its own from those that it is given, so only one runs at a time.
+static ONE_SERVER: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
 /// Returns the ports of S3 and of the filer behind it, which takes no signature.
 fn start_s3(project: &Project) -> (Server, u16, u16) {
     let identity = json!({"name": "ci", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]});
@@ -40,6 +43,7 @@ fn start_s3(project: &Project) -> (Server, u16, u16) {
 
 #[test]
 fn three_shards_pushed_to_s3_and_merged_equal_the_unsharded_run() {
+    let _alone = ONE_SERVER.lock();
     let host = project();
     let (_server, s3, filer) = start_s3(&host);
     let machine = || {
@@ -98,6 +102,7 @@ fn three_shards_pushed_to_s3_and_merged_equal_the_unsharded_run() {
 
 #[test]
 fn latest_is_the_last_run_to_arrive_and_as_a_baseline_passes_over_a_red_one() {
+    let _alone = ONE_SERVER.lock();
     let host = project();
     let (_server, s3, _) = start_s3(&host);
     let machine = || {
