@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::project;
 use crate::support::{Project, Server, free_port, http, wait_until};
 
-/// SeaweedFS derives ports of its own from those that it is given, so only one runs at a time.
+/// One server at a time, since two at once can lose their connections.
 static ONE_SERVER: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
 /// Returns the ports of S3 and of the filer behind it, which takes no signature.
