@@ -244,4 +244,22 @@ def translation() -> None:
         )
 
 
-main(peers, scaling, million_frames, overhead, containers, translation)
+def history() -> None:
+    """Over 1,000 runs of 200 trials, beside DuckDB's answer from the same runs' Parquet export."""
+    case = {"prompt": "Go.", "script": [{"say": "Yes."}], "checks": [{"output_contains": "Yes"}]}
+    suite = {"harness": "no-tool", "cases": [{"id": f"c{n}", **case} for n in range(200)]}
+    for _ in range(1000):
+        run_suite(suite)
+    ask = [PROOFMARK, "history", "--format", "json"]
+    first = measure(*ask)
+    assert json.loads(first.said)["cases"][0]["strip"] == "." * 1000
+    measure(PROOFMARK, "export", "--all", "--out", "all")
+    query = "select \"case\", list(status order by run_id) from 'all/trials.parquet' group by all"
+    python = os.environ["PROOFMARK_TEST_PYTHON"]
+    script = "import duckdb, sys; duckdb.sql(sys.argv[1]).fetchall()"
+    ours, theirs = in_turns(5, lambda: measure(*ask), lambda: measure(python, "-c", script, query))
+    print(f"first: {first}; indexed: {ours}")
+    print(f"DuckDB: {theirs}: {ours.wall / theirs.wall:.2f}x the time")
+
+
+main(history, peers, scaling, million_frames, overhead, containers, translation)

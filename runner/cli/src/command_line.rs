@@ -28,6 +28,12 @@ pub fn command_line() -> ExitCode {
 }
 
 fn run(cli: args::Cli) -> Exit {
+    if cli.store.to_string_lossy().contains("://") {
+        console::note(
+            "error: --store is a directory; give an address as the RUN, or to `history` or `export --all`",
+        );
+        return Exit::Usage;
+    }
     let context = Context::of_command(cli.store, HostEnv::capture());
     start_tracing(cli.verbose, &context.env);
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");

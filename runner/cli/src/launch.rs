@@ -2,11 +2,14 @@
 
 use std::num::NonZeroUsize;
 
+use proofmark_evidence::RunManifest;
+use proofmark_spec::HostEnv;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::context::Context;
 use crate::api::execute::{Execution, Finished, PlannedRun};
+use crate::api::request::{Prepared, Request};
 use crate::args::Results;
 use crate::exit::{Exit, Stop};
 use crate::progress::Display;
@@ -17,7 +20,16 @@ pub fn execution(jobs: Option<NonZeroUsize>, results: Option<&Results>) -> Execu
         jobs: jobs.map(Into::into),
         reports: results.map(|results| results.out.clone()),
         sign_key: results.and_then(|results| results.sign_key.clone()),
+        labels: results.map(Results::labels).unwrap_or_default(),
         cancel: cancel_on_signal(),
+    }
+}
+
+/// Plans a new run, and prints its warnings.
+pub fn plan(request: Request, context: &Context) -> Result<PlannedRun, Stop> {
+    match tokio::task::block_in_place(|| request.prepare(context, &mut crate::console::warn))? {
+        Prepared::Planned(planned) => Ok(*planned),
+        Prepared::Finished(_) => unreachable!("nothing is resumed"),
     }
 }
 
@@ -29,6 +41,23 @@ pub async fn execute(planned: PlannedRun, context: &Context) -> Result<Finished,
         planned.execute(&context, move |progress| display.show(progress)).await
     });
     Ok(run.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))?)
+}
+
+/// Moves to where a run was started. The paths of this command's own flags keep their meaning.
+pub fn return_to(
+    manifest: &RunManifest,
+    results: Option<&mut Results>,
+    context: &Context,
+) -> Context {
+    if let Some(results) = results {
+        results.out = context.absolute(&results.out);
+        results.sign_key = results.sign_key.as_deref().map(|key| context.absolute(key));
+    }
+    let store = context.absolute(context.store_path());
+    match std::env::set_current_dir(&manifest.directory) {
+        Ok(()) => Context::of_command(store, HostEnv::capture()),
+        Err(_) => context.clone(),
+    }
 }
 
 /// The first signal stops the trials in order. A second leaves at once, and each helper then kills

@@ -28,6 +28,8 @@ mod launch;
 mod printing;
 mod progress;
 mod stale_reports;
+mod terminal;
+mod wire_diff;
 
 pub use api::access::{ModelUse, ProviderUse, ServerUse, ToolCall};
 pub use api::error::{BoxError, Error};

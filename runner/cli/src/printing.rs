@@ -1,6 +1,7 @@
 //! Plans, runs and tables as the terminal shows them.
 
-use proofmark_evidence::{Run, Status, last_answer};
+use proofmark_engine::Forecast;
+use proofmark_evidence::{Likeness, Run, Status, last_answer};
 use proofmark_report::render::blocks::{markdown_of, plain_of};
 use proofmark_report::render::matrix::matrix;
 use proofmark_report::render::text::clip;
@@ -8,7 +9,7 @@ use proofmark_report::render::{Table, figures, probes, summary, warnings};
 use proofmark_report::stats::probes::{ProbeCell, ProbeVerdict};
 use proofmark_report::{RunReport, counted, stats};
 use proofmark_spec::{HostEnv, Loader, Plan, PlannedTrial};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::execute::Finished;
 use crate::args::{Format, Results};
@@ -31,7 +32,7 @@ pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcom
             let reason = trial.end.reason.as_deref().unwrap_or_default();
             console::note(&format!("{}: {reason}", trial.end.status))
         }
-        _ => print_results(report, results.format),
+        _ => print_results(report, results.format, false),
     }
     print_notes(&report.run);
     print_places(finished, results);
@@ -51,18 +52,51 @@ pub fn print_places(finished: &Finished, results: &Results) {
     console::note(&format!("evidence: {evidence}\nreports:  {reports}"));
 }
 
+/// The plan's trials, each with its id and its axes.
+pub fn listed_trials(plan: &Plan) -> Vec<Value> {
+    let describe = |trial: &PlannedTrial| {
+        let (id, cell) = (plan.trial_id(*trial), plan.cell(*trial));
+        json!({"id": id, "suite": plan.suite(*trial).name, "case": plan.case_id(*trial), "harness": cell.harness.name,
+    "variant": cell.variant_name(), "runtime": cell.runtime.name, "model": cell.model.to_string(), "repeat": trial.repeat})
+    };
+    plan.trials.iter().map(describe).collect()
+}
+
+/// What `--reuse` would do with each of the listed trials, and why.
+pub fn print_forecast(mut trials: Vec<Value>, forecasts: &[Forecast], format: Format) -> Outcome {
+    let word = |forecast: &Forecast| match forecast.likeness {
+        Likeness::Reusable => "reuse",
+        Likeness::Regradable => "regrade",
+        Likeness::Different => "run",
+    };
+    let mut table = Table::new(["action", "trial", "why"]);
+    for (trial, forecast) in trials.iter_mut().zip(forecasts) {
+        (trial["action"], trial["reason"]) =
+            (word(forecast).into(), forecast.reason.clone().into());
+        let why = forecast.reason.as_deref().unwrap_or("nothing changed");
+        table.push([word(forecast), trial["id"].as_str().unwrap_or_default(), why]);
+    }
+    if format == Format::Json {
+        console::json(&trials)
+    } else {
+        print_table(&table, format)
+    }
+    let count = |action: &str| forecasts.iter().filter(|it| word(it) == action).count();
+    console::note(&format!(
+        "{} would run, {} be regraded, and {} be reused",
+        counted(count("run"), "trial"),
+        count("regrade"),
+        count("reuse")
+    ));
+    Ok(Exit::Success)
+}
+
 /// The trials that would run.
 pub fn print_plan(plan: &Plan, format: Format) -> Outcome {
-    let ids = plan.trials.iter().map(|trial| plan.trial_id(*trial));
     if format == Format::Json {
-        let describe = |(trial, id): (&PlannedTrial, String)| {
-            let cell = plan.cell(*trial);
-            json!({"id": id, "suite": plan.suite(*trial).name, "case": plan.case_id(*trial), "harness": cell.harness.name,
-    "variant": cell.variant_name(), "runtime": cell.runtime.name, "model": cell.model.to_string(), "repeat": trial.repeat})
-        };
-        console::json(&plan.trials.iter().zip(ids).map(describe).collect::<Vec<_>>());
+        console::json(&listed_trials(plan));
     } else {
-        ids.for_each(|id| console::result(&id));
+        plan.trials.iter().for_each(|trial| console::result(&plan.trial_id(*trial)));
     }
     console::note(&format!("{} would run", counted(plan.trials.len(), "trial")));
     Ok(Exit::Success)
@@ -70,14 +104,15 @@ pub fn print_plan(plan: &Plan, format: Format) -> Outcome {
 
 /// Prints a run's results, and then what its reader should also know.
 pub fn print_run(report: &RunReport, format: Format) {
-    print_results(report, format);
+    print_results(report, format, false);
     print_notes(&report.run);
 }
 
 /// As [`print_run`], with the run's own warnings, which a live run prints as they arise.
-pub fn print_stored_run(report: &RunReport, format: Format) {
+pub fn print_stored_run(report: &RunReport, format: Format, is_full: bool) {
     report.run.warnings.iter().cloned().for_each(console::warn);
-    print_run(report, format);
+    print_results(report, format, is_full);
+    print_notes(&report.run);
 }
 
 /// The trials' warnings, and whether the cost was spent. They go to stderr, whatever the format.
@@ -87,7 +122,8 @@ fn print_notes(run: &Run) {
 }
 
 /// The matrix, the reason for each trial that did not pass, and the totals.
-fn print_results(report: &RunReport, format: Format) {
+fn print_results(report: &RunReport, format: Format, is_full: bool) {
+    let limit = |usual: usize| if is_full { usize::MAX } else { usual };
     let RunReport { run, gate, experiment } = report;
     run.caveat().into_iter().for_each(console::warn);
     if run.is_probe() {
@@ -98,8 +134,8 @@ fn print_results(report: &RunReport, format: Format) {
         return console::json_text(&String::from_utf8_lossy(&json));
     }
     let mut table = matrix(run);
-    let cut = table.rows.len().saturating_sub(ROWS_SHOWN);
-    table.rows.truncate(ROWS_SHOWN);
+    let cut = table.rows.len().saturating_sub(limit(ROWS_SHOWN));
+    table.rows.truncate(limit(ROWS_SHOWN));
     print_table(&table, format);
     if cut > 0 {
         console::result(&format!("and {cut} more cases, in matrix.md"));
@@ -109,19 +145,22 @@ fn print_results(report: &RunReport, format: Format) {
         .iter()
         .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Cancelled))
         .collect();
-    for trial in troubled.iter().take(REASONS_SHOWN) {
-        let reason =
-            clip(trial.end.reason.as_deref().unwrap_or_default(), 2000).replace('\n', "\n    ");
+    for trial in troubled.iter().take(limit(REASONS_SHOWN)) {
+        let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), limit(2000))
+            .replace('\n', "\n    ");
         console::result(&format!("\n{} {}\n    {reason}", trial.end.status, trial.id));
     }
-    if troubled.len() > REASONS_SHOWN {
-        console::result(&format!("\nand {} more, in summary.json", troubled.len() - REASONS_SHOWN));
+    if troubled.len() > limit(REASONS_SHOWN) {
+        console::result(&format!(
+            "\nand {} more, in summary.json",
+            troubled.len() - limit(REASONS_SHOWN)
+        ));
     }
     let mut blocks = figures::describe(run);
     // One trial is no sample.
     blocks.retain(|_| run.totals.judged() > 1);
-    blocks.extend(gate.iter().flat_map(|gate| gate.describe(ROWS_SHOWN)));
-    blocks.extend(experiment.iter().flat_map(|it| it.describe(ROWS_SHOWN)));
+    blocks.extend(gate.iter().flat_map(|gate| gate.describe(limit(ROWS_SHOWN))));
+    blocks.extend(experiment.iter().flat_map(|it| it.describe(limit(ROWS_SHOWN))));
     if !blocks.is_empty() {
         console::result(&format!(
             "\n{}",

@@ -47,6 +47,10 @@ impl Display {
                 self.planned += trials;
                 self.bars.iter().for_each(|bars| bars.overall.inc_length(trials as u64));
             }
+            Progress::Reused { carried, regraded } => {
+                let left = self.planned.saturating_sub(carried + regraded);
+                self.line(&format!("{carried} reused, {regraded} regraded, {left} to run"))
+            }
             Progress::Warning(message) => self.line(&format!("warning: {message}")),
             Progress::TrialStarted { id } => self.bars.iter_mut().for_each(|bars| bars.start(id)),
             Progress::Spending(line) | Progress::Preparing(line) => self.line(&printable(line)),
@@ -62,7 +66,8 @@ impl Display {
                 self.totals.add(result.status);
                 self.bars.iter_mut().for_each(|bars| bars.finish(id, self.totals));
                 let routine = result.status == Status::Cancelled
-                    || (result.status == Status::Pass && self.bars.is_some());
+                    || (result.status == Status::Pass
+                        && (self.bars.is_some() || result.recorded.is_some()));
                 if !routine {
                     let (done, seconds) =
                         (self.totals.trials(), result.duration_ms as f64 / 1000.0);

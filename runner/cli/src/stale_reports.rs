@@ -21,7 +21,8 @@ pub fn withdraw(command: &Command) -> Result<(), Error> {
             (&args.common.results, args.baseline.clone())
         }
         Command::Merge(args) => (&args.results, args.gate.request().baseline),
-        Command::Regrade { results, .. } => (results, None),
+        Command::Regrade(args) => (&args.results, None),
+        Command::Rerun(args) => (&args.results, None),
         // It replaces two of a run's files, and may read one of them.
         Command::Matrix { out, .. } => {
             return render::withdraw(out, Some(&out.join("probes.json")));
@@ -41,7 +42,7 @@ pub fn withdraw_unparsed(words: &[OsString]) -> Result<(), Error> {
     let grammar = Cli::command();
     let parsed = grammar.clone().ignore_errors(true).try_get_matches_from(words).ok();
     let name = parsed.as_ref().and_then(|parsed| parsed.subcommand_name()).unwrap_or_default();
-    let makes_run = ["run", "probe", "merge", "regrade"].contains(&name);
+    let makes_run = ["run", "probe", "merge", "regrade", "rerun"].contains(&name);
     if !makes_run || words.iter().any(|word| word == "--dry-run") {
         return Ok(());
     }

@@ -12,24 +12,30 @@
 //! | `setup` | Each distinct start's `setup`, run once, and its copies |
 //! | `shared` | What a run's trials share: bindings, models, recordings, sandboxes, secrets |
 //! | `tickets` | The attempts that are yet to be made |
-//! | `options`, `opening`, `pinning` | What a run is given, its first event, and its graders' digests |
+//! | `options`, `opening`, `pinning`, `provenance` | What a run is given, and what its first event says |
+//! | `groundwork` | Binds a plan to this machine, and makes a run's state |
 //! | `trial` | One attempt |
 //! | `schedule` | Admits attempts, and decides on retries and fallbacks |
-//! | `run`, `regrade`, `merge`, `doctor`, `probes` | What a caller asks for |
+//! | `regrade`, `reuse` | Bring an earlier run's trials into a new one |
+//! | `run`, `merge`, `shell`, `doctor`, `probes` | What a caller asks for |
 
 mod containers;
 pub mod doctor;
 mod fingerprint;
+mod groundwork;
 mod merge;
 mod opening;
 mod options;
 mod pinning;
 mod probes;
+mod provenance;
 mod regrade;
+mod reuse;
 mod run;
 mod schedule;
 mod setup;
 mod shared;
+mod shell;
 mod tickets;
 mod trial;
 mod workspace;
@@ -38,8 +44,11 @@ pub use merge::merge;
 pub use options::{Outcome, Progress, RunKind, RunOptions};
 pub use probes::ProbeFiles;
 pub use regrade::regrade;
+pub use reuse::{Forecast, forecast};
 pub use run::run;
 pub use shared::feed::{Ask, Feed, Said};
 pub use shared::replay::Recordings;
+pub use shell::enter;
 pub use tickets::resume::Interrupted;
 pub use tickets::rounds::{NextRound, Round};
+pub use workspace::StoredWorkspace;

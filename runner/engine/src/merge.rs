@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use proofmark_evidence::payload::RunStarted;
 use proofmark_evidence::{
-    Copier, Error, GateTerms, Kind, Log, Payload, Redactor, Run, RunDir, Signer, Store, scan,
+    Copier, Error, GateTerms, Kind, Labels, Log, Redactor, Run, RunDir, Signer, Store, scan,
 };
 
 use crate::opening::host;
 
-/// Copies the shards into one sealed run. `allow_unsupported` and `gate` go over the first shard's.
+/// Copies the shards into one sealed run. `allow_unsupported`, `gate` and `labels` go over the shards'.
 ///
 /// It must not be called on an async thread.
 pub fn merge(
@@ -17,6 +17,7 @@ pub fn merge(
     store: &Store,
     allow_unsupported: bool,
     gate: Option<GateTerms>,
+    labels: Labels,
     signer: Option<&Signer>,
 ) -> Result<RunDir, Error> {
     shards.sort_by_key(|(_, run)| run.manifest.selection.shard.map(|shard| shard.index));
@@ -28,7 +29,8 @@ pub fn merge(
         .map_err(|cause| Error::Usage(format!("cannot merge: {cause}")))?;
     let runtime = tokio::runtime::Handle::current();
     let run = store.create_run()?;
-    let opening = opening(&run, &shards[0].0, &runs, allow_unsupported, gate)?;
+    let mut opening = opening(&run, &shards[0].0, &runs, allow_unsupported, gate)?;
+    opening.options.labels.extend(labels);
     let log = runtime.block_on(Log::create(run, Redactor::new([]), opening))?;
     let mut copier = Copier::new(&log);
     for (directory, shard) in &shards {
@@ -95,7 +97,9 @@ fn check_alike(runs: &[&Run]) -> Result<(), String> {
             .find_map(|other| Some((other.manifest.changed_grader(&run.manifest)?, other)));
         let version =
             (run.runner_version != first.runner_version).then(|| "the version of Proofmark".into());
-        if let Some(what) = difference.or(version) {
+        let programs = run.provenance.as_ref().zip(first.provenance.as_ref());
+        let program = programs.and_then(|(own, first)| own.changed_program(first));
+        if let Some(what) = difference.or(version).or(program) {
             return Err(format!("{what} differs between runs {} and {}", first.id, run.id));
         } else if let Some((path, other)) = grader {
             return Err(format!(
@@ -164,16 +168,7 @@ fn opening(
     allow_unsupported: bool,
     gate: Option<GateTerms>,
 ) -> Result<RunStarted, Error> {
-    let mut found = None;
-    scan(first, |event| {
-        if event.seq == 0
-            && let Some(Payload::RunStarted(started)) = event.payload(&first.blobs())?
-        {
-            found = Some(started);
-        }
-        Ok::<_, Error>(())
-    })?;
-    let mut started = found.expect("a run that verifies begins with it");
+    let mut started = first.started()?;
     (started.run, started.command, started.host) = (run.id().to_owned(), "merge".into(), host());
     started.trials = shards.iter().map(|shard| shard.planned).sum();
     let ran: HashSet<(&String, &String)> = shards
@@ -185,6 +180,13 @@ fn opening(
         cases.retain(|case| !ran.contains(&(suite, case)));
         !cases.is_empty()
     });
+    let each: Option<Vec<_>> = shards.iter().map(|shard| shard.provenance.clone()).collect();
+    let joined = each.and_then(|each| each.into_iter().reduce(|all, next| all.joined(&next)));
+    started.provenance = joined.map(Box::new);
+    let is_common = |key: &String, value: &mut String| {
+        shards.iter().all(|shard| shard.manifest.labels.get(key) == Some(value))
+    };
+    started.options.labels.retain(is_common);
     let cited = shards.iter().map(|shard| shard.citation()).collect();
     *started.options = started.options.merged(cited, allow_unsupported, gate);
     Ok(started)

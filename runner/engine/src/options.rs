@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::TrialFinished;
-use proofmark_evidence::{RunDir, RunManifest, Signer};
+use proofmark_evidence::{Run, RunDir, RunManifest, Signer, words};
 use proofmark_runtimes::Hooks;
 use proofmark_sandbox::Machine;
 use tokio_util::sync::CancellationToken;
@@ -16,14 +16,17 @@ use crate::shared::replay::Recordings;
 use crate::tickets::resume::Interrupted;
 use crate::tickets::rounds::NextRound;
 
-/// What a run is for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum RunKind {
-    Run,
-    /// The runtimes themselves are being measured.
-    Probe,
-    /// The cases are, by an idle agent and by their solutions.
-    Validate,
+words! {
+    /// What a run is for. Its word is the run's `command`.
+    pub enum RunKind {
+        Run = "run",
+        /// The runtimes themselves are being measured.
+        Probe = "probe",
+        /// The cases are, by an idle agent and by their solutions.
+        Validate = "validate",
+        /// One release of a runtime is, in the search for the first bad one.
+        Bisect = "bisect",
+    }
 }
 
 /// All that a run is given beside its plan.
@@ -39,6 +42,8 @@ pub struct RunOptions {
     pub manifest: RunManifest,
     pub signer: Option<Signer>,
     pub replay: Option<Recordings>,
+    /// The run whose unchanged trials are carried over.
+    pub reuse: Option<(RunDir, Run)>,
     pub resume: Option<Interrupted>,
     /// Is asked for more trials whenever those so far have ended. A shard must have none.
     pub next_round: Option<NextRound>,
@@ -58,6 +63,11 @@ pub enum Progress<'a> {
     },
     /// How many trials will call a real model, and their budget. It comes before the first of them.
     Spending(&'a str),
+    /// How many trials an earlier run has supplied, as they were and by a regrade.
+    Reused {
+        carried: usize,
+        regraded: usize,
+    },
     /// The run goes on past its plan, with this many more trials.
     RoundAdded {
         reason: &'a str,

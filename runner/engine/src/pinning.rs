@@ -23,7 +23,7 @@ impl RunOptions {
             let runtime = tokio::runtime::Handle::current();
             let bound = runtime.block_on(bind(plan, &binder, self.jobs));
             let redactor = redactor(plan, &binder, &bound)?;
-            let fingerprints = Fingerprints::new(binder.host(), None);
+            let fingerprints = Fingerprints::new(binder.host());
             let private = self.private.iter().chain([&self.store]);
             let private = private.filter_map(|path| path.canonicalize().ok()).collect();
             digests = runtime.block_on(graders.digests(plan, &fingerprints, &private, &redactor));

@@ -4,27 +4,21 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::RunResumed;
 use proofmark_evidence::{
-    Error, Log, Payload, Redactor, RunManifest, Source, Store, Totals, TrialLog,
+    Error, Log, Payload, Provenance, RunManifest, Source, Store, Totals, TrialLog,
 };
-use proofmark_runtimes::Binder;
 use proofmark_spec::Plan;
-use tokio_util::sync::CancellationToken;
 
-use crate::containers::Containers;
+use crate::groundwork::Groundwork;
 use crate::opening::{host, opening};
-use crate::options::{Outcome, Progress, RunKind, RunOptions};
+use crate::options::{Outcome, Progress, RunOptions};
+use crate::provenance::provenance;
+use crate::reuse;
 use crate::schedule::schedule;
-use crate::shared::fallbacks::bind;
-use crate::shared::models::Models;
-use crate::shared::sandboxes::Sandboxes;
-use crate::shared::scratch::remove_abandoned;
-use crate::shared::secrets::redactor;
 use crate::shared::state::RunState;
 use crate::tickets::resume::{Interrupted, Ticket, remaining};
 use crate::tickets::rounds::{self, NextRound};
 use crate::tickets::spending::spending_notice;
 use crate::tickets::starts;
-use crate::workspace::Sources;
 
 /// Runs a plan's trials into a new or a resumed log, and seals it unless it is cancelled.
 pub async fn run(
@@ -44,31 +38,24 @@ pub async fn run(
         remaining(&plan, options.resume.as_ref().map(|interrupted| &interrupted.run))?;
     tickets.extend(added_tickets);
     added_statuses.into_iter().for_each(|status| finished.add(status));
-    options.cancel.run_until_cancelled(remove_abandoned(&options.machine)).await;
-    let mut binder = Binder::new(&options.machine);
-    binder.replaying = options.replay.is_some();
-    binder.recorded_wires.extend(options.replay.iter().flat_map(|replay| replay.wires.clone()));
-    (binder.probing, binder.hooks) = (options.kind == RunKind::Probe, options.hooks.clone());
-    let bound = bind(&plan, &binder, options.jobs).await;
-    let models = Models::new(&plan, &binder, options.replay.take());
-    if let Some(Interrupted { run, .. }) = &options.resume {
-        models.meter.add(run.spent.requests, &run.spent.usage);
-    }
-    let redactor = redactor(&plan, &binder, &bound)?;
-    let private = Vec::from_iter(options.private.iter().chain([&options.store]).cloned());
-    let machine = options.machine.clone();
-    let new_sources = || Sources::new(&plan, machine.clone(), private.iter().cloned());
+    let groundwork = Groundwork::lay(plan, &mut options).await?;
+    let Groundwork { plan, bound, models, redactor, .. } = &groundwork;
+    let provenance = Box::pin(provenance(plan, bound, &options, redactor)).await;
     let mut resumed_sources = None;
     if let Some(Interrupted { run, .. }) = &options.resume {
-        let (sources, digests) = (resumed_sources.insert(new_sources()), &models.fingerprints);
-        let compared =
-            starts::refuse_changed((&plan, &bound), (run, &tickets), sources, (digests, &redactor));
+        models.meter.add(run.spent.requests, &run.spent.usage);
+        if let Some(what) = run.provenance.as_ref().and_then(|it| it.changed_program(&provenance)) {
+            let refusal =
+                format!("cannot resume run {}: {what} has changed since it began", run.id);
+            return Err(Error::Usage(refusal));
+        }
+        let sources = resumed_sources.insert(groundwork.sources(&options));
+        let tools = (&models.fingerprints, redactor);
+        let compared = starts::refuse_changed((plan, bound), (run, &tickets), sources, tools);
         options.cancel.run_until_cancelled(Box::pin(compared)).await.transpose()?;
     }
-    let tidying = options.tidying.clone().unwrap_or_default();
-    let containers =
-        Containers::new(tidying.clone(), options.resume.as_ref().map(|earlier| &earlier.run));
-    let log = open_log(&plan, &mut options, redactor).await?;
+
+    let log = open_log(&groundwork, &mut options, provenance).await?;
     for (id, end) in closed {
         TrialLog::new(&log, &id).emit(Source::Runner, Payload::TrialFinished(end)).await;
     }
@@ -85,22 +72,12 @@ pub async fn run(
         progress(Progress::Warning(&warning));
         log.append(Payload::warning("run", warning)).await;
     }
-    // A new run's store can be found only now that it is made.
-    let sources = resumed_sources.unwrap_or_else(new_sources);
-    let run = Arc::new(RunState {
-        sandboxes: Sandboxes::new(options.machine, &sources.private),
-        sources,
-        setups: Default::default(),
-        models,
-        feed: options.feed.map(Into::into),
-        cancel: options.cancel.child_token(),
-        failed_fast: CancellationToken::new(),
-        tidying,
-        containers,
-        plan,
-        log,
-        bound,
-    });
+    let sources = resumed_sources.unwrap_or_else(|| groundwork.sources(&options));
+    let run = Arc::new(groundwork.into_state(&mut options, log, sources));
+    if let Some(earlier) = options.reuse.take() {
+        let carrying = reuse::carry(&run, earlier, tickets, &mut finished, jobs, &mut progress);
+        tickets = Box::pin(carrying).await?;
+    }
     if let Some(notice) = spending_notice(&run, &tickets) {
         progress(Progress::Spending(&notice));
     }
@@ -114,8 +91,7 @@ pub async fn run(
         Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),
         other => other.map(drop),
     };
-    run.setups.clear(&run.tidying);
-    run.tidying.close();
+    run.clear();
     if options.tidying.is_none() {
         run.tidying.wait().await;
     }
@@ -140,7 +116,13 @@ async fn run_rounds(
     loop {
         if let Some(recordings) = &run.models.replay {
             for ticket in &mut tickets {
-                ticket.fallback = recordings.fallback_of(&run.plan.trial_id(ticket.trial));
+                let id = run.plan.trial_id(ticket.trial);
+                ticket.fallback = recordings.fallback_of(&id);
+                let agents = run.choices(ticket.trial).all[0].binding.agents();
+                // The gateway sees none of their requests, so it could not serve one.
+                if agents.iter().any(|(_, agent)| agent.uses_login() || agent.is_elsewhere()) {
+                    recordings.go_live(&id);
+                }
             }
         }
         totals = schedule(run, tickets, totals, jobs, progress).await?;
@@ -161,16 +143,22 @@ async fn run_rounds(
     }
 }
 
-async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> Result<Log, Error> {
+async fn open_log(
+    Groundwork { plan, redactor, .. }: &Groundwork,
+    options: &mut RunOptions,
+    provenance: Provenance,
+) -> Result<Log, Error> {
+    let redactor = redactor.clone();
     let Some(Interrupted { held, run }) = options.resume.take() else {
         let run = Store::new(&options.store).create_run()?;
-        let command = match options.kind {
-            RunKind::Run => "run",
-            RunKind::Probe => "probe",
-            RunKind::Validate => "validate",
-        };
         let manifest = RunManifest { plan: plan.whole, ..std::mem::take(&mut options.manifest) };
-        let first = opening(&run, command, plan, plan.trials.len(), manifest);
+        let first = opening(
+            &run,
+            options.kind.as_str(),
+            plan,
+            plan.trials.len(),
+            (manifest, Some(provenance)),
+        );
         return Log::create(run, redactor, first).await;
     };
     let log = Log::reopen(held, &run.scan, redactor)?;
@@ -178,6 +166,7 @@ async fn open_log(plan: &Plan, options: &mut RunOptions, redactor: Redactor) -> 
         runner_version: env!("CARGO_PKG_VERSION").into(),
         host: host(),
         torn_bytes: run.scan.torn_bytes,
+        provenance: Some(Box::new(provenance)),
     };
     log.append(Payload::RunResumed(resumed)).await;
     log.sync().await.map(|()| log)

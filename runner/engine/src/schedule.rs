@@ -196,8 +196,16 @@ pub(crate) async fn schedule(
     }
 }
 
-/// The further attempt that a trial is due, if any: a fallback, or else a retry.
+/// The further attempt that a trial is due, if any: a live one after a replay that missed, a
+/// fallback, or else a retry.
 fn sequel(run: &RunState, ticket: Ticket, status: Status, blame: Option<Blame>) -> Option<Ticket> {
+    if let Some(recordings) = run.models.replay.as_ref().filter(|_| status == Status::Error)
+        && let id = run.plan.trial_id(ticket.trial)
+        && recordings.has_missed(&id)
+    {
+        recordings.go_live(&id);
+        return Some(Ticket { attempt: ticket.attempt + 1, fallback: 0, ..ticket });
+    }
     let fallback = blame.and_then(|blame| run.choices(ticket.trial).after(ticket.fallback, blame));
     if let Some(fallback) = fallback {
         Some(Ticket { attempt: ticket.attempt + 1, fallback, ..ticket })

@@ -19,6 +19,7 @@
 //!     blobs/SHA256    large values and files' contents, each stored once
 //!     seal.json       the count of events, the last line's SHA-256 and the totals; written last
 //!     seal.sig        an Ed25519 signature of seal.json, if the run was signed
+//!     seal.pub        the public key of that signature, as its signer states it
 //!     torn-N-HASH     the half line that a kill left, set aside when the run was resumed
 //! ```
 
@@ -33,10 +34,12 @@ pub use format::blob::{BlobRef, Blobs, Digest, sha256_hex};
 pub use format::event::Event;
 pub use format::fingerprint::{Execution, Fingerprint, Grading, Likeness, Part, PartDigest};
 pub use format::gate_terms::{
-    Baseline, CaseResults, Effort, GateSettings, GateTerms, Origin, Setup,
+    Baseline, CaseResults, Effort, GateSettings, GateTerms, MeanCost, Origin, Pooled, Setup,
 };
 pub use format::kinds::{Kind, Payload};
-pub use format::manifest::{ApprovalAnswer, Citation, RunManifest};
+pub use format::labels::{Label, Labels, MAX_LABELS};
+pub use format::manifest::{ApprovalAnswer, Citation, OnMiss, RunManifest};
+pub use format::provenance::{CiJob, Program, Provenance};
 pub use format::selection::{Selection, Shard};
 pub use format::vocabulary::{Source, Status, ToolKind, Totals, Usage};
 pub use format::{FORMAT, payload};
@@ -45,6 +48,8 @@ pub use read::run::{Fold, Run, Spent, StoredTrial, last_answer};
 #[cfg(fuzzing)]
 pub use read::skim::assert_skimmed_as_parsed;
 pub use read::verify::{Scan, follow, scan};
+pub use store::index::Index;
+pub use store::names::Recent;
 pub use store::runs::{Held, RunDir, Store};
 pub use store::seal::Seal;
 pub use store::signature::{PublicKey, Signer};

@@ -22,8 +22,8 @@ pub use server::{
     Gateway, Halt, Meter, Permit, Route, RouteConfig, Sighting, Spending, TurnConfig, TurnWire,
 };
 pub use upstream::{
-    Dialect, Endpoint, PriceList, Providers, Recording, Texts, Toolless, Upstream, example_of,
-    with_causes,
+    Dialect, Endpoint, PriceList, Providers, Recording, RequestOutline, Texts, Toolless, Upstream,
+    example_of, with_causes,
 };
 pub use wire::{
     AnswerForm, Conversation, Image, MALFORMED_CALL, Message, Piece, Reply, Request, Tool,

@@ -183,7 +183,8 @@ fn gap_at<'a>(
 }
 
 impl Gap {
-    fn explain(&self) -> String {
+    /// What is missing, in words.
+    pub fn explain(&self) -> String {
         match self.kind {
             GapKind::Redacted => format!("{} was redacted", self.path),
             GapKind::Relocated => {

@@ -32,6 +32,7 @@ mod trial;
 mod vendor;
 
 pub use adapter::{Agent, front_main};
+pub use catalog::releases;
 pub use catalog::{
     Capability, Catalog, Descriptor, Install, Missing, Origin, install, is_argument,
     is_usual_argument, parts_of,

@@ -194,6 +194,17 @@ impl Sandbox {
         self.prepare(program).await?.interactive().await
     }
 
+    /// Starts a program on a pseudo-terminal that was made for it. What the returned stream has
+    /// comes from the sandbox itself.
+    pub async fn spawn_on(
+        &self,
+        program: &Program,
+        terminal: std::os::fd::OwnedFd,
+    ) -> Result<(Process, tokio::process::ChildStderr), Error> {
+        let (process, _, stderr) = self.prepare(program).await?.start(Some(terminal)).await?;
+        Ok((process, stderr))
+    }
+
     /// Returns once every process that was dropped is gone.
     pub async fn wait_for_stopped(&self) {
         self.stopping.close();

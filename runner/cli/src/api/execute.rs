@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofmark_engine::{Outcome, Progress, RunKind, RunOptions};
-use proofmark_evidence::{Run, RunDir, RunManifest, Signer};
+use proofmark_evidence::{Labels, MAX_LABELS, Run, RunDir, RunManifest, Signer};
 use proofmark_report::RunReport;
 use proofmark_spec::Plan;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use super::gate::{fit_to_plan, next_round};
 use super::sink::Tail;
 use crate::exit::{Exit, Stop};
 
-/// The choices that change no trial, and that a run therefore does not store.
+/// The choices that change no trial.
 #[derive(Default)]
 pub struct Execution {
     /// How many trials run at once; by default, the number of cores.
@@ -26,12 +26,17 @@ pub struct Execution {
     pub reports: Option<PathBuf>,
     /// The private key that signs the seal.
     pub sign_key: Option<PathBuf>,
+    /// The only one of them that a run stores.
+    pub labels: Labels,
     pub cancel: CancellationToken,
 }
 
 impl Execution {
     /// The engine's options for a plain run, with a manifest in which nothing is chosen yet.
     pub fn options(&self, context: &Context) -> Result<RunOptions, Stop> {
+        if self.labels.len() > MAX_LABELS {
+            return Err(Stop::usage(format!("a run has at most {MAX_LABELS} labels")));
+        }
         let private = self.reports.iter().chain(&self.sign_key).chain([&context.host.store]);
         let cores = || std::thread::available_parallelism().map_or(1, Into::into);
         Ok(RunOptions {
@@ -43,10 +48,12 @@ impl Execution {
             cancel: self.cancel.clone(),
             manifest: RunManifest {
                 directory: context.env.directory().to_owned(),
+                labels: self.labels.clone(),
                 ..RunManifest::default()
             },
             signer: self.sign_key.as_deref().map(Signer::read).transpose()?,
             replay: None,
+            reuse: None,
             resume: None,
             next_round: None,
             hooks: Arc::new(context.host.hooks.clone()),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use proofmark_evidence::{ApprovalAnswer, RunManifest, Shard};
+use proofmark_evidence::{ApprovalAnswer, Label, OnMiss, RunManifest, Shard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +15,8 @@ use super::request::{MAX_RETRIES, Request};
 /// A suite or one prompt, with the choices that the command line has flags for. Unlike the command,
 /// it takes no defaults from `proofmark.yaml` or `PROOFMARK_RUNTIME`.
 ///
-/// An earlier run is named by its id, a unique prefix of that, `latest`, or its directory.
+/// An earlier run is named by its id, a unique prefix of that, `latest`, `latest~N`,
+/// `label:KEY=VALUE`, its directory, or an `s3://` address.
 #[must_use]
 pub struct Job {
     pub(super) request: Request,
@@ -101,6 +102,29 @@ impl Job {
     /// Serves that run's model replies in place of the model's, so that no key is needed.
     pub fn replay(mut self, run: impl AsRef<OsStr>) -> Self {
         self.request.replay = Some(name_of(run));
+        self
+    }
+
+    /// In a replay: runs a trial on its real model where the recording cannot answer it.
+    pub fn live_on_miss(self) -> Self {
+        self.with(|manifest| manifest.on_miss = Some(OnMiss::Live))
+    }
+
+    /// Carries over each judged trial of that run whose inputs have not changed.
+    pub fn reuse(mut self, run: impl AsRef<OsStr>) -> Self {
+        self.request.reuse = Some(name_of(run));
+        self
+    }
+
+    /// Adds a label, by which the run can be named as `label:KEY=VALUE`.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.request.execution.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Fails if any setup costs more than the baseline's by more than this share, such as 0.2.
+    pub fn max_cost_increase(mut self, share: f64) -> Self {
+        self.request.gate.max_cost_increase = Some(share);
         self
     }
 
@@ -205,7 +229,7 @@ impl Job {
 
     /// Refuses choices that do not go together, as the command's parser does for its flags.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let Request { manifest, rerun_failed, replay, retries, gate, execution, .. } =
+        let Request { manifest, rerun_failed, replay, reuse, retries, gate, execution, .. } =
             &self.request;
         if let Some(out) = &execution.reports {
             gate.check_reports(out).map_err(public)?;
@@ -216,7 +240,10 @@ impl Job {
             || *gate != GateRequest::default()
             || rerun_failed.is_some()
             || retries.is_some()
-            || replay.is_some();
+            || replay.is_some()
+            || reuse.is_some()
+            || !execution.labels.is_empty();
+        let mut labels = execution.labels.iter().map(|(key, value)| Label::new(key, value));
         let only_for_prompts = manifest.workspace.is_some()
             || !manifest.script.is_null()
             || manifest.approvals.is_some()
@@ -225,6 +252,16 @@ impl Job {
             "a resumed run keeps its own options; it takes only `jobs`, `reports`, `sign_key`, `allow_unsupported` and `cancel_on`".into()
         } else if manifest.prompt.is_none() && only_for_prompts {
             "a suite sets its own workspace, script, approvals and timeout".into()
+        } else if reuse.is_some()
+            && (replay.is_some() || rerun_failed.is_some() || manifest.prompt.is_some())
+        {
+            "`reuse` goes with a suite, and not with `replay` or `rerun_failed`".into()
+        } else if manifest.on_miss.is_some() && replay.is_none() {
+            "`live_on_miss` needs `replay`".into()
+        } else if manifest.prompt.is_some() && manifest.selection.repeats > Some(1) {
+            "a prompt gives one answer, so it takes no `repeats`; use a suite".into()
+        } else if let Some(cause) = labels.find_map(Result::err) {
+            cause
         } else if manifest.selection.retries > MAX_RETRIES {
             format!("a trial has at most {MAX_RETRIES} retries")
         } else {

@@ -5,6 +5,7 @@
 //! a manifest and a plan, and `execute` runs the plan and reads the result back from the log.
 
 pub mod access;
+pub mod archive;
 pub mod context;
 pub mod error;
 pub mod events;

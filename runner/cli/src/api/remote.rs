@@ -11,8 +11,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3Builder;
 use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
-use proofmark_evidence::{Error, RunDir, Store};
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use proofmark_evidence::{Error, RunDir};
 use proofmark_spec::HostEnv;
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
@@ -32,11 +32,23 @@ const CREDENTIALS: [&str; 6] = [
     "AWS_SKIP_SIGNATURE",
 ];
 
+/// A sealed run in a bucket.
+pub struct RemoteRun {
+    root: Key,
+    /// When its seal arrived, by the bucket's clock.
+    pub sealed_at: String,
+}
+
+impl RemoteRun {
+    /// The last part of its address.
+    pub fn id(&self) -> &str {
+        self.root.filename().unwrap_or_default()
+    }
+}
+
 /// A bucket, and a prefix in it.
 pub struct Remote {
     address: String,
-    /// The bucket's.
-    name: String,
     bucket: Arc<dyn ObjectStore>,
     prefix: Key,
 }
@@ -69,7 +81,6 @@ impl Remote {
         }
         Ok(Self {
             address: address.to_owned(),
-            name: bucket.to_owned(),
             bucket: Arc::new(builder.build().map_err(|error| usage(&error))?),
             prefix: Key::parse(prefix).map_err(|error| usage(&error))?,
         })
@@ -86,7 +97,9 @@ impl Remote {
                 return Err(io::Error::other(format!("it already has another run of the id {id}")));
             }
             let mut files = vec![run.events_path()];
-            files.extend(Some(run.signature_path()).filter(|path| path.exists()));
+            files.extend(
+                [run.signature_path(), run.key_path()].into_iter().filter(|path| path.exists()),
+            );
             for blob in std::fs::read_dir(run.path().join("blobs")).into_iter().flatten() {
                 files.push(blob?.path());
             }
@@ -108,22 +121,24 @@ impl Remote {
         self.wait(push).map(|()| format!("{}/{id}", self.address))
     }
 
-    /// The run at the address, the newest for `latest`, or else every run under it.
-    pub fn pull(&self, store: &Store, warn: Warn<'_>) -> Result<Vec<RunDir>, Error> {
-        let roots = self.wait(self.find(warn))?;
-        if roots.is_empty() {
-            return Err(Error::Usage(format!("{}: no whole run is there", self.address)));
-        }
-        roots
-            .iter()
-            .map(|root| store.receive(|run| self.wait(self.download_run(root, run))))
-            .collect()
+    /// The run at the address, the newest for `latest`, or else every run under it, oldest first.
+    pub fn list(&self, warn: Warn<'_>) -> Result<Vec<RemoteRun>, Error> {
+        self.wait(self.find(warn))
     }
 
-    /// The addresses of the runs that [`Self::pull`] would fetch, oldest first.
-    pub fn addresses(&self, warn: Warn<'_>) -> Result<Vec<String>, Error> {
-        let roots = self.wait(self.find(warn))?;
-        Ok(roots.iter().map(|root| format!("s3://{}/{root}", self.name)).collect())
+    /// As [`Self::list`], where there must be one.
+    pub fn require(&self, warn: Warn<'_>) -> Result<Vec<RemoteRun>, Error> {
+        match self.list(warn)? {
+            none if none.is_empty() => {
+                Err(Error::Usage(format!("{}: no whole run is there", self.address)))
+            }
+            runs => Ok(runs),
+        }
+    }
+
+    /// Fills an empty run's directory with the files of one of its runs.
+    pub fn fetch(&self, remote: &RemoteRun, into: &RunDir) -> Result<(), Error> {
+        self.wait(self.download_run(&remote.root, into))
     }
 
     fn wait<T>(&self, work: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
@@ -131,9 +146,9 @@ impl Remote {
     }
 
     /// In the order in which their seals arrived, by the bucket's clock. An id has its own machine's.
-    async fn find(&self, warn: Warn<'_>) -> io::Result<Vec<Key>> {
+    async fn find(&self, warn: Warn<'_>) -> io::Result<Vec<RemoteRun>> {
         if self.seal(&self.prefix).await?.is_some() {
-            return Ok(vec![self.prefix.clone()]);
+            return Ok(vec![RemoteRun { root: self.prefix.clone(), sealed_at: String::new() }]);
         }
         let only_newest = self.prefix.filename() == Some("latest");
         let parent: Key = self
@@ -162,7 +177,8 @@ impl Remote {
         for (_, root) in dated {
             warn(format!("{root} has no seal, so its upload did not finish"));
         }
-        Ok(whole.into_iter().map(|(_, root)| root).collect())
+        let dated = whole.into_iter().filter_map(|(time, root)| Some((time?.to_string(), root)));
+        Ok(dated.map(|(sealed_at, root)| RemoteRun { root, sealed_at }).collect())
     }
 
     async fn seal(&self, root: &Key) -> io::Result<Option<Vec<u8>>> {
@@ -190,7 +206,7 @@ impl Remote {
             let is_blob = name.strip_prefix("blobs/").is_some_and(|hex| {
                 hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
             });
-            if !is_blob && !["events.jsonl", SEAL, "seal.sig"].contains(name) {
+            if !is_blob && !["events.jsonl", SEAL, "seal.sig", "seal.pub"].contains(name) {
                 return Ok(());
             }
             let (mut file, mut chunks) = (
@@ -208,7 +224,10 @@ impl Remote {
 
 /// The settings in the `AWS_*` variables. An empty one is unset, as it is everywhere else.
 fn settings(env: &HostEnv) -> AmazonS3Builder {
-    let mut builder = AmazonS3Builder::new();
+    // A large log takes longer than the library allows a request, so only silence is a failure.
+    let client =
+        ClientOptions::new().with_timeout_disabled().with_read_timeout(Duration::from_secs(60));
+    let mut builder = AmazonS3Builder::new().with_client_options(client);
     for (name, value) in env.variables().filter(|(name, _)| name.starts_with("AWS_")) {
         if let Ok(key) = name.to_ascii_lowercase().parse() {
             builder = builder.with_config(key, value);

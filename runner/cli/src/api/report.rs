@@ -96,6 +96,8 @@ pub struct Trial {
     pub output: String,
     /// Of its agents together. In a replay it is [as recorded](Report::cost_basis).
     pub usage: Usage,
+    /// For one that was carried over: the run in which its agent did the work.
+    pub reused_from: Option<String>,
     /// The first few of its `warning` events.
     pub warnings: Vec<String>,
 }
@@ -198,6 +200,7 @@ impl Trial {
             reason: end.reason,
             output: end.output,
             usage,
+            reused_from: start.reused_from,
             warnings,
         }
     }

@@ -9,10 +9,10 @@ use proofmark_spec::Plan;
 
 use super::context::Context;
 use super::execute::{Execution, Finished, PlannedRun};
-use super::gate::GateRequest;
+use super::gate::{GateRequest, Subject};
 use super::moved::follow_move;
 use super::plan::plan;
-use super::stored::read_to_repeat;
+use super::stored::{lasting_name, read_to_repeat, read_to_reuse};
 use crate::exit::{Stop, Warn};
 
 /// The most retries that a trial can be given.
@@ -29,6 +29,8 @@ pub struct Request {
     pub rerun_failed: Option<String>,
     /// The run whose model replies are served.
     pub replay: Option<String>,
+    /// The run whose unchanged trials are carried over.
+    pub reuse: Option<String>,
     /// The caller's own count, which wins over an earlier run's even if it is 0.
     pub retries: Option<u32>,
     pub gate: GateRequest,
@@ -63,10 +65,19 @@ pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
 impl Request {
     /// Reads all that the run rests on, and plans it. It must not be called on an async thread.
     pub fn prepare(self, context: &Context, warn: Warn<'_>) -> Result<Prepared, Stop> {
-        let Self { mut manifest, mut resume, rerun_failed, mut replay, retries, gate, execution } =
-            self;
+        let Self {
+            mut manifest,
+            mut resume,
+            rerun_failed,
+            mut replay,
+            mut reuse,
+            retries,
+            gate,
+            execution,
+        } = self;
         let mut options = execution.options(context)?;
         manifest.directory = context.env.directory().to_owned();
+        manifest.labels.clone_from(&execution.labels);
         if let Some(Interrupted { held, run }) = &resume {
             let allow_unsupported = manifest.allow_unsupported || run.manifest.allow_unsupported;
             if run.is_sealed() {
@@ -80,6 +91,7 @@ impl Request {
             }
             manifest = RunManifest { allow_unsupported, ..run.manifest.clone() };
             replay = manifest.replay.as_ref().map(|path| path.to_string_lossy().into_owned());
+            reuse.clone_from(&manifest.reuse);
         }
         if let Some(interrupted) = &mut resume {
             let spoiled = interrupted.reopen_spoiled();
@@ -91,20 +103,29 @@ impl Request {
         // The manifest of the run that this one repeats.
         let mut repeated = None;
         if let Some(name) = &rerun_failed {
-            let (_, earlier) = read_to_repeat(context, name)?;
+            let (_, earlier) = read_to_repeat(context, name, warn)?;
             manifest.selection.only = Some(failed_trials(&earlier)?);
             manifest.inherit(manifest_of(&earlier)?);
             repeated = Some(earlier.manifest);
         }
-        let recording = replay.map(|name| read_to_repeat(context, &name)).transpose()?;
-        if let Some((directory, recorded)) = &recording {
+        let recording =
+            replay.as_ref().map(|name| read_to_repeat(context, name, warn)).transpose()?;
+        if let (Some((directory, recorded)), Some(name)) = (&recording, &replay) {
             if resume.is_none() {
                 manifest.inherit(manifest_of(recorded)?);
                 repeated.get_or_insert_with(|| recorded.manifest.clone());
             }
-            manifest.replay = Some(context.absolute(directory.path()));
+            manifest.replay = Some(lasting_name(context, name, directory).into());
             manifest.cites = Some(recorded.citation());
             options.private.push(directory.path().to_owned());
+        }
+        if let Some(name) = &reuse {
+            let (directory, earlier) =
+                read_to_reuse(context, (name, manifest.selection.shard), warn)?;
+            manifest.reuse = Some(lasting_name(context, name, &directory));
+            manifest.cites = Some(earlier.citation());
+            options.private.push(directory.path().to_owned());
+            options.reuse = Some((directory, earlier));
         }
         if let Some(count) = retries {
             manifest.selection.retries = count;
@@ -118,11 +139,13 @@ impl Request {
         loader.warnings.iter().for_each(|warning| warn(warning.to_string()));
         let plan = plan?;
         if let Some((directory, recorded)) = recording {
-            options.replay = Some(Recordings::read(&directory, &recorded, &plan)?);
+            options.replay =
+                Some(Recordings::read(&directory, &recorded, &plan, manifest.on_miss)?);
         }
         if resume.is_none() {
-            manifest.gate =
-                gate.terms(context, &manifest.selection, manifest.allow_unsupported, warn)?;
+            let suites = plan.suites.iter().map(|planned| &*planned.suite.name).collect();
+            let subject = Subject { selection: &manifest.selection, suites, run: None };
+            manifest.gate = gate.terms(context, &subject, manifest.allow_unsupported, warn)?;
         }
         if let Some(RunManifest { gate: Some(mut terms), selection, .. }) = repeated
             && !manifest.selection.fail_fast
@@ -169,7 +192,7 @@ fn manifest_of(run: &Run) -> Result<&RunManifest, Stop> {
     match &*run.command {
         "run" | "merge" => Ok(&run.manifest),
         other => Err(Stop::usage(format!(
-            "{} was made by `{other}`; only one made by `run` can be resumed or replayed",
+            "{} was made by `{other}`; only one made by `run` can be resumed or repeated",
             run.id
         ))),
     }
@@ -181,18 +204,35 @@ fn failed_trials(run: &Run) -> Result<BTreeSet<String>, Stop> {
         .trials
         .iter()
         .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Unsupported));
-    // No plan holds a trial that a round added, so its case's first repeat stands for it.
-    let planned_id = |trial: &StoredTrial| match trial.id.rsplit_once('#') {
-        Some((case, _))
-            if run.manifest.selection.shard.is_none() && trial.start.index >= run.planned =>
-        {
-            format!("{case}#1")
-        }
-        _ => trial.id.clone(),
-    };
-    let ids: BTreeSet<String> = failed.map(planned_id).collect();
+    let ids: BTreeSet<String> = failed.map(|trial| planned_id(run, trial)).collect();
     if ids.is_empty() {
         return Err(Stop::usage(format!("nothing selected: no trial of run {} failed", run.id)));
     }
     Ok(ids)
+}
+
+/// No plan holds a trial that a round added, so its case's first repeat stands for it.
+fn planned_id(run: &Run, trial: &StoredTrial) -> String {
+    let was_added = run.manifest.selection.shard.is_none() && trial.start.index >= run.planned;
+    match trial.id.rsplit_once('#') {
+        Some((case, _)) if was_added => format!("{case}#1"),
+        _ => trial.id.clone(),
+    }
+}
+
+/// The manifest of a run of just this trial, as it was run and with no gate. `sandbox` is the
+/// caller's own choice.
+pub fn manifest_of_trial(
+    run: &Run,
+    trial: &StoredTrial,
+    sandbox: Option<String>,
+) -> Result<RunManifest, Stop> {
+    let earlier = if run.command == "bisect" { &run.manifest } else { manifest_of(run)? };
+    let mut manifest = RunManifest::default();
+    (manifest.selection.only, manifest.selection.sandbox) =
+        (Some([planned_id(run, trial)].into()), sandbox);
+    manifest.inherit(earlier);
+    // Its one trial says whether it passed, whatever the whole run excused.
+    manifest.allow_unsupported = false;
+    Ok(manifest)
 }

@@ -2,12 +2,12 @@
 
 use clap::Args;
 
-use crate::api::gate::{GateRequest, checked_level, checked_rate};
+use crate::api::gate::{GateRequest, checked_increase, checked_level, checked_rate};
 
 #[derive(Args)]
 #[command(next_help_heading = "Gate")]
 pub struct GateArgs {
-    /// Fail only for what is worse than in this run, summary.json or s3:// address
+    /// Fail only for what is worse than in this run, summary.json or s3:// address; `last:N` pools N runs
     #[arg(long, value_name = "RUN")]
     pub baseline: Option<String>,
     #[command(flatten)]
@@ -26,6 +26,9 @@ pub struct Limits {
     /// Allow this share of `error` trials, as 0.02 or 2%
     #[arg(long, value_name = "RATE", value_parser = rate)]
     pub max_error_rate: Option<f64>,
+    /// Fail if any runtime and model costs more than in the baseline by this share, as 0.2 or 20%
+    #[arg(long, value_name = "SHARE", value_parser = |text: &str| checked_increase(share(text)))]
+    pub max_cost_increase: Option<f64>,
     /// The greatest chance that noise alone fails sampled cases [default: 0.05]
     #[arg(long, value_name = "RATE", value_parser = level)]
     pub level: Option<f64>,
@@ -44,12 +47,20 @@ impl GateArgs {
 impl Limits {
     /// The gate that these limits make with a baseline, or with none.
     pub fn request(&self, baseline: Option<String>) -> GateRequest {
-        let Self { allow_removed, min_pass_rate, max_error_rate, level, fail_inconclusive } = *self;
+        let Self {
+            allow_removed,
+            min_pass_rate,
+            max_error_rate,
+            max_cost_increase,
+            level,
+            fail_inconclusive,
+        } = *self;
         GateRequest {
             baseline,
             allow_removed,
             min_pass_rate,
             max_error_rate,
+            max_cost_increase,
             level,
             fail_inconclusive,
             max_rounds: None,

@@ -2,15 +2,23 @@
 
 mod gate;
 mod run;
+mod stored;
 
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 pub use gate::{GateArgs, Limits};
+use proofmark_evidence::{Label, Labels};
 use proofmark_report::gate::Axis;
-pub use run::{Axes, Common, RunArgs};
+use proofmark_spec::Pattern;
+pub use run::{Axes, BisectArgs, Common, RunArgs};
+pub use stored::*;
 
-const DEFAULT_OUT: &str = ".proofmark/reports";
+pub const DEFAULT_OUT: &str = ".proofmark/reports";
+
+const RUN: &str =
+    "An id or its start, `latest`, `latest~N`, `label:KEY=VALUE`, a directory, or an s3:// address";
+const TRIAL: &str = "A trial's id, its case's id, or a unique part of its id";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -108,12 +116,12 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
-    /// List or install agent runtimes
+    /// List, install or remove agent runtimes
     #[command(subcommand)]
     Runtimes(RuntimesCommand),
     /// Rebuild a run's reports from its evidence
     Report {
-        /// An id, a unique prefix, `latest`, or a run's directory
+        #[arg(help = RUN)]
         run: String,
         /// Where reports are written
         #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
@@ -121,14 +129,17 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
-    /// Check a run's chain, blobs, seal and totals
-    Verify {
-        /// An id, a unique prefix, `latest`, or a run's directory
-        run: String,
-        /// Demand this Ed25519 key's signature
-        #[arg(long, value_name = "PEM")]
-        public_key: Option<PathBuf>,
+    /// Check a run's chain, blobs, seal and totals, and that reports come from it
+    Verify(VerifyArgs),
+    /// Say what a run tested, by which policy and graders, and who signed it
+    Audit {
+        #[command(flatten)]
+        checks: VerifyArgs,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
     },
+    /// Show each case's results from run to run, with flakes, breaks and trends
+    History(HistoryArgs),
     /// List the store's runs
     Runs {
         #[command(subcommand)]
@@ -137,17 +148,18 @@ pub enum Command {
         format: Format,
     },
     /// Print a run's results, or one trial's transcript
-    Show {
-        /// An id, a unique prefix, `latest`, or a run's directory
-        run: String,
-        /// A trial's id, its case's id, or a unique part of its id
-        trial: Option<String>,
-        /// Print events as they are written, until the run ends
-        #[arg(long, conflicts_with = "format")]
-        follow: bool,
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-    },
+    Show(ShowArgs),
+    /// Rebuild a trial's workspace in a directory
+    Checkout(CheckoutArgs),
+    /// Open a shell in a trial's workspace, with its environment and sandbox
+    Shell(ShellArgs),
+    /// Run one trial of a run again
+    #[command(after_help = RUN_EXITS)]
+    Rerun(RerunArgs),
+    /// Compare what two trials sent their models: system prompts, tools and settings
+    Diff(DiffArgs),
+    /// Find the first release of a runtime on which a suite gets worse
+    Bisect(Box<BisectArgs>),
     /// Write a run in another format
     Export(ExportArgs),
     /// Say what got worse, and better, between two runs; exit 1 if the gate fails
@@ -157,7 +169,7 @@ pub enum Command {
     Merge(MergeArgs),
     /// Upload a sealed run to S3-compatible storage, set by the usual AWS_* variables
     Push {
-        /// An id, a unique prefix, `latest`, or a run's directory
+        #[arg(help = RUN)]
         run: String,
         /// s3://BUCKET/PREFIX; the run goes under its id there
         address: String,
@@ -169,16 +181,7 @@ pub enum Command {
     },
     /// Apply a suite's checks to a stored run, without running an agent
     #[command(after_help = RUN_EXITS)]
-    Regrade {
-        /// An id, a unique prefix, `latest`, or a run's directory
-        run: String,
-        suite: PathBuf,
-        /// Where checks run: `auto`, `bubblewrap`, `landlock`, or `none` for no confinement
-        #[arg(long, value_name = "S")]
-        sandbox: Option<String>,
-        #[command(flatten)]
-        results: Results,
-    },
+    Regrade(RegradeArgs),
 }
 
 #[derive(Args)]
@@ -223,7 +226,7 @@ pub struct ValidateArgs {
 
 #[derive(Args)]
 pub struct AgreementArgs {
-    /// An id, a unique prefix, `latest`, or a run's directory
+    #[arg(help = RUN)]
     pub run: String,
     /// Rows of `trial`, `label` and perhaps `criterion`, in any format of a dataset
     pub labels: PathBuf,
@@ -251,6 +254,9 @@ pub struct Results {
     /// Sign the seal with this Ed25519 private key
     #[arg(long, value_name = "PEM")]
     pub sign_key: Option<PathBuf>,
+    /// Label the run, so that `label:KEY=VALUE` names it; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub label: Vec<Label>,
     /// Do not let `unsupported` trials fail the run
     #[arg(long)]
     pub allow_unsupported: bool,
@@ -261,44 +267,11 @@ pub struct Results {
     pub format: Format,
 }
 
-#[derive(Args)]
-pub struct ExportArgs {
-    /// An id, a unique prefix, `latest`, or a run's directory
-    pub run: String,
-    #[arg(long, value_enum)]
-    pub format: ExportFormat,
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
-    pub out: PathBuf,
-    /// Send the traces to this OTLP/HTTP endpoint, in place of a file
-    #[arg(long, value_name = "URL")]
-    pub endpoint: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum ExportFormat {
-    Parquet,
-    Jsonl,
-    Atif,
-    Otlp,
-}
-
-#[derive(Subcommand)]
-pub enum RunsCommand {
-    /// Remove whole old runs; with both limits, those that are past both
-    Prune(PruneArgs),
-}
-
-#[derive(Args)]
-pub struct PruneArgs {
-    /// Keep the newest N runs
-    #[arg(long, value_name = "N", required_unless_present = "older_than")]
-    pub keep: Option<usize>,
-    /// Remove only runs last written longer ago than this, such as 30d
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
-    pub older_than: Option<std::time::Duration>,
-    /// Only say what would be removed
-    #[arg(long)]
-    pub dry_run: bool,
+impl Results {
+    /// Of two with one key, the later counts.
+    pub fn labels(&self) -> Labels {
+        self.label.iter().map(|label| (label.key.clone(), label.value.clone())).collect()
+    }
 }
 
 #[derive(Args)]
@@ -345,6 +318,20 @@ pub enum RuntimesCommand {
         #[arg(value_name = "NAME[@VERSION]", required = true, value_delimiter = ',')]
         names: Vec<String>,
     },
+    /// List a runtime's published releases, and which are installed
+    Versions {
+        name: String,
+        /// Only those that are installed, with no word to the registry
+        #[arg(long)]
+        installed: bool,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Remove installed releases; a bare name removes all of them
+    Remove {
+        #[arg(value_name = "NAME[@VERSION]", required = true, value_delimiter = ',')]
+        names: Vec<String>,
+    },
     /// Show each runtime's pinned release, wire formats and capabilities
     Capabilities {
         #[arg(long, value_enum, default_value_t)]
@@ -365,4 +352,8 @@ pub enum SchemaOf {
     #[default]
     Suite,
     Harness,
+}
+
+fn glob(text: &str) -> Result<Pattern, String> {
+    Pattern::try_from(text.to_owned()).map_err(|cause| cause.to_string())
 }

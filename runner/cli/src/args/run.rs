@@ -4,17 +4,21 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Args;
-use proofmark_evidence::{Selection, Shard};
+use proofmark_evidence::{OnMiss, Selection, Shard};
 use proofmark_spec::{Approvals, Pattern};
 
-use super::{GateArgs, Results};
+use super::{Format, GateArgs, Limits, Results, glob};
 use crate::api::request::MAX_RETRIES;
 
 /// What a run keeps in its first event, and so cannot be given anew when it is resumed.
-const PART_OF_A_RUN: [&str; 24] = [
+const PART_OF_A_RUN: [&str; 28] = [
     "suites",
     "prompt",
     "replay",
+    "on_miss",
+    "reuse",
+    "label",
+    "max_cost_increase",
     "runtime",
     "model",
     "harness",
@@ -84,7 +88,7 @@ pub struct Common {
     #[arg(long, value_name = "N")]
     pub repeats: Option<NonZeroU32>,
     /// Only the cases or trials whose id matches; may be repeated
-    #[arg(long, value_name = "GLOB", value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
     pub filter: Vec<Pattern>,
     /// Only the cases with one of these tags
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -101,7 +105,7 @@ pub struct Common {
     /// Try a trial this many more times while it ends as `error`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_RETRIES)))]
     pub retries: Option<u32>,
-    /// List the trials, and run none
+    /// List the trials, and run none; with --reuse, say why each would run
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
@@ -137,6 +141,12 @@ pub struct RunArgs {
     /// Serve this run's model replies in place of the model's; no key is needed
     #[arg(long, value_name = "RUN")]
     pub replay: Option<String>,
+    /// With --replay: `live` runs a trial on its model where the recording cannot answer [default: error]
+    #[arg(long, value_name = "WHAT", requires = "replay", value_parser = |word: &str| OnMiss::from_word(word).ok_or("it is error or live"))]
+    pub on_miss: Option<OnMiss>,
+    /// Carry over this run's trials whose inputs are unchanged, and run only the rest
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["prompt", "replay", "rerun_failed"])]
+    pub reuse: Option<String>,
     /// Run only the trials that failed, timed out, broke or never started in this run
     #[arg(long, value_name = "RUN", conflicts_with = "prompt")]
     pub rerun_failed: Option<String>,
@@ -167,4 +177,46 @@ pub struct OnePrompt {
     /// The answer when the policy says to ask: `allow` or `deny` [default: deny]
     #[arg(long, value_name = "ANSWER", requires = "prompt", value_parser = |text: &str| Approvals::try_from(text.to_owned()))]
     pub approvals: Option<Approvals>,
+}
+
+#[derive(Args)]
+pub struct BisectArgs {
+    pub suite: PathBuf,
+    /// The runtime, or the suite's own name for one
+    #[arg(long, value_name = "NAME")]
+    pub runtime: String,
+    /// A release on which the suite does well
+    #[arg(long, value_name = "VERSION")]
+    pub good: String,
+    /// A release on which it does worse
+    #[arg(long, value_name = "VERSION")]
+    pub bad: String,
+    /// Try only the releases that are installed, with no word to the registry
+    #[arg(long)]
+    pub installed: bool,
+    /// Keep the releases that the search installs
+    #[arg(long)]
+    pub keep: bool,
+    /// As for `run`
+    #[arg(long, value_name = "M", value_delimiter = ',')]
+    pub model: Vec<String>,
+    /// As for `run`
+    #[arg(long, value_name = "H")]
+    pub harness: Vec<String>,
+    /// As for `run`
+    #[arg(long, value_name = "GLOB")]
+    pub filter: Vec<String>,
+    /// As for `run`
+    #[arg(long, value_name = "N")]
+    pub repeats: Option<NonZeroU32>,
+    /// As for `run`
+    #[arg(long, value_name = "S")]
+    pub sandbox: Option<String>,
+    /// As for `run`
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub limits: Limits,
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::api::context::Context;
+use crate::api::stored::find;
 use crate::args::{AgreementArgs, Format};
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
@@ -28,7 +29,7 @@ struct Disagreement<'a> {
 /// Holds a run's judges against labels.
 pub fn agreement(args: &AgreementArgs, context: &Context) -> Outcome {
     let labels = Label::read_all(&args.labels)?;
-    let directory = context.store().find(&args.run)?;
+    let directory = find(context, &args.run, &mut console::warn)?;
     let run = Run::read(&directory)?;
     let (mut named, mut judged) = (HashMap::<&str, Vec<&str>>::new(), HashMap::new());
     for trial in &run.trials {

@@ -3,10 +3,13 @@
 
 mod agreement;
 mod authoring;
+mod bisect;
 mod compare;
+mod diff;
 mod doctor;
 mod evidence;
 mod export;
+mod history;
 mod merge;
 mod probe;
 mod regrade;
@@ -15,6 +18,7 @@ mod runs;
 mod runtimes;
 mod show;
 mod solutions;
+mod trial;
 
 use tokio::task::block_in_place;
 
@@ -54,20 +58,29 @@ pub async fn dispatch(command: Command, context: &Context) -> Outcome {
         Command::Runtimes(RuntimesCommand::Capabilities { format }) => {
             runtimes::capabilities(format)
         }
-        Command::Report { run, out, format } => evidence::report(context, &run, &out, format),
-        Command::Verify { run, public_key } => {
-            evidence::verify(context, &run, public_key.as_deref())
+        Command::Runtimes(RuntimesCommand::Versions { name, installed, format }) => {
+            runtimes::versions(&name, installed, format, context).await
         }
+        Command::Runtimes(RuntimesCommand::Remove { names }) => runtimes::remove(&names, context),
+        Command::Report { run, out, format } => {
+            block_in_place(|| evidence::report(context, &run, &out, format))
+        }
+        Command::Verify(args) => block_in_place(|| evidence::verify(&args, context)),
+        Command::Audit { checks, format } => {
+            block_in_place(|| evidence::audit(&checks, format, context))
+        }
+        Command::History(args) => block_in_place(|| history::history(&args, context)),
+        Command::Checkout(args) => block_in_place(|| trial::checkout(&args, context)),
+        Command::Shell(args) => trial::shell(args, context).await,
+        Command::Rerun(args) => trial::rerun(args, context).await,
+        Command::Diff(args) => block_in_place(|| diff::diff(&args, context)),
+        Command::Bisect(args) => bisect::bisect(&args, context).await,
         Command::Runs { command: None, format } => runs::list(context, format),
         Command::Runs { command: Some(RunsCommand::Prune(args)), .. } => {
             runs::prune(context, &args)
         }
-        Command::Show { run, trial, follow, format } => {
-            show::show(context, &run, trial.as_deref(), follow, format)
-        }
+        Command::Show(args) => block_in_place(|| show::show(&args, context)),
         Command::Export(args) => block_in_place(|| export::export(context, &args)),
-        Command::Regrade { run, suite, sandbox, results } => {
-            block_in_place(|| regrade::regrade(context, &run, &suite, sandbox, &results))
-        }
+        Command::Regrade(args) => block_in_place(|| regrade::regrade(args, context)),
     }
 }

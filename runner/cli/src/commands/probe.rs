@@ -14,7 +14,7 @@ use crate::api::context::Context;
 use crate::api::execute::PlannedRun;
 use crate::api::gate::refuse_inside_reports;
 use crate::api::plan::select;
-use crate::api::stored::read_sealed;
+use crate::api::stored::{find, read_sealed};
 use crate::args::{Format, ProbeArgs};
 use crate::exit::{Exit, Outcome, Stop};
 use crate::printing::{print_cells, print_places, print_plan, print_run, print_warnings};
@@ -221,7 +221,7 @@ fn read_cells(name: &str, context: &Context) -> Result<Vec<ProbeCell>, Stop> {
         return serde_json::from_slice(&text)
             .map_err(|error| Stop::usage(format!("{name} is not a probes.json: {error}")));
     }
-    let (_, run) = read_sealed(context, name)?;
+    let (_, run) = read_sealed(find(context, name, &mut console::warn)?)?;
     if !run.is_probe() {
         return Err(Stop::usage(format!("run {} is not a probe run", run.id)));
     }

@@ -9,25 +9,22 @@ use crate::api::context::Context;
 use crate::api::execute::{Finished, begin};
 use crate::api::plan::select;
 use crate::api::stored::read_to_repeat;
-use crate::args::Results;
+use crate::args::RegradeArgs;
 use crate::exit::Outcome;
-use crate::launch;
 use crate::printing::conclude;
 use crate::progress::Display;
+use crate::{console, launch};
 
 /// Applies a suite's checks to a stored run, as a new run.
-pub fn regrade(
-    context: &Context,
-    name: &str,
-    suite: &Path,
-    sandbox: Option<String>,
-    results: &Results,
-) -> Outcome {
-    let mut options = launch::execution(None, Some(results)).options(context)?;
+pub fn regrade(args: RegradeArgs, context: &Context) -> Outcome {
+    let RegradeArgs { run: name, suite, filter, jobs, sandbox, results } = args;
+    let results = &results;
+    let mut options = launch::execution(jobs, Some(results)).options(context)?;
+    options.manifest.suites = vec![suite.clone()];
     options.manifest.allow_unsupported = results.allow_unsupported;
     let mut loader = context.loader()?;
-    let mut suite = loader.suite(suite)?;
-    let (directory, old) = read_to_repeat(context, name)?;
+    let mut suite = loader.suite(&suite)?;
+    let (directory, old) = read_to_repeat(context, &name, &mut console::warn)?;
     if suite.borrows_judge
         && let Some(first) = old.trials.first()
     {
@@ -41,9 +38,10 @@ pub fn regrade(
     options.pin_graders(&plan)?;
     begin(&options.manifest, Some(&results.out))?;
     let mut display = Display::default();
-    let outcome = proofmark_engine::regrade(&directory, &old, &plan, &options, |progress| {
-        display.show(progress)
-    })?;
+    let outcome =
+        proofmark_engine::regrade((&directory, &old), (plan, &filter), options, |progress| {
+            display.show(progress)
+        })?;
     drop(display);
     conclude(&Finished::of(outcome, Some(&results.out))?, results, &context.env)
 }

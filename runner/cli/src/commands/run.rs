@@ -1,15 +1,16 @@
 //! `run`.
 
 use proofmark_evidence::{ApprovalAnswer, RunManifest};
-use proofmark_spec::{Approvals, HostEnv};
+use proofmark_spec::Approvals;
 use tokio::task::block_in_place;
 
 use crate::api::context::Context;
+use crate::api::execute::PlannedRun;
 use crate::api::gate::GateRequest;
 use crate::api::request::{Prepared, Request, hold};
-use crate::args::{Results, RunArgs};
+use crate::args::RunArgs;
 use crate::exit::Outcome;
-use crate::printing::{conclude, print_plan};
+use crate::printing::{conclude, listed_trials, print_forecast, print_plan};
 use crate::{console, launch};
 
 /// Runs suites or one prompt, or finishes an earlier run.
@@ -17,7 +18,7 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
     let resume = args.resume.as_deref().map(|name| hold(context, name)).transpose()?;
     let context = &match &resume {
         Some(interrupted) if !interrupted.run.is_sealed() => {
-            return_to(&interrupted.run.manifest, &mut args.common.results, context)
+            launch::return_to(&interrupted.run.manifest, Some(&mut args.common.results), context)
         }
         _ => context.clone(),
     };
@@ -27,6 +28,7 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
         resume,
         rerun_failed: args.rerun_failed.clone(),
         replay: args.replay.clone(),
+        reuse: args.reuse.clone(),
         retries: args.common.retries,
         gate: GateRequest { max_rounds: args.max_rounds, ..args.gate.request() },
         execution: launch::execution(args.common.jobs, Some(results)),
@@ -38,22 +40,17 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
             *finished
         }
         Prepared::Planned(planned) if args.common.dry_run => {
-            return print_plan(&planned.plan, results.format);
+            let PlannedRun { plan, mut options, .. } = *planned;
+            let Some((_, earlier)) = options.reuse.take() else {
+                return print_plan(&plan, results.format);
+            };
+            let trials = listed_trials(&plan);
+            let forecasts = proofmark_engine::forecast(plan, options, &earlier).await?;
+            return print_forecast(trials, &forecasts, results.format);
         }
         Prepared::Planned(planned) => launch::execute(*planned, context).await?,
     };
     conclude(&finished, results, &context.env)
-}
-
-/// Moves to where a run was started. The paths of this command's own flags keep their meaning.
-fn return_to(manifest: &RunManifest, results: &mut Results, context: &Context) -> Context {
-    results.out = context.absolute(&results.out);
-    results.sign_key = results.sign_key.as_deref().map(|key| context.absolute(key));
-    let store = context.absolute(context.store_path());
-    match std::env::set_current_dir(&manifest.directory) {
-        Ok(()) => Context::of_command(store, HostEnv::capture()),
-        Err(_) => context.clone(),
-    }
 }
 
 fn manifest_of(args: &RunArgs) -> RunManifest {
@@ -69,6 +66,7 @@ fn manifest_of(args: &RunArgs) -> RunManifest {
             Approvals::Allow => ApprovalAnswer::Allow,
             Approvals::Deny => ApprovalAnswer::Deny,
         }),
+        on_miss: args.on_miss,
         allow_unsupported: args.common.results.allow_unsupported,
         ..RunManifest::default()
     }

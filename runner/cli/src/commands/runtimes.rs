@@ -1,13 +1,15 @@
 //! `runtimes`.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use indicatif::ProgressBar;
 use proofmark_report::render::Table;
-use proofmark_runtimes::{Binder, Capability, Catalog, Origin};
+use proofmark_runtimes::{Binder, Capability, Catalog, Descriptor, Origin, releases};
 use proofmark_spec::{RuntimeEntry, Wire};
 use serde::Serialize;
 
@@ -27,6 +29,8 @@ struct Listing {
     /// False for a runtime whose real binary has never run.
     verified: bool,
     version: Option<String>,
+    /// All that are among Proofmark's own installs. `version` is the one that a bare name means.
+    versions: Vec<String>,
     origin: Option<Origin>,
     path: Option<PathBuf>,
     /// What is wrong, for one that is missing.
@@ -55,6 +59,7 @@ pub async fn list(format: Format, context: &Context) -> Outcome {
             installed: install.is_some(),
             verified: !descriptor.unverified,
             version: install.as_ref().and_then(|install| install.version.clone()),
+            versions: releases::installed(&descriptor, &context.env),
             origin: install.as_ref().map(|install| install.origin),
             path: install.and_then(|install| install.argv.first().map(PathBuf::from)),
             problem: missing.as_ref().map(|missing| missing.reason.clone()),
@@ -77,10 +82,13 @@ pub async fn list(format: Format, context: &Context) -> Outcome {
         let state: Vec<&str> =
             flags.into_iter().filter(|(set, _)| *set).map(|(_, word)| word).collect();
         let source = listing.hint.or(listing.origin.map(|origin| origin.to_string()));
+        let others = listing.versions.iter().filter(|it| Some(*it) != listing.version.as_ref());
+        let others = Vec::from_iter(others.cloned()).join(", ");
+        let also = if others.is_empty() { others } else { format!(" (also {others})") };
         table.push([
             listing.name,
             state.join(", "),
-            listing.version.unwrap_or("-".into()),
+            listing.version.unwrap_or("-".into()) + &also,
             source.unwrap_or_default(),
         ]);
     }
@@ -123,6 +131,80 @@ pub async fn install(names: &[String], context: &Context) -> Outcome {
         }
     }
     Ok(exit)
+}
+
+#[derive(Serialize)]
+struct Release {
+    version: String,
+    installed: bool,
+    /// It is the one that Proofmark was tested with.
+    pinned: bool,
+}
+
+/// Lists a runtime's releases, oldest first.
+pub async fn versions(
+    name: &str,
+    only_installed: bool,
+    format: Format,
+    context: &Context,
+) -> Outcome {
+    let descriptor = descriptor(name)?;
+    let here = releases::installed(&descriptor, &context.env);
+    let mut all = here.clone();
+    if !only_installed {
+        all.extend(releases::published(&descriptor).await.map_err(|cause| Stop {
+            exit: Exit::NotJudged,
+            message: format!(
+                "cannot list the releases: {cause}\n--installed lists those that are here"
+            ),
+        })?);
+    }
+    releases::sort_versions(&mut all);
+    let listed = Vec::from_iter(all.into_iter().map(|version| Release {
+        installed: here.contains(&version),
+        pinned: descriptor.package.as_ref().is_some_and(|package| package.version == version),
+        version,
+    }));
+    if format == Format::Json {
+        console::json(&listed);
+        return Ok(Exit::Success);
+    }
+    let mut table = Table::new(["version", "state"]);
+    for Release { version, installed, pinned } in listed {
+        let state = [installed.then_some("installed"), pinned.then_some("pinned")];
+        table.push([version, Vec::from_iter(state.into_iter().flatten()).join(", ")]);
+    }
+    print_table(&table, format);
+    Ok(Exit::Success)
+}
+
+/// Removes installed releases. Nothing is removed unless all of them are there.
+pub fn remove(names: &[String], context: &Context) -> Outcome {
+    let mut doomed = BTreeSet::new();
+    for entry in names.iter().map(|name| RuntimeEntry::named(name)) {
+        let (name, version) = entry.backend_and_version();
+        let descriptor = descriptor(name)?;
+        let mut here = releases::installed(&descriptor, &context.env);
+        here.retain(|own| version.is_none_or(|version| own == version));
+        if here.is_empty() {
+            return Err(Stop::usage(format!(
+                "{} is not among Proofmark's own installs",
+                entry.name
+            )));
+        }
+        doomed.extend(here.into_iter().map(|version| (descriptor.name.clone(), version)));
+    }
+    for (name, version) in doomed {
+        let removed = releases::remove(&*descriptor(&name)?, &version, &context.env);
+        removed.map_err(|message| Stop { exit: Exit::NotJudged, message })?;
+        console::result(&format!("removed {name}@{version}"));
+    }
+    Ok(Exit::Success)
+}
+
+fn descriptor(name: &str) -> Result<Arc<Descriptor>, Stop> {
+    Catalog::names().backend(name).map_err(Stop::usage)?;
+    Catalog::get(name).ok_or_else(|| Stop::usage(format!("Proofmark has no runtime `{name}`")))
 }
 
 #[derive(Serialize)]

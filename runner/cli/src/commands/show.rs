@@ -1,30 +1,28 @@
 //! `show`.
 
-use proofmark_evidence::{Error, Run, RunDir, StoredTrial, each_history, follow};
+use proofmark_evidence::{Error, History, Payload, Run, RunDir, each_history, follow};
+use proofmark_gateway::Request;
 use proofmark_report::render::figures::{self, CostBasis};
 use proofmark_report::render::transcript;
+use serde_json::Value;
 
 use crate::api::context::Context;
-use crate::args::Format;
+use crate::api::stored::{find, find_trial};
+use crate::args::{Format, ShowArgs};
 use crate::console;
-use crate::exit::{Exit, Outcome, Stop};
+use crate::exit::{Exit, Outcome};
 use crate::printing::print_stored_run;
 
 /// Prints a run or one of its trials, or follows a live run.
-pub fn show(
-    context: &Context,
-    name: &str,
-    trial: Option<&str>,
-    follows: bool,
-    format: Format,
-) -> Outcome {
-    let directory = context.store().find(name)?;
-    if follows {
-        return tail(&directory, trial);
+pub fn show(args: &ShowArgs, context: &Context) -> Outcome {
+    let ShowArgs { ref run, ref trial, follow, full, request, format } = *args;
+    let directory = find(context, run, &mut console::warn)?;
+    if follow {
+        return tail(&directory, trial.as_deref(), full);
     }
     let run = Run::read(&directory)?;
     let Some(name) = trial else {
-        print_stored_run(&proofmark_report::RunReport::of(run), format);
+        print_stored_run(&proofmark_report::RunReport::of(run), format, full);
         return Ok(Exit::Success);
     };
     run.caveat().into_iter().for_each(console::warn);
@@ -35,14 +33,16 @@ pub fn show(
         &run,
         |trial| trial.id == *id,
         |history| {
-            if format == Format::Json {
+            if let Some(number) = request {
+                console::json(&request_body(&history, number)?);
+            } else if format == Format::Json {
                 let event = |event: &proofmark_evidence::TrialEvent| serde_json::json!({"kind": event.payload.kind(), "source": event.source, "data": event.payload});
                 let events: Vec<_> = history.events.iter().map(event).collect();
                 console::json(
                     &serde_json::json!({"id": id, "started": history.trial.start, "events": events, "finished": history.trial.end, "cost_basis": CostBasis::of(&run)}),
                 );
             } else {
-                console::result(&transcript::transcript(&history, &directory.blobs())?);
+                console::result(&transcript::transcript(&history, &directory.blobs(), full)?);
             }
             Ok::<_, Error>(())
         },
@@ -50,36 +50,24 @@ pub fn show(
     Ok(Exit::Success)
 }
 
-/// By its id, or else its case's, or else any part of its id.
-fn find_trial<'a>(run: &'a Run, name: &str) -> Result<&'a StoredTrial, Stop> {
-    let ways: [fn(&StoredTrial, &str) -> bool; 3] = [
-        |trial, name| trial.id == name,
-        |trial, name| trial.start.case == name,
-        |trial, name| trial.id.contains(name),
-    ];
-    let mut each = ways
-        .iter()
-        .map(|fits| run.trials.iter().filter(|trial| fits(trial, name)).collect::<Vec<_>>());
-    let some = |trials: &mut dyn Iterator<Item = &StoredTrial>| {
-        trials.take(20).map(|trial| format!("\n  {}", trial.id)).collect::<String>()
+/// A request's body with its whole conversation. One that was translated is as its provider got it.
+fn request_body(history: &History<'_>, number: u64) -> Result<Value, Error> {
+    let Some(asked) = history.request(number) else {
+        let count =
+            history.payloads().filter(|it| matches!(it, Payload::ModelRequested(_))).count();
+        return Err(Error::Usage(format!("the trial has no request {number}; it made {count}")));
     };
-    match each.find(|found| !found.is_empty()).as_deref() {
-        Some([only]) => Ok(only),
-        Some(several) => Err(Stop::usage(format!(
-            "`{name}` fits {} trials, such as:{}",
-            several.len(),
-            some(&mut several.iter().copied())
-        ))),
-        None => Err(Stop::usage(format!(
-            "run {} has no trial `{name}`; it has:{}",
-            run.id,
-            some(&mut run.trials.iter())
-        ))),
-    }
+    let (sent, messages) = history.as_sent(asked);
+    let how = if std::ptr::eq(sent, asked) { "" } else { ", as the gateway forwarded it" };
+    console::note(&format!("{} request to {} at {}{how}", asked.purpose, sent.model, sent.path));
+    let unknown = || Error::Usage(format!("the format `{}` is not known", sent.wire));
+    let mut body = Request::stored(sent, messages).ok_or_else(unknown)?.body;
+    body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    Ok(body)
 }
 
 /// Prints events as they are written, until the run's writer is gone.
-fn tail(directory: &RunDir, wanted: Option<&str>) -> Outcome {
+fn tail(directory: &RunDir, wanted: Option<&str>, full: bool) -> Outcome {
     let (blobs, mut speaker) = (directory.blobs(), None);
     follow(
         directory,
@@ -93,7 +81,7 @@ fn tail(directory: &RunDir, wanted: Option<&str>) -> Outcome {
                 .transpose()?
                 .flatten()
                 .as_ref()
-                .and_then(transcript::describe)
+                .and_then(|payload| transcript::describe(payload, full))
             else {
                 return Ok(());
             };

@@ -4,12 +4,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod auditing;
 mod broken_machinery;
 mod checks;
 mod commands;
 mod confinement;
 mod dataset_formats;
 mod datasets;
+mod debugging;
 mod derived_runs;
 mod docs;
 mod driving;
@@ -26,6 +28,7 @@ mod gate_rounds;
 mod gateway;
 mod github;
 mod grader_files;
+mod history;
 mod images;
 mod judging;
 mod library;
@@ -46,10 +49,12 @@ mod refusals;
 mod regraded_secrets;
 mod regrading;
 mod released_stores;
+mod releases;
 mod replaying;
 mod replies;
 mod reports;
 mod resuming;
+mod reusing;
 mod rubrics;
 mod scores;
 mod scratch;

@@ -221,3 +221,26 @@ fn a_probe_run_gives_its_matrix_and_gates_another() {
         assert_eq!(worse.column("status"), ["fail"]);
     }
 }
+
+#[test]
+fn its_runs_have_a_history_a_checkout_and_an_audit_with_what_they_lack_unknown() {
+    let project = project_from("gated");
+    let found = project.proofmark(&["history", "--format", "json"]).exits(0).stdout_json();
+    assert_eq!(found["cases"][0]["failing_since"]["run"], run_id(&project, "red"));
+    project.proofmark(&["history"]).says("(commit unknown)");
+    let forecast = ["run", "suite.yaml", "--reuse", "latest", "--dry-run"];
+    project.proofmark(&forecast).exits(0).says("its earlier inputs are not known");
+
+    let project = project_from("format-1");
+    project.proofmark(&["checkout", "latest", "passes", "out"]).exits(0).says("are unknown");
+    assert_eq!(project.read("out/a.txt"), "new\n");
+    let audit =
+        project.proofmark(&["audit"]).exits(0).says("by an unknown key").says("allow_shell=true");
+    for topic in ["commit", "repository", "CI job", "programs", "sandbox"] {
+        assert_contains(
+            audit.stdout.lines().find(|line| line.starts_with(topic)).unwrap(),
+            "unknown",
+        );
+    }
+    project.proofmark(&["audit", "--public-key", "public.pem"]).exits(0).says("valid, by the key");
+}

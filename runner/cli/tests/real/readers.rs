@@ -78,3 +78,35 @@ fn the_table_of_runtimes_in_the_docs_is_current() {
     let page = std::fs::read_to_string(repository("docs/runtimes.md")).unwrap();
     assert!(page.contains(&table), "docs/runtimes.md should hold:\n{table}");
 }
+
+#[test]
+fn in_totos_libraries_accept_a_signed_statement_and_duckdb_joins_a_data_set() {
+    let project = project();
+    let case = |word: &str| json!({"id": word, "prompt": "Go.", "script": [{"say": word}], "checks": [{"output_equals": "yes"}]});
+    let commit =
+        project.commit(&[("suite.yaml", &json!({"cases": [case("yes"), case("no")]}).to_string())]);
+    let keys = "openssl genpkey -algorithm ed25519 -out key.pem && openssl pkey -in key.pem -pubout -out public.pem &&";
+    project.proofmark_under(keys, &["run", "repo/suite.yaml", "--label", "night=1"]).exits(1);
+    let signed = ["--label", "night=2", "--baseline", "latest", "--sign-key", "key.pem"];
+    project.proofmark(&[&["run", "repo/suite.yaml"], &signed[..]].concat()).exits(0);
+    project
+        .proofmark(&[
+            "export",
+            "latest",
+            "--format",
+            "in-toto",
+            "--sign-key",
+            "key.pem",
+            "--out",
+            "out",
+        ])
+        .exits(0);
+    project.proofmark(&["export", "--all", "--out", "all"]).exits(0);
+    let mut read = crate::python(&project, "attestation.py", &["out"]);
+    project.proofmark(&["audit"]).exits(0).says(read["key"].take().as_str().unwrap());
+    let rows = json!([["1", commit, 2], ["2", commit, 2]]);
+    assert_eq!(
+        read,
+        json!({"key": null, "signed": [true, false], "commit": commit, "result": ["WARNED", 1, 1], "rows": rows})
+    );
+}

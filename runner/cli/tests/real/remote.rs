@@ -123,7 +123,7 @@ fn latest_is_the_last_run_to_arrive_and_as_a_baseline_passes_over_a_red_one() {
     ahead.run(saying("no")).exits(1);
     assert!(push(&ahead).starts_with("2099"));
     let main = machine();
-    main.run(saying("yes")).exits(0);
+    main.run_with(saying("yes"), &["--label", "branch=a/b"]).exits(0);
     let green = push(&main);
     push(&ahead);
     machine().proofmark(&["pull", "s3://runs/main/latest"]).exits(0).says(&green);
@@ -133,4 +133,21 @@ fn latest_is_the_last_run_to_arrive_and_as_a_baseline_passes_over_a_red_one() {
     let red = push(&main);
     let again = machine().run_with(saying("no"), &gated).exits(1);
     again.says(&format!("passes over run {red}")).says(&format!("Against {green}"));
+
+    let reader = machine();
+    for _ in 0..2 {
+        let history = reader.proofmark(&["history", "s3://runs/main", "--format", "json"]).exits(0);
+        assert_eq!(history.stdout_json()["cases"][0]["strip"], "F.F");
+    }
+    reader.proofmark(&["export", "--all", "s3://runs/main"]).exits(0).says("3 runs");
+    for name in ["s3://runs/main/latest~1", "s3://runs/main/label:branch=a/b"] {
+        reader.proofmark(&["audit", name]).exits(0).says(&green);
+        reader.proofmark(&["pull", name]).exits(0).says(&green);
+    }
+    let reused =
+        machine().run_with(saying("yes"), &["--reuse", "s3://runs/main/latest~1"]).exits(0);
+    assert_eq!(reused.column("reused_from"), [&*green]);
+    let pooled =
+        machine().run_with(saying("no"), &["--baseline", "s3://runs/main/last:5"]).exits(1);
+    pooled.says(&format!("Against {green} and 1 run before it"));
 }

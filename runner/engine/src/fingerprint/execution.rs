@@ -136,6 +136,9 @@ pub(super) async fn case(scope: Scope<'_>, case: &Case, binding: &Binding) -> Su
         remove(image, &["source"]);
     }
     sheet.add("case", fields);
+    if let Some(name) = case.user.as_ref().and_then(|user| user.model.as_ref()) {
+        sheet.add("user", provider(scope.suite, &Model::parse(name, None)));
+    }
     for image in case.turns.iter().flat_map(|turn| &turn.images) {
         sheet.read("image", Input::Whole(image.clone())).await;
         sheet.relabel(image.clone());

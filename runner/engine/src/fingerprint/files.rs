@@ -44,6 +44,8 @@ pub(super) enum Input {
     Commit { repository: PathBuf, revision: String },
     /// An executable, and the directory of its managed install.
     Program { path: PathBuf, install: Option<PathBuf> },
+    /// An executable by itself.
+    Executable(PathBuf),
 }
 
 /// What was found at an [`Input`].
@@ -119,6 +121,9 @@ impl Reader {
                 return programs
                     .digest(path, install.as_deref(), |file| self.file(file))
                     .map(plain);
+            }
+            Input::Executable(path) => {
+                return programs.content(path, |it| self.file(it)).map(plain);
             }
             Input::Whole(path) | Input::Workspace(path) => (path, WHOLE_LIMIT),
             Input::Named { path, .. } | Input::Mount(path) => (path, NAMED_LIMIT),

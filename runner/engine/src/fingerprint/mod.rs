@@ -3,7 +3,7 @@
 //! `execution` and `grading` say what belongs to each part, and write it on a `Sheet`, which makes
 //! the digest. `beside` finds what a script reads beside itself, `files` hashes files and trees, and
 //! `program` identifies an installed runtime. [`Fingerprints`] remembers what trials share.
-//! `graders` lists a whole plan's graders for its manifest, which a resume and a merge compare.
+//! `graders` and `runtimes` list a whole plan's for its first event, which a resume and a merge compare.
 //!
 //! Two rules hold throughout. No digest depends on where the checkout is, and every secret is
 //! redacted before it is hashed, so that a digest cannot be used to test guesses at one.
@@ -14,6 +14,7 @@ mod files;
 mod graders;
 mod grading;
 mod program;
+mod runtimes;
 mod sheet;
 mod trial;
 

@@ -54,10 +54,18 @@ impl Programs {
             }
             None => (real.clone(), npm_packages(&real, install)),
         };
-        let found = fs::metadata(&file)?;
-        let content =
-            if found.len() < LARGE_BYTES { small(&file)? } else { self.cached(&file, &found)? };
+        let content = self.content(&file, small)?;
         Ok(Digest::of(json!([content, packages]).to_string().as_bytes()))
+    }
+
+    /// The SHA-256 of one executable.
+    pub fn content(
+        &self,
+        file: &Path,
+        small: impl Fn(&Path) -> io::Result<Digest>,
+    ) -> io::Result<Digest> {
+        let found = fs::metadata(file)?;
+        if found.len() < LARGE_BYTES { small(file) } else { self.cached(file, &found) }
     }
 
     /// A cache that cannot be read or written costs only time.

@@ -15,37 +15,34 @@ use super::files::Hashes;
 use super::grading;
 use super::sheet::{Scope, Summed};
 
+type SharedSetup = Arc<OnceCell<Arc<Setup>>>;
+
 /// Takes the fingerprints of one run's trials, reading each shared input once.
 pub(crate) struct Fingerprints {
     pub(super) hashes: Hashes,
-    /// The run whose replies are served in place of a model's.
-    replaying: Option<String>,
-    /// By the address of a binding, which lives as long as the run.
-    setups: Mutex<HashMap<usize, Arc<OnceCell<Arc<Setup>>>>>,
+    /// By the address of a binding, which lives as long as the run, and by whether it replays.
+    setups: Mutex<HashMap<(usize, bool), SharedSetup>>,
 }
 
 impl Fingerprints {
-    pub fn new(host: &HostEnv, replaying: Option<&str>) -> Self {
-        Self {
-            hashes: Hashes::new(host),
-            replaying: replaying.map(str::to_owned),
-            setups: Mutex::default(),
-        }
+    pub fn new(host: &HostEnv) -> Self {
+        Self { hashes: Hashes::new(host), setups: Mutex::default() }
     }
 
-    /// Both halves. `private` is what no workspace's copy holds.
+    /// Both halves. `replaying` is the run whose replies are served in place of a model's, and
+    /// `private` is what no workspace's copy holds.
     pub async fn of_trial(
         &self,
         suite: &Suite,
         case: &Case,
-        binding: &Binding,
+        (binding, replaying): (&Binding, Option<&str>),
         private: &BTreeSet<PathBuf>,
         redactor: &Redactor,
     ) -> Fingerprint {
         let scope = Scope { suite, private, redactor, hashes: &self.hashes };
-        let shared = self.setups.lock().entry(&raw const *binding as usize).or_default().clone();
-        let read =
-            || async { Arc::new(Setup::of(scope, binding, self.replaying.as_deref()).await) };
+        let key = (&raw const *binding as usize, replaying.is_some());
+        let shared = self.setups.lock().entry(key).or_default().clone();
+        let read = || async { Arc::new(Setup::of(scope, binding, replaying).await) };
         let setup = shared.get_or_init(|| Box::pin(read())).await;
 
         let workspace = execution::workspace(scope, case).await;

@@ -5,9 +5,12 @@
 
 mod blobs;
 mod container;
+mod parallel;
 mod run;
 mod setup;
 mod stored;
 mod trial;
 
+pub(crate) use parallel::each_in_parallel;
 pub use run::regrade;
+pub(crate) use trial::{Regrader, Target};

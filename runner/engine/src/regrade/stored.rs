@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use proofmark_evidence::payload::{
-    Change, CheckFinished, FileType, NetworkRequested, Purpose, Requester, TrialStarted,
-    TurnFinished, TurnOutcome, WorkspaceChanged,
+    Change, CheckFinished, FileType, NetworkRequested, Purpose, Requester, TrialFinished,
+    TrialStarted, TurnFinished, TurnOutcome, WorkspaceChanged,
 };
 use proofmark_evidence::{
-    BlobRef, Error, Fingerprint, History, Payload, Redactor, Source, TrialEvent, TrialLog,
+    BlobRef, Error, History, Payload, Redactor, Source, TrialEvent, TrialLog,
 };
 use proofmark_gateway::Request;
 use proofmark_grade::{
@@ -16,25 +16,23 @@ use proofmark_grade::{
     misfit_fault,
 };
 use proofmark_spec::suite::Price;
-use proofmark_spec::{Case, Harness};
+use proofmark_spec::{Case, Harness, Suite};
 
 use super::blobs::Carrier;
 use crate::workspace::DiffRules;
 
-/// Copies what happened, and not how it was judged, so that the new run stands by itself. Returns
-/// the manifests of the starting workspace, as the new run has them.
+/// Copies what happened, so that the new run stands by itself, and how that was judged only if it
+/// `keeps_verdict`. Returns the manifests of the starting workspace, as the new run has them.
 pub(super) async fn carry_over(
     history: &History<'_>,
-    fingerprint: Option<Box<Fingerprint>>,
+    (mut started, keeps_verdict): (TrialStarted, bool),
     carrier: &Carrier,
     log: &TrialLog,
 ) -> Result<Vec<BlobRef>, Error> {
-    let mut started = TrialStarted { fingerprint, ..history.trial.start.clone() };
     for manifest in &mut started.workspace {
         *manifest = carrier.manifest(*manifest).await?;
     }
     let manifests = started.workspace.clone();
-    started.runtime = history.trial.requested_runtime.clone().unwrap_or(started.runtime);
     log.emit(Source::Runner, Payload::TrialStarted(started)).await;
     for moment in &history.events {
         let is_judges = |number| {
@@ -53,7 +51,7 @@ pub(super) async fn carry_over(
             Payload::ModelResponded(response) => is_judges(response.request),
             _ => false,
         };
-        if judged_anew {
+        if judged_anew && !keeps_verdict {
             continue;
         }
         let mut payload = moment.payload.clone();
@@ -316,10 +314,28 @@ pub(super) fn unseen_protection(
     })
 }
 
+/// Its stored result, with what its agent used at the suite's prices.
+pub(super) fn result(
+    history: &History<'_>,
+    started: &TrialStarted,
+    suite: &Suite,
+) -> TrialFinished {
+    let mut result = TrialFinished { attempt: started.attempt, ..history.trial.end.as_recorded() };
+    if let Some(price) = suite.prices.of(&result.model) {
+        result.usage.cost_usd = cost(history, price);
+        for usage in &mut result.earlier_usage {
+            usage.cost_usd = price.lowest_rates().cost(usage);
+            // The sizes of its single requests are not known.
+            usage.is_partial |= price.rates(usage) != price.lowest_rates();
+        }
+    }
+    result
+}
+
 /// What a trial's own requests cost at this price. Each has the tier of its own size.
-pub(super) fn cost(history: &History<'_>, price: &Price) -> Option<f64> {
+fn cost(history: &History<'_>, price: &Price) -> Option<f64> {
     let end = &history.trial.end;
-    let whole = price.lowest_rates().cost(&end.usage)?;
+    let whole = price.lowest_rates().cost(&end.agent_usage())?;
     if price.above.is_empty() || end.usage_source != Some(Source::Gateway) {
         return Some(whole);
     }

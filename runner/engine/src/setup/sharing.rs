@@ -142,6 +142,13 @@ impl Setups {
         }
     }
 
+    /// Keeps a case's result until it is [released](Self::release), for a trial that nobody expected.
+    pub fn hold(&self, suite: &Suite, case: &Case) {
+        let (start, mut ledger) = (identity(suite, case), self.ledger.lock());
+        ledger.starts.entry(start).or_default().unfinished_trials += 1;
+        ledger.spare.retain(|other| *other != start);
+    }
+
     /// Notes that an expected trial has had its last attempt.
     pub fn finish(&self, trial: PlannedTrial, tidying: &TaskTracker) {
         let mut ledger = self.ledger.lock();

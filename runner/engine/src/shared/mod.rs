@@ -5,6 +5,7 @@ pub mod fallbacks;
 pub mod feed;
 pub mod models;
 pub mod notices;
+pub mod pairing;
 pub mod replay;
 pub mod sandboxes;
 pub mod scratch;

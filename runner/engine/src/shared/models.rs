@@ -49,7 +49,7 @@ impl Models {
         Self {
             gateway: Arc::default(),
             meter: Arc::new(Meter::new(budget)),
-            fingerprints: Fingerprints::new(binder.host(), replay.as_ref().map(Recordings::run)),
+            fingerprints: Fingerprints::new(binder.host()),
             replay,
             hooks: binder.hooks.clone(),
             slots,
@@ -57,9 +57,19 @@ impl Models {
         }
     }
 
+    /// The recordings, if this trial's attempt is served from them.
+    pub fn replay_of(&self, trial: &str) -> Option<&Recordings> {
+        self.replay.as_ref().filter(|recordings| recordings.serves(trial))
+    }
+
+    /// Whether the trial is replayed in a run that also goes live, and so spends none of its budget.
+    pub fn is_free(&self, trial: &str) -> bool {
+        self.replay_of(trial).is_some_and(|recordings| recordings.goes_live)
+    }
+
     pub fn spending(
         &self,
-        suite: &Suite,
+        (suite, id): (&Suite, &str),
         model: &Model,
         endpoint: Option<&Endpoint>,
         trial: Arc<Meter>,
@@ -69,7 +79,7 @@ impl Models {
             prices: suite.prices.clone(),
             list: endpoint.and_then(Endpoint::prices),
             trial,
-            run: self.meter.clone(),
+            run: if self.is_free(id) { Arc::default() } else { self.meter.clone() },
             slots: model.provider().and_then(|provider| self.slots.get(provider).cloned()),
         }
     }

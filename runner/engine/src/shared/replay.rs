@@ -1,17 +1,18 @@
 //! An earlier run's model replies, by trial.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use proofmark_evidence::payload::{Purpose, ResponseOutcome};
 use proofmark_evidence::{
-    Digest, Error, History, Payload, Run, RunDir, Status, StoredTrial, TrialEvent, TrialLog,
-    each_history,
+    Error, History, OnMiss, Payload, Run, RunDir, Status, TrialEvent, TrialLog, each_history,
 };
 use proofmark_gateway::{Recording, Texts};
 use proofmark_grade::Fault;
-use proofmark_spec::{Plan, PlannedTrial};
+use proofmark_spec::Plan;
+
+use super::pairing::pair;
 
 /// The replies that a replay serves.
 pub struct Recordings {
@@ -20,9 +21,17 @@ pub struct Recordings {
     pub(crate) wires: HashSet<(String, String)>,
     /// By the id of the planned trial that they are served to.
     by_trial: HashMap<String, Result<Replies, String>>,
+    /// A trial that they cannot answer runs on its real model.
+    pub(crate) goes_live: bool,
+    /// The trials that had replies, and have gone live all the same.
+    live: Mutex<HashSet<String>>,
 }
 
 struct Replies {
+    /// The run in which a model gave them.
+    sampled_in: String,
+    /// Stands for the replies of a step or a judge that the recorded trial did not have.
+    none: Arc<Recording>,
     agent_ms: Option<u64>,
     fallback: u32,
     /// By workflow step.
@@ -33,7 +42,12 @@ struct Replies {
 
 impl Recordings {
     /// Reads the replies of each recorded trial that one of the plan's pairs with.
-    pub fn read(directory: &RunDir, run: &Run, plan: &Plan) -> Result<Self, Error> {
+    pub fn read(
+        directory: &RunDir,
+        run: &Run,
+        plan: &Plan,
+        on_miss: Option<OnMiss>,
+    ) -> Result<Self, Error> {
         let (mut by_trial, mut texts, pairs) = (HashMap::new(), Texts::default(), pair(run, plan));
         let mut wires = HashSet::new();
         each_history(
@@ -55,7 +69,8 @@ impl Recordings {
                         run.id
                     ))
                 } else {
-                    Ok(Replies::of(&history, &mut texts))
+                    let sampled_in = run.sampled_in(history.trial).unwrap_or(&run.id);
+                    Ok(Replies::of(&history, sampled_in, &mut texts))
                 };
                 wires.extend(history.payloads().filter_map(|payload| match payload {
                     Payload::ModelRequested(asked) => {
@@ -67,7 +82,32 @@ impl Recordings {
                 Ok::<_, Error>(())
             },
         )?;
-        Ok(Self { run: run.id.clone(), wires, by_trial })
+        let goes_live = on_miss == Some(OnMiss::Live);
+        Ok(Self { run: run.id.clone(), wires, by_trial, goes_live, live: Mutex::default() })
+    }
+
+    /// Whether a trial's next attempt is replayed, and does not go to its model.
+    pub(crate) fn serves(&self, trial: &str) -> bool {
+        !self.goes_live || (self.of(trial).is_ok() && !self.live.lock().contains(trial))
+    }
+
+    /// Whether a trial is due a live attempt, since it asked what its recording cannot answer.
+    pub(crate) fn has_missed(&self, trial: &str) -> bool {
+        let replies = self.of(trial).ok().filter(|_| self.goes_live && self.serves(trial));
+        replies.is_some_and(|replies| {
+            let mut each = replies.agents.values().chain(&replies.consulted).chain([&replies.none]);
+            each.any(|recording| recording.was_missed())
+        })
+    }
+
+    /// Sends a trial's further attempts to its model.
+    pub(crate) fn go_live(&self, trial: &str) {
+        self.live.lock().insert(trial.to_owned());
+    }
+
+    /// The run in which a model gave a trial's replies.
+    pub(crate) fn sampled_in(&self, trial: &str) -> &str {
+        self.of(trial).map_or(&self.run, |replies| &replies.sampled_in)
     }
 
     /// The id of the recorded run.
@@ -87,7 +127,7 @@ impl Recordings {
 
     pub(crate) fn of_agent(&self, log: &TrialLog) -> Result<Arc<Recording>, Fault> {
         let replies = self.of(log.trial())?;
-        Ok(replies.agents.get(&log.step().map(str::to_owned)).cloned().unwrap_or_default())
+        Ok(replies.agents.get(&log.step().map(str::to_owned)).unwrap_or(&replies.none).clone())
     }
 
     pub(crate) fn of_consulted(
@@ -96,8 +136,11 @@ impl Recordings {
         index: usize,
         purpose: Purpose,
     ) -> Result<Arc<Recording>, Fault> {
-        let found = self.of(trial)?.consulted.get(index);
-        found.cloned().ok_or_else(|| self.lacks(&format!("{purpose}'s reply")))
+        let replies = self.of(trial)?;
+        replies.consulted.get(index).cloned().ok_or_else(|| {
+            replies.none.note_miss();
+            self.lacks(&format!("{purpose}'s reply"))
+        })
     }
 
     fn of(&self, trial: &str) -> Result<&Replies, Fault> {
@@ -114,7 +157,7 @@ impl Recordings {
 }
 
 impl Replies {
-    fn of(history: &History<'_>, texts: &mut Texts) -> Self {
+    fn of(history: &History<'_>, sampled_in: &str, texts: &mut Texts) -> Self {
         let (mut agents, mut judges) = (HashMap::<_, Recording>::new(), Vec::new());
         for TrialEvent { step, payload, .. } in &history.events {
             if let Payload::ToolFinished(end) = payload {
@@ -145,114 +188,18 @@ impl Replies {
             }
         }
         for recording in agents.values_mut() {
-            recording.is_partial = history.trial.end.usage.is_partial;
+            recording.is_partial = history.trial.end.agent_usage().is_partial;
             recording.translated.clone_from(&history.trial.end.translated);
         }
         let agents =
             agents.into_iter().map(|(step, recording)| (step, Arc::new(recording))).collect();
         Self {
+            sampled_in: sampled_in.to_owned(),
+            none: Arc::default(),
             agent_ms: history.trial.end.agent_ms,
             fallback: history.trial.start.fallback,
             agents,
             consulted: judges,
         }
     }
-}
-
-/// A suite's name, and then a harness's, a variant's, a runtime's and a model's.
-type Setup = [String; 5];
-
-/// What a case is known by: a numbered row by its content, and any other by its id.
-#[derive(PartialEq, Eq, Hash)]
-enum Identity<'a> {
-    Row(Digest),
-    Id(&'a str),
-}
-
-/// For each recorded trial that has a partner, that partner. One that a round added has a
-/// partner too, though the plan does not yet hold it.
-///
-/// Trials pair as the gate pairs cases, so a recording outlives a change of the runtime's version,
-/// or of the order of a dataset's rows.
-fn pair<'a>(run: &'a Run, plan: &Plan) -> HashMap<&'a str, PlannedTrial> {
-    let recorded = run.trials.iter().map(|trial| {
-        let start = &trial.start;
-        let runtime = trial.requested_runtime.as_ref().unwrap_or(&start.runtime);
-        [
-            &*start.suite,
-            &start.harness,
-            start.variant.as_deref().unwrap_or_default(),
-            runtime,
-            &start.model,
-        ]
-        .map(str::to_owned)
-    });
-    let planned = plan.trials.iter().map(|trial| {
-        let (suite, cell) = (plan.suite(*trial), plan.cell(*trial));
-        [
-            &*suite.name,
-            &cell.harness.name,
-            cell.variant_name().unwrap_or_default(),
-            &cell.runtime.name,
-            &cell.model.to_string(),
-        ]
-        .map(str::to_owned)
-    });
-    let [old_keys, new_keys] = keys([recorded.clone().collect(), planned.clone().collect()]);
-
-    // The repeats of each case on each setup, under each identity that the case has.
-    let mut repeats = HashMap::<_, Vec<&StoredTrial>>::new();
-    for (trial, setup) in run.trials.iter().zip(recorded) {
-        let start = &trial.start;
-        for case in start.row_key.map(Identity::Row).into_iter().chain([Identity::Id(&start.case)])
-        {
-            repeats.entry((&old_keys[&setup], case)).or_default().push(trial);
-        }
-    }
-    let (mut pairs, mut paired) = (HashMap::new(), HashSet::new());
-    // A row whose content has changed, as by a new expected answer, still pairs by its number.
-    for by_content in [true, false] {
-        for (trial, setup) in plan.trials.iter().zip(planned.clone()) {
-            let place = (trial.suite, trial.case, trial.cell);
-            let case = match plan.suite(*trial).cases.row_key(trial.case) {
-                _ if paired.contains(&place) => continue,
-                Some(key) if by_content => Identity::Row(key),
-                None if by_content => continue,
-                _ => Identity::Id(plan.case_id(*trial)),
-            };
-            for old in repeats.get(&(&new_keys[&setup], case)).into_iter().flatten() {
-                if let Entry::Vacant(unclaimed) = pairs.entry(&*old.id) {
-                    unclaimed.insert(PlannedTrial { repeat: old.start.repeat, ..*trial });
-                    paired.insert(place);
-                }
-            }
-        }
-    }
-    pairs
-}
-
-/// Blanks each name that is not needed to tell a suite's setups apart, in either run.
-fn keys(runs: [HashSet<Setup>; 2]) -> [HashMap<Setup, Setup>; 2] {
-    let suite_only = |setup: &Setup| {
-        [setup[0].clone(), String::new(), String::new(), String::new(), String::new()]
-    };
-    let mut keys: [HashMap<Setup, Setup>; 2] = runs.map(|setups| {
-        setups.into_iter().map(|setup| (setup.clone(), suite_only(&setup))).collect()
-    });
-    for axis in 1..5 {
-        let mut ambiguous = HashSet::new();
-        for run in &keys {
-            let mut first_names = HashMap::new();
-            for (setup, key) in run {
-                if *first_names.entry(key).or_insert(&setup[axis]) != &setup[axis] {
-                    ambiguous.insert(key.clone());
-                }
-            }
-        }
-        for (setup, key) in keys.iter_mut().flatten().filter(|(_, key)| ambiguous.contains(&**key))
-        {
-            key[axis].clone_from(&setup[axis]);
-        }
-    }
-    keys
 }

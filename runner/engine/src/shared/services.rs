@@ -53,9 +53,13 @@ impl TrialServices<'_> {
     ) -> Result<String, Fault> {
         let Consultation { model, reply, system, messages, schema, limit } = consultation;
         let (mut upstream, wire) = self.models.consulted(self.suite, &model)?;
-        let spending =
-            self.models.spending(self.suite, &model, upstream.endpoint(), Default::default());
-        if let Some(recordings) = &self.models.replay {
+        let spending = self.models.spending(
+            (self.suite, self.log.trial()),
+            &model,
+            upstream.endpoint(),
+            Default::default(),
+        );
+        if let Some(recordings) = self.models.replay_of(self.log.trial()) {
             let recording =
                 recordings.of_consulted(self.log.trial(), self.consulted.lock().len(), purpose)?;
             upstream = Upstream::Replay(recording, self.scratch.root().to_path_buf());

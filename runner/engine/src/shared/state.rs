@@ -1,6 +1,9 @@
 //! What all the trials of a run share.
 
+use std::sync::Arc;
+
 use proofmark_evidence::{Fingerprint, Log};
+use proofmark_grade::Fault;
 use proofmark_runtimes::Binding;
 use proofmark_spec::{Case, Plan, PlannedTrial, Suite};
 use tokio_util::sync::CancellationToken;
@@ -9,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::fallbacks::Choices;
 use super::feed::Feed;
 use super::models::Models;
+use super::replay::Recordings;
 use super::sandboxes::Sandboxes;
 use crate::containers::Containers;
 use crate::setup::Setups;
@@ -45,15 +49,33 @@ impl RunState {
             && self.models.meter.used_up().is_none()
     }
 
+    /// A trial's case, with what its `fix` supplies.
+    pub async fn case(&self, trial: PlannedTrial) -> Result<Arc<Case>, Fault> {
+        let case =
+            self.plan.case(trial).map_err(|problem| Fault::machinery(problem.to_string()))?;
+        if case.fix.is_none() {
+            return Ok(case);
+        }
+        let read =
+            self.cancel.run_until_cancelled(Box::pin(self.sources.with_fix_read(case))).await;
+        read.unwrap_or_else(|| Err(Fault::interrupted()))
+    }
+
+    /// Removes what the trials shared. The removal goes on in `tidying`.
+    pub fn clear(&self) {
+        self.setups.clear(&self.tidying);
+        self.tidying.close();
+    }
+
     /// A trial's fingerprint. There is none without a case, nor once the run is stopping.
     pub async fn fingerprint(
         &self,
         suite: &Suite,
         case: Option<&Case>,
-        binding: &Binding,
+        (binding, id): (&Binding, &str),
     ) -> Option<Box<Fingerprint>> {
         let (private, redactor) = (&self.sources.private, self.log.redactor());
-        let case = case?;
+        let (case, binding) = (case?, (binding, self.models.replay_of(id).map(Recordings::run)));
         let taken = async {
             let case = self.sources.pinned(case).await;
             let mut taken =

@@ -40,10 +40,15 @@ impl Interrupted {
     ) -> Result<Vec<(String, TrialFinished)>, Error> {
         let is_open = |trial: &StoredTrial| trial.finished_micros.is_none();
         let mut closed = Vec::new();
+        let only_replays = self.run.manifest.only_replays();
         if self.run.trials.iter().any(is_open) {
             each_history(self.held.run(), &self.run, is_open, |history| {
-                closed
-                    .extend(failure_in(&history, plan).map(|end| (history.trial.id.clone(), end)));
+                if let Some(mut end) = failure_in(&history, plan) {
+                    if history.trial.start.sampled_in().is_some() && !only_replays {
+                        end.mark_as_recorded();
+                    }
+                    closed.push((history.trial.id.clone(), end));
+                }
                 Ok::<_, Error>(())
             })?;
         }
@@ -108,16 +113,20 @@ pub(crate) struct Ticket {
     pub fallback: u32,
 }
 
+impl Ticket {
+    /// The first attempt at a trial.
+    pub fn first(trial: PlannedTrial) -> Self {
+        Self { trial, attempt: 1, retries: 0, fallback: 0 }
+    }
+}
+
 /// The trials that are not finished in `earlier`, and the totals of those that are.
 pub(crate) fn remaining(
     plan: &Plan,
     earlier: Option<&Run>,
 ) -> Result<(Vec<Ticket>, Totals), Error> {
-    let mut tickets: Vec<Option<Ticket>> = plan
-        .trials
-        .iter()
-        .map(|trial| Some(Ticket { trial: *trial, attempt: 1, retries: 0, fallback: 0 }))
-        .collect();
+    let mut tickets: Vec<Option<Ticket>> =
+        plan.trials.iter().map(|trial| Some(Ticket::first(*trial))).collect();
     let mut totals = Totals::default();
     if let Some(run) = earlier {
         let changed = |what: String| {
@@ -162,7 +171,10 @@ pub(crate) fn remaining(
 /// The attempt that was due after one that ended, if the run stopped between the two.
 fn sequel(plan: &Plan, ticket: Ticket, record: &StoredTrial) -> Option<Ticket> {
     let (status, fallback) = (record.end.status, record.start.fallback);
-    if !matches!(status, Status::Error | Status::Unsupported) {
+    if record.end.recorded.is_some() && !status.is_judged() {
+        // What an earlier run left was not enough, so the trial is to be made anew.
+        return Some(ticket);
+    } else if !matches!(status, Status::Error | Status::Unsupported) {
         return None;
     }
     let cell = plan.cell(ticket.trial);

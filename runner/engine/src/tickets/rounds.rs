@@ -56,12 +56,7 @@ pub(crate) fn take_added(plan: &Plan, run: &mut Run) -> (Vec<Ticket>, Vec<Status
 fn ticket(plan: &Plan, planned: u64, repeat: u32) -> Ticket {
     let original = plan.trials[planned as usize];
     let index = original.index + (repeat - 1) * plan.trials.len() as u32;
-    Ticket {
-        trial: PlannedTrial { repeat, index, ..original },
-        attempt: 1,
-        retries: 0,
-        fallback: 0,
-    }
+    Ticket::first(PlannedTrial { repeat, index, ..original })
 }
 
 /// Asks for a round, and returns its reason and tickets. Trials that the run has are left out.

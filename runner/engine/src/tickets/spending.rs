@@ -17,13 +17,15 @@ pub(crate) fn spending_notice(run: &RunState, tickets: &[Ticket]) -> Option<Stri
         }) || run.models.pays_judge(run.plan.suite(ticket.trial), run.plan.shape(ticket.trial))
     };
     let (mut count, mut each) = (0, Vec::new());
-    for ticket in tickets.iter().filter(|_| run.models.replay.is_none()).filter(is_paid) {
+    let may_go_live = run.models.replay.as_ref().map(|recordings| recordings.goes_live);
+    for ticket in tickets.iter().filter(|_| may_go_live != Some(false)).filter(is_paid) {
         let budget = run.plan.suite(ticket.trial).budget.trial;
         count += 1;
         each.extend((!each.contains(&budget)).then_some(budget));
     }
     let trials = match count {
         0 => return None,
+        count if may_go_live.is_some() => format!("up to {count} of the trials may call"),
         1 => "1 trial calls".to_owned(),
         count => format!("{count} trials call"),
     };

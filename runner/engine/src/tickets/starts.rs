@@ -54,7 +54,8 @@ pub(crate) async fn refuse_changed(
         };
         let (suite, case) = (plan.suite(trial), sources.pinned(&case).await);
         let binding = &bound[trial.suite][trial.cell].all[0].binding;
-        let now = fingerprints.of_trial(suite, &case, binding, &sources.private, redactor).await;
+        let now =
+            fingerprints.of_trial(suite, &case, (binding, None), &sources.private, redactor).await;
         if !case.skills.is_empty() && now.execution.case != then.execution.case {
             return Err(refusal(format!(
                 "a skill of the case {} has changed since it began",

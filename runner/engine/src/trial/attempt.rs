@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use proofmark_evidence::TrialLog;
 use proofmark_gateway::{Meter, Traffic};
+use proofmark_grade::reads_events;
 use proofmark_runtimes::Finding;
 use proofmark_sandbox::Scratch;
 use proofmark_spec::{Approvals, Case, Span, Suite};
@@ -12,7 +13,9 @@ use proofmark_spec::{Approvals, Case, Span, Suite};
 use crate::containers::Stack;
 use crate::setup::SetUp;
 use crate::shared::fallbacks::Bound;
+use crate::shared::scratch;
 use crate::shared::state::RunState;
+use crate::tickets::resume::Ticket;
 
 /// One try at a trial, on one choice of runtime and model.
 pub(super) struct Attempt<'a> {
@@ -40,7 +43,47 @@ pub(super) struct Attempt<'a> {
     pub traffic: Arc<Traffic>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub fn new(run: &'a RunState, id: &str, ticket: Ticket, case: &'a Case) -> Self {
+        let (suite, choices) = (run.plan.suite(ticket.trial), &run.choices(ticket.trial).all);
+        let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
+        let binding = &bound.binding;
+        // A replay holds each tool's success against the recording's.
+        let keeps_events =
+            run.models.replay_of(id).is_some() || reads_events(case, Some(&binding.cell.harness));
+        let log = TrialLog::new(&run.log, id).keeping(keeps_events);
+        // Where the host answers, a spec can only say no.
+        let unstated =
+            if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
+        let area = scratch::area(&run.sandboxes.machine, binding);
+        Self {
+            run,
+            asked_runtime: &run.plan.cell(ticket.trial).runtime.name,
+            suite,
+            case,
+            bound,
+            approvals: case.approvals.or(suite.approvals).unwrap_or(unstated),
+            scratch: Arc::new(Scratch::under(area)),
+            checks: Arc::new(Scratch::under(area)),
+            set_up: Default::default(),
+            setup_wait: Default::default(),
+            stack: Default::default(),
+            retries: ticket.retries,
+            meter: Arc::new(Meter::new(suite.budget.trial)),
+            traffic: Arc::new(Traffic::new(&log)),
+            log,
+        }
+    }
+
+    /// Begins their removal, which only the end of the run waits for.
+    pub fn remove_directories(&self) {
+        for scratch in [self.scratch.clone(), self.checks.clone()] {
+            if scratch.is_made() {
+                self.run.tidying.spawn_blocking(move || scratch.remove());
+            }
+        }
+    }
+
     /// How long the agent may work.
     pub fn timeout(&self) -> Span {
         self.case.timeout.unwrap_or(self.suite.timeout)

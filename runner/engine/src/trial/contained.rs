@@ -5,11 +5,13 @@ use std::sync::Arc;
 use proofmark_evidence::payload::ContainerChanged;
 use proofmark_evidence::{Payload, Source};
 use proofmark_grade::Fault;
-use proofmark_spec::Model;
+use proofmark_spec::{Case, Model, PlannedTrial};
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
 use crate::containers::{Site, TaskRun};
+use crate::shared::state::RunState;
+use crate::tickets::resume::Ticket;
 use crate::workspace::Start;
 
 impl Attempt<'_> {
@@ -111,4 +113,14 @@ impl Attempt<'_> {
         self.log.emit(Source::Runner, Payload::ContainerChanged(changed)).await;
         Ok(())
     }
+}
+
+/// Pulls or builds a trial's images, so that its fingerprint can be taken before it begins.
+pub(crate) async fn obtain_images(
+    run: &RunState,
+    trial: PlannedTrial,
+    case: &Case,
+) -> Result<(), Fault> {
+    let attempt = Attempt::new(run, &run.plan.trial_id(trial), Ticket::first(trial), case);
+    attempt.site().obtain_images().await
 }

@@ -72,7 +72,7 @@ impl Attempt<'_> {
                 FAILURES_IN_A_ROW
             },
             spending: self.run.models.spending(
-                self.suite,
+                (self.suite, log.trial()),
                 &binding.model,
                 binding.endpoint(),
                 self.meter.clone(),
@@ -166,7 +166,7 @@ impl Attempt<'_> {
     }
 
     fn upstream(&self, binding: &Binding, log: &TrialLog) -> Result<Upstream, Fault> {
-        match (&self.run.models.replay, &binding.access) {
+        match (self.run.models.replay_of(log.trial()), &binding.access) {
             (Some(recordings), _) => {
                 Ok(Upstream::Replay(recordings.of_agent(log)?, self.scratch.root().to_path_buf()))
             }

@@ -1,15 +1,11 @@
 //! The first and last events of an attempt, and the decision between them.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use futures_util::FutureExt;
 use proofmark_evidence::payload::{TrialFinished, TrialStarted};
-use proofmark_evidence::{Payload, Source, Status, TrialLog};
-use proofmark_gateway::{Meter, Traffic};
-use proofmark_grade::{Blame, Fault, TrialRecord, decide, reads_events};
-use proofmark_sandbox::Scratch;
-use proofmark_spec::Approvals;
+use proofmark_evidence::{Payload, Source, Status};
+use proofmark_grade::{Blame, Fault, TrialRecord, decide};
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
@@ -25,43 +21,11 @@ pub(crate) async fn attempt(
     ticket: Ticket,
 ) -> (TrialFinished, Option<Blame>) {
     let (trial, began) = (ticket.trial, Instant::now());
-    let (suite, asked, choices) =
-        (run.plan.suite(trial), run.plan.cell(trial), &run.choices(trial).all);
-    let bound = choices.get(ticket.fallback as usize).unwrap_or(&choices[0]);
-    let made = match run.plan.case(trial) {
-        Ok(case) if case.fix.is_some() => {
-            let read =
-                run.cancel.run_until_cancelled(Box::pin(run.sources.with_fix_read(case))).await;
-            read.unwrap_or_else(|| Err(Fault::interrupted()))
-        }
-        made => made.map_err(|problem| Fault::machinery(problem.to_string())),
-    };
-    let (case, binding) = (made.as_deref().unwrap_or(run.plan.shape(trial)), &bound.binding);
-    // A replay holds each tool's success against the recording's.
-    let keeps_events =
-        run.models.replay.is_some() || reads_events(case, Some(&binding.cell.harness));
-    let log = TrialLog::new(&run.log, id).keeping(keeps_events);
-    // Where the host answers, a spec can only say no.
-    let unstated = if binding.hooks.approve.is_some() { Approvals::Allow } else { Approvals::Deny };
-    let approvals = case.approvals.or(suite.approvals).unwrap_or(unstated);
+    let (suite, asked, made) = (run.plan.suite(trial), run.plan.cell(trial), run.case(trial).await);
+    let attempt = Attempt::new(run, id, ticket, made.as_deref().unwrap_or(run.plan.shape(trial)));
+    let (case, binding, log) = (attempt.case, &attempt.bound.binding, &attempt.log);
     let area = scratch::area(&run.sandboxes.machine, binding);
-    let attempt = Attempt {
-        run,
-        asked_runtime: &asked.runtime.name,
-        suite,
-        case,
-        bound,
-        approvals,
-        log: log.clone(),
-        scratch: Arc::new(Scratch::under(area)),
-        checks: Arc::new(Scratch::under(area)),
-        set_up: Default::default(),
-        setup_wait: Default::default(),
-        stack: Default::default(),
-        retries: ticket.retries,
-        meter: Arc::new(Meter::new(suite.budget.trial)),
-        traffic: Arc::new(Traffic::new(&log)),
-    };
+
     let start = match &made {
         Ok(_) => attempt.admit().await,
         Err(fault) => Err(fault.clone()),
@@ -113,7 +77,9 @@ pub(crate) async fn attempt(
             .or(in_image)
             .cloned()
             .map(Box::new),
-        fingerprint: run.fingerprint(suite, made.as_deref().ok(), binding).await,
+        fingerprint: run.fingerprint(suite, made.as_deref().ok(), (binding, id)).await,
+        reused_from: None,
+        replayed_from: run.models.replay_of(id).map(|replay| replay.sampled_in(id).to_owned()),
     };
     let mut result = TrialFinished {
         model: binding.model.to_string(),
@@ -152,15 +118,14 @@ pub(crate) async fn attempt(
     attempt.traffic.close(&mut result).await;
     let used_workspace = attempt.scratch.is_made() || case.setup.is_some();
     if used_workspace && !matches!(result.status, Status::Pass | Status::Cancelled) {
-        run.sources.mention_left_out(case, &log).await;
+        run.sources.mention_left_out(case, log).await;
     }
     if let Some(why) = area.passed_over().filter(|_| attempt.scratch.is_made()) {
         log.warn("tmpdir_not_used", why).await;
     }
-    for scratch in [attempt.scratch.clone(), attempt.checks.clone()] {
-        if scratch.is_made() {
-            run.tidying.spawn_blocking(move || scratch.remove());
-        }
+    attempt.remove_directories();
+    if run.models.is_free(id) {
+        result.mark_as_recorded();
     }
     let waited = attempt.setup_wait.get().copied().unwrap_or_default();
     result.duration_ms = began.elapsed().saturating_sub(waited).as_millis() as u64;

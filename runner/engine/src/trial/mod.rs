@@ -10,6 +10,7 @@
 //! | `tally`, `workflow` | Add up what agents used, and run several |
 //! | `perform` | Runs the agents and the grader, and fills the record |
 //! | `lifecycle` | Frames all that with the first and last events, and has the record decided |
+//! | `reenter` | Prepares a stored trial again, for a person and with no agent |
 
 mod admit;
 mod attempt;
@@ -23,6 +24,7 @@ mod model_use;
 mod perform;
 mod prepare;
 mod prompt;
+mod reenter;
 mod skills;
 mod tally;
 mod turn_control;
@@ -30,4 +32,6 @@ mod typed;
 mod user;
 mod workflow;
 
+pub(crate) use contained::obtain_images;
 pub(crate) use lifecycle::attempt;
+pub(crate) use reenter::reenter;

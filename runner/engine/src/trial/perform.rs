@@ -92,8 +92,11 @@ impl Attempt<'_> {
         };
         tally::add_up(&shares, self.asked_runtime, self.log.redactor(), result);
         // A recorded reply comes at once, so a replay takes at least as long as its recording did.
-        let recorded =
-            self.run.models.replay.as_ref().and_then(|run| run.agent_ms(self.log.trial()));
+        let recorded = self
+            .run
+            .models
+            .replay_of(self.log.trial())
+            .and_then(|run| run.agent_ms(self.log.trial()));
         result.agent_ms = Some(transcript.time.as_millis() as u64).max(recorded);
         result.output = self.log.redactor().head(&transcript.last.answer, OUTPUT_BYTES);
         for violation in shares.iter().filter_map(|share| share.violation.clone()) {

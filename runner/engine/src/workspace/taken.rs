@@ -70,7 +70,7 @@ pub(super) fn relative(path: &Path, base: &Path) -> String {
 }
 
 /// A URL without the name and the password in it.
-pub(super) fn without_user(url: &str) -> String {
+pub(crate) fn without_user(url: &str) -> String {
     match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
     {
         Some((scheme, address)) => format!("{scheme}://{address}"),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::blob::Digest;
+use super::manifest::Citation;
 use super::payload::Scores;
 use super::vocabulary::{Status, Totals};
 
@@ -38,6 +39,9 @@ pub struct GateSettings {
     pub min_pass_rate: Option<f64>,
     /// The greatest share of `error` trials that any setup may have.
     pub max_error_rate: Option<f64>,
+    /// The most by which any setup's cost may rise over the baseline's, as a share of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost_increase: Option<f64>,
     /// Cases of the baseline may be missing.
     pub allow_removed: bool,
     /// Trials may be `unsupported`.
@@ -67,6 +71,9 @@ pub struct Baseline {
     /// Its suites that the new run has no trial of, other than those that it chose not to run.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub removed_suites: BTreeSet<String>,
+    /// The runs that it pools, newest first. The origin is then that of the newest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pool: Vec<Citation>,
 }
 
 /// Which run it was, and what went into it.
@@ -125,6 +132,16 @@ pub struct CaseResults {
     /// For a baseline: the new run's filters or tags would not have chosen it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub filtered_out: bool,
+    /// Each repeat as `RUN#REPEAT`, by the run in which its model answered. Empty where they are
+    /// its own run's repeats, from the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
+    /// Of its judged repeats.
+    #[serde(default, skip_serializing_if = "MeanCost::is_unknown")]
+    pub cost: MeanCost,
+    /// For a baseline that pools runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pooled: Option<Pooled>,
     /// The trials' ids, which are not stored.
     #[serde(skip)]
     pub trials: Vec<String>,
@@ -134,6 +151,29 @@ pub struct CaseResults {
     /// One for each repeat. They are not stored.
     #[serde(skip)]
     pub efforts: Vec<Effort>,
+}
+
+/// What a case's agent takes for one trial, on average. `None` is unknown.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct MeanCost {
+    /// Input and output together.
+    pub tokens: Option<f64>,
+    pub cost_usd: Option<f64>,
+}
+
+impl MeanCost {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// How a case did over the runs of a pool.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pooled {
+    /// It both passed and failed, in a way that one break and one fix do not explain.
+    pub flaky: bool,
+    /// How many of its last repeats are of the newest run that has it.
+    pub newest: usize,
 }
 
 /// What one trial's agent was first sent, and what it took. `None` is unknown.
@@ -152,6 +192,30 @@ pub struct Effort {
 }
 
 impl CaseResults {
+    /// Each repeat as `RUN#REPEAT`, for a case of the run with this id.
+    pub fn samples_in(&self, run: &str) -> Vec<String> {
+        if !self.samples.is_empty() {
+            return self.samples.clone();
+        }
+        (1..=self.statuses.len()).map(|repeat| format!("{run}#{repeat}")).collect()
+    }
+
+    /// The same case with only the repeats whose places are kept.
+    pub fn keeping(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        fn kept<T: Clone>(all: &[T], is_kept: impl Fn(usize) -> bool) -> Vec<T> {
+            (0..all.len()).filter(|place| is_kept(*place)).map(|place| all[place].clone()).collect()
+        }
+        let added = self.planned_and_added().0.len()..self.statuses.len();
+        Self {
+            statuses: kept(&self.statuses, &is_kept),
+            scores: kept(&self.scores, &is_kept),
+            samples: kept(&self.samples, &is_kept),
+            efforts: kept(&self.efforts, &is_kept),
+            added: added.filter(|place| is_kept(*place)).count(),
+            ..self.clone()
+        }
+    }
+
     /// How many repeats ended with each status.
     pub fn totals(&self) -> Totals {
         self.statuses.iter().copied().collect()

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::blob::Digest;
 use super::gate_terms::GateTerms;
+use super::labels::Labels;
 use super::selection::Selection;
 use crate::words;
 
@@ -43,7 +44,13 @@ pub struct RunManifest {
     pub allow_unsupported: bool,
     /// The directory of the run whose model replies are served.
     pub replay: Option<PathBuf>,
-    /// The run that this one replays or regrades.
+    /// What a replay does with a trial that its recording cannot answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_miss: Option<OnMiss>,
+    /// The directory or the address of the run whose unchanged trials are carried over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<String>,
+    /// The run that this one replays, regrades or reuses.
     pub cites: Option<Citation>,
     /// What the run is held to, in place of "every trial passes".
     pub gate: Option<GateTerms>,
@@ -59,6 +66,18 @@ pub struct RunManifest {
     /// For a merge: its shards, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<Citation>,
+    /// The caller's own words on it.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+}
+
+words! {
+    /// What becomes of a trial that a recording cannot answer.
+    pub enum OnMiss {
+        Error = "error",
+        /// It runs again on its real model.
+        Live = "live",
+    }
 }
 
 words! {
@@ -79,6 +98,11 @@ pub struct Citation {
 }
 
 impl RunManifest {
+    /// Whether every model reply comes from a recording.
+    pub fn only_replays(&self) -> bool {
+        self.replay.is_some() && self.on_miss != Some(OnMiss::Live)
+    }
+
     /// For a replay or a rerun: takes from the earlier run what this one leaves unsaid. The gate
     /// follows by [`Self::inherit_gate`], once the caller's own has been read.
     pub fn inherit(&mut self, earlier: &Self) {
@@ -97,6 +121,9 @@ impl RunManifest {
             // The new run says for itself where it starts, what it cites and what it read.
             directory: _,
             replay: _,
+            on_miss: _,
+            reuse: _,
+            labels: _,
             cites: _,
             plan: _,
             graders: _,
@@ -135,6 +162,7 @@ impl RunManifest {
             selection,
             allow_unsupported,
             replay,
+            on_miss,
             gate,
             // A regrade has a suite of its own, and plans no trial.
             directory: _,
@@ -145,6 +173,8 @@ impl RunManifest {
             script: _,
             timeout: _,
             cites: _,
+            reuse: _,
+            labels: _,
             probe_baseline: _,
             plan: _,
             graders: _,
@@ -156,7 +186,7 @@ impl RunManifest {
         if let Some(gate) = gate {
             own.inherit_gate(gate);
         }
-        Self { cites: Some(this_run), replay: replay.clone(), ..own }
+        Self { cites: Some(this_run), replay: replay.clone(), on_miss: *on_miss, ..own }
     }
 
     /// The first grader that differs between two runs, if both have digests.
@@ -184,6 +214,9 @@ impl RunManifest {
             timeout,
             allow_unsupported,
             replay,
+            on_miss,
+            reuse,
+            labels,
             cites,
             gate,
             probe_baseline,
@@ -204,6 +237,9 @@ impl RunManifest {
             script,
             timeout,
             replay,
+            on_miss,
+            reuse,
+            labels,
             cites,
             probe_baseline,
             plan,
@@ -216,6 +252,7 @@ impl RunManifest {
         let Self {
             selection,
             cites,
+            on_miss,
             // The digests of the specs and of the plan, which a merge compares, cover these.
             suites: _,
             prompt: _,
@@ -229,6 +266,9 @@ impl RunManifest {
             // These are paths on each shard's own machine.
             directory: _,
             replay: _,
+            reuse: _,
+            // A merge keeps those that all have.
+            labels: _,
             // A merge takes the first shard's, or its own.
             allow_unsupported: _,
             gate: _,
@@ -237,6 +277,7 @@ impl RunManifest {
         } = self;
         match selection.difference(&other.selection) {
             None if *cites != other.cites => Some("cites"),
+            None if *on_miss != other.on_miss => Some("on_miss"),
             found => found,
         }
     }

@@ -13,8 +13,10 @@ pub mod event;
 pub mod fingerprint;
 pub mod gate_terms;
 pub mod kinds;
+pub mod labels;
 pub mod manifest;
 pub mod payload;
+pub mod provenance;
 pub mod selection;
 pub mod vocabulary;
 

@@ -65,6 +65,13 @@ words! {
     }
 }
 
+impl Status {
+    /// Whether it is a verdict on the agent.
+    pub fn is_judged(self) -> bool {
+        matches!(self, Self::Pass | Self::Fail | Self::Timeout)
+    }
+}
+
 words! {
     /// What a tool does, whatever its runtime calls it.
     pub enum ToolKind {

@@ -88,6 +88,19 @@ pub fn each_history<'a, E: From<Error>>(
     unfinished.into_iter().try_for_each(visit)
 }
 
+impl<'a> History<'a> {
+    /// The events of one of a run's trials.
+    pub fn of(directory: &RunDir, run: &'a Run, trial: &StoredTrial) -> Result<Self, Error> {
+        let mut found = None;
+        let keep = |history| {
+            found = Some(history);
+            Ok::<_, Error>(())
+        };
+        each_history(directory, run, |own| own.id == trial.id, keep)?;
+        Ok(found.expect("each trial of a run is visited"))
+    }
+}
+
 impl History<'_> {
     fn add(&mut self, event: TrialEvent) {
         if let Payload::ModelRequested(request) = &event.payload {
@@ -116,10 +129,32 @@ impl History<'_> {
         })
     }
 
+    /// A request as its provider got it, which the gateway may have changed, and its conversation.
+    pub fn as_sent<'a>(&'a self, asked: &'a ModelRequested) -> (&'a ModelRequested, Value) {
+        let forwarded = |number: u64| {
+            let each = self.payloads().filter_map(|payload| match payload {
+                Payload::ModelForwarded(sent) if sent.request == number => Some(sent),
+                _ => None,
+            });
+            each.last()
+        };
+        match forwarded(asked.request) {
+            Some(sent) => (sent, Self::joined(sent, forwarded)),
+            None => (asked, self.conversation(asked)),
+        }
+    }
+
     /// A request's whole conversation, put together from the requests that it extends.
     pub fn conversation(&self, request: &ModelRequested) -> Value {
+        Self::joined(request, |number| self.request(number))
+    }
+
+    fn joined<'a>(
+        request: &'a ModelRequested,
+        find: impl Fn(u64) -> Option<&'a ModelRequested>,
+    ) -> Value {
         let earlier = |request: &&ModelRequested| {
-            self.request(request.extends.filter(|number| *number < request.request)?)
+            find(request.extends.filter(|number| *number < request.request)?)
         };
         let chain: Vec<&ModelRequested> = std::iter::successors(Some(request), earlier).collect();
         if chain.len() == 1 {

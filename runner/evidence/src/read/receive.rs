@@ -1,5 +1,8 @@
 //! Takes a run from elsewhere into a store, once it has been verified.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use tempfile::TempDir;
 
 use super::run::Run;
@@ -9,6 +12,19 @@ use crate::store::locks::Lock;
 use crate::store::private;
 use crate::store::removal::RECEIVING;
 use crate::store::runs::{RunDir, Store};
+
+impl RunDir {
+    /// As [`Store::receive`], into a directory under `temporary` that lasts as long as the run is held.
+    pub fn download(
+        temporary: &Path,
+        fill: impl FnOnce(&RunDir) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let holder = TempDir::new_in(temporary).map_err(Error::io(temporary))?;
+        let mut run = Store::new(holder.path()).receive(fill)?;
+        run.download = Some(Arc::new(holder));
+        Ok(run)
+    }
+}
 
 impl Store {
     /// Takes in a run that `fill` writes elsewhere. It appears only if it is sealed and verifies.

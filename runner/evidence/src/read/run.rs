@@ -14,6 +14,7 @@ use crate::format::gate_terms::Origin;
 use crate::format::kinds::{Kind, Payload};
 use crate::format::manifest::{Citation, RunManifest};
 use crate::format::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
+use crate::format::provenance::Provenance;
 use crate::format::vocabulary::{Status, Totals, Usage};
 use crate::store::runs::RunDir;
 
@@ -29,6 +30,8 @@ pub struct Run {
     pub left_out: BTreeMap<String, Vec<String>>,
     /// With their digests only.
     pub specs: Vec<SpecFile>,
+    /// Absent where the release that made it took none.
+    pub provenance: Option<Provenance>,
     /// RFC 3339.
     pub started: String,
     pub started_micros: i64,
@@ -56,6 +59,11 @@ impl Run {
         self.command == "probe"
     }
 
+    /// Whether it measured agents on a suite, as a probe or a bisection does not.
+    pub fn is_of_suites(&self) -> bool {
+        ["run", "merge", "regrade"].contains(&&*self.command)
+    }
+
     /// Whether it finished.
     pub fn is_sealed(&self) -> bool {
         self.scan.seal.is_some()
@@ -67,6 +75,22 @@ impl Run {
             Ok(inside) => inside.display().to_string(),
             Err(_) => path.into(),
         }
+    }
+
+    /// The earlier run whose sample of the model a trial repeats, if it is no fresh one.
+    pub fn sampled_in<'a>(&'a self, trial: &'a StoredTrial) -> Option<&'a str> {
+        let repeats_all = self.command == "regrade" || self.manifest.only_replays();
+        let cited = self.manifest.cites.as_ref().filter(|_| repeats_all);
+        trial.start.sampled_in().or(cited.map(|cited| &*cited.run))
+    }
+
+    /// The commit of each revision that a workspace or a skill was taken from, or else a digest of
+    /// the directory, by its name.
+    pub fn revisions(&self) -> BTreeMap<&str, &str> {
+        let starts = self.trials.iter().map(|trial| &trial.start);
+        let sources =
+            starts.flat_map(|start| start.source.as_deref().into_iter().chain(&start.skills));
+        sources.map(|source| (&*source.name, &*source.version)).collect()
     }
 
     /// How another run refers to this one.
@@ -87,26 +111,56 @@ impl Run {
             head: Some(self.scan.head),
             runner_version: Some(self.runner_version.clone()),
             sandbox: self.manifest.selection.sandbox.clone(),
-            replayed: self.manifest.replay.is_some(),
+            replayed: self.manifest.only_replays(),
             regrade_of,
             specs: specs.collect(),
         }
     }
 
-    /// The command, with the options that chose its trials.
+    /// The command, with the suites and the options that chose its trials, as a shell would take it.
     pub fn command_line(&self) -> String {
-        let chosen = &self.manifest.selection;
+        let (manifest, chosen) = (&self.manifest, &self.manifest.selection);
+        let cited = || manifest.cites.iter().map(|cited| cited.run.clone());
+        let mut words = vec!["proofmark".to_owned(), self.command.clone()];
+        match &*self.command {
+            "merge" => words.extend(manifest.shards.iter().map(|shard| shard.run.clone())),
+            "regrade" => words.extend(cited()),
+            _ => {}
+        }
+        let suites = manifest.suites.iter().filter(|_| self.command != "merge");
+        words.extend(suites.map(|path| self.relative(&path.to_string_lossy())));
+        let one = |value: Option<String>| Vec::from_iter(value);
+        let listed = |values: &[String]| one((!values.is_empty()).then(|| values.join(",")));
         let flags = [
-            ("runtime", chosen.runtimes.join(",")),
-            ("model", chosen.models.join(",")),
-            ("variant", chosen.variants.join(",")),
-            ("sandbox", chosen.sandbox.clone().unwrap_or_default()),
-            ("repeats", chosen.repeats.map(|count| count.to_string()).unwrap_or_default()),
-            ("filter", chosen.filters.join(" --filter ")),
+            ("prompt", one(manifest.prompt.clone())),
+            ("runtime", listed(&chosen.runtimes)),
+            ("model", listed(&chosen.models)),
+            ("harness", chosen.harnesses.clone()),
+            ("variant", listed(&chosen.variants)),
+            ("sandbox", one(chosen.sandbox.clone())),
+            ("repeats", one(chosen.repeats.map(|count| count.to_string()))),
+            ("filter", chosen.filters.clone()),
+            ("tag", listed(&chosen.tags)),
+            ("sample", one(chosen.sample.map(|count| count.to_string()))),
+            ("seed", one((chosen.seed > 0).then(|| chosen.seed.to_string()))),
+            ("shard", one(chosen.shard.map(|it| format!("{}/{}", it.index, it.count)))),
+            ("retries", one((chosen.retries > 0).then(|| chosen.retries.to_string()))),
+            ("replay", cited().filter(|_| manifest.replay.is_some()).collect()),
+            ("on-miss", one(manifest.on_miss.map(|word| word.to_string()))),
+            ("reuse", cited().filter(|_| manifest.reuse.is_some()).collect()),
         ];
-        let given = flags.iter().filter(|(_, value)| !value.is_empty());
-        let given: String = given.map(|(flag, value)| format!(" --{flag} {value}")).collect();
-        format!("proofmark {}{given}", self.command)
+        for (flag, values) in
+            flags.into_iter().filter(|_| !["merge", "regrade"].contains(&&*self.command))
+        {
+            words.extend(values.into_iter().flat_map(|value| [format!("--{flag}"), value]));
+        }
+        let is_plain =
+            |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./,@:".contains(c));
+        let quoted = words.iter().map(|word| match shlex::try_quote(word) {
+            Ok(quoted) if !is_plain(word) => quoted,
+            _ => word.into(),
+        });
+        Vec::from_iter(quoted).join(" ")
     }
 
     /// What a reader must know about a run that did not finish.
@@ -233,6 +287,12 @@ impl Fold {
                 self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
                 self.opening = Some(opening);
                 self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
+            } else if kind == Some(Kind::RunResumed)
+                && let Some(Payload::RunResumed(resumed)) = event.payload(&self.blobs)?
+                && let Some(first) = self.opening.as_mut().and_then(|it| it.provenance.as_mut())
+            {
+                **first =
+                    std::mem::take(&mut **first).joined(&resumed.provenance.unwrap_or_default());
             } else if kind == Some(Kind::Warning)
                 && let Some(Payload::Warning(warning)) = event.payload(&self.blobs)?
             {
@@ -307,7 +367,14 @@ impl Fold {
         trials.sort_by_cached_key(|trial| trial.start.index);
         let (started, started_micros) = self.started;
         let RunStarted {
-            command, runner_version, trials: planned, options, left_out, specs, ..
+            command,
+            runner_version,
+            trials: planned,
+            options,
+            left_out,
+            specs,
+            provenance,
+            ..
         } = opening;
         Ok(Run {
             id: scan.run.clone(),
@@ -316,6 +383,7 @@ impl Fold {
             manifest: *options,
             left_out,
             specs,
+            provenance: provenance.map(|it| *it),
             started,
             started_micros,
             planned,

@@ -5,11 +5,14 @@
 //! [`Seal`](crate::Seal), which a [`Signer`](crate::Signer) may sign.
 //!
 //! `ids` keeps runs in the order of making. `locks` lets readers keep a run from `removal`.
-//! `private` keeps them from other users, and from git.
+//! `private` keeps them from other users, and from git. `names` chooses among the newest, and an
+//! [`Index`](crate::Index) keeps what is slow to read again.
 
 pub mod durable;
 mod ids;
+pub mod index;
 pub mod locks;
+pub mod names;
 pub mod private;
 pub mod removal;
 pub mod runs;

@@ -8,10 +8,13 @@ use std::sync::Arc;
 use chrono::{NaiveDateTime, Utc};
 
 use super::locks::Lock;
+use super::names::Recent;
 use super::{durable, ids, private};
 use crate::error::Error;
 use crate::format::blob::Blobs;
-use crate::format::event::json;
+use crate::format::event::{Event, json};
+use crate::format::kinds::Payload;
+use crate::format::payload::RunStarted;
 
 const EVENTS: &str = "events.jsonl";
 
@@ -60,7 +63,7 @@ impl Store {
         Ok(runs)
     }
 
-    /// Finds a run by its directory, its id, a unique prefix of that, or `latest`, and
+    /// Finds a run by its directory, its id, a unique prefix of that, or a [`Recent`] name, and
     /// [keeps it in use](RunDir::in_use).
     pub fn find(&self, name: &str) -> Result<RunDir, Error> {
         let run = self.resolve(name)?.in_use();
@@ -79,10 +82,20 @@ impl Store {
         if let Some(run) = RunDir::at(Path::new(name)) {
             return Ok(run);
         }
+        // A downloaded artifact is a store of one run.
+        if let Ok([only]) = Self::new(Path::new(name)).runs().as_deref() {
+            return Ok(only.clone());
+        }
         let mut runs = self.runs()?;
-        match name {
-            "latest" => drop(runs.drain(..runs.len().saturating_sub(1))),
-            prefix => runs.retain(|run| run.id.starts_with(prefix)),
+        match Recent::parse_one(name)? {
+            Some(recent) => {
+                let counts = |run: &RunDir| {
+                    recent.label.is_none()
+                        || run.started().is_ok_and(|started| recent.admits(&started.options.labels))
+                };
+                runs = Vec::from_iter(runs.into_iter().rev().filter(counts).nth(recent.skipped));
+            }
+            None => runs.retain(|run| run.id.starts_with(name)),
         }
         let store = self.runs.display();
         match runs.len() {
@@ -111,11 +124,13 @@ pub struct RunDir {
     pub(crate) id: String,
     /// Keeps the run from being pruned.
     lock: Option<Arc<Lock>>,
+    /// For a run that is in no store: the directory that goes when the last clone does.
+    pub(crate) download: Option<Arc<tempfile::TempDir>>,
 }
 
 impl RunDir {
     pub(crate) fn new(path: PathBuf, id: String) -> Self {
-        Self { path, id, lock: None }
+        Self { path, id, lock: None, download: None }
     }
 
     /// The run in this directory, if there is one.
@@ -169,6 +184,18 @@ impl RunDir {
         self.opening("command")
     }
 
+    /// The first event, unverified.
+    pub fn started(&self) -> Result<RunStarted, Error> {
+        let (path, mut line) = (self.events_path(), String::new());
+        BufReader::new(fs_err::File::open(&path)?).read_line(&mut line)?;
+        let event: Event<'_> =
+            serde_json::from_str(&line).map_err(|error| Error::damaged(&path, error))?;
+        match event.payload(&self.blobs())? {
+            Some(Payload::RunStarted(started)) => Ok(started),
+            _ => Err(Error::damaged(&path, "the first event is not run.started")),
+        }
+    }
+
     /// A field of the first event.
     pub(crate) fn opening(&self, field: &str) -> Option<String> {
         let first = BufReader::new(File::open(self.events_path()).ok()?).lines().next()?.ok()?;
@@ -178,6 +205,11 @@ impl RunDir {
     /// The seal's signature, which only a signed run has.
     pub fn signature_path(&self) -> PathBuf {
         self.path.join("seal.sig")
+    }
+
+    /// The public key of that signature, as its signer states it.
+    pub fn key_path(&self) -> PathBuf {
+        self.path.join("seal.pub")
     }
 
     /// Becomes the run's only writer.

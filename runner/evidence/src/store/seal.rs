@@ -31,6 +31,7 @@ impl Seal {
         // The signature comes first, so that a sealed run is never caught without it. One left by
         // a run that was killed just here is of another seal.
         let _ = fs_err::remove_file(run.signature_path());
+        let _ = fs_err::remove_file(run.key_path());
         signer.map_or(Ok(()), |signer| signer.sign(run, &json))?;
         durable::publish(&run.seal_path(), &json)
     }

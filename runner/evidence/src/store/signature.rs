@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::{fs, io};
 
-use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey};
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePublicKey};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 
 use super::durable;
 use super::runs::RunDir;
 use crate::error::Error;
+use crate::format::blob::sha256_hex;
 
 fn read_key<K, E: std::fmt::Display>(
     path: &Path,
@@ -37,7 +39,19 @@ impl Signer {
     }
 
     pub(crate) fn sign(&self, run: &RunDir, seal: &[u8]) -> Result<(), Error> {
-        durable::publish(&run.signature_path(), &self.0.sign(seal).to_bytes())
+        let key = self.0.verifying_key().to_public_key_pem(LineEnding::LF);
+        durable::publish(&run.key_path(), key.expect("a key has a PEM form").as_bytes())?;
+        durable::publish(&run.signature_path(), &self.signature_of(seal))
+    }
+
+    /// The signature of any bytes.
+    pub fn signature_of(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+
+    /// The key that checks its signatures.
+    pub fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
     }
 }
 
@@ -48,6 +62,14 @@ impl PublicKey {
     /// Reads a public key in PEM.
     pub fn read(path: &Path) -> Result<Self, Error> {
         read_key(path, "public", VerifyingKey::from_public_key_pem).map(Self)
+    }
+
+    /// The id by which in-toto's tools know the key.
+    pub fn id(&self) -> String {
+        let key = hex::encode(self.0.as_bytes());
+        let described =
+            format!(r#"{{"keytype":"ed25519","keyval":{{"public":"{key}"}},"scheme":"ed25519"}}"#);
+        sha256_hex(described.as_bytes())
     }
 
     /// Succeeds only if this key signed the run's seal. It does not verify the log.

@@ -21,6 +21,8 @@ fn opening() -> RunStarted {
         options: Default::default(),
         specs: Vec::new(),
         left_out: Default::default(),
+        provenance: None,
+        policies: Default::default(),
     }
 }
 

@@ -76,12 +76,12 @@ pub(super) async fn replay(
         route.config.log.redactor(),
     ) {
         Ok(replayed) => replayed,
-        Err(reason) => return exchange.stop_trial(Halt { status: Status::Error, reason }).await,
+        Err(reason) => return miss(exchange, recording, reason).await,
     };
     if let Some(difference) = replayed.changed_output {
         if has_other_outcome(recording, index, &route.config.log).await {
             let reason = Recording::stale(index, "a tool's success", &difference);
-            return exchange.stop_trial(Halt { status: Status::Error, reason }).await;
+            return miss(exchange, recording, reason).await;
         }
         exchange
             .warn(
@@ -101,6 +101,15 @@ pub(super) async fn replay(
         content_type(if is_json { "application/json" } else { "text/event-stream" }),
     )?;
     exchange.send(body.into()).await
+}
+
+async fn miss(
+    exchange: &mut Exchange,
+    recording: &Recording,
+    reason: String,
+) -> Result<(), Abandoned> {
+    recording.note_miss();
+    exchange.stop_trial(Halt { status: Status::Error, reason }).await
 }
 
 /// Whether the runtime says that a call ended otherwise than in the recording. A request need not

@@ -82,7 +82,7 @@ pub(super) struct Question {
     tool_definitions: Arc<str>,
     settings: Arc<str>,
     /// System prompts, instruction files and the user's prompts.
-    instructions: Vec<Arc<str>>,
+    pub instructions: Vec<Arc<str>>,
     pub tool_outputs: Vec<Arc<str>>,
     /// For each tool's result, whether the request shows it to be a failure.
     pub failures: Vec<bool>,
@@ -214,7 +214,7 @@ pub(crate) fn steady_digest(request: &Request, volatile: &[String], redactor: &R
 }
 
 /// Each value that is not null on a line of its own, so that a difference shows where it is.
-fn flattened(path: &str, value: &Value) -> String {
+pub(super) fn flattened(path: &str, value: &Value) -> String {
     let join = |path: &str, key: &str| [path, key].join(if path.is_empty() { "" } else { "." });
     match value {
         Value::Null => String::new(),
@@ -256,7 +256,7 @@ impl Steady<'_> {
         difference(&lines(then), &lines(now))
     }
 
-    fn lines(&self, text: &str) -> Vec<String> {
+    pub fn lines(&self, text: &str) -> Vec<String> {
         let (mut lines, mut lists_commits) = (Vec::new(), false);
         for line in self.redactor.text(text).lines() {
             let bare = line.trim_start_matches([' ', '-']);
@@ -295,10 +295,11 @@ fn difference(then: &[String], now: &[String]) -> Option<String> {
             .map(|line| ('-', line))
             .chain(now[step.new_range()].iter().map(|line| ('+', line)))
     });
-    let shown = marked
-        .take(LINES)
+    let shown = (marked.clone().take(LINES))
         .map(|(mark, line)| format!("{mark} {}", &line[..line.floor_char_boundary(300)]));
-    Some(shown.collect::<Vec<_>>().join("\n"))
+    let rest = marked.count().saturating_sub(LINES);
+    let mark = (rest > 0).then(|| format!("… and {rest} more; `proofmark diff` shows them"));
+    Some(shown.chain(mark).collect::<Vec<_>>().join("\n"))
 }
 
 #[cfg(test)]

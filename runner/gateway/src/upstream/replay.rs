@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use proofmark_evidence::Redactor;
@@ -35,6 +36,7 @@ pub struct Recording {
     pub is_partial: bool,
     /// The two formats, if it was translated.
     pub translated: Option<String>,
+    missed: AtomicBool,
 }
 
 /// A recorded reply, fitted to this trial.
@@ -66,6 +68,16 @@ impl Recording {
             messages,
         };
         self.exchanges.push((Question::new(asked, texts), response));
+    }
+
+    /// Notes that it was asked something which it cannot answer.
+    pub fn note_miss(&self) {
+        self.missed.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has been.
+    pub fn was_missed(&self) -> bool {
+        self.missed.load(Ordering::Relaxed)
     }
 
     /// Notes how a tool call ended.

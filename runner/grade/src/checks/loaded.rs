@@ -32,6 +32,9 @@ const CUT_SHARE: f64 = 0.5;
 /// A runtime that lists a description lists at least this much of it.
 const LISTED_BYTES: usize = 30;
 
+const INSTRUCTION_FILES: [&str; 5] =
+    ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md", "QWEN.md"];
+
 /// Some runtimes take comments out.
 static COMMENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)<!--.*?-->").expect("a valid pattern"));
@@ -88,6 +91,18 @@ impl Sent {
         let whole: usize = telling.clone().map(String::len).sum();
         let sent: usize = telling.filter(|line| self.texts.contains(*line)).map(String::len).sum();
         (whole > 0).then(|| sent as f64 / whole as f64)
+    }
+
+    /// Whether a text was sent no more often than a longer one that holds it, and so only in that.
+    fn has_only_within(&self, text: &str, longer: &str) -> bool {
+        let times_sent = |text: &str, known: &str| {
+            let lines = Vec::from_iter(COMMENT.replace_all(text, "").lines().map(even));
+            let longest =
+                lines.iter().filter(|line| !known.contains(*line)).max_by_key(|it| it.len());
+            longest.map_or(0, |line| self.texts.matches(line).count())
+        };
+        let rest = times_sent(longer, &even(text));
+        rest > 0 && times_sent(text, "") <= rest
     }
 
     fn lists(&self, skill: &Skill) -> bool {
@@ -189,8 +204,13 @@ pub(super) async fn instructions_loaded(path: &str, subject: Subject<'_>) -> Obs
         };
         let share =
             sent.share_of(&text, "").ok_or_else(|| Fault::machinery("a file with no text"))?;
-        let others = neighbours(path, &text, &start, subject);
-        if share >= CUT_SHARE && sent.share_of(&text, &others).is_some_and(|own| own < CUT_SHARE) {
+        let own = even(&text);
+        let (longer, others): (Vec<_>, Vec<_>) =
+            neighbours(path, &start, subject).partition(|other| even(other).contains(&own));
+        let is_borrowed =
+            sent.share_of(&text, &even(&others.join(" "))).is_some_and(|own| own < CUT_SHARE)
+                || longer.iter().any(|other| sent.has_only_within(&text, other));
+        if share >= CUT_SHARE && is_borrowed {
             let actual = "only the lines that it shares with another file in the requests";
             return Ok(Observation::either_way(Status::Fail, expected.clone(), actual));
         }
@@ -204,12 +224,18 @@ pub(super) async fn instructions_loaded(path: &str, subject: Subject<'_>) -> Obs
     observe.await.unwrap_or_else(|fault| Observation::unjudged(expected, fault))
 }
 
-/// The Markdown files in a file's directory that lack some of its text, as a stale copy does.
-fn neighbours(path: &str, text: &str, start: &StartingFiles, subject: Subject<'_>) -> String {
-    let (directory, own) = (Path::new(path).parent(), even(text));
-    let is_beside =
-        |other: &&String| other.ends_with(".md") && Path::new(other).parent() == directory;
-    let texts =
-        start.0.keys().filter(is_beside).filter_map(|other| start.text(other, subject).ok()?);
-    texts.map(|text| even(&text)).filter(|text| !text.contains(&own)).collect()
+/// The files that may be stale copies of one: the Markdown beside it, and instructions anywhere.
+fn neighbours<'a>(
+    path: &'a str,
+    start: &'a StartingFiles,
+    subject: Subject<'a>,
+) -> impl Iterator<Item = String> + 'a {
+    let own = Path::new(path);
+    let is_near = move |name: &&String| {
+        let other = Path::new(name);
+        (name.ends_with(".md") && other.parent() == own.parent())
+            || other.file_name() == own.file_name()
+            || INSTRUCTION_FILES.iter().any(|known| other.ends_with(known))
+    };
+    start.0.keys().filter(is_near).filter_map(move |other| start.text(other, subject).ok()?)
 }

@@ -1,19 +1,26 @@
 //! A run beside its baseline.
 
+use std::collections::HashSet;
+
 use proofmark_evidence::{Baseline, CaseResults, Digest, GateTerms, Setup, Status, Totals, words};
 use serde::Serialize;
 
+use super::breaks::{CaseTest, test_cases};
+use super::costs::{CostChange, cost_changes};
 use super::differences::{Difference, differences};
-use super::pairing::{is_scripted, pair};
+use super::footing::{Footing, footings, is_known_flake, newest, was_scripted};
+use super::pairing::pair;
 use super::results::{Results, Rounds};
 use super::scores::{ScoreTest, lost_scores, test_scores};
-use super::significance::{PairedTest, SampledCase, test_each};
+use super::significance::{Finding, PairedTest, SampledCase, test_each};
 use crate::stats::{Pair, Score};
 
 /// How a run differs from its baseline, case by case and in what went into it.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
     pub baseline: String,
+    /// The ids of the runs that it pools, newest first.
+    pub pooled: Vec<String>,
     /// Known only where the baseline's evidence was verified.
     pub baseline_head: Option<Digest>,
     /// The SHA-256 of the baseline's `summary.json`, where no stored run bore that out.
@@ -34,12 +41,18 @@ pub struct Comparison {
     pub changes: Vec<CaseChange>,
     /// One for each setup whose model is sampled.
     pub tests: Vec<PairedTest>,
+    /// Against a pool: one for each case that used to pass, and whose new trials all failed.
+    pub case_tests: Vec<CaseTest>,
+    pub costs: Vec<CostChange>,
     /// One for each score that a setup has in both runs.
     pub scores: Vec<ScoreTest>,
     /// Scores of the baseline that a passing trial no longer gives.
     pub lost_scores: Vec<String>,
-    /// What the pass rates are held to: the level, or half of it where sampled scores have the other half.
+    /// What the pass rates are held to: the level, less the shares of sampled scores and of single cases.
     pub level: f64,
+    /// What sampled scores are held to.
+    #[serde(skip)]
+    pub score_level: f64,
     pub differences: Vec<Difference>,
     /// The trials that undecided tests lack, each as the id of its case's first and a repeat.
     #[serde(skip)]
@@ -58,6 +71,8 @@ words! {
         Removed = "removed",
         /// None of its new trials was judged.
         NotJudged = "not_judged",
+        /// It failed, as it does at times in the pooled runs.
+        KnownFlake = "known_flake",
         Added = "added",
         /// It passes more often than it did.
         Fixed = "fixed",
@@ -85,44 +100,73 @@ impl Comparison {
     pub(super) fn of(baseline: &Baseline, new: &Results, terms: &GateTerms) -> Self {
         let settings = &terms.settings;
         let pairing = pair(baseline, new);
-        let same_replies = (new.origin.replayed && !terms.live)
-            || new.origin.regrade_of.as_ref() == Some(&baseline.origin.run);
-        let is_sampled = |cell: &CaseResults| !same_replies && !was_scripted(cell);
+        let footings = footings(&pairing.current, (baseline, new), terms);
+        let is_pooled = !baseline.pool.is_empty();
+
         // Against any baseline but its own, a run's added trials are simply more trials.
         let rounds = new.rounds.as_ref().filter(|own| own.baseline == baseline.origin.run);
-        let (cells, sampled): (Vec<&CaseResults>, Vec<SampledCase<'_>>) = pairing
-            .current
-            .iter()
-            .filter(|(now, _)| is_sampled(now))
-            .filter_map(|(now, then)| Some((*now, sampled_case((*then)?, now, rounds)?)))
+        let (cells, mut sampled): (Vec<&CaseResults>, Vec<SampledCase<'_>>) = (footings.iter())
+            .filter(|it| it.sampled)
+            .filter_map(|it| Some((&*it.now, sampled_case(it.then.as_ref()?, &it.now, rounds)?)))
             .unzip();
         let sides =
-            Vec::from_iter(pairing.current.iter().filter_map(|(now, then)| Some([(*then)?, *now])));
-        let scores = test_scores(&sides, is_sampled, settings.level / 2.0);
-        let level = settings.level / if scores.iter().any(|test| test.sampled) { 2.0 } else { 1.0 };
-        let tests = test_each(&sampled, level);
+            footings.iter().filter_map(|it| Some(([it.then.as_deref()?, &*it.now], it.sampled)));
+        let sides = Vec::from_iter(sides);
+        // Against a pool, single cases have half the level, and rounds are added for them alone.
+        let of_setups = settings.level / if is_pooled { 2.0 } else { 1.0 };
+        let scores = test_scores(&sides, of_setups / 2.0);
+        let level = of_setups / if scores.iter().any(|test| test.sampled) { 2.0 } else { 1.0 };
+        let mut case_tests = Vec::new();
+        if is_pooled {
+            case_tests = test_cases(&footings, rounds, settings.level / 2.0);
+            sampled.iter_mut().for_each(|case| case.rounds = 0);
+        }
+        let mut tests = test_each(&sampled, level);
+        for test in tests.iter_mut().filter(|_| is_pooled) {
+            if matches!(test.finding, Finding::TooFew | Finding::Undecided) {
+                (test.finding, test.repeats_to_settle) = (Finding::Noise, None);
+            }
+            test.too_few = false;
+        }
         let due = cells.iter().zip(&sampled).filter_map(|(cell, case)| {
             let round = tests.iter().find(|test| test.setup == cell.setup)?.next_round?;
             let repeat = rounds?.planned.get(&cell.suite)? + round as u32;
             case.lacks(round).then_some((cell.trials.first()?.clone(), repeat))
         });
-        let due = due.collect();
+        let due = due.chain(case_tests.iter().filter_map(|test| test.due.clone())).collect();
+        let broken = case_tests.iter().filter(|test| test.finding == Finding::Worse);
+        let broken = HashSet::<_>::from_iter(broken.map(|it| (&it.suite, &it.case, &it.setup)));
         let played_by_script = pairing.current.iter().filter(|(now, then)| {
             was_judged(now) && was_scripted(now) && then.is_some_and(|then| !was_scripted(then))
         });
 
         let (mut paired, mut known_failures, mut changes) = (0, 0, Vec::new());
-        for &(now, then) in &pairing.current {
+        for Footing { now, then, sampled } in &footings {
+            let (then, sampled) = (then.as_deref(), *sampled);
             paired += usize::from(was_judged(now) && then.is_some_and(was_judged));
-            let Some(change) = change(then, now) else {
+            let Some(mut change) = change(then, now) else {
                 known_failures += usize::from(Score::of(now.totals()).failed() > 0);
                 continue;
             };
-            let sampled = is_sampled(now);
+            let is_broken = broken.contains(&(&now.suite, &now.case, &now.setup));
+            if let Some(then) = then.filter(|then| then.pooled.is_some() && sampled && !is_broken) {
+                let was_failing = newest(then).totals().pass == 0 && !is_known_flake(then);
+                match change {
+                    Change::Regressed if is_known_flake(then) => change = Change::KnownFlake,
+                    Change::Regressed if was_failing => {
+                        known_failures += 1;
+                        continue;
+                    }
+                    Change::Fixed if !was_failing => continue,
+                    _ => {}
+                }
+            }
             let fails_gate = match change {
                 Change::NewViolation => true,
-                Change::Regressed | Change::NewFailure => {
-                    !sampled || tests.iter().any(|test| test.setup == now.setup && test.is_worse)
+                Change::Regressed | Change::NewFailure | Change::KnownFlake => {
+                    let is_worse =
+                        tests.iter().any(|test| test.setup == now.setup && test.is_worse);
+                    !sampled || is_broken || is_worse
                 }
                 Change::Added if sampled => was_judged(now) && now.totals().pass == 0,
                 Change::Added => Score::of(now.totals()).failed() > 0,
@@ -143,7 +187,7 @@ impl Comparison {
         }
         changes.extend(pairing.removed.iter().map(|then| CaseChange {
             before: Some(then.totals()),
-            ..CaseChange::of(Change::Removed, then, is_sampled(then), !settings.allow_removed)
+            ..CaseChange::of(Change::Removed, then, !was_scripted(then), !settings.allow_removed)
         }));
         changes.sort_by_key(|case| (!case.fails_gate, case.change));
         Self {
@@ -159,7 +203,11 @@ impl Comparison {
             changes,
             tests,
             scores,
-            lost_scores: lost_scores(&sides).into_iter().collect(),
+            lost_scores: lost_scores(sides.iter().map(|(sides, _)| sides)).into_iter().collect(),
+            pooled: baseline.pool.iter().map(|cited| cited.run.clone()).collect(),
+            costs: cost_changes(&pairing.current),
+            case_tests,
+            score_level: of_setups / 2.0,
             level,
             due,
             differences: differences(&baseline.origin, &new.origin, &pairing.current),
@@ -186,10 +234,6 @@ impl CaseChange {
             trials: Vec::new(),
         }
     }
-}
-
-pub(super) fn was_scripted(cell: &CaseResults) -> bool {
-    is_scripted(cell.served_by.as_ref().unwrap_or(&cell.setup.model))
 }
 
 /// Where a baseline does not say, any of its failures may have been a violation.

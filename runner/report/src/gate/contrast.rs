@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proofmark_evidence::{CaseResults, Effort, Setup, Status, words};
 use serde::Serialize;
 
-use super::comparison::was_scripted;
+use super::footing::was_scripted;
 use super::scores::{Series, Sides, judged};
 use super::significance::{Finding, SampledCase, holm, is_within, test_each};
 use crate::stats::{

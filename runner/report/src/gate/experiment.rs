@@ -50,6 +50,7 @@ impl Experiment {
         }
         let settings = run.manifest.gate.as_ref().map(|terms| terms.settings.clone()).unwrap_or(
             GateSettings {
+                max_cost_increase: None,
                 level: DEFAULT_LEVEL,
                 min_pass_rate: None,
                 max_error_rate: None,
@@ -137,7 +138,7 @@ impl Experiment {
                 .obstacles
                 .push(format!("no case was judged for both `{name}` and `{}`", self.base));
         }
-        for score in lost_scores(&pairs) {
+        for score in lost_scores(pairs.iter()) {
             self.gate.obstacles.push(format!(
                 "`{name}` passed without the score `{score}`, which `{}` has",
                 self.base

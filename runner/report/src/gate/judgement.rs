@@ -3,7 +3,9 @@
 use proofmark_evidence::{GateSettings, GateTerms, Status, Totals, words};
 use serde::Serialize;
 
+use super::breaks::CaseTest;
 use super::comparison::{Change, Comparison};
+use super::costs::{CostChange, Sums};
 use super::results::{Results, Rounds};
 use super::scores::ScoreTest;
 use super::significance::{Finding, PairedTest, is_within};
@@ -69,7 +71,9 @@ impl Gate {
             gate.weigh_changes(&comparison, new.selection.shard.is_some());
             gate.weigh_coverage(&comparison);
             gate.weigh_tests(&comparison.tests);
+            gate.weigh_case_tests(&comparison.case_tests);
             gate.weigh_scores(&comparison.scores);
+            gate.weigh_costs(&comparison.costs);
             gate.comparison = Some(comparison);
         } else if terms.settings.min_pass_rate.is_none() && totals.pass < totals.judged() {
             // An allowance for errors is none for failures.
@@ -232,6 +236,36 @@ impl Gate {
                     }
                 }
                 Finding::Unchanged | Finding::Higher => {}
+            }
+        }
+    }
+
+    fn weigh_case_tests(&mut self, tests: &[CaseTest]) {
+        for test in tests.iter().filter(|test| test.finding == Finding::Undecided) {
+            let why =
+                format!("{}, and it takes more to tell whether that is noise", test.in_words());
+            self.cannot_tell(why, test.trials_to_settle);
+        }
+    }
+
+    fn weigh_costs(&mut self, costs: &[CostChange]) {
+        let Some(limit) = self.settings.max_cost_increase else { return };
+        let labels = labels(&costs.iter().map(|cost| &cost.setup).collect::<Vec<_>>());
+        for (cost, label) in costs.iter().zip(labels) {
+            match cost.cost_usd {
+                Some(Sums { before, after }) if !is_within(after, before * (1.0 + limit)) => {
+                    self.failures.push(format!(
+                        "{label}: the cost of {} went from ${} to ${}, which is over --max-cost-increase {}",
+                        counted(cost.cases, "case"),
+                        figure(before),
+                        figure(after),
+                        percent(limit)
+                    ))
+                }
+                Some(_) => {}
+                None => self.obstacles.push(format!(
+                    "{label}: a case's cost is unknown, here or in the baseline, so --max-cost-increase cannot be kept; give the model `prices`"
+                )),
             }
         }
     }

@@ -4,24 +4,34 @@
 //! [`Comparison`] pairs the cases and names each [`Change`]. Cases whose model is sampled fail only
 //! together, by their setup's [`PairedTest`]. While that is undecided, [`due_round`] says which
 //! trials a live run should add. An [`Experiment`] compares the setups of one run in the same way.
+//! Against a [`pool()`] of runs, a single case can also fail by its own [`CaseTest`].
 
+mod breaks;
 mod comparison;
 mod contrast;
+mod costs;
 mod differences;
 mod experiment;
+mod footing;
 mod judgement;
 mod pairing;
+mod pool;
 mod results;
 mod rounds;
 mod scores;
 mod significance;
 
+pub use breaks::CaseTest;
 pub use comparison::{CaseChange, Change, Comparison};
 pub use contrast::{Answer, Contrast, Measure, Quantity};
+pub use costs::{CostChange, Sums};
 pub use differences::Difference;
 pub use experiment::{Axis, Experiment};
+pub use footing::scripts_vary;
 pub use judgement::{DEFAULT_LEVEL, Gate, GateVerdict};
+pub(crate) use pairing::unversioned;
 pub use pairing::{is_scripted, model_played_by_script};
+pub use pool::pool;
 pub(crate) use results::SUMMARY_FORMAT;
 pub use results::{BadSummary, Results, Rounds};
 pub use rounds::{DueRound, due_round};

@@ -93,7 +93,7 @@ pub fn is_scripted(model: &str) -> bool {
 }
 
 /// A runtime's name, without any `@VERSION`.
-pub(super) fn unversioned(runtime: &str) -> &str {
+pub(crate) fn unversioned(runtime: &str) -> &str {
     runtime.split_once('@').map_or(runtime, |(name, _)| name)
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use proofmark_evidence::payload::Scores;
+use proofmark_evidence::payload::{RecordedUse, Scores};
 use proofmark_evidence::{
-    Baseline, CaseResults, Digest, Effort, GateTerms, Origin, Run, Selection, Setup, Status,
-    Totals, Usage,
+    Baseline, CaseResults, Digest, Effort, GateTerms, MeanCost, Origin, Run, Selection, Setup,
+    Status, Totals, Usage,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::stats::grouped;
+use crate::stats::{grouped, mean_of};
 
 /// The version of `summary.json` that this release writes, and the newest that it reads.
 pub(crate) const SUMMARY_FORMAT: u32 = 1;
@@ -81,19 +81,27 @@ struct SummaryTrial {
     opening: Option<Digest>,
     judge_usage: Option<Usage>,
     user_usage: Option<Usage>,
+    reused_from: Option<String>,
+    replayed_from: Option<String>,
+    recorded: Option<Box<RecordedUse>>,
 }
 
 impl SummaryTrial {
+    /// What its agent used, whichever run paid for that.
+    fn usage(&self) -> Usage {
+        self.recorded.as_ref().map_or(self.usage, |recorded| recorded.usage)
+    }
+
     fn effort(&self) -> Effort {
-        let whole = Some(self.usage).filter(|usage| !usage.is_partial).unwrap_or_default();
-        let tokens = whole
-            .input_tokens
-            .zip(whole.output_tokens)
-            .map(|(input, output)| input.saturating_add(output));
+        let whole = Some(self.usage()).filter(|usage| !usage.is_partial).unwrap_or_default();
+        let consulted_then = self
+            .recorded
+            .as_ref()
+            .is_some_and(|it| it.judge_usage.is_some() || it.user_usage.is_some());
         Effort {
-            consulted: self.judge_usage.or(self.user_usage).is_some(),
+            consulted: consulted_then || self.judge_usage.or(self.user_usage).is_some(),
             opening: self.opening,
-            tokens,
+            tokens: tokens(whole),
             cost_usd: whole.cost_usd,
             agent_ms: self.agent_ms,
         }
@@ -141,11 +149,15 @@ impl Results {
             opening: trial.end.opening,
             judge_usage: trial.end.judge_usage,
             user_usage: trial.end.user_usage.as_deref().copied(),
+            reused_from: trial.start.reused_from.clone(),
+            replayed_from: trial.start.replayed_from.clone(),
+            recorded: trial.end.recorded.clone(),
         });
         let rounds = run.manifest.gate.as_ref().and_then(Rounds::of);
-        let cells = cells(&trials.collect::<Vec<_>>(), rounds.as_ref());
+        let origin = run.origin();
+        let cells = cells(&trials.collect::<Vec<_>>(), rounds.as_ref(), &origin);
         Self {
-            origin: run.origin(),
+            origin,
             cells,
             selection: run.manifest.selection.clone(),
             left_out: run.left_out.clone(),
@@ -198,7 +210,7 @@ impl Results {
             )));
         }
         let rounds = gate.and_then(|gate| gate.rounds);
-        let cells = cells(&trials, rounds.as_ref());
+        let cells = cells(&trials, rounds.as_ref(), &origin);
         Ok(Self { origin, cells, selection, left_out, rounds, file })
     }
 
@@ -211,11 +223,8 @@ impl Results {
             && self.cells.iter().map(facts).eq(other.cells.iter().map(facts))
     }
 
-    /// These results as another run's baseline. `is_chosen` says which cases that run asks for.
-    pub fn into_baseline(mut self, is_chosen: impl Fn(&CaseResults) -> bool) -> Baseline {
-        for cell in &mut self.cells {
-            cell.filtered_out = !is_chosen(cell);
-        }
+    /// These results as another run's baseline.
+    pub fn into_baseline(mut self) -> Baseline {
         // Anyone can edit a file, so its word on a seal is not passed on.
         if self.file.is_some() {
             (self.origin.sealed, self.origin.head) = (false, None);
@@ -227,6 +236,7 @@ impl Results {
             left_out: self.left_out,
             is_partial: self.selection.shard.is_some() || self.selection.only.is_some(),
             removed_suites: Default::default(),
+            pool: Vec::new(),
         }
     }
 
@@ -236,7 +246,33 @@ impl Results {
     }
 }
 
-fn cells(trials: &[SummaryTrial], rounds: Option<&Rounds>) -> Vec<CaseResults> {
+fn tokens(usage: Usage) -> Option<u64> {
+    Some(usage.input_tokens?.saturating_add(usage.output_tokens?))
+}
+
+/// A reply that broke off counts for what is known of it.
+fn mean_cost(repeats: &[&SummaryTrial]) -> MeanCost {
+    let mean = |quantity: fn(Usage) -> Option<f64>| {
+        let judged = repeats.iter().filter(|trial| trial.status.is_judged());
+        let known = Vec::from_iter(judged.filter_map(|trial| quantity(trial.usage())));
+        (!known.is_empty()).then(|| mean_of(&known))
+    };
+    MeanCost { tokens: mean(|usage| Some(tokens(usage)? as f64)), cost_usd: mean(|it| it.cost_usd) }
+}
+
+/// As [`CaseResults::samples`] has them.
+fn samples(repeats: &[&SummaryTrial], origin: &Origin) -> Vec<String> {
+    let each = repeats.iter().map(|trial| {
+        let earlier = trial.replayed_from.as_ref().or(trial.reused_from.as_ref());
+        (earlier.or(origin.regrade_of.as_ref()), trial.repeat)
+    });
+    if each.clone().zip(1..).all(|(own, place)| own == (None, place)) {
+        return Vec::new();
+    }
+    each.map(|(run, repeat)| format!("{}#{repeat}", run.unwrap_or(&origin.run))).collect()
+}
+
+fn cells(trials: &[SummaryTrial], rounds: Option<&Rounds>, origin: &Origin) -> Vec<CaseResults> {
     let repeats = grouped(trials, |t| {
         (&t.suite, &t.case, &t.variant, &t.harness, t.requested_runtime(), t.requested_model())
     });
@@ -272,6 +308,9 @@ fn cells(trials: &[SummaryTrial], rounds: Option<&Rounds>) -> Vec<CaseResults> {
                 false => format!("{} on {}", trial.model, trial.runtime),
             }),
             filtered_out: false,
+            samples: samples(&repeats, origin),
+            cost: mean_cost(&repeats),
+            pooled: None,
             trials: repeats.iter().map(|trial| trial.id.clone()).collect(),
             tags: first.tags.clone(),
         }

@@ -40,5 +40,11 @@ pub fn due_round(terms: &GateTerms, mut so_far: Results) -> Option<DueRound> {
             ));
         }
     }
+    for test in comparison.case_tests.iter().filter(|test| test.due.is_some()) {
+        lines.push(format!(
+            "{}. It is tried again, up to {max} trials (--max-rounds)",
+            test.in_words()
+        ));
+    }
     Some(DueRound { reason: lines.join("\n"), repeats: comparison.due })
 }

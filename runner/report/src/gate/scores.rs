@@ -7,8 +7,7 @@ use serde::Serialize;
 
 use super::significance::{Finding, holm, is_within};
 use crate::stats::{
-    Chances, Interval, Samples, chances_of_change, grouped, interval_of_mean, is_judged,
-    least_chance, mean_of,
+    Chances, Interval, Samples, chances_of_change, grouped, interval_of_mean, least_chance, mean_of,
 };
 
 /// One case on two sides: before, and after.
@@ -111,12 +110,12 @@ pub(super) fn judged(cell: &CaseResults) -> impl Iterator<Item = usize> + Clone 
         .0
         .iter()
         .enumerate()
-        .filter(|(_, status)| is_judged(**status))
+        .filter(|(_, status)| status.is_judged())
         .map(|(place, _)| place)
 }
 
 /// The scores that a case always had before, and lacks in a trial that passes now. No test sees those.
-pub(super) fn lost_scores(pairs: &[Sides<'_>]) -> BTreeSet<String> {
+pub(super) fn lost_scores<'a>(pairs: impl Iterator<Item = &'a Sides<'a>>) -> BTreeSet<String> {
     let passes_without = |cell: &CaseResults, name: &String| {
         let has_it =
             |place: usize| cell.scores.get(place).is_some_and(|own| own.contains_key(name));
@@ -152,15 +151,11 @@ pub struct ScoreTest {
     pub adjusted_p_value: Option<f64>,
 }
 
-/// Tests each score of each setup. `level` is for all the sampled ones together.
-pub(super) fn test_scores(
-    pairs: &[Sides<'_>],
-    is_sampled: impl Fn(&CaseResults) -> bool,
-    level: f64,
-) -> Vec<ScoreTest> {
+/// Tests each score of each setup. Each pair says whether it is sampled, and `level` is for all the sampled ones together.
+pub(super) fn test_scores(pairs: &[(Sides<'_>, bool)], level: f64) -> Vec<ScoreTest> {
     let mut found = Vec::new();
-    for own in grouped(pairs.iter().copied(), |[_, now]| (&now.setup, is_sampled(now))) {
-        let sampled = is_sampled(own[0][1]);
+    for own in grouped(pairs.iter().copied(), |([_, now], sampled)| (&now.setup, sampled)) {
+        let (sampled, own) = (own[0].1, Vec::from_iter(own.iter().map(|(sides, _)| *sides)));
         for (score, series) in Series::of_scores(&own) {
             let chances =
                 if sampled { chances_of_change(&series.cases) } else { series.exact_chances() };

@@ -22,9 +22,10 @@ words! {
 impl CostBasis {
     /// The basis of this run's figures.
     pub fn of(run: &Run) -> Self {
-        match cost_note(run) {
-            Some(_) => Self::Recorded,
-            None => Self::Spent,
+        if run.command == "regrade" || run.manifest.only_replays() {
+            Self::Recorded
+        } else {
+            Self::Spent
         }
     }
 }
@@ -35,8 +36,12 @@ pub fn cost_note(run: &Run) -> Option<&'static str> {
         Some(
             "This is a regrade: the agents' tokens and cost are as recorded, and only a judge spent anything.",
         )
-    } else if run.manifest.replay.is_some() {
+    } else if run.manifest.only_replays() {
         Some("This is a replay: tokens and cost are as recorded, and nothing was spent.")
+    } else if run.trials.iter().any(|trial| trial.end.recorded.is_some()) {
+        Some(
+            "Some trials repeat an earlier run's. Their agents spent nothing here, and are no fresh samples.",
+        )
     } else {
         None
     }

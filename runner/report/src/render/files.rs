@@ -2,8 +2,9 @@
 //!
 //! The set is removed and written under its directory's lock, so it is always of one run.
 
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proofmark_evidence::{Error, Fold, Run, RunDir, scan};
 
@@ -14,7 +15,7 @@ use crate::run_report::RunReport;
 use crate::stats::probes::cells;
 
 /// What every run writes, in the order of removal. A probe run also writes [`PROBES`].
-const FILES: [&str; 7] = [
+pub(super) const FILES: [&str; 7] = [
     "junit.xml",
     "summary.json",
     "matrix.md",
@@ -23,7 +24,7 @@ const FILES: [&str; 7] = [
     "checks.parquet",
     "report.html",
 ];
-const PROBES: &str = "probes.json";
+pub(super) const PROBES: &str = "probes.json";
 
 /// Removes an earlier run's reports, so that they cannot be taken for those of a run that is
 /// refused. It makes no directory, and spares an `input` that the new run was told to read.
@@ -73,29 +74,58 @@ fn remove_reports(out: &Path, input: Option<&Path>) -> Result<(), Error> {
 /// Another run's reports in the directory are then removed, since they would no longer agree.
 pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
     let _lock = lock_directory(out)?;
-    let (folded, tables) = one_pass(run, out, None)?;
+    let mut tables = parquet::Tables::create(out)?;
+    let folded = one_pass(run, &mut tables, None)?;
     if ownership::run_of_summary(&out.join("summary.json")).is_some_and(|id| id != folded.id) {
         remove_reports(out, None)?;
     }
-    tables.finish(&folded).map(|()| folded)
+    tables.finish().map(|()| folded)
+}
+
+/// The Parquet files of many runs, which appear once all have been added.
+pub struct Dataset {
+    out: PathBuf,
+    tables: parquet::Tables,
+    runs: parquet::RunTable,
+    _lock: File,
+}
+
+impl Dataset {
+    /// Starts the files in `out`, under temporary names.
+    pub fn create(out: &Path) -> Result<Self, Error> {
+        let _lock = lock_directory(out)?;
+        let (tables, runs) = (parquet::Tables::create(out)?, parquet::RunTable::create(out)?);
+        Ok(Self { out: out.to_owned(), tables, runs, _lock })
+    }
+
+    /// Verifies a run, and adds it.
+    pub fn add(&mut self, run: &RunDir) -> Result<(), Error> {
+        self.runs.add(&one_pass(run, &mut self.tables, None)?)
+    }
+
+    /// One run's reports in the directory are removed, since they would no longer agree.
+    pub fn finish(self) -> Result<(), Error> {
+        remove_reports(&self.out, None)?;
+        self.tables.finish().and_then(|()| self.runs.finish())
+    }
 }
 
 fn one_pass(
     run: &RunDir,
-    out: &Path,
+    tables: &mut parquet::Tables,
     mut details: Option<&mut html::TrialDetails>,
-) -> Result<(Run, parquet::Tables), Error> {
-    let mut fold = Fold::new(run.blobs());
-    let mut tables = parquet::Tables::create(out, run.blobs())?;
+) -> Result<Run, Error> {
+    let (mut fold, blobs) = (Fold::new(run.blobs()), run.blobs());
     let scanned = scan(run, |event| {
         fold.add(event)?;
         let trial = event.trial().and_then(|id| fold.trial(id));
         if let Some((details, trial)) = details.as_mut().zip(trial) {
             details.add(event, trial, fold.planned())?;
         }
-        tables.add(fold.run_id(), trial.map(|trial| trial.start.attempt), event)
+        tables.add((fold.run_id(), &blobs), trial.map(|trial| trial.start.attempt), event)
     })?;
-    Ok((fold.finish(scanned)?, tables))
+    let folded = fold.finish(scanned)?;
+    tables.add_trials(&folded).map(|()| folded)
 }
 
 /// Writes every report, in that same one pass.
@@ -111,8 +141,9 @@ fn write_reports(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     let _lock = lock_directory(out)?;
     make_room(out)?;
     let mut details = html::TrialDetails::new(out, run.blobs())?;
-    let (folded, tables) = one_pass(run, out, Some(&mut details))?;
-    tables.finish(&folded)?;
+    let mut tables = parquet::Tables::create(out)?;
+    let folded = one_pass(run, &mut tables, Some(&mut details))?;
+    tables.finish()?;
     let report = RunReport::of(folded);
     let folded = &report.run;
     write_file(&out.join("report.html"), |file| html::write(&report, details, file))?;

@@ -4,7 +4,9 @@ use proofmark_evidence::Totals;
 
 use super::blocks::Block;
 use super::table::Table;
-use crate::gate::{Change, Comparison, Finding, Gate, GateVerdict, PairedTest, ScoreTest};
+use crate::gate::{
+    Change, Comparison, CostChange, Finding, Gate, GateVerdict, PairedTest, ScoreTest, Sums,
+};
 use crate::wording::{chance, counted, figure, labels, percent, points};
 
 impl Gate {
@@ -29,9 +31,10 @@ impl Gate {
             blocks.extend(Block::table(comparison.changes_table(), rows));
             blocks.extend(Block::table(tests_table(&comparison.tests, comparison.level), rows));
             blocks.extend(Block::table(
-                scores_table(&comparison.scores, self.settings.level / 2.0),
+                scores_table(&comparison.scores, comparison.score_level),
                 rows,
             ));
+            blocks.extend(Block::table(costs_table(&comparison.costs), rows));
             blocks.extend(Block::table(comparison.differences_table(), rows));
         }
         blocks
@@ -60,7 +63,11 @@ impl Comparison {
             Some(digest) => format!(", as an unverified file has it (SHA-256 {digest})"),
             None => String::new(),
         };
-        format!("Against {}{source}: {}.", self.baseline, parts.join(", "))
+        let pool = match self.pooled.len() {
+            0 | 1 => String::new(),
+            runs => format!(" and {} before it", counted(runs - 1, "run")),
+        };
+        format!("Against {}{pool}{source}: {}.", self.baseline, parts.join(", "))
     }
 
     fn changes_table(&self) -> Table {
@@ -138,6 +145,35 @@ fn scores_table(tests: &[ScoreTest], level: f64) -> Table {
             test.adjusted_p_value.map_or("exact".into(), chance),
             in_words(test.finding).into(),
         ]);
+    }
+    table
+}
+
+fn costs_table(costs: &[CostChange]) -> Table {
+    let mut table = Table::new(["one trial of each case", "cases", "tokens", "cost"]);
+    let labels = labels(&costs.iter().map(|cost| &cost.setup).collect::<Vec<_>>());
+    let change = |sums: Option<Sums>, unit: &str| match sums {
+        None => "unknown".into(),
+        Some(Sums { before, after }) => {
+            let share =
+                (before > 0.0).then(|| format!(" ({:+.1}%)", (after / before - 1.0) * 100.0));
+            format!(
+                "{unit}{} to {unit}{}{}",
+                figure(before),
+                figure(after),
+                share.unwrap_or_default()
+            )
+        }
+    };
+    for (cost, label) in costs.iter().zip(labels) {
+        if cost.tokens.or(cost.cost_usd).is_some() {
+            table.push([
+                label,
+                cost.cases.to_string(),
+                change(cost.tokens, ""),
+                change(cost.cost_usd, "$"),
+            ]);
+        }
     }
     table
 }

@@ -38,7 +38,11 @@ pub(super) fn is_ours(path: &Path) -> bool {
         "matrix.md" => head.starts_with("# Proofmark run ") || is_probe_matrix(path),
         "junit.xml" => has_junit_mark(path) || is_unmarked_junit(path, &head),
         "probes.json" => probe_cells(path).is_some(),
-        "events.parquet" | "trials.parquet" | "checks.parquet" => has_our_columns(path),
+        "events.parquet" | "trials.parquet" | "checks.parquet" => {
+            has_columns(path, ["run_id", "trial_id"])
+        }
+        "runs.parquet" => has_columns(path, ["run_id", "command"]),
+        "history.html" => head.contains("<title>Proofmark history</title>"),
         // A run's own log has `prev` in this place.
         "events.jsonl" => head.starts_with(r#"{"seq":0,"ts":"#),
         "traces.otlp.jsonl" => head.contains(r#""proofmark.run""#),
@@ -55,7 +59,7 @@ pub(super) fn is_ours(path: &Path) -> bool {
 }
 
 /// The id of the run that a `summary.json` is of.
-pub(super) fn run_of_summary(path: &Path) -> Option<String> {
+pub fn run_of_summary(path: &Path) -> Option<String> {
     let head: String = head(path)?.split_whitespace().collect();
     let (run, _) = head.split_once(r#""run":""#)?.1.split_once('"')?;
     (head.starts_with(r#"{"format":"#) && head.contains(r#""sealed":"#)).then(|| run.to_owned())
@@ -104,8 +108,8 @@ fn is_unmarked_junit(path: &Path, head: &str) -> bool {
     has_layout && is_ours(&path.with_file_name("report.html"))
 }
 
-fn has_our_columns(path: &Path) -> bool {
+fn has_columns(path: &Path, first: [&str; 2]) -> bool {
     let Some(Ok(table)) = open(path).map(SerializedFileReader::new) else { return false };
     let columns = table.metadata().file_metadata().schema_descr().columns();
-    columns.iter().take(2).map(|column| column.name()).eq(["run_id", "trial_id"])
+    columns.iter().take(2).map(|column| column.name()).eq(first)
 }

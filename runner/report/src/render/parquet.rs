@@ -81,6 +81,21 @@ const TRIALS: &[(&str, Type)] = &[
     ("cache_write_tokens", Integer),
     ("variant", Label),
     ("scores", Numbers),
+    ("reused_from", Label),
+    ("replayed_from", Label),
+];
+
+const RUNS: &[(&str, Type)] = &[
+    ("run_id", Label),
+    ("command", Label),
+    ("started_at", Time),
+    ("head", Text),
+    ("commit", Label),
+    ("branch", Label),
+    ("repository", Label),
+    ("dirty", Flag),
+    ("ci_url", Text),
+    ("labels", Text),
 ];
 
 const CHECKS: &[(&str, Type)] = &[
@@ -103,7 +118,7 @@ enum Cell<'a> {
     Text(Option<&'a str>),
     Integer(Option<i64>),
     Number(Option<f64>),
-    Flag(bool),
+    Flag(Option<bool>),
     Numbers(&'a Scores),
 }
 
@@ -146,7 +161,7 @@ impl Column {
             (Self::Integer(column), Cell::Integer(value)) => column.append_option(*value),
             (Self::Time(column), Cell::Integer(value)) => column.append_option(*value),
             (Self::Number(column), Cell::Number(value)) => column.append_option(*value),
-            (Self::Flag(column), Cell::Flag(value)) => column.append_value(*value),
+            (Self::Flag(column), Cell::Flag(value)) => column.append_option(*value),
             (Self::Numbers(column), Cell::Numbers(scores)) => {
                 for (name, value) in *scores {
                     column.keys().append_value(name);
@@ -234,7 +249,6 @@ impl File {
 }
 
 pub(crate) struct Tables {
-    blobs: Blobs,
     events: File,
     checks: File,
     trials: File,
@@ -242,9 +256,8 @@ pub(crate) struct Tables {
 
 impl Tables {
     /// Starts the files in `out`, under temporary names.
-    pub fn create(out: &Path, blobs: Blobs) -> Result<Self, Error> {
+    pub fn create(out: &Path) -> Result<Self, Error> {
         Ok(Self {
-            blobs,
             events: File::create(out.join("events.parquet"), EVENTS)?,
             checks: File::create(out.join("checks.parquet"), CHECKS)?,
             trials: File::create(out.join("trials.parquet"), TRIALS)?,
@@ -252,7 +265,12 @@ impl Tables {
     }
 
     /// Takes the log's next event.
-    pub fn add(&mut self, run: &str, attempt: Option<u32>, event: &Event<'_>) -> Result<(), Error> {
+    pub fn add(
+        &mut self,
+        (run, blobs): (&str, &Blobs),
+        attempt: Option<u32>,
+        event: &Event<'_>,
+    ) -> Result<(), Error> {
         let (attempt, time) = (attempt.map(u64::from), event.unix_micros());
         self.events.push(&[
             text(run),
@@ -269,7 +287,7 @@ impl Tables {
         if event.known_kind() != Some(Kind::CheckFinished) {
             return Ok(());
         }
-        let Some(Payload::CheckFinished(check)) = event.payload(&self.blobs)? else {
+        let Some(Payload::CheckFinished(check)) = event.payload(blobs)? else {
             return Ok(());
         };
         self.checks.push(&[
@@ -281,7 +299,7 @@ impl Tables {
             Cell::Integer(time),
             text(&check.check),
             text(check.status.as_str()),
-            Cell::Flag(check.required),
+            Cell::Flag(Some(check.required)),
             text(&check.expected),
             text(&check.actual),
             count(check.duration_ms),
@@ -289,8 +307,8 @@ impl Tables {
         ])
     }
 
-    /// Adds the trials, and gives the files their names.
-    pub fn finish(mut self, run: &Run) -> Result<(), Error> {
+    /// Takes a run's trials, once it has verified.
+    pub fn add_trials(&mut self, run: &Run) -> Result<(), Error> {
         for trial in &run.trials {
             let StoredTrial { id, start, end, started_micros, finished_micros, .. } = trial;
             self.trials.push(&[
@@ -323,8 +341,44 @@ impl Tables {
                 count(end.usage.input_tokens.map(|_| end.usage.cache_write_tokens)),
                 Cell::Text(start.variant.as_deref()),
                 Cell::Numbers(&end.scores),
+                Cell::Text(start.reused_from.as_deref()),
+                Cell::Text(start.replayed_from.as_deref()),
             ])?;
         }
+        Ok(())
+    }
+
+    /// Gives the files their names.
+    pub fn finish(self) -> Result<(), Error> {
         [self.events, self.checks, self.trials].into_iter().try_for_each(File::finish)
+    }
+}
+
+/// `runs.parquet`, which a data set of several runs has beside the other three.
+pub(crate) struct RunTable(File);
+
+impl RunTable {
+    pub fn create(out: &Path) -> Result<Self, Error> {
+        File::create(out.join("runs.parquet"), RUNS).map(Self)
+    }
+
+    pub fn add(&mut self, run: &Run) -> Result<(), Error> {
+        let from = run.provenance.clone().unwrap_or_default();
+        self.0.push(&[
+            text(&run.id),
+            text(&run.command),
+            Cell::Integer(Some(run.started_micros)),
+            text(&run.scan.head.to_string()),
+            Cell::Text(from.commit.as_deref()),
+            Cell::Text(from.branch.as_deref()),
+            Cell::Text(from.repository.as_deref()),
+            Cell::Flag(from.dirty),
+            Cell::Text(from.ci.as_ref().and_then(|job| job.url.as_deref())),
+            text(&serde_json::json!(run.manifest.labels).to_string()),
+        ])
+    }
+
+    pub fn finish(self) -> Result<(), Error> {
+        self.0.finish()
     }
 }

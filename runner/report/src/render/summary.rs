@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use proofmark_evidence::payload::Scores;
-use proofmark_evidence::{Digest, Origin, Shard, Source, Status, StoredTrial, Totals, Usage};
+use proofmark_evidence::payload::{RecordedUse, Scores};
+use proofmark_evidence::{
+    Digest, Labels, Origin, Provenance, Shard, Source, Status, StoredTrial, Totals, Usage,
+};
 use serde::{Serialize, Serializer};
 
 use super::figures::CostBasis;
@@ -19,6 +21,9 @@ struct Summary<'a> {
     origin: Origin,
     command: &'a str,
     started: &'a str,
+    /// Null where the release that made the run took none.
+    provenance: Option<ProvenanceSummary<'a>>,
+    labels: &'a Labels,
     selection: SelectionSummary<'a>,
     planned: u64,
     totals: Totals,
@@ -29,6 +34,13 @@ struct Summary<'a> {
     experiment: Option<&'a Experiment>,
     #[serde(serialize_with = "one_by_one")]
     trials: &'a [StoredTrial],
+}
+
+#[derive(Serialize)]
+struct ProvenanceSummary<'a> {
+    #[serde(flatten)]
+    stored: &'a Provenance,
+    revisions: BTreeMap<&'a str, &'a str>,
 }
 
 /// What a gate needs of a run's selection, to tell a case that was left out from one that is gone.
@@ -81,6 +93,11 @@ struct TrialSummary<'a> {
     tool_calls: u64,
     duration_ms: u64,
     agent_ms: Option<u64>,
+    reused_from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replayed_from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recorded: Option<&'a RecordedUse>,
     warnings: &'a [String],
 }
 
@@ -118,6 +135,9 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
             tool_calls: end.tool_calls,
             duration_ms: end.duration_ms,
             agent_ms: end.agent_ms,
+            reused_from: start.reused_from.as_deref(),
+            replayed_from: start.replayed_from.as_deref(),
+            recorded: end.recorded.as_deref(),
             warnings,
         }
     }
@@ -134,6 +154,9 @@ pub fn write(
         origin: run.origin(),
         command: &run.command,
         started: &run.started,
+        provenance: (run.provenance.as_ref())
+            .map(|stored| ProvenanceSummary { stored, revisions: run.revisions() }),
+        labels: &run.manifest.labels,
         selection: SelectionSummary {
             harnesses: &chosen.harnesses,
             runtimes: &chosen.runtimes,

@@ -11,6 +11,35 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// About `limit` bytes from the two ends, with a line between that counts the rest and gives `hint`.
+pub fn clip_middle<'a>(text: &'a str, limit: usize, hint: &str) -> Cow<'a, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    format!("{}\n… {} bytes cut{hint} …\n{}", &text[..head], tail - head, &text[tail..]).into()
+}
+
+/// The text without the codes that only set a terminal's colours.
+pub fn without_colours(text: &str) -> Cow<'_, str> {
+    let mut parts = text.split("\x1b[");
+    let mut plain = Cow::Borrowed(parts.next().unwrap_or_default());
+    for part in parts {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == ':');
+        match rest.strip_prefix(['m', 'K']) {
+            Some(rest) => plain.to_mut().push_str(rest),
+            None => plain.to_mut().extend(["\x1b[", part]),
+        }
+    }
+    plain
+}
+
+/// A word as a shell would take it.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or(word.into())
+}
+
 /// Spells out what a terminal would obey, and what XML 1.0 cannot hold.
 pub fn visible(text: &str) -> String {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
@@ -45,6 +74,11 @@ pub fn printable(text: &str) -> String {
 /// The text with each run of white space as one space.
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// For an element of a page.
+pub fn html(text: &str) -> String {
+    visible(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// For a Markdown table or list: no markup, no link and no new line.

@@ -5,7 +5,7 @@ use proofmark_evidence::payload::{
 };
 use proofmark_evidence::{Blobs, Error, History, Payload, StoredTrial, TrialEvent, Usage};
 
-use super::text::clip;
+use super::text::{clip, clip_middle, without_colours};
 use crate::stats::grouped;
 
 const SHOWN_BYTES: usize = 4000;
@@ -14,8 +14,8 @@ const DIFFED_BYTES: u64 = 1 << 20;
 const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// One event in a few lines; `None` for one that is only detail.
-pub fn describe(payload: &Payload) -> Option<String> {
-    tell(payload).map(|(label, text)| labelled(label, &text))
+pub fn describe(payload: &Payload, is_full: bool) -> Option<String> {
+    tell(payload).map(|(label, text)| labelled(label, &text, is_full))
 }
 
 /// Who or what it was, and what was said.
@@ -69,7 +69,7 @@ pub(crate) fn tell(payload: &Payload) -> Option<(&'static str, String)> {
         }
         Payload::WorkspaceChanged(changed) => (changed.change.as_str(), changed.path.clone()),
         Payload::ContainerChanged(changed) if changed.count > 0 => {
-            let first = changed.paths[..changed.paths.len().min(5)].join(", ");
+            let first = changed.paths.join(", ");
             ("container", format!("{} changed outside the workspace: {first}", changed.count))
         }
         Payload::ArtifactCollected(artifact) => (
@@ -98,12 +98,18 @@ pub(crate) fn in_step(step: Option<&str>, text: String) -> String {
     }
 }
 
-fn labelled(label: &str, text: &str) -> String {
-    format!("{label:>8}  {}", clip(text.trim_end(), SHOWN_BYTES).replace('\n', "\n          "))
+/// A long text loses its middle, since a command's verdict comes last.
+fn labelled(label: &str, text: &str, is_full: bool) -> String {
+    let text = without_colours(text);
+    let text = text.trim_end();
+    let shown =
+        if is_full { text.into() } else { clip_middle(text, SHOWN_BYTES, "; --full shows all") };
+    format!("{label:>8}  {}", shown.replace('\n', "\n          "))
 }
 
-/// One trial in full: what was said and done, the diff, and the checks.
-pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error> {
+/// One trial: what was said and done, the diff, and the checks. Unless it `is_full`, long texts are cut.
+pub fn transcript(history: &History<'_>, blobs: &Blobs, is_full: bool) -> Result<String, Error> {
+    let labelled = |label: &str, text: &str| labelled(label, text, is_full);
     let (trial, end) = (history.trial, &history.trial.end);
     let version = end.runtime_version.as_deref().unwrap_or("(version unknown)");
     let mut lines = vec![format!(
@@ -112,8 +118,11 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
         trial.start.backend,
         model_in_words(trial),
         end.attempt,
-        tokens(end.usage)
+        tokens(end.agent_usage())
     )];
+    lines.extend(
+        trial.start.reused_from.iter().map(|run| labelled("reused", &format!("from run {run}"))),
+    );
     let before = history.starting_files(blobs)?;
     for TrialEvent { step, payload, .. } in &history.events {
         lines.extend(
@@ -121,7 +130,7 @@ pub fn transcript(history: &History<'_>, blobs: &Blobs) -> Result<String, Error>
         );
         if let Payload::WorkspaceChanged(changed) = payload {
             lines.extend(
-                file_diff(changed, before.get(&changed.path), blobs)?
+                file_diff(changed, before.get(&changed.path), blobs, is_full)?
                     .map(|diff| labelled("", &diff)),
             );
         }
@@ -154,10 +163,11 @@ pub(crate) fn file_diff(
     changed: &WorkspaceChanged,
     before: Option<&FileState>,
     blobs: &Blobs,
+    is_full: bool,
 ) -> Result<Option<String>, Error> {
     let text = |state: Option<&FileState>| match state.map(|state| state.content) {
         None => Ok::<_, Error>(Some(String::new())),
-        Some(Some(content)) if content.bytes <= DIFFED_BYTES => {
+        Some(Some(content)) if is_full || content.bytes <= DIFFED_BYTES => {
             Ok(String::from_utf8(blobs.read(content)?).ok())
         }
         Some(_) => Ok(None),

@@ -6,6 +6,7 @@
 
 mod agreement;
 mod estimates;
+mod flakes;
 mod grouping;
 mod means;
 mod paired;
@@ -17,12 +18,13 @@ use std::collections::BTreeMap;
 pub use agreement::Agreement;
 pub(crate) use estimates::mean_rate;
 pub use estimates::{Interval, PassAtK, Score, Spread};
+pub(crate) use flakes::{is_flaky, streaks};
 pub(crate) use grouping::grouped;
 pub(crate) use means::mean_of;
 pub use means::{Chances, Samples, chances_of_change, interval_of_mean, least_chance};
 pub(crate) use paired::interval_of_rates;
 pub use paired::{Pair, chance_of_so_few_passes, interval_of_change};
-use proofmark_evidence::{Run, Setup, Status, StoredTrial, Totals, Usage};
+use proofmark_evidence::{Run, Setup, StoredTrial, Totals, Usage};
 use serde::Serialize;
 pub use triggers::Triggers;
 
@@ -104,7 +106,7 @@ impl Statistics {
             };
             Spread::of(trials.iter().map(|trial| trial.usages().flat_map(parts)))
         };
-        let judged = trials.iter().filter(|trial| is_judged(trial.end.status));
+        let judged = trials.iter().filter(|trial| trial.end.status.is_judged());
         let StoredTrial { start, end, .. } = trials[0];
         Self {
             setup: Setup {
@@ -132,7 +134,7 @@ impl Statistics {
 }
 
 fn mean_scores(trials: &[&StoredTrial]) -> BTreeMap<String, MeanScore> {
-    let judged = trials.iter().filter(|trial| is_judged(trial.end.status));
+    let judged = trials.iter().filter(|trial| trial.end.status.is_judged());
     let given = judged.flat_map(|trial| {
         trial.end.scores.iter().map(|(name, value)| (name, &trial.start, *value))
     });
@@ -150,8 +152,4 @@ fn mean_scores(trials: &[&StoredTrial]) -> BTreeMap<String, MeanScore> {
         (given[0].0.clone(), score)
     });
     each.collect()
-}
-
-pub(crate) fn is_judged(status: Status) -> bool {
-    matches!(status, Status::Pass | Status::Fail | Status::Timeout)
 }

@@ -204,7 +204,8 @@ fn what_the_new_run_was_not_asked_for_is_not_removed() {
 #[test]
 fn a_removed_suite_fails_in_the_cases_that_the_filters_choose() {
     let mut terms = against(old(SCRIPT, ""));
-    let mut baseline = old(SCRIPT, "a:+ t/b:+ t/c:+").into_baseline(|cell| cell.case != "c");
+    let mut baseline = old(SCRIPT, "a:+ t/b:+ t/c:+").into_baseline();
+    baseline.cells[2].filtered_out = true;
     baseline.removed_suites.insert("t".into());
     terms.baseline = Some(baseline);
     assert_eq!(changes(&Gate::judge(&terms, &new(SCRIPT, "a:+"))), ["removed b!"]);
@@ -273,7 +274,7 @@ fn a_script_in_a_models_place_is_known_from_the_setups_alone() {
         (&[real], &[real], None),
         (&[real], &[(SCRIPT, "t/a:+")], None),
     ] {
-        let baseline = run(before).into_baseline(|_| true);
+        let baseline = run(before).into_baseline();
         assert_eq!(model_played_by_script(&baseline, &run(after).cells), model, "{after:?}");
     }
 }

@@ -67,7 +67,7 @@ fn the_gate_keeps_its_level_with_scores() {
             .cells
             .extract_if(.., |cell| cell.setup.variant.take().as_deref() == Some("new"))
             .collect();
-        let terms = GateTerms { baseline: Some(before.into_baseline(|_| true)), ..no_limits() };
+        let terms = GateTerms { baseline: Some(before.into_baseline()), ..no_limits() };
         Gate::judge(&terms, &after).verdict == GateVerdict::Fail
     });
     assert!(0.0 < alarms && alarms <= 0.05, "{alarms}");

@@ -77,6 +77,7 @@ pub fn no_limits() -> GateTerms {
         level: 0.05,
         min_pass_rate: None,
         max_error_rate: None,
+        max_cost_increase: None,
         allow_removed: false,
         allow_unsupported: false,
         fail_inconclusive: false,
@@ -91,7 +92,7 @@ pub fn no_limits() -> GateTerms {
 }
 
 pub fn against(baseline: Results) -> GateTerms {
-    GateTerms { baseline: Some(baseline.into_baseline(|_| true)), ..no_limits() }
+    GateTerms { baseline: Some(baseline.into_baseline()), ..no_limits() }
 }
 
 /// Each change as `regressed a`, with a `!` after one that fails the gate.

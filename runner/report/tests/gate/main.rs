@@ -3,6 +3,7 @@
 mod comparing;
 mod experiments;
 mod made_up;
+mod pools;
 mod rates;
 mod reading;
 mod sampling;

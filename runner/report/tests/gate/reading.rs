@@ -68,7 +68,7 @@ fn only_a_log_makes_a_sealed_baseline_and_its_summary_agrees_with_it_until_edite
     }
 
     let cited = |results: Results| {
-        let baseline = results.into_baseline(|_| true);
+        let baseline = results.into_baseline();
         (baseline.origin.sealed, baseline.origin.head, baseline.unverified_file)
     };
     assert_eq!(cited(stored), (true, Some(run.scan.head), None));

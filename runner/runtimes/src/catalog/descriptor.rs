@@ -104,7 +104,7 @@ pub struct Descriptor {
     pub(crate) whole_messages: bool,
     pub(crate) side_requests: Vec<SideRequest>,
     /// How the lines begin, in its prompts and tool results, that a replay should not compare.
-    pub(crate) volatile_lines: Vec<String>,
+    pub volatile_lines: Vec<String>,
     /// The instruction files that it loads by itself.
     pub instruction_files: Vec<String>,
     /// The folder of its home from which it loads skills.

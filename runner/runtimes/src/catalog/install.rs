@@ -15,7 +15,9 @@ use super::descriptor::{Descriptor, Package};
 use super::locate::{Locator, check_platform, executable_in, versions_directory};
 use super::template::Renderer;
 
-/// Installs `version`, or the pinned release, and returns its directory. `progress` is told of
+const STAGING: &str = ".staging";
+
+/// Installs `version`, which may be `latest`, or else the pinned release, and returns its directory. `progress` is told of
 /// each stage.
 pub async fn install(
     descriptor: &Descriptor,
@@ -23,11 +25,15 @@ pub async fn install(
     machine: &Arc<Machine>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<PathBuf, String> {
-    let Some(package) = &descriptor.package else {
-        let hint = descriptor.install_hint.as_deref().unwrap_or("there is nothing to install");
-        return Err(format!("{} has no package: {hint}", descriptor.name));
+    let package = package_of(descriptor)?;
+    let newest;
+    let version = match version {
+        Some("latest") => {
+            newest = super::releases::published(descriptor).await?.pop();
+            newest.as_deref().ok_or("its registry lists no release")?
+        }
+        named => named.unwrap_or(&package.version),
     };
-    let version = version.unwrap_or(&package.version);
     let exact = version.starts_with(|c: char| c.is_ascii_digit())
         && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
         && (package.npm.is_none()
@@ -57,10 +63,14 @@ pub async fn install(
         progress("waiting for another install");
         lock.lock().map_err(failed)?;
     }
-    // The lock's holder owns the staging directory, so what a killed install left can go.
-    let staging = directory.join(".staging");
+    // Each install has a staging directory of its own, since a killed one's npm may still write.
+    let staging = directory.join(format!("{STAGING}{}", proofmark_evidence::random_hex::<4>()));
+    for entry in fs::read_dir(&directory).map_err(failed)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(STAGING) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
     if !target.exists() {
-        let _ = fs::remove_dir_all(&staging);
         fs::create_dir(&staging).map_err(failed)?;
         let fetched = fetch(descriptor, package, version, &staging, &machine.env, progress).await;
         let published = fetched.and_then(|()| fs::rename(&staging, &target).map_err(failed));
@@ -68,6 +78,13 @@ pub async fn install(
         published?;
     }
     Ok(target)
+}
+
+pub(super) fn package_of(descriptor: &Descriptor) -> Result<&Package, String> {
+    descriptor.package.as_ref().ok_or_else(|| {
+        let hint = descriptor.install_hint.as_deref().unwrap_or("there is nothing to install");
+        format!("{} has no package: {hint}", descriptor.name)
+    })
 }
 
 async fn fetch(
@@ -117,13 +134,19 @@ async fn fetch(
     })
 }
 
-async fn run(command: &mut Command) -> Result<(), String> {
+/// Runs a package manager, which ends when we do, and returns what it printed.
+pub(super) async fn run(command: &mut Command) -> Result<String, String> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe {
+        use rustix::process::{Signal, set_parent_process_death_signal};
+        command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let output = output
-        .map_err(|error| format!("cannot run {program}, which the install needs: {error}"))?;
+    let output = output.map_err(|error| format!("cannot run {program}: {error}"))?;
     if output.status.success() {
-        return Ok(());
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let errors = String::from_utf8_lossy(&output.stderr);
     let lines: Vec<&str> = errors.lines().collect();

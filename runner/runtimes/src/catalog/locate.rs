@@ -246,6 +246,6 @@ pub(super) fn executable_in(descriptor: &Descriptor, root: &Path) -> Option<Stri
     path.is_file().then(|| path.to_string_lossy().into_owned())
 }
 
-fn numbers(version: &str) -> Vec<u64> {
+pub(super) fn numbers(version: &str) -> Vec<u64> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
 }

@@ -10,6 +10,7 @@ mod embedded;
 mod install;
 mod locate;
 pub(crate) mod own_tools;
+pub mod releases;
 mod template;
 mod tool_names;
 

@@ -27,6 +27,8 @@ pub(super) struct Order {
     pub wraps: bool,
     /// The runner has sent a standard input. Otherwise the command gets none.
     pub has_input: bool,
+    /// That input is a terminal, which is to be the command's own and to take its output too.
+    pub is_terminal: bool,
     /// The runner has then sent a file of rules, which may be too long for an argument.
     pub has_rules: bool,
     /// Gives what outlives the command a moment to end by itself, before it is counted as left.

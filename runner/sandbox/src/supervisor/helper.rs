@@ -51,7 +51,11 @@ fn obey(arguments: &[OsString]) -> io::Result<()> {
 fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
     let mut reaper = Reaper::new()?;
     if order.has_input {
-        command.stdin(descriptors::receive(io::stdin().as_fd())?);
+        let input = descriptors::receive(io::stdin().as_fd())?;
+        if order.is_terminal {
+            command.stdout(input.try_clone()?).stderr(input.try_clone()?);
+        }
+        command.stdin(input);
     } else if !order.wraps {
         command.stdin(Stdio::null());
     }
@@ -59,8 +63,9 @@ fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
     if order.has_terms {
         apply(receive_file()?, &mut command)?;
     }
+    let is_terminal = order.is_terminal;
     // SAFETY: the closure makes only system calls that are safe between fork and exec.
-    unsafe { command.pre_exec(detach) };
+    unsafe { command.pre_exec(move || detach(is_terminal)) };
     let spawned = match order.has_rules {
         true => jail::spawn(&mut command, receive_rules()?)?,
         false => command.spawn(),
@@ -117,8 +122,11 @@ fn apply(Terms { user, variables, directory }: Terms, command: &mut Command) -> 
 }
 
 /// Gives the command a session of its own, and has it die with the helper.
-fn detach() -> io::Result<()> {
+fn detach(has_terminal: bool) -> io::Result<()> {
     rustix::process::setsid()?;
+    if has_terminal {
+        rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+    }
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     Ok(())

@@ -84,7 +84,7 @@ impl Spawn<'_> {
         Ok((process, Pipes { stdin, stdout, stderr }))
     }
 
-    pub(super) async fn start(
+    pub(crate) async fn start(
         self,
         input: Option<OwnedFd>,
     ) -> Result<(Process, ChildStdout, ChildStderr), Error> {
@@ -92,9 +92,13 @@ impl Spawn<'_> {
         if let Some(input) = &input {
             descriptors::send(status.as_fd(), input.as_fd())?;
         }
+        let order = Order {
+            has_input: input.is_some(),
+            is_terminal: input.as_ref().is_some_and(io::IsTerminal::is_terminal),
+            lingers: self.lingers,
+            ..Order::default()
+        };
         if let Confinement::Container(inside) = self.confinement {
-            let order =
-                Order { has_input: input.is_some(), lingers: self.lingers, ..Order::default() };
             let (helper, stdout, stderr) =
                 inside.start(order, self.argv, &status, helpers_end).await?;
             status.set_nonblocking(true)?;
@@ -111,12 +115,7 @@ impl Spawn<'_> {
         }
         status.set_nonblocking(true)?;
         let parent = Some(std::process::id());
-        let own = Order {
-            has_input: input.is_some(),
-            has_rules,
-            lingers: self.lingers,
-            ..Order::default()
-        };
+        let own = Order { has_rules, ..order };
         let mut command = Command::new(self.helper.as_os_str());
         match self.confinement {
             Confinement::Wrapper { argv, helper, .. } => command

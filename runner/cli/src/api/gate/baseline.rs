@@ -1,34 +1,69 @@
 //! Finds the earlier results that a caller names, and checks what can be checked of them.
 
+use std::collections::HashSet;
 use std::path::Path;
 
-use proofmark_evidence::{Baseline, Run, Selection};
+use proofmark_evidence::{Baseline, Recent, Run, Selection};
 use proofmark_report::RunReport;
-use proofmark_report::gate::{BadSummary, GateVerdict, Results};
+use proofmark_report::gate::{BadSummary, GateVerdict, Results, pool};
 use proofmark_spec::Pattern;
 
+use crate::api::archive::{Archive, split_name};
 use crate::api::context::Context;
 use crate::api::plan::globs;
-use crate::api::remote::Remote;
-use crate::api::stored::Sealed;
+use crate::api::stored::{find, read_sealed};
 use crate::exit::{Exit, Stop, Warn};
 
-/// The baseline that `--baseline NAME` means for a run of this selection.
+/// The run that a baseline is wanted for.
+pub struct Subject<'a> {
+    pub selection: &'a Selection,
+    /// The names of its suites.
+    pub suites: HashSet<&'a str>,
+    /// Its id, if it has been made. A pool then takes only the runs before it.
+    pub run: Option<&'a str>,
+}
+
+/// The baseline that `--baseline NAME` means.
 pub fn choose(
     context: &Context,
     name: &str,
-    selection: &Selection,
+    subject: &Subject<'_>,
     warn: Warn<'_>,
 ) -> Result<Baseline, Stop> {
-    let earlier = match name.strip_suffix("/latest") {
-        Some(prefix) if name.contains("://") => latest_remote(context, prefix, selection, warn)?,
-        None if name == "latest" && !Path::new(name).exists() => latest(context, selection, warn)?,
-        _ => results(context, name, warn)?,
+    let (prefix, word) = split_name(name);
+    let Some(recent) = Recent::parse(word)?.filter(|_| !Path::new(name).exists()) else {
+        return of(results(context, name, warn)?, name, subject.selection);
     };
-    of(earlier, name, selection)
+    let archive = Archive::open(context, prefix, warn)?;
+    // A shard that is older than its merge is in that already.
+    let mut merged = HashSet::new();
+    let mut found = archive.newest(&recent, |_, run| {
+        merged.extend(run.manifest.shards.iter().map(|shard| shard.run.clone()));
+        let is_unfit =
+            recent.pooled.is_some() && (merged.contains(&run.id) || !can_pool(&run, subject));
+        if is_unfit { None } else { as_latest(run, (word, subject.selection), warn) }
+    })?;
+    if found.is_empty() {
+        return Err(Stop::usage(format!(
+            "no run `{word}` in {} can be a baseline: it takes a sealed, whole run that failed no gate. Name a run by its id to accept it",
+            archive.place()
+        )));
+    }
+    let newest = found.remove(0);
+    match recent.pooled {
+        Some(_) => marked(pool(newest, &found), subject.selection),
+        None => of(newest, name, subject.selection),
+    }
 }
 
-/// Makes a baseline, and marks each case that the new run's selection would not have chosen.
+/// Whether it is an earlier run of the same suites, and not just of their failures.
+fn can_pool(run: &Run, subject: &Subject<'_>) -> bool {
+    run.manifest.selection.only.is_none()
+        && subject.run.is_none_or(|own| *run.id < *own)
+        && run.trials.iter().any(|trial| subject.suites.contains(&*trial.start.suite))
+}
+
+/// Makes a baseline of one run.
 pub fn of(earlier: Results, name: &str, selection: &Selection) -> Result<Baseline, Stop> {
     if !earlier.origin.sealed {
         return Err(Stop {
@@ -36,8 +71,13 @@ pub fn of(earlier: Results, name: &str, selection: &Selection) -> Result<Baselin
             message: format!("{name} is of a run that did not finish, so it is no baseline"),
         });
     }
+    marked(earlier.into_baseline(), selection)
+}
+
+/// Marks each case that the new run's selection would not have chosen.
+fn marked(mut baseline: Baseline, selection: &Selection) -> Result<Baseline, Stop> {
     let globs = globs(&selection.filters)?;
-    Ok(earlier.into_baseline(|cell| {
+    for cell in &mut baseline.cells {
         let fits =
             |glob: &Pattern| cell.trials.iter().chain([&cell.case]).any(|id| glob.matches(id));
         let is_named = match &selection.only {
@@ -46,58 +86,25 @@ pub fn of(earlier: Results, name: &str, selection: &Selection) -> Result<Baselin
         };
         let is_tagged =
             selection.tags.is_empty() || cell.tags.iter().any(|tag| selection.tags.contains(tag));
-        is_named && is_tagged && (globs.is_empty() || globs.iter().any(fits))
-    }))
-}
-
-/// The store's newest run that can be a baseline.
-fn latest(context: &Context, selection: &Selection, warn: Warn<'_>) -> Result<Results, Stop> {
-    let sealed = context.store().runs()?.into_iter().rev().filter(|run| run.seal_path().exists());
-    for directory in sealed {
-        if let Some(results) = as_latest(Run::read(&directory)?, selection, warn) {
-            return Ok(results);
-        }
+        cell.filtered_out =
+            !(is_named && is_tagged && (globs.is_empty() || globs.iter().any(fits)));
     }
-    Err(no_latest(&context.store_path().display().to_string()))
+    Ok(baseline)
 }
 
-/// As [`latest`], under an `s3://` prefix. Older runs are fetched only if the newest will not do.
-fn latest_remote(
-    context: &Context,
-    prefix: &str,
-    selection: &Selection,
-    warn: Warn<'_>,
-) -> Result<Results, Stop> {
-    for address in Remote::open(prefix, &context.env)?.addresses(warn)?.into_iter().rev() {
-        for (_, run) in std::mem::take(&mut Sealed::read(context, &[address], warn)?.runs) {
-            if let Some(results) = as_latest(run, selection, warn) {
-                return Ok(results);
-            }
-        }
-    }
-    Err(no_latest(prefix))
-}
-
-/// A sealed run's results, unless `latest` passes over it. If a run whose gate was not green could
-/// be the next baseline, the same command would be green the second time.
-fn as_latest(run: Run, selection: &Selection, warn: Warn<'_>) -> Option<Results> {
+/// A sealed run's results, unless a name such as `latest` passes over it. If a run whose gate was
+/// not green could be the next baseline, the same command would be green the second time.
+fn as_latest(run: Run, (word, selection): (&str, &Selection), warn: Warn<'_>) -> Option<Results> {
     let shard = run.manifest.selection.shard;
-    if run.is_probe() || run.command == "validate" || (shard.is_some() && shard != selection.shard)
-    {
+    if !run.is_of_suites() || (shard.is_some() && shard != selection.shard) {
         return None;
     }
     let RunReport { run, gate, .. } = RunReport::of(run);
     if gate.is_some_and(|gate| gate.verdict != GateVerdict::Pass) {
-        warn(format!("`latest` passes over run {}, which did not pass its gate", run.id));
+        warn(format!("`{word}` passes over run {}, which did not pass its gate", run.id));
         return None;
     }
     Some(Results::of_run(&run))
-}
-
-fn no_latest(place: &str) -> Stop {
-    Stop::usage(format!(
-        "no run `latest` in {place} can be a baseline: it takes a sealed, whole run that failed no gate. Name a run by its id to accept it"
-    ))
 }
 
 /// The results in a `summary.json`, or of a sealed run.
@@ -107,15 +114,11 @@ pub fn results(context: &Context, name: &str, warn: Warn<'_>) -> Result<Results,
     } else if Path::new(name).is_file() || name.ends_with(".json") {
         return summary(context, name);
     }
-    match &Sealed::read(context, &[name.to_owned()], warn)?.runs[..] {
-        [(_, run)] if run.is_probe() => {
-            Err(Stop::usage(format!("run {} is a probe run; use `probe --baseline`", run.id)))
-        }
-        [(_, run)] => Ok(Results::of_run(run)),
-        runs => {
-            Err(Stop::usage(format!("{name} holds {} runs; name one, or add /latest", runs.len())))
-        }
+    let (_, run) = read_sealed(find(context, name, warn)?)?;
+    if run.is_probe() {
+        return Err(Stop::usage(format!("run {} is a probe run; use `probe --baseline`", run.id)));
     }
+    Ok(Results::of_run(&run))
 }
 
 /// The results in a `summary.json`. Where the store has its run, they must be that run's.

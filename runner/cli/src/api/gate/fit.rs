@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use proofmark_evidence::{Baseline, CaseResults, GateTerms, RunManifest, Setup};
-use proofmark_report::gate::{Results, is_scripted, model_played_by_script};
+use proofmark_report::gate::{Results, is_scripted, model_played_by_script, scripts_vary};
 use proofmark_spec::Plan;
 
 use crate::api::context::Context;
@@ -12,6 +12,7 @@ use crate::exit::Stop;
 
 /// Fits the terms of a run that is about to start to its plan.
 pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -> Result<(), Stop> {
+    let only_replays = manifest.only_replays();
     let Some(GateTerms { baseline: Some(baseline), live, max_rounds, planned_repeats, .. }) =
         &mut manifest.gate
     else {
@@ -27,7 +28,7 @@ pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -
     ran.extend(left_out.keys().map(String::as_str));
     baseline.removed_suites = removed_suites(baseline, &ran, &loaded, &HashSet::new(), context);
 
-    if manifest.replay.is_some() {
+    if only_replays {
         // One that keeps a live run's terms keeps its rounds too, unless it is a shard.
         *max_rounds = max_rounds.filter(|_| *live && manifest.selection.shard.is_none());
         return Ok(());
@@ -36,7 +37,8 @@ pub fn fit_to_plan(manifest: &mut RunManifest, plan: &Plan, context: &Context) -
     // A shard sees too little to say that a setup has dropped. A workflow's agents may have real
     // models where its cell has none, which the baseline then shows.
     let may_be_sampled = setups.iter().any(|cell| !is_scripted(&cell.setup.model))
-        || baseline.cells.iter().any(|cell| cell.served_by.is_some());
+        || baseline.cells.iter().any(|cell| cell.served_by.is_some())
+        || scripts_vary(baseline);
     let may_add = manifest.selection.shard.is_none() && manifest.prompt.is_none() && may_be_sampled;
     planned_repeats.clear();
     if !may_add {

@@ -10,12 +10,13 @@ mod rounds;
 
 use std::path::Path;
 
-pub use baseline::{refuse_inside_reports, results};
+pub use baseline::{Subject, refuse_inside_reports, results};
 pub use fit::{fit_to_plan, fit_to_results};
-use proofmark_evidence::{GateSettings, GateTerms, Selection};
+use proofmark_evidence::{GateSettings, GateTerms, Recent};
 use proofmark_report::gate::{DEFAULT_LEVEL, DEFAULT_MAX_ROUNDS};
 pub use rounds::next_round;
 
+use super::archive::split_name;
 use super::context::Context;
 use crate::exit::{Stop, Warn};
 
@@ -30,6 +31,7 @@ pub struct GateRequest {
     pub allow_removed: bool,
     pub min_pass_rate: Option<f64>,
     pub max_error_rate: Option<f64>,
+    pub max_cost_increase: Option<f64>,
     pub level: Option<f64>,
     pub fail_inconclusive: bool,
     /// The most trials a case that added rounds bring a setup to.
@@ -37,17 +39,17 @@ pub struct GateRequest {
 }
 
 impl GateRequest {
-    /// What a run of this selection is held to, if anything.
+    /// What a run is held to, if anything.
     pub fn terms(
         &self,
         context: &Context,
-        selection: &Selection,
+        subject: &Subject<'_>,
         allow_unsupported: bool,
         warn: Warn<'_>,
     ) -> Result<Option<GateTerms>, Stop> {
         let mut terms = self.over(None, allow_unsupported)?;
         if let (Some(terms), Some(name)) = (&mut terms, &self.baseline) {
-            terms.baseline = Some(baseline::choose(context, name, selection, warn)?);
+            terms.baseline = Some(baseline::choose(context, name, subject, warn)?);
             terms.max_rounds = Some(self.max_rounds.unwrap_or(DEFAULT_MAX_ROUNDS));
         }
         Ok(terms)
@@ -58,18 +60,24 @@ impl GateRequest {
         &self,
         context: &Context,
         base: &str,
-        selection: &Selection,
+        subject: &Subject<'_>,
         allow_unsupported: bool,
         warn: Warn<'_>,
     ) -> Result<GateTerms, Stop> {
         let request = Self { baseline: Some(base.into()), ..self.clone() };
         let terms = request.over(None, allow_unsupported)?.expect("a baseline makes a gate");
-        let baseline = baseline::of(results(context, base, warn)?, base, selection)?;
+        let baseline = match Recent::parse(split_name(base).1)? {
+            Some(Recent { pooled: Some(_), .. }) => baseline::choose(context, base, subject, warn)?,
+            _ => baseline::of(results(context, base, warn)?, base, subject.selection)?,
+        };
         Ok(GateTerms { baseline: Some(baseline), ..terms })
     }
 
     /// The limits for a comparison within one run.
     pub fn settings_of_comparison(&self, allow_unsupported: bool) -> Result<GateSettings, Stop> {
+        if self.max_cost_increase.is_some() {
+            return Err(Stop::usage("--max-cost-increase compares two runs, and not one by --by"));
+        }
         let request = Self { baseline: Some(String::new()), ..self.clone() };
         Ok(request.over(None, allow_unsupported)?.expect("a baseline makes a gate").settings)
     }
@@ -78,7 +86,7 @@ impl GateRequest {
     pub fn terms_of_merge(
         &self,
         context: &Context,
-        selection: &Selection,
+        subject: &Subject<'_>,
         of_shards: &[&GateTerms],
         allow_unsupported: bool,
         warn: Warn<'_>,
@@ -96,7 +104,7 @@ impl GateRequest {
             }
         }
         if let (Some(terms), Some(name)) = (&mut terms, &self.baseline) {
-            terms.baseline = Some(baseline::choose(context, name, selection, warn)?);
+            terms.baseline = Some(baseline::choose(context, name, subject, warn)?);
         }
         Ok(terms)
     }
@@ -117,6 +125,7 @@ impl GateRequest {
             allow_removed,
             min_pass_rate,
             max_error_rate,
+            max_cost_increase,
             level,
             fail_inconclusive,
             max_rounds,
@@ -125,11 +134,14 @@ impl GateRequest {
             (None, Some(earlier)) => earlier.baseline.clone(),
             _ => None,
         };
-        let needs_baseline =
-            allow_removed || fail_inconclusive || level.is_some() || max_rounds.is_some();
+        let needs_baseline = allow_removed
+            || fail_inconclusive
+            || level.is_some()
+            || max_rounds.is_some()
+            || max_cost_increase.is_some();
         if needs_baseline && baseline.is_none() && kept.is_none() {
             return Err(Stop::usage(
-                "--allow-removed, --level, --max-rounds and --fail-inconclusive need --baseline",
+                "--allow-removed, --level, --max-cost-increase, --max-rounds and --fail-inconclusive need --baseline",
             ));
         } else if max_rounds.is_some_and(|rounds| rounds > MAX_ROUNDS) {
             return Err(Stop::usage(format!("--max-rounds is at most {MAX_ROUNDS}")));
@@ -142,6 +154,7 @@ impl GateRequest {
                 level: DEFAULT_LEVEL,
                 min_pass_rate: None,
                 max_error_rate: None,
+                max_cost_increase: None,
                 allow_removed: false,
                 allow_unsupported: false,
                 fail_inconclusive: false,
@@ -155,6 +168,9 @@ impl GateRequest {
         }
         if let Some(rate) = max_error_rate {
             settings.max_error_rate = Some(checked_rate(rate).map_err(Stop::usage)?);
+        }
+        if let Some(share) = max_cost_increase {
+            settings.max_cost_increase = Some(checked_increase(share).map_err(Stop::usage)?);
         }
         settings.allow_removed |= allow_removed;
         settings.allow_unsupported |= allow_unsupported;
@@ -176,6 +192,15 @@ pub fn checked_rate(rate: f64) -> Result<f64, &'static str> {
         Ok(rate)
     } else {
         Err("a rate is from 0 to 1, or from 0% to 100%")
+    }
+}
+
+/// Refuses what is no increase, NaN included.
+pub fn checked_increase(share: f64) -> Result<f64, &'static str> {
+    if share.is_finite() && share >= 0.0 {
+        Ok(share)
+    } else {
+        Err("an increase is a share such as 0.2 or 20%")
     }
 }
 

@@ -73,7 +73,7 @@ impl Git {
     }
 
     /// With the caller's settings and credentials, which a private repository needs.
-    pub(super) fn as_caller(&self, directory: &Path) -> Call<'_> {
+    pub(crate) fn as_caller(&self, directory: &Path) -> Call<'_> {
         let mut command = Command::new(&self.program);
         command.current_dir(directory).kill_on_drop(true);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));

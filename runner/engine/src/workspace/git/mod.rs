@@ -11,7 +11,7 @@ mod repository;
 mod revision;
 mod stage;
 
-pub(super) use command::Git;
+pub(crate) use command::Git;
 pub(super) use erase::{erase, former_files};
 pub(super) use fresh::{Label, commit_all, create_empty, fill_index};
 pub(super) use last_commit::{amend, last_changes};

@@ -1,6 +1,7 @@
 //! A run's own events.
 
 use crate::format::manifest::RunManifest;
+use crate::format::provenance::Provenance;
 use crate::format::vocabulary::Totals;
 use serde_json::Value;
 
@@ -21,6 +22,12 @@ payloads! {
         /// By suite, the ids of the cases that exist and that the selection has no trial of.
         #[serde(default)]
         pub left_out: std::collections::BTreeMap<String, Vec<String>>,
+        /// Absent where the release that made the run took none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub provenance: Option<Box<Provenance>>,
+        /// The `execution_policy` of each harness, by its name and then any variant's.
+        #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+        pub policies: serde_json::Map<String, Value>,
     }
 
     /// The machine that a run was on.
@@ -45,6 +52,8 @@ payloads! {
         pub host: Host,
         /// The bytes of a torn last line, which were set aside.
         pub torn_bytes: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub provenance: Option<Box<Provenance>>,
     }
 
     /// The last event of a sealed run.

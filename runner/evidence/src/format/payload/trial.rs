@@ -70,6 +70,12 @@ payloads! {
         /// Digests of the attempt's inputs; absent where it was cancelled before they were read.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub fingerprint: Option<Box<Fingerprint>>,
+        /// For an attempt that was carried over: the run in which its agent did the work.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub reused_from: Option<String>,
+        /// For an attempt that was replayed: the run in which a model gave its replies.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub replayed_from: Option<String>,
     }
 
     /// A workspace's source, as the run took it. Shards that differ in one are not merged.
@@ -141,6 +147,17 @@ payloads! {
         /// With `faults`: how many turns had ended well, and had their checks judged.
         #[serde(default, skip_serializing_if = "is_zero")]
         pub graded_turns: u32,
+        /// What an earlier run spent on it, in a run whose other trials spend for themselves.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub recorded: Option<Box<RecordedUse>>,
+    }
+
+    /// The fields of a result that were moved aside, so that no total counts them as spent.
+    pub struct RecordedUse {
+        pub usage: Usage,
+        pub model_requests: u64,
+        pub judge_usage: Option<Usage>,
+        pub user_usage: Option<Box<Usage>>,
     }
 
     /// Something that cut an attempt short.
@@ -207,7 +224,43 @@ impl std::fmt::Display for PolicyViolated {
     }
 }
 
+impl TrialStarted {
+    /// The earlier run whose sample of the model this attempt repeats, if it is no fresh one.
+    pub fn sampled_in(&self) -> Option<&str> {
+        self.replayed_from.as_deref().or(self.reused_from.as_deref())
+    }
+}
+
 impl TrialFinished {
+    /// Moves all that it used to [`Self::recorded`], since an earlier run paid for that.
+    pub fn mark_as_recorded(&mut self) {
+        self.earlier_usage.clear();
+        if self.recorded.is_none() {
+            self.recorded = Some(Box::new(RecordedUse {
+                usage: std::mem::replace(&mut self.usage, Usage::NOTHING),
+                model_requests: std::mem::take(&mut self.model_requests),
+                judge_usage: self.judge_usage.take(),
+                user_usage: self.user_usage.take(),
+            }));
+        }
+    }
+
+    /// The result with what its agent used, whichever run paid for that.
+    pub fn as_recorded(&self) -> Self {
+        let mut whole = self.clone();
+        if let Some(recorded) = whole.recorded.take() {
+            (whole.usage, whole.model_requests) = (recorded.usage, recorded.model_requests);
+            whole.judge_usage = whole.judge_usage.or(recorded.judge_usage);
+            whole.user_usage = recorded.user_usage;
+        }
+        whole
+    }
+
+    /// What its agent used, whichever run paid for that.
+    pub fn agent_usage(&self) -> Usage {
+        self.recorded.as_ref().map_or(self.usage, |recorded| recorded.usage)
+    }
+
     /// The result of an attempt in which nothing has happened.
     pub fn blank(start: &TrialStarted, status: Status) -> Self {
         Self {
@@ -233,6 +286,7 @@ impl TrialFinished {
             opening: None,
             faults: Vec::new(),
             graded_turns: 0,
+            recorded: None,
         }
     }
 }

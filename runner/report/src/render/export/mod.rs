@@ -1,6 +1,7 @@
 //! A run in other people's formats. Each export verifies the run before it writes.
 
 mod atif;
+pub mod in_toto;
 pub mod otlp;
 
 use std::io;

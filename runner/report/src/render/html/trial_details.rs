@@ -165,7 +165,7 @@ impl TrialDetails {
         }
         let before =
             manifests.iter().rev().find_map(|manifest| self.manifests[manifest].get(&changed.path));
-        file_diff(changed, before, &self.blobs)
+        file_diff(changed, before, &self.blobs, false)
     }
 
     fn close(

@@ -1,0 +1,83 @@
+//! Makes one baseline of several runs.
+
+use std::collections::{HashMap, HashSet};
+
+use proofmark_evidence::{Baseline, CaseResults, Citation, MeanCost, Pooled};
+
+use super::pairing::pair;
+use super::results::Results;
+use crate::stats::{Score, is_flaky, mean_of, streaks};
+
+/// The newest run says which cases there are, and the older ones add their trials of those. They
+/// also supply the cases that it left out.
+pub fn pool(newest: Results, older: &[Results]) -> Baseline {
+    let origins = [&newest.origin].into_iter().chain(older.iter().map(|run| &run.origin));
+    let cited = origins.filter_map(|it| Some(Citation { run: it.run.clone(), head: it.head? }));
+    let mut baseline = Baseline { pool: cited.collect(), ..newest.into_baseline() };
+    // For each cell, its results in each run, newest first.
+    let mut runs =
+        Vec::from_iter(baseline.cells.iter().map(|cell| vec![planned(cell, &baseline.origin.run)]));
+    for results in older {
+        let places: HashMap<_, _> =
+            baseline.cells.iter().zip(0..).map(|(cell, place)| (&raw const *cell, place)).collect();
+        let mut covered = HashSet::new();
+        for (cell, partner) in pair(&baseline, results).current {
+            covered.insert(&raw const *cell);
+            // One model's results say nothing of how steady another is.
+            if let Some(own) = partner.filter(|own| own.setup.model == cell.setup.model) {
+                let place: usize = places[&&raw const *own];
+                runs[place].push(planned(cell, &results.origin.run));
+            }
+        }
+        let left_out = results.cells.iter().filter(|cell| !covered.contains(&&raw const **cell));
+        for cell in left_out {
+            baseline.left_out.entry(cell.suite.clone()).or_default().retain(|id| *id != cell.case);
+            baseline.cells.push(cell.clone());
+            runs.push(vec![planned(cell, &results.origin.run)]);
+        }
+    }
+    baseline.cells = runs.into_iter().map(joined).collect();
+    baseline
+}
+
+/// Added rounds were run because the first trials were poor, so they are no fair sample.
+fn planned(cell: &CaseResults, run: &str) -> CaseResults {
+    let named = CaseResults { samples: cell.samples_in(run), ..cell.clone() };
+    named.keeping(|place| place < cell.planned_and_added().0.len())
+}
+
+/// One case's runs, newest first, as one cell. A trial that several runs hold counts once.
+fn joined(newest_first: Vec<CaseResults>) -> CaseResults {
+    let (mut seen, mut runs) = (HashSet::new(), Vec::new());
+    for cell in &newest_first {
+        let own = cell.keeping(|place| !seen.contains(&cell.samples[place]));
+        seen.extend(&cell.samples);
+        if runs.is_empty() || own.totals().judged() > 0 {
+            runs.insert(0, own);
+        }
+    }
+    let scores = runs.iter().map(|run| Score::of(run.totals()));
+    let scores = Vec::from_iter(scores.filter(|score| score.judged > 0));
+    let flaky = is_flaky(&scores);
+    // A case that was fixed has been steady since.
+    if let Some(since) = streaks(&scores).next_back().filter(|last| !flaky && last[0].passed > 0) {
+        runs.drain(..scores.len() - since.len());
+    }
+    let mean = |quantity: fn(&MeanCost) -> Option<f64>| {
+        let known = Vec::from_iter(runs.iter().filter_map(|run| quantity(&run.cost)));
+        (!known.is_empty()).then(|| mean_of(&known))
+    };
+    let has_scores = runs.iter().any(|run| !run.scores.is_empty());
+    let scored = runs.iter().filter(|_| has_scores).flat_map(|run| {
+        (0..run.statuses.len()).map(|place| run.scores.get(place).cloned().unwrap_or_default())
+    });
+    CaseResults {
+        statuses: runs.iter().flat_map(|run| run.statuses.clone()).collect(),
+        samples: runs.iter().flat_map(|run| run.samples.clone()).collect(),
+        scores: scored.collect(),
+        efforts: Vec::new(),
+        cost: MeanCost { tokens: mean(|it| it.tokens), cost_usd: mean(|it| it.cost_usd) },
+        pooled: Some(Pooled { flaky, newest: newest_first[0].statuses.len() }),
+        ..newest_first[0].clone()
+    }
+}
