@@ -34,7 +34,11 @@ pub(crate) async fn provenance(
     let directory = first.filter(|it| it.is_absolute()).unwrap_or(env.directory());
     let root = directory.ancestors().find(|it| it.join(".git").exists()).map(Path::to_owned);
     let reading = root.zip(Git::find(env, options.cancel.clone())).map(|(root, git)| {
-        let private = private.clone();
+        // A directory that holds a suite holds more than outputs.
+        let mut private = private.clone();
+        private.retain(|it| {
+            !plan.suites.iter().any(|planned| planned.suite.directory.starts_with(it))
+        });
         tokio::task::spawn_blocking(move || checkout(&git, &root, &private))
     });
 
@@ -56,22 +60,19 @@ pub(crate) async fn provenance(
     Provenance { ci: ci_job(env), programs, ..checkout.unwrap_or_default() }
 }
 
-/// The state of the repository at `root`. The run's own outputs do not make it dirty.
+/// The state of the repository at `root`. New files among the run's own outputs do not make it dirty.
 fn checkout(git: &Git, root: &Path, outputs: &BTreeSet<PathBuf>) -> Option<Provenance> {
     let inside = outputs.iter().filter(|path| path.is_dir() && *path != root);
     let inside = inside.filter_map(|path| path.strip_prefix(root).ok());
-    let status = git
-        .as_caller(root)
-        .args([
-            "status",
-            "--porcelain=v2",
-            "--branch",
-            "--no-ahead-behind",
-            "--untracked-files=normal",
-        ])
-        .args(["--", "."])
-        .args(inside.map(|path| format!(":(exclude,literal){}", path.display())));
-    let status = status.text().ok()?;
+    let excluded =
+        Vec::from_iter(inside.map(|path| format!(":(exclude,literal){}", path.display())));
+    let status = |untracked: &str, excluded: &[String]| {
+        let words =
+            ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", untracked, "--", "."];
+        git.as_caller(root).args(words).args(excluded).text().ok()
+    };
+    let tracked = if excluded.is_empty() { String::new() } else { status("-uno", &[])? };
+    let status = status("-unormal", &excluded)? + "\n" + &tracked;
     // Git writes `(initial)` and `(detached)` where there is none.
     let header = |name: &str| {
         let value = status.lines().find_map(|line| line.strip_prefix(name))?;
@@ -82,7 +83,7 @@ fn checkout(git: &Git, root: &Path, outputs: &BTreeSet<PathBuf>) -> Option<Prove
         commit: header("# branch.oid "),
         branch: header("# branch.head "),
         repository: origin.map(|url| without_user(url.split('?').next().unwrap_or_default())),
-        dirty: Some(status.lines().any(|line| !line.starts_with('#'))),
+        dirty: Some(status.lines().any(|line| !line.is_empty() && !line.starts_with('#'))),
         ..Provenance::default()
     })
 }

@@ -17,6 +17,7 @@ use crate::regrade::{Regrader, Target, each_in_parallel};
 use crate::shared::pairing::pair;
 use crate::shared::state::RunState;
 use crate::tickets::resume::Ticket;
+use crate::tickets::rounds::is_added;
 use crate::trial::obtain_images;
 
 /// What becomes of one planned trial.
@@ -37,7 +38,7 @@ struct Match {
 pub async fn forecast(plan: Plan, options: RunOptions, old: &Run) -> Result<Vec<Forecast>, Error> {
     let jobs = options.jobs;
     let survey = async |run: &RunState| {
-        let partners = &partners(&run.plan, old);
+        let partners = &partners(&run.plan, old, false);
         let each = run.plan.trials.iter().map(|trial| async move {
             let earlier = partners.get(&run.plan.trial_id(*trial)).copied();
             compare(run, *trial, earlier, false).await.0
@@ -51,25 +52,26 @@ pub async fn forecast(plan: Plan, options: RunOptions, old: &Run) -> Result<Vec<
 /// that are left.
 pub(crate) async fn carry(
     run: &Arc<RunState>,
-    (directory, old): (RunDir, Run),
+    earlier: Arc<(RunDir, Run)>,
     mut tickets: Vec<Ticket>,
     totals: &mut Totals,
     jobs: usize,
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Vec<Ticket>, Error> {
-    let matches = matches(run, &old, &tickets, jobs).await;
+    let matches = matches(run, &earlier.1, &tickets, jobs).await;
     let (sender, mut results) = mpsc::unbounded_channel();
     let state = run.clone();
     let copying = tokio::task::spawn_blocking(move || {
         let (run, runtime) = (&*state, tokio::runtime::Handle::current());
+        let (directory, old) = &*earlier;
         let regrader = Regrader::new(run, directory.blobs(), false);
         each_in_parallel(
-            (&directory, &old),
+            (directory, old),
             |trial| matches.contains_key(&trial.id),
             jobs,
             |history| {
                 let found = &matches[&history.trial.id];
-                let result = runtime.block_on(bring(run, &regrader, (&old, &history), found))?;
+                let result = runtime.block_on(bring(run, &regrader, (old, &history), found))?;
                 Ok(result.map(|result| (found.trial, found.likeness, result)))
             },
             |done| drop(done.map(|done| sender.send(done))),
@@ -99,17 +101,17 @@ pub(crate) async fn carry(
     Ok(tickets)
 }
 
-/// The earlier trial of each planned one, by the planned one's id. One that a round added is left
-/// out: it ran because the first were poor, and so is no fair sample.
-fn partners<'a>(plan: &Plan, old: &'a Run) -> HashMap<String, &'a StoredTrial> {
+/// The earlier trial of each new one, by the new one's id. One that a round added ran because the
+/// first were poor, so it is no fair sample, and serves only another round.
+fn partners<'a>(plan: &Plan, old: &'a Run, is_round: bool) -> HashMap<String, &'a StoredTrial> {
     let pairs = pair(old, plan);
     let rounds = old.manifest.gate.as_ref().map(|terms| &terms.planned_repeats);
-    let was_planned = |trial: &&StoredTrial| {
+    let was_planned = |trial: &StoredTrial| {
         let last = rounds.and_then(|planned| planned.get(&trial.start.suite));
         last.is_none_or(|last| trial.start.repeat <= *last)
     };
-    let planned = old.trials.iter().filter(was_planned);
-    planned.filter_map(|trial| Some((plan.trial_id(*pairs.get(&*trial.id)?), trial))).collect()
+    let fit = old.trials.iter().filter(|trial| was_planned(trial) != is_round);
+    fit.filter_map(|trial| Some((plan.trial_id(*pairs.get(&*trial.id)?), trial))).collect()
 }
 
 /// By the earlier trial's id. A trial that this run has already begun is made anew.
@@ -119,7 +121,8 @@ async fn matches(
     tickets: &[Ticket],
     jobs: usize,
 ) -> HashMap<String, Match> {
-    let partners = &partners(&run.plan, old);
+    let is_round = tickets.iter().all(|ticket| is_added(&run.plan, ticket.trial));
+    let partners = &partners(&run.plan, old, is_round);
     let first = tickets.iter().filter(|ticket| ticket.attempt == 1).map(|ticket| ticket.trial);
     let find = |trial: PlannedTrial| async move {
         let earlier = *partners.get(&run.plan.trial_id(trial))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::RunResumed;
 use proofmark_evidence::{
-    Error, Log, Payload, Provenance, RunManifest, Source, Store, Totals, TrialLog,
+    Error, Log, Payload, Provenance, Run, RunDir, RunManifest, Source, Store, Totals, TrialLog,
 };
 use proofmark_spec::Plan;
 
@@ -74,7 +74,8 @@ pub async fn run(
     }
     let sources = resumed_sources.unwrap_or_else(|| groundwork.sources(&options));
     let run = Arc::new(groundwork.into_state(&mut options, log, sources));
-    if let Some(earlier) = options.reuse.take() {
+    let earlier = options.reuse.take().map(Arc::new);
+    if let Some(earlier) = earlier.clone() {
         let carrying = reuse::carry(&run, earlier, tickets, &mut finished, jobs, &mut progress);
         tickets = Box::pin(carrying).await?;
     }
@@ -85,7 +86,8 @@ pub async fn run(
         run.failed_fast.cancel();
     }
     let next_round = options.next_round.as_ref();
-    let totals = run_rounds(&run, tickets, finished, jobs, next_round, &mut progress).await;
+    let totals =
+        run_rounds(&run, tickets, finished, jobs, (next_round, earlier), &mut progress).await;
     let interrupted = options.cancel.is_cancelled();
     let ended = match totals {
         Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),
@@ -110,7 +112,7 @@ async fn run_rounds(
     mut tickets: Vec<Ticket>,
     mut totals: Totals,
     jobs: usize,
-    next_round: Option<&NextRound>,
+    (next_round, earlier): (Option<&NextRound>, Option<Arc<(RunDir, Run)>>),
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Totals, Error> {
     loop {
@@ -139,7 +141,12 @@ async fn run_rounds(
         }
         progress(Progress::RoundAdded { reason: &reason, trials: added.len() });
         run.log.append(Payload::warning("round_added", reason)).await;
-        tickets = added;
+        tickets = match earlier.clone() {
+            Some(earlier) => {
+                Box::pin(reuse::carry(run, earlier, added, &mut totals, jobs, progress)).await?
+            }
+            None => added,
+        };
     }
 }
 

@@ -34,7 +34,8 @@ pub use format::blob::{BlobRef, Blobs, Digest, sha256_hex};
 pub use format::event::Event;
 pub use format::fingerprint::{Execution, Fingerprint, Grading, Likeness, Part, PartDigest};
 pub use format::gate_terms::{
-    Baseline, CaseResults, Effort, GateSettings, GateTerms, MeanCost, Origin, Pooled, Setup,
+    Baseline, CaseResults, DEFAULT_LEVEL, Effort, GateSettings, GateTerms, MeanCost, Origin,
+    Pooled, Setup,
 };
 pub use format::kinds::{Kind, Payload};
 pub use format::labels::{Label, Labels, MAX_LABELS};

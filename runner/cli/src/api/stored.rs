@@ -76,7 +76,7 @@ pub fn read_to_repeat(
 }
 
 /// The run that `--reuse NAME` means. Here `latest` passes over what has no trials to offer, such
-/// as a probe run, and over another shard.
+/// as a probe run, and over a part of a run.
 pub fn read_to_reuse(
     context: &Context,
     (name, shard): (&str, Option<Shard>),
@@ -87,10 +87,8 @@ pub fn read_to_reuse(
         return read_sealed(find(context, name, warn)?);
     };
     let archive = Archive::open(context, prefix, warn)?;
-    let mut found = archive.newest(&recent, |directory, run| {
-        let is_whole = run.manifest.selection.shard.is_none_or(|own| Some(own) == shard);
-        (run.is_of_suites() && is_whole).then_some((directory, run))
-    })?;
+    let mut found = archive
+        .newest(&recent, |directory, run| run.is_whole_for(shard).then_some((directory, run)))?;
     found.pop().ok_or_else(|| {
         Stop::usage(format!("no sealed run `{word}` in {} to reuse", archive.place()))
     })

@@ -89,12 +89,16 @@ fn signer(run: &RunDir, trusted: Option<PublicKey>) -> Result<String, Error> {
     }
 }
 
-/// The reports in the run's own store, if they say that they are its, and this release wrote them.
+/// The reports in the run's own store, unless they are of another run there, or of another release.
 fn reports_beside(run: &RunDir, audit: &Audit) -> Option<PathBuf> {
-    let reports = run.path().parent()?.parent()?.join("reports");
+    let runs = run.path().parent()?;
+    let reports = runs.parent()?.join("reports");
+    let is_its = match render::run_of_summary(&reports.join("summary.json")) {
+        Some(id) => id == audit.run || !runs.join(id).is_dir(),
+        None => reports.join("junit.xml").exists(),
+    };
     let is_ours = audit.provenance.is_some() && audit.runner_version == env!("CARGO_PKG_VERSION");
-    (is_ours && render::run_of_summary(&reports.join("summary.json"))? == audit.run)
-        .then_some(reports)
+    (is_its && is_ours).then_some(reports)
 }
 
 fn check_reports(

@@ -43,8 +43,12 @@ pub fn history(args: &HistoryArgs, context: &Context) -> Outcome {
     let timeline =
         Timeline::of(&Vec::from_iter(chosen), args.last.map_or(usize::MAX, Into::into), is_chosen);
     if timeline.runs.is_empty() {
-        let which =
-            if args.case.is_empty() && args.label.is_empty() { "" } else { " that matches" };
+        let which = match (args.case.is_empty(), args.label.is_empty()) {
+            (true, true) => "",
+            (true, false) => " with that label",
+            (false, true) => " with that case",
+            (false, false) => " with that case and label",
+        };
         let message = format!("no sealed run{which} is in {}", archive.place());
         return Err(Stop { exit: if exit == Exit::Success { Exit::Usage } else { exit }, message });
     }

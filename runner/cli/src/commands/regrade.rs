@@ -22,6 +22,7 @@ pub fn regrade(args: RegradeArgs, context: &Context) -> Outcome {
     let mut options = launch::execution(jobs, Some(results)).options(context)?;
     options.manifest.suites = vec![suite.clone()];
     options.manifest.allow_unsupported = results.allow_unsupported;
+    options.manifest.selection.filters = filter.iter().map(|it| it.as_str().into()).collect();
     let mut loader = context.loader()?;
     let mut suite = loader.suite(&suite)?;
     let (directory, old) = read_to_repeat(context, &name, &mut console::warn)?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, assert_contains, assert_has_all_of};
+use crate::support::{Project, assert_contains, assert_has_all_of, assert_lacks};
 
 fn suite() -> Value {
     json!({"harness": "read-only", "cases": [
@@ -142,4 +142,29 @@ fn shards_whose_agent_differs_are_not_merged_and_other_commits_are_unknown() {
         .proofmark(&["merge", "latest", "label:part=1/2"])
         .exits(2)
         .says("agent.sh of the runtime own differs");
+}
+
+#[test]
+fn nothing_vouches_for_a_commit_or_a_report_that_it_should_not() {
+    let (project, commit) = checkout();
+    let attest = || {
+        project.proofmark(&["export", "latest", "--format", "in-toto"]).exits(0);
+        project.read(".proofmark/reports/in-toto.json")
+    };
+    project.proofmark(&["run", "repo/suite.yaml", "--min-pass-rate", "0.5"]).exits(0);
+    assert_contains(&attest(), &commit);
+    assert_contains(&attest(), "--min-pass-rate 0.5");
+    project.proofmark(&["regrade", "latest", "repo/suite.yaml", "--filter", "a"]).exits(0);
+    assert!(!project.path(".proofmark/reports/in-toto.json").exists());
+    assert_lacks(&attest(), &commit);
+    assert_contains(&attest(), "--filter a");
+
+    project.write(".proofmark/reports/junit.xml", "<testsuites/>");
+    std::fs::remove_file(project.path(".proofmark/reports/summary.json")).unwrap();
+    project.proofmark(&["audit"]).exits(4).says("junit.xml");
+
+    project.commit(&[("data/rows", "1")]);
+    project.write("repo/data/rows", "2");
+    let outcome = project.proofmark(&["run", "repo/suite.yaml", "--out", "repo/data"]);
+    assert_eq!(outcome.summary["provenance"]["dirty"], true);
 }

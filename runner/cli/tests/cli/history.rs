@@ -151,3 +151,65 @@ fn repeated_trials_and_merged_shards_count_once_and_the_index_is_only_a_cache() 
     project.proofmark(&["history"]).exits(4).says("a run is left out").says("Over 2 runs");
     project.proofmark(&["export", "--all"]).exits(4);
 }
+
+/// A model that fails the case `a` as often as it has been told to, and a suite of `a` and `b`.
+fn failing_at_will() -> (Provider, Value, Arc<AtomicUsize>) {
+    let failures = Arc::new(AtomicUsize::new(0));
+    let left = failures.clone();
+    let provider = Provider::start(move |request| {
+        let take = || left.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1));
+        let fails = request.prompt() == "a" && take().is_ok();
+        Response::text(Wire::Chat, &[if fails { "no" } else { "yes" }])
+    });
+    let case = |id| json!({"id": id, "prompt": id, "checks": [{"output_equals": "yes"}]});
+    let suite = provider.suite(["a", "b"].map(case).into());
+    (provider, suite, failures)
+}
+
+#[test]
+fn no_blip_regrade_rerun_or_reuse_turns_a_break_into_a_known_failure() {
+    let (project, (_provider, suite, failures)) = (Project::new(), failing_at_will());
+    let run = |fails: usize, options: &[&str]| {
+        failures.store(fails, Ordering::SeqCst);
+        project.run_with(&suite, options)
+    };
+    let pooled = ["--baseline", "last:10"];
+    run(1, &["--label", "old=1"]).exits(1);
+    for _ in 0..7 {
+        run(0, &[]).exits(0);
+    }
+    project.proofmark(&["regrade", "label:old=1", "suite.yaml"]).exits(1);
+    assert_eq!(strips(&history(&project, &["--case", "a"])), ["a F.......F fixed"]);
+    run(9, &pooled).exits(1).says("1 case regressed");
+    run(0, &["--reuse", "latest", "--baseline", "last:10"]).exits(1).says("1 case regressed");
+    failures.store(9, Ordering::SeqCst);
+    project.proofmark(&["rerun", "latest", "a/builtin#1"]).exits(1);
+    run(9, &["--baseline", "latest", "--filter", "a", "--repeats", "8"]).exits(1);
+
+    run(0, &[]).exits(0);
+    run(0, &[]).exits(0);
+    run(1, &pooled).exits(0);
+    run(9, &pooled).exits(1).says("1 case regressed");
+}
+
+#[test]
+fn a_carried_trial_counts_once_beside_fresh_ones_and_is_held_to_its_own_verdict() {
+    let (project, (_provider, mut suite, failures)) = (Project::new(), failing_at_will());
+    project.run(&suite).exits(0);
+    project.run_with(&suite, &["--reuse", "latest", "--repeats", "2"]).exits(0);
+    assert_eq!(history(&project, &["--case", "a"])["cases"][0]["judged"], 2);
+
+    suite["cases"][0]["checks"] = json!([{"output_equals": "no"}]);
+    failures.store(9, Ordering::SeqCst);
+    let options = ["--reuse", "latest", "--baseline", "latest", "--repeats", "3"];
+    project.run_with(&suite, &options).exits(1).says("1 case regressed");
+}
+
+#[test]
+fn a_script_that_was_edited_and_put_back_is_no_flake() {
+    let project = Project::new();
+    for word in ["yes", "no", "yes"] {
+        project.run(saying(&[word]));
+    }
+    project.run_with(saying(&["no"]), &["--baseline", "last:10"]).exits(1).says("1 case regressed");
+}

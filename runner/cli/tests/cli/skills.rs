@@ -168,7 +168,8 @@ fn a_stale_copy_of_the_instructions_does_not_stand_for_them() {
     own["checks"] = json!([{"instructions_loaded": "NEW.md"}]);
     own["files"] = json!({"OLD.md": new, "NEW.md": old});
     project().run(json!({"cases": [own]})).only().is("fail").because("shares");
-    let mut nested = case("a", json!({"read": "docs/NEW.md"}), json!({"instructions_loaded": "NEW.md"}));
+    let mut nested =
+        case("a", json!({"read": "docs/NEW.md"}), json!({"instructions_loaded": "NEW.md"}));
     nested["files"] = json!({"docs/NEW.md": old, "NEW.md": new});
     project().run(json!({"cases": [nested]})).only().is("fail").because("shares");
     let mut read = case("a", json!({"read": "NEW.md"}), json!({"instructions_loaded": "NEW.md"}));

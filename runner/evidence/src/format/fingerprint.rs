@@ -88,6 +88,11 @@ pub enum Likeness {
 }
 
 impl Fingerprint {
+    /// One digest of all its parts.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(self).expect("digests are JSON"))
+    }
+
     /// The parts whose digests differ.
     pub fn changes(&self, other: &Self) -> Vec<Part> {
         let pairs = self.parts().into_iter().zip(other.parts());

@@ -9,6 +9,9 @@ use super::manifest::Citation;
 use super::payload::Scores;
 use super::vocabulary::{Status, Totals};
 
+/// The greatest chance of a false alarm, unless the caller gives another.
+pub const DEFAULT_LEVEL: f64 = 0.05;
+
 /// A gate's limits and its baseline, as a run's manifest keeps them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GateTerms {
@@ -181,6 +184,8 @@ pub struct Pooled {
 pub struct Effort {
     /// A digest of its first request.
     pub opening: Option<Digest>,
+    /// A digest of its fingerprint.
+    pub inputs: Option<Digest>,
     /// Whether a judge or a simulated user was asked.
     pub consulted: bool,
     /// Input and output together.

@@ -4,6 +4,7 @@
 //! other reader is built on it: [`Run`](crate::Run) keeps one [`StoredTrial`](crate::StoredTrial)
 //! for each trial, and [`History`](crate::History) has one trial's events in full.
 
+mod command_line;
 pub mod history;
 mod lines;
 mod receive;

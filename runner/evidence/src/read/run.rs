@@ -12,6 +12,7 @@ use crate::format::blob::Blobs;
 use crate::format::event::Event;
 use crate::format::gate_terms::Origin;
 use crate::format::kinds::{Kind, Payload};
+use crate::Shard;
 use crate::format::manifest::{Citation, RunManifest};
 use crate::format::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
 use crate::format::provenance::Provenance;
@@ -84,6 +85,19 @@ impl Run {
         trial.start.sampled_in().or(cited.map(|cited| &*cited.run))
     }
 
+    /// The id of the newest run in which a model answered for one of its trials.
+    pub fn last_sampled_in(&self) -> &str {
+        let each = self.trials.iter().map(|trial| self.sampled_in(trial).unwrap_or(&self.id));
+        each.max().unwrap_or(&self.id)
+    }
+
+    /// Whether `latest` may mean it, where a run of this shard wants earlier results. Another shard
+    /// and a rerun of some trials are only a part.
+    pub fn is_whole_for(&self, shard: Option<Shard>) -> bool {
+        let own = &self.manifest.selection;
+        self.is_of_suites() && own.only.is_none() && own.shard.is_none_or(|own| Some(own) == shard)
+    }
+
     /// The commit of each revision that a workspace or a skill was taken from, or else a digest of
     /// the directory, by its name.
     pub fn revisions(&self) -> BTreeMap<&str, &str> {
@@ -115,52 +129,6 @@ impl Run {
             regrade_of,
             specs: specs.collect(),
         }
-    }
-
-    /// The command, with the suites and the options that chose its trials, as a shell would take it.
-    pub fn command_line(&self) -> String {
-        let (manifest, chosen) = (&self.manifest, &self.manifest.selection);
-        let cited = || manifest.cites.iter().map(|cited| cited.run.clone());
-        let mut words = vec!["proofmark".to_owned(), self.command.clone()];
-        match &*self.command {
-            "merge" => words.extend(manifest.shards.iter().map(|shard| shard.run.clone())),
-            "regrade" => words.extend(cited()),
-            _ => {}
-        }
-        let suites = manifest.suites.iter().filter(|_| self.command != "merge");
-        words.extend(suites.map(|path| self.relative(&path.to_string_lossy())));
-        let one = |value: Option<String>| Vec::from_iter(value);
-        let listed = |values: &[String]| one((!values.is_empty()).then(|| values.join(",")));
-        let flags = [
-            ("prompt", one(manifest.prompt.clone())),
-            ("runtime", listed(&chosen.runtimes)),
-            ("model", listed(&chosen.models)),
-            ("harness", chosen.harnesses.clone()),
-            ("variant", listed(&chosen.variants)),
-            ("sandbox", one(chosen.sandbox.clone())),
-            ("repeats", one(chosen.repeats.map(|count| count.to_string()))),
-            ("filter", chosen.filters.clone()),
-            ("tag", listed(&chosen.tags)),
-            ("sample", one(chosen.sample.map(|count| count.to_string()))),
-            ("seed", one((chosen.seed > 0).then(|| chosen.seed.to_string()))),
-            ("shard", one(chosen.shard.map(|it| format!("{}/{}", it.index, it.count)))),
-            ("retries", one((chosen.retries > 0).then(|| chosen.retries.to_string()))),
-            ("replay", cited().filter(|_| manifest.replay.is_some()).collect()),
-            ("on-miss", one(manifest.on_miss.map(|word| word.to_string()))),
-            ("reuse", cited().filter(|_| manifest.reuse.is_some()).collect()),
-        ];
-        for (flag, values) in
-            flags.into_iter().filter(|_| !["merge", "regrade"].contains(&&*self.command))
-        {
-            words.extend(values.into_iter().flat_map(|value| [format!("--{flag}"), value]));
-        }
-        let is_plain =
-            |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./,@:".contains(c));
-        let quoted = words.iter().map(|word| match shlex::try_quote(word) {
-            Ok(quoted) if !is_plain(word) => quoted,
-            _ => word.into(),
-        });
-        Vec::from_iter(quoted).join(" ")
     }
 
     /// What a reader must know about a run that did not finish.

@@ -46,7 +46,8 @@ pub(super) fn test_cases(
     let test = |footing: &Footing<'_>| {
         let (now, then) = (&footing.now, footing.then.as_ref().filter(|_| footing.sampled)?);
         let [before, after, last] = [then, now, &newest(then)].map(|cell| Score::of(cell.totals()));
-        let was_failing = before.passed == 0 || (last.passed == 0 && last.judged > 0);
+        let failed_last = last.passed == 0 && last.judged > 0 && !is_known_flake(then);
+        let was_failing = before.passed == 0 || failed_last;
         if after.judged == 0 || after.passed > 0 || was_failing {
             return None;
         }

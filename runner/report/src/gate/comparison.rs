@@ -140,10 +140,14 @@ impl Comparison {
             was_judged(now) && was_scripted(now) && then.is_some_and(|then| !was_scripted(then))
         });
 
-        let (mut paired, mut known_failures, mut changes) = (0, 0, Vec::new());
+        let paired = pairing
+            .current
+            .iter()
+            .filter(|(now, then)| was_judged(now) && then.is_some_and(was_judged))
+            .count();
+        let (mut known_failures, mut changes) = (0, Vec::new());
         for Footing { now, then, sampled } in &footings {
             let (then, sampled) = (then.as_deref(), *sampled);
-            paired += usize::from(was_judged(now) && then.is_some_and(was_judged));
             let Some(mut change) = change(then, now) else {
                 known_failures += usize::from(Score::of(now.totals()).failed() > 0);
                 continue;

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use proofmark_evidence::{CaseResults, GateSettings, GateTerms, Run, Setup, words};
 use serde::Serialize;
 
+use super::DEFAULT_LEVEL;
 use super::contrast::{Answer, Contrast, decide};
-use super::judgement::{DEFAULT_LEVEL, Gate};
+use super::judgement::Gate;
 use super::pairing::{keys, values};
 use super::results::Results;
 use super::scores::{Sides, judged, lost_scores};

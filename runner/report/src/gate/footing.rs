@@ -39,7 +39,8 @@ pub(super) fn newest(cell: &CaseResults) -> Cow<'_, CaseResults> {
     }
 }
 
-/// A trial that was carried over from the baseline is never a second sample beside itself.
+/// A trial that was carried over from the baseline is never a second sample beside itself. Where its
+/// verdict has changed and the case has fresh trials too, the case has a footing for each sort.
 pub(super) fn footings<'a>(
     pairs: &[(&'a CaseResults, Option<&'a CaseResults>)],
     (baseline, new): (&Baseline, &Results),
@@ -51,28 +52,40 @@ pub(super) fn footings<'a>(
     let footing = |&(now, then): &(&'a CaseResults, Option<&'a CaseResults>)| {
         let whole = Cow::Borrowed(now);
         let Some(then) = then else {
-            return Footing {
+            return vec![Footing {
                 now: whole,
                 then: None,
                 sampled: !same_replies && !was_scripted(now),
-            };
+            }];
         };
-        let exact = |then| Footing { now: Cow::Borrowed(now), then: Some(then), sampled: false };
+        let exact =
+            |then| vec![Footing { now: Cow::Borrowed(now), then: Some(then), sampled: false }];
         if was_scripted(now) && !scripts_vary {
             return exact(newest(then));
         }
         let (before, after) =
             (then.samples_in(&baseline.origin.run), now.samples_in(&new.origin.run));
         let shared: HashSet<&String> = &HashSet::from_iter(&before) & &HashSet::from_iter(&after);
-        if shared.len() == after.len() {
-            exact(Cow::Owned(then.keeping(|place| shared.contains(&before[place]))))
-        } else if same_replies {
-            exact(newest(then))
-        } else {
-            let fresh = || Cow::Owned(now.keeping(|place| !shared.contains(&after[place])));
-            let now = if shared.is_empty() { whole } else { fresh() };
-            Footing { now, then: Some(Cow::Borrowed(then)), sampled: true }
+        if shared.is_empty() && !same_replies {
+            return vec![Footing { now: whole, then: Some(Cow::Borrowed(then)), sampled: true }];
         }
+        let was = then.keeping(|place| shared.contains(&before[place]));
+        if shared.len() == after.len() {
+            return exact(Cow::Owned(was));
+        } else if same_replies {
+            return exact(newest(then));
+        }
+        let [is, fresh] =
+            [true, false].map(|kept| now.keeping(|place| shared.contains(&after[place]) == kept));
+        let has_changed = (&is.statuses, &is.scores) != (&was.statuses, &was.scores);
+        let carried = has_changed.then_some(Footing {
+            now: Cow::Owned(is),
+            then: Some(Cow::Owned(was)),
+            sampled: false,
+        });
+        let fresh =
+            Footing { now: Cow::Owned(fresh), then: Some(Cow::Borrowed(then)), sampled: true };
+        carried.into_iter().chain([fresh]).collect()
     };
-    pairs.iter().map(footing).collect()
+    pairs.iter().flat_map(footing).collect()
 }

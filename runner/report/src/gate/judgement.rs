@@ -12,9 +12,6 @@ use super::significance::{Finding, PairedTest, is_within};
 use crate::stats::{Score, grouped, mean_rate};
 use crate::wording::{counted, figure, labels, percent, points};
 
-/// The greatest chance of a false alarm, unless the caller gives another.
-pub const DEFAULT_LEVEL: f64 = 0.05;
-
 words! {
     /// A gate's answer.
     pub enum GateVerdict {

@@ -79,6 +79,8 @@ struct SummaryTrial {
     usage: Usage,
     agent_ms: Option<u64>,
     opening: Option<Digest>,
+    #[serde(skip)]
+    inputs: Option<Digest>,
     judge_usage: Option<Usage>,
     user_usage: Option<Usage>,
     reused_from: Option<String>,
@@ -101,6 +103,7 @@ impl SummaryTrial {
         Effort {
             consulted: consulted_then || self.judge_usage.or(self.user_usage).is_some(),
             opening: self.opening,
+            inputs: self.inputs,
             tokens: tokens(whole),
             cost_usd: whole.cost_usd,
             agent_ms: self.agent_ms,
@@ -147,6 +150,7 @@ impl Results {
             usage: trial.end.usage,
             agent_ms: trial.end.agent_ms,
             opening: trial.end.opening,
+            inputs: trial.start.fingerprint.as_ref().map(|it| it.digest()),
             judge_usage: trial.end.judge_usage,
             user_usage: trial.end.user_usage.as_deref().copied(),
             reused_from: trial.start.reused_from.clone(),

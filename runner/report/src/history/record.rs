@@ -25,6 +25,8 @@ pub struct RunRecord {
     pub shards: Vec<String>,
     /// As [`Run::is_of_suites`].
     pub is_of_suites: bool,
+    /// The newest of the earlier runs whose trials it repeats.
+    pub(super) repeats: Option<String>,
     pub suites: Vec<String>,
     pub(super) setups: Vec<Setup>,
     pub(super) cases: Vec<(CaseKey, CaseRecord)>,
@@ -41,9 +43,9 @@ pub(super) struct CaseRecord {
     passed: u64,
     #[serde(rename = "j")]
     judged: u64,
-    /// Some trial of it is a new sample, and no repeat of an earlier run's.
-    #[serde(rename = "f")]
-    pub is_fresh: bool,
+    /// How many of those passed and were judged in an earlier run too, and are no new samples.
+    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
+    repeated: Option<(u64, u64)>,
     /// What this run spent on it.
     #[serde(rename = "c")]
     pub cost_usd: Option<f64>,
@@ -53,6 +55,13 @@ pub(super) struct CaseRecord {
 }
 
 impl CaseRecord {
+    /// The score of its new samples, unless it has none.
+    pub fn fresh(&self) -> Option<Score> {
+        let (passed, judged) = self.repeated.unwrap_or_default();
+        let score = Score { passed: self.passed - passed, judged: self.judged - judged };
+        (score.judged > 0).then_some(score)
+    }
+
     pub fn score(&self) -> Score {
         Score { passed: self.passed, judged: self.judged }
     }
@@ -60,7 +69,7 @@ impl CaseRecord {
 
 impl RunRecord {
     /// Changes whenever the fields or their meaning do, so that an index is made anew.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// The record of a run that has been verified.
     pub fn of(RunReport { run, gate, .. }: &RunReport) -> Self {
@@ -74,6 +83,7 @@ impl RunRecord {
             gate: gate.as_ref().map(|gate| gate.verdict),
             shards: run.manifest.shards.iter().map(|shard| shard.run.clone()).collect(),
             is_of_suites: run.is_of_suites(),
+            repeats: run.trials.iter().filter_map(|it| run.sampled_in(it)).max().map(str::to_owned),
             suites: Vec::new(),
             setups: Vec::new(),
             cases: Vec::new(),
@@ -131,11 +141,13 @@ fn case_record(run: &Run, trials: &[&StoredTrial]) -> CaseRecord {
         .iter()
         .flat_map(|trial| trial.usages())
         .filter(|_| CostBasis::of(run) == CostBasis::Spent);
+    let again = trials.iter().filter(|trial| run.sampled_in(trial).is_some());
+    let again = Score::of(again.map(|it| it.end.status).collect());
     let timed = trials.iter().filter(|trial| trial.end.status.is_judged());
     CaseRecord {
         passed,
         judged,
-        is_fresh: trials.iter().any(|trial| run.sampled_in(trial).is_none()),
+        repeated: (again.judged > 0).then_some((again.passed, again.judged)),
         cost_usd: Usage::total(spent.chain([Usage::NOTHING])).cost_usd,
         duration_ms: timed.map(|trial| trial.end.duration_ms).sum(),
     }

@@ -38,6 +38,8 @@ pub struct RunPoint {
     pub cost_usd: Option<f64>,
     /// Of a judged trial.
     pub mean_duration_ms: Option<f64>,
+    #[serde(skip)]
+    repeats: Option<String>,
 }
 
 words! {
@@ -139,6 +141,7 @@ impl RunPoint {
             dirty: run.dirty,
             labels: run.labels.clone(),
             gate: run.gate,
+            repeats: run.repeats.clone(),
             cases: scores.len(),
             pass_rate: mean_rate(&scores),
             cost_usd: cases.iter().map(|case| case.cost_usd).sum(),
@@ -151,9 +154,17 @@ impl CaseHistory {
     fn of(Series { names: (suite, case, setup), records }: &Series<'_>, runs: &[RunPoint]) -> Self {
         let mut strip = vec!['-'; runs.len()];
         records.iter().for_each(|(place, record)| strip[*place] = mark(record.score()));
-        let judged = Vec::from_iter(records.iter().filter(|(_, record)| record.score().judged > 0));
+        // A verdict on an old sample says nothing of a case that has been sampled since.
+        let mut sampled_in = None;
+        let judged = Vec::from_iter(records.iter().filter(|(place, record)| {
+            if record.fresh().is_some() {
+                sampled_in = Some(&runs[*place].run);
+                return true;
+            }
+            record.score().judged > 0 && runs[*place].repeats.as_ref() >= sampled_in
+        }));
         let fresh = |records: &[&(usize, CaseRecord)]| {
-            Vec::from_iter(records.iter().filter(|it| it.1.is_fresh).map(|it| it.1.score()))
+            Vec::from_iter(records.iter().filter_map(|it| it.1.fresh()))
         };
         let last_pass = judged.iter().rposition(|(_, record)| record.score().passed > 0);
         let (before, failing) = judged.split_at(last_pass.map_or(0, |place| place + 1));

@@ -27,6 +27,8 @@ pub struct Audit {
     pub sealed: bool,
     pub head: Digest,
     pub command: String,
+    #[serde(skip)]
+    is_regrade: bool,
     pub started: String,
     pub runner_version: String,
     pub totals: Totals,
@@ -122,6 +124,7 @@ impl Audit {
             sealed: run.is_sealed(),
             head: run.scan.head,
             command: run.command_line(),
+            is_regrade: run.command == "regrade",
             specs: run.origin().specs,
             revisions: run
                 .revisions()
@@ -172,6 +175,9 @@ impl Audit {
         commit.extend(from.branch.map(|branch| format!(" on {branch}")));
         commit.extend(
             from.dirty.map(|dirty| if dirty { ", with uncommitted changes" } else { ", clean" }),
+        );
+        commit.extend(
+            self.is_regrade.then_some("; regraded since, by checks that may be of another"),
         );
         let job =
             from.ci.map(|job| [Some(job.system), job.job, job.url].into_iter().flatten().collect());

@@ -26,6 +26,9 @@ pub(super) const FILES: [&str; 7] = [
 ];
 pub(super) const PROBES: &str = "probes.json";
 
+/// What `export` may have added, and which would outlive its run's other reports.
+const ATTESTATIONS: [&str; 3] = ["in-toto.dsse.json", "in-toto.json", "in-toto.predicate.json"];
+
 /// Removes an earlier run's reports, so that they cannot be taken for those of a run that is
 /// refused. It makes no directory, and spares an `input` that the new run was told to read.
 pub fn withdraw(out: &Path, input: Option<&Path>) -> Result<(), Error> {
@@ -54,7 +57,7 @@ fn make_room(out: &Path) -> Result<(), Error> {
 }
 
 fn remove_reports(out: &Path, input: Option<&Path>) -> Result<(), Error> {
-    let mut names = FILES.to_vec();
+    let mut names = [&ATTESTATIONS[..], &FILES].concat();
     if ownership::has_probes_of_its_run(out) {
         names.insert(0, PROBES);
     } else if ownership::is_probe_matrix(&out.join("matrix.md")) {

@@ -42,6 +42,10 @@ pub(super) fn is_ours(path: &Path) -> bool {
             has_columns(path, ["run_id", "trial_id"])
         }
         "runs.parquet" => has_columns(path, ["run_id", "command"]),
+        "in-toto.json" | "in-toto.predicate.json" => {
+            std::fs::read_to_string(path).is_ok_and(|text| text.contains(r#""proofmark": ""#))
+        }
+        "in-toto.dsse.json" => is_ours(&path.with_file_name("in-toto.json")),
         "history.html" => head.contains("<title>Proofmark history</title>"),
         // A run's own log has `prev` in this place.
         "events.jsonl" => head.starts_with(r#"{"seq":0,"ts":"#),

@@ -67,6 +67,7 @@ fn the_gate_keeps_its_level_with_scores() {
             .cells
             .extract_if(.., |cell| cell.setup.variant.take().as_deref() == Some("new"))
             .collect();
+        before.origin.run = "old".into();
         let terms = GateTerms { baseline: Some(before.into_baseline()), ..no_limits() };
         Gate::judge(&terms, &after).verdict == GateVerdict::Fail
     });

@@ -1,5 +1,6 @@
 //! Finds the earlier results that a caller names, and checks what can be checked of them.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -37,12 +38,21 @@ pub fn choose(
     let archive = Archive::open(context, prefix, warn)?;
     // A shard that is older than its merge is in that already.
     let mut merged = HashSet::new();
-    let mut found = archive.newest(&recent, |_, run| {
+    // A regrade or a replay is as old as its samples, so it may belong behind runs not yet read.
+    let (wanted, mut found) =
+        (recent.skipped.saturating_add(recent.pooled.unwrap_or(1)), Vec::new());
+    archive.newest(&Recent { skipped: 0, pooled: Some(wanted), ..recent.clone() }, |_, run| {
         merged.extend(run.manifest.shards.iter().map(|shard| shard.run.clone()));
-        let is_unfit =
-            recent.pooled.is_some() && (merged.contains(&run.id) || !can_pool(&run, subject));
-        if is_unfit { None } else { as_latest(run, (word, subject.selection), warn) }
+        if recent.pooled.is_some() && (merged.contains(&run.id) || !can_pool(&run, subject)) {
+            return None;
+        }
+        let (age, is_fresh) = (run.last_sampled_in().to_owned(), run.last_sampled_in() == run.id);
+        found.push((Reverse(age), as_latest(run, (word, subject.selection), warn)?));
+        is_fresh.then_some(())
     })?;
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut found =
+        Vec::from_iter(found.into_iter().take(wanted).skip(recent.skipped).map(|it| it.1));
     if found.is_empty() {
         return Err(Stop::usage(format!(
             "no run `{word}` in {} can be a baseline: it takes a sealed, whole run that failed no gate. Name a run by its id to accept it",
@@ -56,10 +66,9 @@ pub fn choose(
     }
 }
 
-/// Whether it is an earlier run of the same suites, and not just of their failures.
+/// Whether it is an earlier run of the same suites.
 fn can_pool(run: &Run, subject: &Subject<'_>) -> bool {
-    run.manifest.selection.only.is_none()
-        && subject.run.is_none_or(|own| *run.id < *own)
+    subject.run.is_none_or(|own| *run.id < *own)
         && run.trials.iter().any(|trial| subject.suites.contains(&*trial.start.suite))
 }
 
@@ -95,8 +104,7 @@ fn marked(mut baseline: Baseline, selection: &Selection) -> Result<Baseline, Sto
 /// A sealed run's results, unless a name such as `latest` passes over it. If a run whose gate was
 /// not green could be the next baseline, the same command would be green the second time.
 fn as_latest(run: Run, (word, selection): (&str, &Selection), warn: Warn<'_>) -> Option<Results> {
-    let shard = run.manifest.selection.shard;
-    if !run.is_of_suites() || (shard.is_some() && shard != selection.shard) {
+    if !run.is_whole_for(selection.shard) {
         return None;
     }
     let RunReport { run, gate, .. } = RunReport::of(run);

@@ -40,9 +40,11 @@ pub fn write(
     })
 }
 
-/// The commit is a subject only if it is known to be what was tested.
+/// The commit is a subject only if it is known to be what was tested. A regrade's checks may be of
+/// another.
 fn subjects(run: &Run, seal: Digest) -> Vec<Value> {
-    let clean = run.provenance.as_ref().filter(|it| it.dirty == Some(false));
+    let clean =
+        run.provenance.as_ref().filter(|it| it.dirty == Some(false) && run.command != "regrade");
     let source = clean.and_then(|it| {
         let name = it.repository.as_deref().unwrap_or("source");
         Some(json!({"name": name, "digest": {"gitCommit": it.commit.as_ref()?}}))
