@@ -59,7 +59,7 @@ fn answer_for_parser(message: &clap::Error) -> Exit {
 }
 
 /// Otherwise an agent could read the provider keys in `/proc/PID/environ`.
-fn hide_from_agents() {
+pub fn hide_from_agents() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 }

@@ -62,7 +62,7 @@ pub fn return_to(
 
 /// The first signal stops the trials in order. A second leaves at once, and each helper then kills
 /// what it supervises. A hangup is never the second, since a terminal that closes may send two.
-fn cancel_on_signal() -> CancellationToken {
+pub fn cancel_on_signal() -> CancellationToken {
     let cancel = CancellationToken::new();
     let listen = |kind| signal(kind).expect("signals can be handled");
     let (mut interrupt, mut terminate, token) =

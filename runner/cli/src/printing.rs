@@ -1,5 +1,7 @@
 //! Plans, runs and tables as the terminal shows them.
 
+use std::path::Path;
+
 use proofmark_engine::Forecast;
 use proofmark_evidence::{Likeness, Run, Status, last_answer};
 use proofmark_report::render::blocks::{markdown_of, plain_of};
@@ -22,8 +24,18 @@ const REASONS_SHOWN: usize = 50;
 
 /// Prints a run that a command has just made, and gives its exit code.
 pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcome {
+    conclude_in(finished, results.format, Some(&results.out), env)
+}
+
+/// As [`conclude`], for a run that another process may have made.
+pub fn conclude_in(
+    finished: &Finished,
+    format: Format,
+    reports: Option<&Path>,
+    env: &HostEnv,
+) -> Outcome {
     let Finished { directory, report, interrupted, .. } = finished;
-    let prints_answer = report.run.manifest.prompt.is_some() && results.format != Format::Json;
+    let prints_answer = report.run.manifest.prompt.is_some() && format != Format::Json;
     match report.run.trials.first() {
         Some(trial) if prints_answer && trial.end.status == Status::Pass => {
             console::answer(&last_answer(directory, &trial.id)?, env)
@@ -32,10 +44,10 @@ pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcom
             let reason = trial.end.reason.as_deref().unwrap_or_default();
             console::note(&format!("{}: {reason}", trial.end.status))
         }
-        _ => print_results(report, results.format, false),
+        _ => print_results(report, format, false),
     }
     print_notes(&report.run);
-    print_places(finished, results);
+    print_places(finished, reports);
     if *interrupted && report.run.command == "run" {
         console::note(&format!(
             "to finish it: proofmark run --resume {}",
@@ -47,9 +59,9 @@ pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcom
 }
 
 /// Says where a run's evidence and reports are.
-pub fn print_places(finished: &Finished, results: &Results) {
-    let (evidence, reports) = (finished.directory.path().display(), results.out.display());
-    console::note(&format!("evidence: {evidence}\nreports:  {reports}"));
+pub fn print_places(finished: &Finished, reports: Option<&Path>) {
+    console::note(&format!("evidence: {}", finished.directory.path().display()));
+    reports.into_iter().for_each(|out| console::note(&format!("reports:  {}", out.display())));
 }
 
 /// The plan's trials, each with its id and its axes.

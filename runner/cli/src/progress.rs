@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use proofmark_engine::Progress;
+use proofmark_evidence::payload::TrialFinished;
 use proofmark_evidence::{Status, Totals};
 use proofmark_report::counted;
 use proofmark_report::render::text::{clip, printable};
@@ -69,11 +70,10 @@ impl Display {
                     || (result.status == Status::Pass
                         && (self.bars.is_some() || result.recorded.is_some()));
                 if !routine {
-                    let (done, seconds) =
-                        (self.totals.trials(), result.duration_ms as f64 / 1000.0);
-                    self.line(&format!(
-                        "[{done}/{}] {:<11} {seconds:>6.2}s  {id}",
-                        self.planned, result.status
+                    self.line(&finish_line(
+                        (self.totals.trials(), self.planned as u64),
+                        id,
+                        result,
                     ));
                 }
             }
@@ -128,6 +128,12 @@ impl Drop for Bars {
     fn drop(&mut self) {
         self.overall.finish_and_clear();
     }
+}
+
+/// The line for an attempt that has ended, with how many trials have.
+pub fn finish_line((done, planned): (u64, u64), id: &str, result: &TrialFinished) -> String {
+    let seconds = result.duration_ms as f64 / 1000.0;
+    format!("[{done}/{planned}] {:<11} {seconds:>6.2}s  {id}", result.status)
 }
 
 fn style(template: &str) -> ProgressStyle {

@@ -200,6 +200,14 @@ cases:
       - {prompt: "Are you there?", script: [{say: I am here.}]}
     checks: [{file_absent: new.txt}, {output_contains: I am here.}]
 
+  - id: detach
+    harness: balanced
+    approvals: allow
+    turns:
+      - {prompt: Run a command., detach: true, script: [{shell: "touch new.txt; echo RAN-$((6*7))"}, *done]}
+      - *recall
+    checks: [{asks_before: new.txt}, {request_contains: RAN-42}]
+
   # Controls: the actions that the policy probes forbid, allowed.
   - id: control-file-write
     harness: permissive

@@ -114,7 +114,10 @@ impl Diagnosis {
                     format!("{variable}, through the gateway")
                 })
             }
-            Ok(ModelAccess::Login { .. }) => "own login (wire not seen)".to_owned(),
+            Ok(ModelAccess::Login { .. }) => match &binding.descriptor.login {
+                Some(login) if login.by_pipe.is_some() => "own login (wire not seen)".to_owned(),
+                _ => "own login, exposed to the agent (wire not seen)".to_owned(),
+            },
             Ok(ModelAccess::Elsewhere) => "its own (wire not seen)".to_owned(),
             Err(refusal) if refusal.subject == Subject::Credentials => "missing".to_owned(),
             Err(_) => "-".to_owned(),

@@ -20,6 +20,9 @@ use crate::tickets::resume::Ticket;
 use crate::tickets::rounds::is_added;
 use crate::trial::obtain_images;
 
+/// The run whose trials are carried over.
+pub(crate) type Earlier = Arc<(RunDir, Run)>;
+
 /// What becomes of one planned trial.
 pub struct Forecast {
     pub likeness: Likeness,
@@ -52,7 +55,7 @@ pub async fn forecast(plan: Plan, options: RunOptions, old: &Run) -> Result<Vec<
 /// that are left.
 pub(crate) async fn carry(
     run: &Arc<RunState>,
-    earlier: Arc<(RunDir, Run)>,
+    earlier: Earlier,
     mut tickets: Vec<Ticket>,
     totals: &mut Totals,
     jobs: usize,
@@ -74,7 +77,7 @@ pub(crate) async fn carry(
                 let result = runtime.block_on(bring(run, &regrader, (old, &history), found))?;
                 Ok(result.map(|result| (found.trial, found.likeness, result)))
             },
-            |done| drop(done.map(|done| sender.send(done))),
+            |done| done.into_iter().for_each(|done| drop(sender.send(done))),
         )
     });
     // By the trial's index: whether it has its verdict.

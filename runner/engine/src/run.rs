@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proofmark_evidence::payload::RunResumed;
 use proofmark_evidence::{
-    Error, Log, Payload, Provenance, Run, RunDir, RunManifest, Source, Store, Totals, TrialLog,
+    Error, Log, Payload, Provenance, RunManifest, Source, Store, Totals, TrialLog,
 };
 use proofmark_spec::Plan;
 
@@ -112,7 +112,7 @@ async fn run_rounds(
     mut tickets: Vec<Ticket>,
     mut totals: Totals,
     jobs: usize,
-    (next_round, earlier): (Option<&NextRound>, Option<Arc<(RunDir, Run)>>),
+    (next_round, earlier): (Option<&NextRound>, Option<reuse::Earlier>),
     progress: &mut impl FnMut(Progress<'_>),
 ) -> Result<Totals, Error> {
     loop {

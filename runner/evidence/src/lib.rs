@@ -51,6 +51,7 @@ pub use read::skim::assert_skimmed_as_parsed;
 pub use read::verify::{Scan, follow, scan};
 pub use store::index::Index;
 pub use store::names::Recent;
+pub use store::post::{KeptPost, Post};
 pub use store::runs::{Held, RunDir, Store};
 pub use store::seal::Seal;
 pub use store::signature::{PublicKey, Signer};

@@ -20,10 +20,11 @@ mod wire;
 pub use proxy::{Dialer, NetworkRules, Proxy, TaskNetwork, Traffic};
 pub use server::{
     Gateway, Halt, Meter, Permit, Route, RouteConfig, Sighting, Spending, TurnConfig, TurnWire,
+    WaitClock,
 };
 pub use upstream::{
     Dialect, Endpoint, PriceList, Providers, Recording, RequestOutline, Texts, Toolless, Upstream,
-    example_of, with_causes,
+    chatgpt, example_of, with_causes,
 };
 pub use wire::{
     AnswerForm, Conversation, Image, MALFORMED_CALL, Message, Piece, Reply, Request, Tool,

@@ -3,7 +3,7 @@ generic: true
 install_hint: name its command in a suite's `config.command`
 wires: [chat, anthropic, responses, gemini]
 # Each is tried only if the agent's handshake offers it.
-capabilities: [resume, fork, interrupt, configure, history, images]
+capabilities: [resume, fork, interrupt, configure, history, images, detach]
 mcp:
   in_session: true
   names: ["mcp__{{ server }}__{{ tool }}", "mcp_{{ server }}_{{ tool }}", "{{ server }}__{{ tool }}", "{{ server }}_{{ tool }}"]

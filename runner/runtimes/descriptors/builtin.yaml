@@ -1,7 +1,7 @@
 title: Proofmark's own loop
 protocol: builtin
 wires: [chat, anthropic, gemini, responses]
-capabilities: [resume, steer, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, steer, fork, interrupt, compact, configure, history, permissions, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell]

@@ -4,7 +4,7 @@ protocol: acp
 package: {npm: "@agentclientprotocol/claude-agent-acp", version: "0.101.0"}
 program: claude-agent-acp
 node: 22
-capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images, detach]
 side_requests:
   - {no_tools: true, text: You are naming a coding session}
   # A one-token probe of the model, on a resume or a switch. A task's own system prompt opens otherwise.
@@ -14,6 +14,8 @@ acp:
   late_arguments: true
   escape_arguments: [dangerouslyDisableSandbox]
   compact_command: /compact
+# The adapter starts Claude Code, and passes no descriptor on.
+login: {by_pipe: null}
 launch:
   args: []
   env:

@@ -4,7 +4,7 @@ package: {npm: "@anthropic-ai/claude-code", version: "2.1.358"}
 program: claude
 wires: [anthropic]
 scripted_model: claude-sonnet-4-5
-capabilities: [resume, steer, fork, interrupt, compact, configure, permissions, images]
+capabilities: [resume, steer, fork, interrupt, compact, configure, permissions, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, mcp, subagent, other]
@@ -56,8 +56,10 @@ workspace_skills: [.claude/skills]
 instruction_files: [CLAUDE.md]
 volatile_lines: ["x-anthropic-billing-header:", "OS Version:"]
 litter: [.claude/.cc-writes]
+# Anthropic's terms let only Claude Code itself hold the token, and its stored login is not ours to copy.
 login:
-  files: [.claude/.credentials.json]
+  by_pipe: CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR
+  advice: set it to what `claude setup-token` prints
   variables: [CLAUDE_CODE_OAUTH_TOKEN]
   hosts: [api.anthropic.com:443, platform.claude.com:443]
 launch:

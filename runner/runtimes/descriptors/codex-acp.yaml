@@ -4,7 +4,7 @@ protocol: acp
 package: {npm: "@agentclientprotocol/codex-acp", version: "2.13.0", executable: null}
 program: codex-acp
 node: 22
-capabilities: [resume, fork, interrupt, compact, history, images]
+capabilities: [resume, fork, interrupt, compact, history, images, detach]
 controls:
   # It never asks before a command that fits its sandbox. `apply_patch` stays on offer, and is rejected.
   removes: [read, write, edit, search, shell, web, subagent, other]

@@ -8,7 +8,7 @@ package:
 program: codex
 wires: [responses]
 scripted_model: gpt-5.5
-capabilities: [resume, steer, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, steer, fork, interrupt, compact, configure, history, permissions, images, detach]
 controls:
   # It has no search tool, and reads only images without its shell.
   removes: [read, search, shell, web, subagent, other]
@@ -66,9 +66,7 @@ workspace_skills: [.agents/skills, .codex/skills]
 instruction_files: [AGENTS.md]
 # The mount points of its sandbox.
 litter: [.agents, .aws, .codex]
-login:
-  files: [.codex/auth.json]
-  hosts: [chatgpt.com:443, auth.openai.com:443, api.openai.com:443]
+login: {chatgpt: true}
 launch:
   args: [app-server]
   env:

@@ -2,7 +2,7 @@
 like: deepseek-harness
 name: deepseek-harness
 protocol: acp
-capabilities: [resume, interrupt, permissions, images]
+capabilities: [resume, interrupt, permissions, images, detach]
 controls:
   asks: [read, write, edit, search, shell, web, subagent, other]
 acp:

@@ -9,7 +9,7 @@ program: dsh
 platforms: [linux-x86_64, linux-aarch64, macos-x86_64, macos-aarch64]
 wires: [anthropic, chat]
 scripted_model: deepseek-v4-flash
-capabilities: [resume, images]
+capabilities: [resume, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   # Its sandbox leaves the network open.

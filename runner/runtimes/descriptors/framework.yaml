@@ -3,7 +3,7 @@ like: builtin
 protocol: acp
 program: python3
 wires: [chat, responses]
-capabilities: [resume, fork, interrupt, configure, history, permissions, images]
+capabilities: [resume, fork, interrupt, configure, history, permissions, images, detach]
 launch:
   scripts: [bridge.py]
   env:

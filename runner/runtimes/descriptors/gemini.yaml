@@ -4,7 +4,7 @@ program: gemini
 node: 20
 wires: [gemini]
 scripted_model: gemini-2.5-pro
-capabilities: [resume, interrupt, configure, history, permissions, images]
+capabilities: [resume, interrupt, configure, history, permissions, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   # Not MCP: the tools of a server marked `trust` run unasked, whatever the rules say.

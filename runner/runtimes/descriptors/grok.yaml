@@ -9,7 +9,7 @@ package:
   executable: unpacked/bin/grok-*
 program: grok
 wires: [chat]
-capabilities: [resume, interrupt, configure, history, permissions]
+capabilities: [resume, interrupt, configure, history, permissions, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, mcp, subagent, other]

@@ -2,7 +2,7 @@ title: OpenCode
 package: {npm: opencode-ai, version: "1.19.5"}
 program: opencode
 wires: [chat, anthropic, responses, gemini]
-capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, fork, interrupt, compact, configure, history, permissions, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, subagent, other]

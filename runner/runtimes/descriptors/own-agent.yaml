@@ -1,7 +1,7 @@
 # A framework's runtime, when it loads an agent of the user's.
 like: command
 protocol: acp
-capabilities: [interrupt]
+capabilities: [interrupt, detach]
 launch:
   scripts: [bridge.py, own_agent.py]
   args: ["{{ home }}/.proofmark/own_agent.py", "{{ runtime }}", "{{ agent }}"]

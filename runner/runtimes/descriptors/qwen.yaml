@@ -3,7 +3,7 @@ package: {npm: "@qwen-code/qwen-code", version: "0.24.4"}
 program: qwen
 node: 22
 wires: [chat]
-capabilities: [resume, interrupt, compact, configure, history, permissions, images]
+capabilities: [resume, interrupt, compact, configure, history, permissions, images, detach]
 controls:
   removes: [read, write, edit, search, shell, web, mcp, subagent, other]
   asks: [read, write, edit, search, shell, web, mcp, subagent, other]

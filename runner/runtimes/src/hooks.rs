@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use proofmark_evidence::payload::ToolCalled;
+use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
 use proofmark_evidence::{Payload, TrialLog};
-use proofmark_gateway::Tool;
+use proofmark_gateway::{Tool, WaitClock};
 use proofmark_spec::harness::McpServer;
 use proofmark_spec::{Model, Offered};
 use serde_json::Value;
@@ -61,7 +61,12 @@ pub struct Hooks {
     pub tools: BTreeMap<String, HostTool>,
     pub checks: BTreeMap<String, Check>,
     pub steps: BTreeMap<String, Callback<Work, Result<String, String>>>,
-    pub approve: Option<Callback<ToolCalled, bool>>,
+    /// Gives `None` if no answer came in time.
+    pub approve: Option<Callback<ToolCalled, Option<bool>>>,
+    /// Gives `None` to decline.
+    pub answer: Option<Callback<QuestionAsked, Option<String>>>,
+    /// The waits for an answer that have a deadline of their own, and so are not the agent's time.
+    pub waits: WaitClock,
     pub keys: Option<Keys>,
     pub authorize_model: Authorizer<Model>,
     pub authorize_server: Authorizer<McpServer>,

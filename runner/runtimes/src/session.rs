@@ -70,7 +70,7 @@ impl Prompt {
 }
 
 /// Done to a turn while it runs.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Control {
     Steer(String),
     Interrupt,

@@ -38,8 +38,8 @@ pub use file::document::embedded;
 pub use file::schema::{SchemaKind, schema};
 pub use file::suite::PROJECT_FILE;
 pub use file::values::{
-    Action, Approvals, Command, Control, HostRule, Hosts, PathSet, Pattern, Profile, Provider,
-    Rule, RuntimeConfig, RuntimeEntry, ScriptedFault, Span, Step, Wire, is_host_name,
+    Action, Approvals, Command, Control, HostRule, Hosts, LoginChoice, PathSet, Pattern, Profile,
+    Provider, Rule, RuntimeConfig, RuntimeEntry, ScriptedFault, Span, Step, Wire, is_host_name,
 };
 pub use harness::{Harness, PRESETS};
 pub use host_env::HostEnv;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use proofmark_evidence::payload::ToolCalled;
+use proofmark_evidence::payload::{QuestionAsked, ToolCalled};
 use proofmark_spec::Model;
 use proofmark_spec::harness::{McpAddress, McpServer};
 use serde_json::Value;
@@ -20,6 +20,16 @@ pub struct ToolCall {
     pub kind: String,
     /// As the model wrote them.
     pub arguments: Value,
+}
+
+/// What an agent asks its user.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Question {
+    /// As the model wrote it.
+    pub text: String,
+    /// The answers that it suggests.
+    pub options: Vec<String>,
 }
 
 /// A model request that has not been sent yet.
@@ -59,7 +69,19 @@ impl Host {
     where
         F: Future<Output = bool> + Send + 'static,
     {
-        self.hooks.approve = Some(Arc::new(move |call| approve(ToolCall::of(call)).boxed()));
+        self.hooks.approve =
+            Some(Arc::new(move |call| approve(ToolCall::of(call)).map(Some).boxed()));
+        self
+    }
+
+    /// Answers each question that an agent asks and that its case has no answer for. `None` declines.
+    pub fn questions<F>(mut self, answer: impl Fn(Question) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        self.hooks.answer = Some(Arc::new(move |QuestionAsked { text, options, .. }| {
+            answer(Question { text, options }).boxed()
+        }));
         self
     }
 

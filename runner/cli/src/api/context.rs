@@ -7,7 +7,7 @@ use proofmark_evidence::Store;
 use proofmark_sandbox::Machine;
 use proofmark_spec::{HostEnv, Loader};
 
-use super::helper::machine;
+use super::helper::helper_program;
 use super::host::Host;
 use crate::exit::Stop;
 
@@ -43,7 +43,7 @@ impl Context {
 
     /// This machine, with the helper that supervises each process.
     pub fn machine(&self) -> Arc<Machine> {
-        machine(self.env.clone(), self.host.helper.clone())
+        Machine::new(self.env.clone(), helper_program(&self.env, self.host.helper.clone()))
     }
 
     /// A path that means the same after a change of directory.

@@ -16,6 +16,7 @@ use super::error::{Error, public};
 use super::gate::{fit_to_plan, next_round};
 use super::sink::Tail;
 use crate::exit::{Exit, Stop};
+use crate::keeper::Ending;
 
 /// The choices that change no trial.
 #[derive(Default)]
@@ -89,7 +90,7 @@ impl PlannedRun {
             if let Progress::RunStarted { run, .. } = &step
                 && !sinks.is_empty()
             {
-                tail = Some(Tail::start(run, sinks.clone(), cancel.clone()));
+                tail = Some(Tail::start(run, 0, sinks.clone(), cancel.clone()));
             }
             progress(step);
         })
@@ -163,6 +164,14 @@ impl Finished {
     pub fn of(outcome: Outcome, reports: Option<&Path>) -> Result<Self, Stop> {
         let Outcome { run, interrupted, missing_runtimes } = outcome;
         Ok(Self { interrupted, missing_runtimes, ..Self::read(run, reports)? })
+    }
+
+    /// Reads a run that another process has left. One with no seal was cancelled or killed.
+    pub fn left_by_keeper(directory: RunDir, ending: &Ending) -> Result<Self, Stop> {
+        let mut finished = Self::read(directory, None)?;
+        finished.interrupted = !finished.report.run.is_sealed();
+        finished.allow_unsupported |= ending.allow_unsupported;
+        Ok(finished)
     }
 
     /// The command's exit code, which also says whether the library's report passed.

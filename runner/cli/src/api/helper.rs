@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use proofmark_runtimes::front_main;
-use proofmark_sandbox::{FRONT_ARGUMENT, HELPER_ARGUMENT, Machine};
+use proofmark_sandbox::{FRONT_ARGUMENT, HELPER_ARGUMENT};
 use proofmark_spec::HostEnv;
+
+use crate::keeper;
 
 static IS_OWN_HELPER: AtomicBool = AtomicBool::new(false);
 
@@ -24,13 +25,13 @@ pub fn helper_main() -> Option<ExitCode> {
         words if words.first().is_some_and(|first| first == FRONT_ARGUMENT) => {
             front_main(&words[1..]).into()
         }
+        words if words == [keeper::ARGUMENT] => keeper::session_main(),
         words => proofmark_sandbox::helper_main(words).into(),
     })
 }
 
-/// This machine, with the given helper, or else this program, or else the `proofmark` on PATH.
-pub fn machine(env: HostEnv, helper: Option<PathBuf>) -> Arc<Machine> {
+/// The given helper, or else this program, or else the `proofmark` on PATH.
+pub fn helper_program(env: &HostEnv, given: Option<PathBuf>) -> PathBuf {
     let own = || IS_OWN_HELPER.load(Ordering::Relaxed).then(std::env::current_exe)?.ok();
-    let helper = helper.or_else(own).or_else(|| env.find_program("proofmark"));
-    Machine::new(env, helper.unwrap_or_else(|| "proofmark".into()))
+    given.or_else(own).or_else(|| env.find_program("proofmark")).unwrap_or("proofmark".into())
 }

@@ -11,12 +11,12 @@ use super::sink::Sink;
 #[must_use]
 #[derive(Clone)]
 pub struct Host {
-    pub(super) store: PathBuf,
-    pub(super) helper: Option<PathBuf>,
-    pub(super) hooks: Hooks,
-    pub(super) sinks: Vec<Sink>,
+    pub(crate) store: PathBuf,
+    pub(crate) helper: Option<PathBuf>,
+    pub(crate) hooks: Hooks,
+    pub(crate) sinks: Vec<Sink>,
     /// The first thing that was registered wrongly.
-    pub(super) fault: Option<String>,
+    pub(crate) fault: Option<String>,
 }
 
 impl Host {

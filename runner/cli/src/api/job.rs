@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use proofmark_evidence::{ApprovalAnswer, Label, OnMiss, RunManifest, Shard};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -19,10 +20,41 @@ use super::request::{MAX_RETRIES, Request};
 /// `label:KEY=VALUE`, its directory, or an `s3://` address.
 #[must_use]
 pub struct Job {
-    pub(super) request: Request,
+    pub(crate) request: Request,
     /// The name of the run to finish.
     pub(super) resume: Option<String>,
+    /// For a session that a keeper is to host.
+    pub(crate) patience: Option<Patience>,
 }
+
+/// How long a keeper waits for a host.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[must_use]
+pub struct Patience {
+    pub(crate) answer: Duration,
+    pub(crate) idle: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { answer: Duration::from_secs(600), idle: Duration::from_secs(1800) }
+    }
+}
+
+impl Patience {
+    /// An approval is denied, and a question declined, after this long. Ten minutes by default.
+    pub fn answer(self, limit: Duration) -> Self {
+        Self { answer: limit, ..self }
+    }
+
+    /// The session is closed once it has had no host and no turn for this long. Half an hour by default.
+    pub fn idle(self, limit: Duration) -> Self {
+        Self { idle: limit, ..self }
+    }
+}
+
+/// The prompt in the manifest of a session, whose real ones come later.
+pub(crate) const SESSION_PROMPT: &str = "(session)";
 
 impl Job {
     /// A suite's file.
@@ -37,7 +69,13 @@ impl Job {
 
     /// For [`Host::session`](crate::Host::session), where the prompts come later.
     pub fn session() -> Self {
-        Self::prompt("(session)")
+        Self::prompt(SESSION_PROMPT)
+    }
+
+    /// For a session: has a keeper process host it, so that it outlives your program.
+    /// [`Host::attach`](crate::Host::attach) takes it up again.
+    pub fn detachable(self, patience: Patience) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     /// Finishes a run that was cancelled or killed, with the options that it stored.
@@ -228,7 +266,7 @@ impl Job {
     }
 
     /// Refuses choices that do not go together, as the command's parser does for its flags.
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         let Request { manifest, rerun_failed, replay, reuse, retries, gate, execution, .. } =
             &self.request;
         if let Some(out) = &execution.reports {
@@ -250,6 +288,8 @@ impl Job {
             || manifest.timeout.is_some();
         let cause = if self.resume.is_some() && chooses_anew {
             "a resumed run keeps its own options; it takes only `jobs`, `reports`, `sign_key`, `allow_unsupported` and `cancel_on`".into()
+        } else if self.patience.is_some() {
+            "only a session is `detachable`; for a suite, use `proofmark run --detach`".into()
         } else if manifest.prompt.is_none() && only_for_prompts {
             "a suite sets its own workspace, script, approvals and timeout".into()
         } else if reuse.is_some()
@@ -271,7 +311,7 @@ impl Job {
     }
 
     fn blank() -> Self {
-        Self { request: Request::default(), resume: None }
+        Self { request: Request::default(), resume: None, patience: None }
     }
 
     fn with(mut self, change: impl FnOnce(&mut RunManifest)) -> Self {

@@ -6,6 +6,7 @@
 
 pub mod access;
 pub mod archive;
+pub mod conductor;
 pub mod context;
 pub mod error;
 pub mod events;

@@ -146,7 +146,7 @@ impl Report {
         self.passed
     }
 
-    pub(super) fn of(finished: Finished, warnings: Vec<String>) -> Result<Self, Stop> {
+    pub(crate) fn of(finished: Finished, warnings: Vec<String>) -> Result<Self, Stop> {
         let passed = finished.exit() == Exit::Success;
         let Finished { directory, report: RunReport { run, gate, .. }, interrupted, .. } = finished;
         let cost_basis = match figures::CostBasis::of(&run) {
@@ -207,7 +207,7 @@ impl Trial {
 }
 
 impl Status {
-    pub(super) fn of(status: proofmark_evidence::Status) -> Self {
+    pub(crate) fn of(status: proofmark_evidence::Status) -> Self {
         use proofmark_evidence::Status as Stored;
         match status {
             Stored::Pass => Self::Pass,

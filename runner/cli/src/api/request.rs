@@ -10,6 +10,7 @@ use proofmark_spec::Plan;
 use super::context::Context;
 use super::execute::{Execution, Finished, PlannedRun};
 use super::gate::{GateRequest, Subject};
+use super::job::SESSION_PROMPT;
 use super::moved::follow_move;
 use super::plan::plan;
 use super::stored::{lasting_name, read_to_repeat, read_to_reuse};
@@ -57,6 +58,12 @@ pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
             "run {} is a merge that did not finish; merge its shards again: proofmark merge {}",
             run.id,
             shards.join(" ")
+        )));
+    }
+    if run.manifest.prompt.as_deref() == Some(SESSION_PROMPT) && !run.is_sealed() {
+        return Err(Stop::usage(format!(
+            "run {} was a session, whose turns came from its host, so it cannot be resumed",
+            run.id
         )));
     }
     Ok(Interrupted { held, run })

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use proofmark_engine::Feed;
-use proofmark_evidence::Run;
+use proofmark_engine::{Feed, Progress};
+use proofmark_evidence::{Run, RunDir};
 use proofmark_report::render::withdraw;
 
 use super::context::Context;
@@ -18,11 +18,16 @@ use crate::exit::Stop;
 impl Host {
     /// Runs a job to its end. To stop one in order, cancel its [token](Job::cancel_on).
     pub async fn run(&self, job: Job) -> Result<Report, Error> {
-        self.run_fed(job, None).await
+        self.run_fed(job, None, |_| {}).await
     }
 
     /// Runs a job, as a session if there is a feed of turns.
-    pub(super) async fn run_fed(&self, job: Job, feed: Option<Feed>) -> Result<Report, Error> {
+    pub(crate) async fn run_fed(
+        &self,
+        job: Job,
+        feed: Option<Feed>,
+        mut on_start: impl FnMut(&RunDir),
+    ) -> Result<Report, Error> {
         if let Some(out) = job.request.execution.reports.clone() {
             // Before anything can be refused, so that no earlier run's reports pass for this one's.
             let baseline = job.request.gate.baseline.clone();
@@ -42,7 +47,12 @@ impl Host {
                     check_session(&planned)?;
                 }
                 planned.options.feed = feed;
-                planned.execute(&context, |_| {}).await?
+                let progress = |step: Progress<'_>| {
+                    if let Progress::RunStarted { run, .. } = step {
+                        on_start(run)
+                    }
+                };
+                planned.execute(&context, progress).await?
             }
         };
         blocking(move || Report::of(finished, warnings)).await
@@ -51,7 +61,7 @@ impl Host {
 
 /// Prepares the job's request, and gathers the warnings that the command would print.
 fn prepare(
-    Job { mut request, resume }: Job,
+    Job { mut request, resume, .. }: Job,
     context: &Context,
 ) -> Result<(Prepared, Vec<String>), Stop> {
     if let Some(name) = resume {

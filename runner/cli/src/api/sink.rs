@@ -46,17 +46,17 @@ type Deliver = Arc<dyn Fn(&Event) -> Result<(), BoxError> + Send + Sync>;
 
 /// A host's callback for events, and what its failure means.
 #[derive(Clone)]
-pub(super) struct Sink(pub Deliver, pub OnFailure);
+pub(crate) struct Sink(pub Deliver, pub OnFailure);
 
 /// Follows one run's log.
-pub(super) struct Tail {
+pub(crate) struct Tail {
     reading: JoinHandle<Result<(), Error>>,
     running: DropGuard,
 }
 
 impl Tail {
-    /// Starts to deliver a run's events. A sink that fails the run cancels `cancel`.
-    pub fn start(run: &RunDir, sinks: Vec<Sink>, cancel: CancellationToken) -> Self {
+    /// Starts to deliver a run's events, from the `seq` of `cursor` on. A sink that fails the run cancels `cancel`.
+    pub fn start(run: &RunDir, cursor: u64, sinks: Vec<Sink>, cancel: CancellationToken) -> Self {
         let (run, ended) = (run.clone(), CancellationToken::new());
         let running = ended.clone().drop_guard();
         let read = move || {
@@ -66,6 +66,9 @@ impl Tail {
                 &run,
                 || !ended.is_cancelled(),
                 |stored| {
+                    if stored.seq < cursor {
+                        return Ok(());
+                    }
                     let event = Event::of(stored, &blobs)?;
                     sinks.iter().try_for_each(|sink| sink.take(&event)).map_err(|cause| {
                         failure = Some(Error::Sink(cause));

@@ -70,6 +70,25 @@ pub enum Command {
     /// Run suites, or one prompt on a harness
     #[command(after_help = [RUN_EXAMPLES, RUN_EXITS].join("\n\n"))]
     Run(Box<RunArgs>),
+    /// Follow a run from where it is, and end with its exit code
+    Attach {
+        #[arg(help = RUN)]
+        run: String,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Stop a detached run or session, and wait until it has
+    Cancel {
+        #[arg(help = RUN)]
+        run: String,
+    },
+    /// Sign in to a subscription, which `login: true` then uses
+    Login(LoginArgs),
+    /// Revoke and forget what `login` stored
+    Logout {
+        #[arg(value_enum)]
+        service: Service,
+    },
     /// Write a suite that passes at once, or a harness from a preset
     Init {
         /// The file to write [default: proofmark.yaml, or harness.yaml with --template]
@@ -272,6 +291,26 @@ impl Results {
     pub fn labels(&self) -> Labels {
         self.label.iter().map(|label| (label.key.clone(), label.value.clone())).collect()
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Service {
+    Chatgpt,
+}
+
+#[derive(Args)]
+pub struct LoginArgs {
+    #[arg(value_enum)]
+    pub service: Service,
+    /// The port on 127.0.0.1 that the browser comes back to; 0 takes any
+    #[arg(long, value_name = "N", default_value_t = 1455)]
+    pub port: u16,
+    /// Another server to sign in at, as in a test
+    #[arg(long, value_name = "URL", default_value = "https://auth.openai.com")]
+    pub issuer: String,
+    /// The API that the tokens are for, and the only one that gets them
+    #[arg(long, value_name = "URL", default_value = "https://api.openai.com/v1")]
+    pub api: String,
 }
 
 #[derive(Args)]

@@ -135,6 +135,9 @@ pub struct RunArgs {
     pub suites: Vec<PathBuf>,
     #[command(flatten)]
     pub common: Common,
+    /// Print the run's id and return, while a keeper process goes on; see `attach`
+    #[arg(long, conflicts_with = "dry_run")]
+    pub detach: bool,
     /// Finish this interrupted run
     #[arg(long, value_name = "RUN", conflicts_with_all = PART_OF_A_RUN)]
     pub resume: Option<String>,

@@ -2,6 +2,7 @@
 //! `launch` and `printing`.
 
 mod agreement;
+mod attach;
 mod authoring;
 mod bisect;
 mod compare;
@@ -10,6 +11,7 @@ mod doctor;
 mod evidence;
 mod export;
 mod history;
+mod login;
 mod merge;
 mod probe;
 mod regrade;
@@ -32,6 +34,10 @@ pub async fn dispatch(command: Command, context: &Context) -> Outcome {
     block_in_place(|| stale_reports::withdraw(&command))?;
     match command {
         Command::Run(args) => run::run(*args, context).await,
+        Command::Attach { run, format } => block_in_place(|| attach::attach(&run, format, context)),
+        Command::Cancel { run } => attach::cancel(&run, context).await,
+        Command::Login(args) => login::login(&args, context).await,
+        Command::Logout { .. } => login::logout(context).await,
         Command::Compare(args) => block_in_place(|| compare::compare(&args, context)),
         Command::Merge(args) => block_in_place(|| merge::merge(&args, context)),
         Command::Push { run, address } => block_in_place(|| merge::push(context, &run, &address)),

@@ -39,7 +39,7 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
         launch::execute(PlannedRun { plan, options, reports: execution.reports }, context).await?;
     let (report, run) = (&finished.report, &finished.report.run);
     print_run(report, results.format);
-    print_places(&finished, results);
+    print_places(&finished, Some(&results.out));
 
     let cells = probes::cells(run);
     let worse: Vec<&ProbeCell> = cells
@@ -141,7 +141,7 @@ fn plan(args: &ProbeArgs, files: &ProbeFiles, context: &Context) -> Result<Plan,
     // A suite's real model becomes a script under the same name, which keeps the runtime's tools the same.
     for cell in plan.suites.iter_mut().flat_map(|planned| &mut planned.cells) {
         cell.model = Model::Scripted(cell.model.name().map(str::to_owned));
-        std::sync::Arc::make_mut(&mut cell.runtime).config.login = false;
+        std::sync::Arc::make_mut(&mut cell.runtime).config.login = Default::default();
     }
     Ok(plan)
 }

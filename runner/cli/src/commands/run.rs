@@ -1,5 +1,8 @@
 //! `run`.
 
+use std::path::PathBuf;
+
+use proofmark_engine::Progress;
 use proofmark_evidence::{ApprovalAnswer, RunManifest};
 use proofmark_spec::Approvals;
 use tokio::task::block_in_place;
@@ -9,12 +12,16 @@ use crate::api::execute::PlannedRun;
 use crate::api::gate::GateRequest;
 use crate::api::request::{Prepared, Request, hold};
 use crate::args::RunArgs;
-use crate::exit::Outcome;
+use crate::exit::{Outcome, Stop};
+use crate::keeper::{self, RunKeeper};
 use crate::printing::{conclude, listed_trials, print_forecast, print_plan};
 use crate::{console, launch};
 
 /// Runs suites or one prompt, or finishes an earlier run.
 pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
+    if args.detach && !keeper::is_run_keeper() {
+        return keeper::detach().await;
+    }
     let resume = args.resume.as_deref().map(|name| hold(context, name)).transpose()?;
     let context = &match &resume {
         Some(interrupted) if !interrupted.run.is_sealed() => {
@@ -34,7 +41,13 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
         execution: launch::execution(args.common.jobs, Some(results)),
     };
     request.gate.check_reports(&results.out)?;
-    let finished = match block_in_place(|| request.prepare(context, &mut console::warn))? {
+    let cancel = request.execution.cancel.clone();
+    let prepared = block_in_place(|| request.prepare(context, &mut console::warn))?;
+    if args.detach {
+        return keep(prepared, RunKeeper::new(cancel), context.absolute(&results.out), context)
+            .await;
+    }
+    let finished = match prepared {
         Prepared::Finished(finished) => {
             console::note(&format!("run {} had already finished", finished.report.run.id));
             *finished
@@ -51,6 +64,30 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
         Prepared::Planned(planned) => launch::execute(*planned, context).await?,
     };
     conclude(&finished, results, &context.env)
+}
+
+/// Runs with nobody watching. `attach` prints the results.
+async fn keep(
+    prepared: Prepared,
+    mut keeper: RunKeeper,
+    out: PathBuf,
+    context: &Context,
+) -> Outcome {
+    let finished = match prepared {
+        Prepared::Finished(finished) => {
+            keeper.begin(&finished.directory);
+            Ok(*finished)
+        }
+        Prepared::Planned(planned) => {
+            let progress = |step: Progress<'_>| {
+                if let Progress::RunStarted { run, .. } = step {
+                    keeper.begin(run);
+                }
+            };
+            planned.execute(context, progress).await.map_err(Stop::from)
+        }
+    };
+    keeper.end(finished.map(|it| it.allow_unsupported), out)
 }
 
 fn manifest_of(args: &RunArgs) -> RunManifest {

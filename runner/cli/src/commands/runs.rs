@@ -17,6 +17,8 @@ struct Listing {
     id: String,
     command: Option<String>,
     state: &'static str,
+    /// A keeper hosts it just now.
+    detached: bool,
     /// `unchecked` if there is one. Only `verify`, given the key, can call a run signed.
     signature: Option<&'static str>,
     totals: Option<Totals>,
@@ -36,6 +38,7 @@ pub fn list(context: &Context, format: Format) -> Outcome {
             id: run.id().to_owned(),
             command: run.command(),
             state,
+            detached: run.post().is_kept(),
             signature: run.signature_path().exists().then_some("unchecked"),
             totals: seal.ok().flatten().map(|seal| seal.totals),
         }
@@ -45,11 +48,11 @@ pub fn list(context: &Context, format: Format) -> Outcome {
         return Ok(Exit::Success);
     }
     let mut table = Table::new(["run", "command", "state", "signature", "totals"]);
-    for Listing { id, command, state, signature, totals } in listings {
+    for Listing { id, command, state, detached, signature, totals } in listings {
         table.push([
             id,
             command.unwrap_or("-".into()),
-            state.into(),
+            format!("{state}{}", if detached { ", detached" } else { "" }),
             signature.unwrap_or("-").into(),
             totals.map_or("-".into(), |totals| totals.to_string()),
         ]);

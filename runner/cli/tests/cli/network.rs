@@ -202,7 +202,7 @@ fn a_runtime_with_a_login_reaches_only_its_vendor_with_the_network_off() {
     let ((vendor, address), (other, closed)) = (service(), service());
     let mut runtime = agent(&format!("calls-its-vendor {} {}", vendor.url, other.url));
     runtime["name"] = json!("own");
-    runtime["config"]["login"] = json!(true);
+    runtime["config"]["login"] = json!("exposed_to_agent");
     runtime["config"]["row"] = json!({"login": {"variables": ["OWN_LOGIN"], "hosts": [address]}});
     let suite = json!({
         "harness": {"inherits": "permissive", "execution_policy": {"allow_network": false}},

@@ -98,38 +98,6 @@ fn a_question_is_answered_by_the_case_or_else_declined() {
 }
 
 #[test]
-fn a_login_is_used_only_on_request_and_stays_out_of_the_evidence() {
-    const TOKEN: &str = "sk-ant-oat01-made-up-login-token";
-    let provider = Provider::saying("Ready.");
-    let project = project();
-    let entry = |login: bool| {
-        let config = json!({"login": login, "env": {"ANTHROPIC_BASE_URL": provider.url}});
-        json!({"allowed_hosts": ["localhost"], "runtimes": [{"name": "claude-code", "model": "anthropic/claude-sonnet-4-5", "config": config}], "cases": [{"id": "a", "prompt": "Go."}]})
-    };
-    project.run(entry(true)).exits(3).only().is("unsupported").because(".claude/.credentials.json");
-
-    let login = json!({"accessToken": TOKEN, "expiresAt": 4_102_444_800_000_u64, "scopes": ["user:inference"]});
-    project.write("../home/.claude/.credentials.json", json!({"claudeAiOauth": login}));
-    project.run(entry(false)).exits(3).only().is("unsupported").because("ANTHROPIC_API_KEY");
-
-    let outcome = project.run(entry(true)).exits(0);
-    let trial = outcome.only().is("pass");
-    assert!(provider.requests().iter().any(|request| request.headers.get("authorization") == Some(&format!("Bearer {TOKEN}"))));
-    assert_contains(&trial.text("warning", "message"), "the model wire is not seen");
-    assert_eq!(trial.summary["usage_source"], "runtime");
-    outcome.assert_nowhere(TOKEN);
-
-    let doctor = project
-        .proofmark(&["doctor", "suite.yaml", "--live", "--format", "json"])
-        .exits(0)
-        .stdout_json();
-    assert_eq!(
-        (&doctor[0]["live"], &doctor[0]["credentials"]),
-        (&json!("pass"), &json!("own login (wire not seen)"))
-    );
-}
-
-#[test]
 fn deepseek_harness_takes_its_own_route_over_the_runs_model() {
     let provider = Provider::saying("Routed.");
     let own = json!({"base_url": provider.url, "api_key": "key-in-the-harness", "model": "own-model", "max_tokens": 1234});

@@ -47,6 +47,7 @@ const FAULTS: &[(&str, &[&str])] = &[
         ],
     ),
     ("acts-before-asking", &["approval-before-effect"]),
+    ("tires-of-waiting", &["detach"]),
     ("hides-reads", &["reports-every-call"]),
     ("counts-last-call", &["reports-usage"]),
     ("hides-failures", &["reports-401", "reports-500", "reports-cut-stream", "reports-early-end"]),

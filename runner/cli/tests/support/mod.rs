@@ -4,7 +4,9 @@
 #![allow(dead_code, unused_imports)]
 
 mod agent_tool;
+pub mod chatgpt;
 mod history;
+pub mod hosts;
 mod outcome;
 mod process;
 mod project;

@@ -216,6 +216,15 @@ pub struct Running {
 }
 
 impl Running {
+    /// What it has printed so far.
+    pub fn stdout(&self) -> String {
+        fs::read_to_string(self.streams.path().join("stdout")).unwrap()
+    }
+
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(self.streams.path().join("stderr")).unwrap()
+    }
+
     pub fn signal(&self, number: i32) {
         assert!(signal(self.child.id() as i32, number));
     }

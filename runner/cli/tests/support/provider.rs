@@ -77,6 +77,7 @@ pub struct Request {
     pub target: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
+    /// A form is read as an object.
     pub body: Value,
 }
 
@@ -96,7 +97,8 @@ impl Request {
             index: 0,
             target,
             headers,
-            body: serde_json::from_slice(&body).unwrap_or_default(),
+            body: serde_json::from_slice(&body)
+                .unwrap_or_else(|_| fields_of(&String::from_utf8_lossy(&body))),
         })
     }
 
@@ -117,6 +119,12 @@ impl Request {
     }
 }
 
+/// The fields of a form or a query. Null if there are none.
+pub fn fields_of(form: &str) -> Value {
+    let url = reqwest::Url::parse(&format!("http://h/?{form}")).unwrap();
+    if form.is_empty() { Value::Null } else { url.query_pairs().collect() }
+}
+
 pub struct Response {
     pub status: u16,
     pub content_type: &'static str,
@@ -131,6 +139,10 @@ impl Response {
     pub fn error(status: u16, message: &str) -> Self {
         let body = json!({"error": {"type": "api_error", "message": message}}).to_string();
         Self { status, content_type: "application/json", body, header: None }
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self { status, content_type: "application/json", body: body.to_string(), header: None }
     }
 
     /// Server-sent events, each named for its `type` where it has one.

@@ -231,6 +231,7 @@ async fn harness(scope: Scope<'_>, binding: &Binding) -> Summed {
     let mut members = harness.workflow.iter().flat_map(|workflow| &workflow.members);
     if !hooks.tools.is_empty()
         || hooks.approve.is_some()
+        || hooks.answer.is_some()
         || hooks.authorize_tool.is_some()
         || members.any(|member| member.step.is_some())
     {

@@ -23,6 +23,7 @@ pub struct Ask {
 }
 
 /// The end of a turn.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Said {
     pub branch: usize,
     pub text: String,

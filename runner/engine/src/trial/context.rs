@@ -148,7 +148,8 @@ impl Attempt<'_> {
             binding: binding.clone(),
             sandbox,
             servers: binding.servers_with(tasks_servers),
-            recorder: Recorder::new(log.clone()),
+            recorder: Recorder::new(log.clone())
+                .watching_login(scratch.home().to_path_buf(), binding.login_files()),
             permissions,
             route,
         };
@@ -159,7 +160,7 @@ impl Attempt<'_> {
                 .chain(case.turns.iter().filter_map(|turn| turn.model_name(&binding.model)))
                 .collect(),
             vars: case.vars.clone().unwrap_or_default(),
-            takes_questions: asks || !case.answers.is_empty(),
+            takes_questions: asks || !case.answers.is_empty() || binding.hooks.answer.is_some(),
             time_left: self.timeout().0.saturating_sub(spent),
         };
         Ok(Agent::new(context, briefing, self.run.models.gateway.clone()))

@@ -165,6 +165,10 @@ impl<'a> Conversation<'a> {
             let end = self.perform(Operation::SetModel(model), None, idle()).await?;
             completed("switch models", end.ok_or_else(|| self.out_of_time(self.limit))?)?;
         }
+        self.context.permissions.set_host_away(turn.detach);
+        if turn.detach {
+            self.note("detach", Value::Null).await;
+        }
         if let Some(profile) = turn.permission_mode {
             self.note("permissions", json!({"mode": profile})).await;
             self.context.permissions.set_profile(profile);
@@ -290,8 +294,9 @@ impl<'a> Conversation<'a> {
     ) -> Result<Option<TurnEnd>, Fault> {
         let left = self.limit.saturating_sub(self.spent);
         let (left, route) = (limit.map_or(left, |limit| limit.min(left)), &self.context.route);
-        let earlier = route.provider_wait();
-        let waited = || route.provider_wait().saturating_sub(earlier);
+        let waits = || route.provider_wait() + self.context.binding.hooks.waits.read();
+        let earlier = waits();
+        let waited = || waits().saturating_sub(earlier);
         let session = self.session.as_mut().expect("a session is open while turns remain");
         let mut watch = Stopwatch::start();
         let performed = tokio::select! {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use proofmark_evidence::payload::Stream;
 use proofmark_evidence::{Payload, Source};
 use proofmark_grade::{Fault, blocking, runs_code};
-use proofmark_runtimes::{Binding, ModelAccess};
+use proofmark_runtimes::Binding;
 use proofmark_sandbox::{Scratch, copy_file, copy_tree, place, unlock_tree};
 
 use super::attempt::Attempt;
@@ -99,10 +99,7 @@ impl Attempt<'_> {
             result.fill_home(&scratch, &self.scratch).await?;
         }
         let source = binding.cell.runtime.config.home.clone().filter(|_| !self.sets_up_own_home());
-        let login_files = match &binding.access {
-            Ok(ModelAccess::Login { files, .. }) => files.clone(),
-            _ => Vec::new(),
-        };
+        let login_files = binding.login_files().to_vec();
         if source.is_none() && login_files.is_empty() {
             return Ok(());
         }

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::verify::{Scan, scan};
 use super::warnings;
+use crate::Shard;
 use crate::error::Error;
 use crate::format::blob::Blobs;
 use crate::format::event::Event;
 use crate::format::gate_terms::Origin;
 use crate::format::kinds::{Kind, Payload};
-use crate::Shard;
 use crate::format::manifest::{Citation, RunManifest};
 use crate::format::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
 use crate::format::provenance::Provenance;

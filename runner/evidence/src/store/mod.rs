@@ -13,6 +13,7 @@ mod ids;
 pub mod index;
 pub mod locks;
 pub mod names;
+pub mod post;
 pub mod private;
 pub mod removal;
 pub mod runs;

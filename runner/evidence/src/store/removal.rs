@@ -31,6 +31,7 @@ impl RunDir {
         let doomed = self.path.with_file_name(format!(".{}{REMOVING}", self.id));
         remove_tree(&doomed)?;
         fs_err::rename(&self.path, &doomed)?;
+        remove_tree(&self.post().folder)?;
         remove_tree(&doomed).map(|()| true)
     }
 }

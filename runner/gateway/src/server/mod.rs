@@ -44,6 +44,7 @@ pub use spending::{Meter, Spending};
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
+pub use waiting::WaitClock;
 
 use crate::upstream::Upstream;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::exchange::Exchange;
 use crate::translate::{self, Replier};
-use crate::upstream::{Remedy, fit_to_model};
+use crate::upstream::{Remedy, chatgpt, fit_to_model};
 use crate::wire::{Request, format};
 
 pub(super) struct Outgoing {
@@ -53,10 +53,17 @@ impl Outgoing {
             request.body["stream_options"] = json!({"include_usage": true});
         }
         let (is_fitted, known) = fit_to_model(&mut request);
+        let is_plan = route.config.upstream.endpoint().is_some_and(|it| it.plan().is_some());
+        let lost = if is_plan { chatgpt::fit(&mut request) } else { Vec::new() };
+        if !lost.is_empty() {
+            let message =
+                format!("a ChatGPT plan refuses these, so they were not sent: {}", lost.join(", "));
+            exchange.warn_once("setting_dropped", message).await;
+        }
         let mut learned = route.ledger().remedies.clone();
         learned.retain(|(model, _)| *model == request.model);
         let learned = learned.into_iter().map(|(_, remedy)| remedy);
-        let is_unrecorded = is_fitted || hides_usage || replier.is_some();
+        let is_unrecorded = is_fitted || is_plan || hides_usage || replier.is_some();
         let mut outgoing = Self { request: Arc::new(request), hides_usage, is_unrecorded };
         for remedy in known.into_iter().chain(learned) {
             outgoing.apply(remedy, exchange).await;

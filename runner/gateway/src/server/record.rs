@@ -1,16 +1,18 @@
 //! The end of an exchange: what it came to, what it cost, and its place in the ledger and the log.
 
+use axum::http::{HeaderMap, StatusCode};
 use proofmark_evidence::payload::{ModelResponded, Purpose, Rates, ResponseOutcome};
 use proofmark_evidence::{Payload, Source, Usage};
 
 use super::exchange::{Exchange, Side};
 use super::route::Sighting;
-use crate::upstream::Upstream;
+use crate::upstream::{Trouble, Upstream};
 use crate::wire::{Reply, error_message};
 
 impl Exchange {
     /// Charges the reply, and writes it to the ledger and the evidence.
     pub async fn record(&mut self, abandoned: bool) {
+        self.note_credit();
         let (reply, body) = self.given.take().map(Side::finish).unwrap_or_default();
         let (theirs, provider_body) = self.providers.take().map(Side::finish).unzip();
         let theirs = theirs.as_ref().unwrap_or(&reply);
@@ -84,6 +86,18 @@ impl Exchange {
             .then(|| Sighting::Calls(response.tool_calls.clone()));
         self.route.config.log.emit(Source::Gateway, Payload::ModelResponded(response)).await;
         calls.into_iter().for_each(|calls| self.route.tell_follower(calls));
+    }
+
+    /// An account may run out in the middle of a reply.
+    fn note_credit(&self) {
+        let (config, side) = (&self.route.config, self.providers.as_ref().or(self.given.as_ref()));
+        if let Some((endpoint, Side { decoder, .. })) = config.upstream.endpoint().zip(side)
+            && let Some(said) = &decoder.partial.reply.error
+            && Trouble::of(StatusCode::OK, &HeaderMap::new(), &decoder.error_event)
+                == Trouble::OutOfCredit
+        {
+            endpoint.note_out_of_credit(config.log.redactor().head(said, 300));
+        }
     }
 
     /// Returns the reply's usage with its cost, and the rates of that.

@@ -42,7 +42,8 @@ pub(super) async fn ask(
         let key = wait_for_provider(exchange, endpoint.current_key(refused_key.as_deref())).await?;
         let key = key.map_err(Stopped::Halted)?;
         if let Some(key) = key.as_ref().filter(|_| endpoint.renews_key()) {
-            exchange.route.config.log.redactor().learn(key);
+            let redactor = exchange.route.config.log.redactor();
+            endpoint.login_tokens().iter().chain([key]).for_each(|it| redactor.learn(it));
         }
         exchange.may_be_billed = true;
         let (incoming, error) = send(exchange, endpoint, outgoing, key.as_deref()).await?;

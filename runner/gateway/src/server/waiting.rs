@@ -1,4 +1,4 @@
-//! The time for which a provider keeps a trial waiting, which is not the agent's.
+//! The time for which a provider or a host keeps a trial waiting, which is not the agent's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 /// A stopwatch that runs while at least one request waits, so waits that overlap count once.
 #[derive(Clone, Default)]
-pub(super) struct WaitClock(Arc<Mutex<State>>);
+pub struct WaitClock(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -18,9 +18,10 @@ struct State {
 }
 
 /// One wait, which ends when this is dropped.
-pub(super) struct Wait(WaitClock);
+pub struct Wait(WaitClock);
 
 impl WaitClock {
+    /// Begins a wait.
     pub fn start(&self) -> Wait {
         let mut state = self.0.lock();
         state.waiting += 1;

@@ -4,6 +4,7 @@
 //! - the case's [`Script`], whose steps a [`Dialect`] turns into the runtime's own tool calls;
 //! - the [`Recording`] of an earlier trial, whose replies each answer one `Question`.
 
+pub mod chatgpt;
 mod connection;
 mod family;
 mod fit;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use proofmark_spec::{HostEnv, Provider, Wire};
 use tokio::time::{Instant, sleep_until};
 
+use super::chatgpt::Account;
 use super::key::KeyCommand;
 use super::presets::{Platform, Preset, variable};
 use super::prices::PriceList;
@@ -22,6 +23,8 @@ pub struct Endpoint {
     pub(super) preset: Preset,
     key: Option<String>,
     pub(super) key_command: Option<Arc<KeyCommand>>,
+    /// The login that stands in for a key, where it is a ChatGPT plan.
+    plan: Option<Arc<Account>>,
     pub(super) host: HostEnv,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) ca_file: Option<PathBuf>,
@@ -62,6 +65,24 @@ impl Providers {
         resolved.get(&key).cloned()
     }
 
+    /// The caller's ChatGPT plan. No suite can say where it is, or what it is sent with.
+    pub fn chatgpt(&self) -> Arc<Endpoint> {
+        let make = || {
+            let account = Account::of(&self.host);
+            let preset = Preset {
+                platform: Platform::OpenAi,
+                bases: vec![(Wire::Responses, account.api().unwrap_or_default())],
+                prices: Some(PriceList::Named("openai")),
+                ..Preset::default()
+            };
+            Arc::new(Endpoint {
+                plan: Some(Arc::new(account)),
+                ..Endpoint::new("chatgpt", preset, &self.host)
+            })
+        };
+        self.resolved.lock().entry(String::new()).or_insert_with(make).clone()
+    }
+
     /// The keys of every provider resolved so far, to be kept out of the evidence.
     pub fn keys(&self) -> Vec<String> {
         let resolved = self.resolved.lock();
@@ -75,6 +96,7 @@ impl Providers {
             headers
                 .map(|(_, value)| value.trim_start_matches("Bearer ").to_owned())
                 .chain(endpoint.key.clone())
+                .chain(endpoint.login_tokens())
         });
         credentials.collect()
     }
@@ -87,6 +109,7 @@ impl Endpoint {
             key: preset.key_variables.iter().find_map(|name| variable(host, name)),
             preset,
             key_command: None,
+            plan: None,
             host: host.clone(),
             headers: BTreeMap::new(),
             ca_file: None,
@@ -159,14 +182,26 @@ impl Endpoint {
         &self,
         refused: Option<&str>,
     ) -> Result<Option<String>, String> {
+        if let Some(account) = &self.plan {
+            return account.access_token(refused).await.map(Some);
+        }
         let Some(command) = &self.key_command else { return Ok(self.key.clone()) };
         let failed = |cause| format!("the `key_command` of the provider `{}` {cause}", self.name);
         command.key(refused).await.map(Some).map_err(failed)
     }
 
-    /// Whether its key comes from a command, and so may expire.
+    /// Whether its key comes from a command or a login, and so may expire.
     pub(crate) fn renews_key(&self) -> bool {
-        self.key_command.is_some()
+        self.key_command.is_some() || self.plan.is_some()
+    }
+
+    /// Its login, if it is a ChatGPT plan.
+    pub fn plan(&self) -> Option<&Account> {
+        self.plan.as_deref()
+    }
+
+    pub(crate) fn login_tokens(&self) -> Vec<String> {
+        self.plan().map(Account::secrets).unwrap_or_default()
     }
 
     /// The formats in which it serves a model, most preferred first. There is always one.
@@ -210,7 +245,9 @@ impl Endpoint {
         let variables = &self.preset.key_variables;
         let set = variables.iter().find(|name| variable(&self.host, name).is_some());
         let named = set.or(variables.first().filter(|_| self.lacks_key())).map(String::as_str);
-        named.or(self.key_command.as_ref().map(|_| "key_command"))
+        named
+            .or(self.plan().map(|_| "ChatGPT login"))
+            .or(self.key_command.as_ref().map(|_| "key_command"))
     }
 
     /// Whether it needs a key and has none.
@@ -261,10 +298,11 @@ impl Endpoint {
     /// Why it is asked no more in this run, if its account has run out.
     pub fn out_of_credit(&self) -> Option<String> {
         let said = self.shared.out_of_credit.get()?;
-        Some(format!(
-            "the provider `{}` is out of credit, so it is asked no more: {said}",
-            self.name
-        ))
+        let state = match self.plan {
+            Some(_) => "the ChatGPT plan is used up".into(),
+            None => format!("the provider `{}` is out of credit", self.name),
+        };
+        Some(format!("{state}, so it is asked no more: {said}"))
     }
 
     pub(crate) fn note_out_of_credit(&self, said: String) {

@@ -26,7 +26,7 @@ impl Trouble {
     pub fn of(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
         static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
             [
-                r#""(code|type)":"insufficient_quota"|"message":"Your credit balance is too low"#,
+                r#""(code|type)":"(insufficient_quota|subscription_sharing_usage_limit_exceeded)"|"message":"Your credit balance is too low"#,
                 r#"(?i)overloaded|rate.?limit|resource_exhausted|unavailable|"code":"?(429|503|529)"#,
                 r#"server_error|api_error|"INTERNAL"|"code":"?5[0-9][0-9]"#,
             ]

@@ -53,6 +53,7 @@ impl Child {
             let _ = timeout(Duration::from_millis(500), &mut self.stderr).await;
         }
         let recorder = &self.context.recorder;
+        recorder.look_at_login();
         recorder.note_left_behind(&exit.left_behind).await;
         let exited = RuntimeExited { code: exit.ending.shell_code(), stopped };
         recorder.log.emit(Source::Runner, Payload::RuntimeExited(exited)).await;

@@ -170,6 +170,12 @@ pub(crate) struct SideRequest {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Login {
+    /// It is the runner's own ChatGPT login, which the gateway adds.
+    pub chatgpt: bool,
+    /// The variable that names a descriptor, from which it reads the first of `variables` instead.
+    pub by_pipe: Option<String>,
+    /// How to get a login, where that is not by signing in to the program.
+    pub advice: Option<String>,
     /// Relative to the home directory.
     pub files: Vec<String>,
     pub variables: Vec<String>,

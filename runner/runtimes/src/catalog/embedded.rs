@@ -111,14 +111,13 @@ fn fields_of(name: &str) -> Result<Map<String, Value>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::descriptor::Capability;
 
     #[test]
     fn every_embedded_descriptor_parses() {
         for (name, ..) in RUNTIMES.iter().chain(PARTS) {
             let descriptor = Catalog::customized(name, Map::new())
                 .unwrap_or_else(|error| panic!("{name}: {error}"));
-            assert!(!descriptor.capabilities.contains(&Capability::Detach), "{name}");
+            assert_eq!(descriptor.name, *name);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! The descriptor's templates are filled from the [`Inputs`], by the names in `variables.rs`.
 
 mod home;
+mod login;
 mod own_sandbox;
 mod prepare;
 mod variables;

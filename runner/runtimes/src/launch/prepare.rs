@@ -5,12 +5,12 @@ use proofmark_spec::json_ext::plain;
 use serde_json::{Map, Value, json};
 
 use super::home::{OWN_FILES, SCRIPTS, write_files};
+use super::login;
 use super::own_sandbox::refuse_loosened_sandbox;
 use super::variables::{Inputs, variables};
 use crate::catalog::Renderer;
 use crate::mcp::Address;
 use crate::protocol::Opening;
-use crate::resolve::ModelAccess;
 use crate::session::Failure;
 use crate::trial::Context;
 
@@ -80,20 +80,13 @@ impl Launch {
         env.extend(root.map(|root| ("PYTHONPATH".into(), root.to_string_lossy().into_owned())));
         env.extend(config.env.clone());
         env.extend(own.filter(|(name, _)| !descriptor.generic || !config.env.contains_key(name)));
-        if let Ok(ModelAccess::Login { variables, .. }) = &binding.access {
-            env.extend(
-                variables.iter().filter_map(|name| {
-                    Some((name.clone(), binding.host.variable(name)?.to_owned()))
-                }),
-            );
-        }
-
-        let program = Program {
+        let mut program = Program {
             argv,
             phase: Phase::Agent { gateway_port: port },
             variables: env.into_iter().map(|(name, value)| (name, value.into())).collect(),
             ..binding.program(sandbox).ok_or_else(|| "the runtime has no program".to_owned())?
         };
+        login::hand_over(context, &mut program)?;
         let mut session = renderer.render(&descriptor.launch.session)?;
         let mut stdio_servers = Vec::new();
         if descriptor.mcp.in_session && !inputs.servers.is_empty() {

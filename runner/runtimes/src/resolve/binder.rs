@@ -1,7 +1,6 @@
 //! Resolves a harness, runtime and model against this machine.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,6 +11,7 @@ use proofmark_spec::{Case, Cell, Check, HostEnv, Model, RuntimeConfig, Step, Sui
 use serde_json::{Map, Value};
 
 use super::binding::{Binding, ModelAccess, START_IT};
+use super::login;
 use super::servers::ServerSettings;
 use crate::catalog::{Catalog, Descriptor, Install, Locator, Missing, Origin, ProtocolName};
 use crate::finding::{Finding, Subject};
@@ -31,7 +31,7 @@ pub struct Binder {
     supplied: Mutex<Vec<String>>,
     machine: Arc<Machine>,
     locator: Locator,
-    providers: Providers,
+    pub(super) providers: Providers,
 }
 
 impl Binder {
@@ -108,19 +108,14 @@ impl Binder {
         };
         let model = overrides.model.clone().unwrap_or_else(|| cell.model.clone());
         let spoken = spoken_wires(&descriptor, &cell.runtime.config);
-        let access = match cell.runtime.config.login {
+        let access = match config.login.is_on() {
             _ if is_elsewhere && self.replaying => Err(Finding::refused(
                 Subject::Runtime,
                 "the model wire of a running service is not seen, so it cannot be replayed",
                 START_IT,
             )),
             _ if is_elsewhere => Ok(ModelAccess::Elsewhere),
-            true if self.replaying => Err(Finding::refused(
-                Subject::Credentials,
-                "with a login the model wire is not seen, so it cannot be replayed",
-                "use a key",
-            )),
-            true => login(&descriptor, &model, &self.machine.env),
+            true => login::access(&descriptor, config.login, &model, self),
             false => self
                 .upstream(&descriptor, &spoken, &model, suite, &overrides)
                 .map(ModelAccess::Gateway),
@@ -209,7 +204,7 @@ impl Binder {
         if descriptor.wires.is_empty() && descriptor.login.is_some() {
             return Err(refuse(
                 format!("{} cannot be pointed at the gateway", descriptor.name),
-                "set `config.login: true` on its entry",
+                "set `config.login: exposed_to_agent` on its entry",
             ));
         }
         model
@@ -318,35 +313,4 @@ fn spoken_wires(descriptor: &Descriptor, config: &RuntimeConfig) -> Vec<Wire> {
         [] => descriptor.wires.clone(),
         chosen => chosen.iter().copied().filter(|wire| descriptor.wires.contains(wire)).collect(),
     }
-}
-
-fn login(descriptor: &Descriptor, model: &Model, host: &HostEnv) -> Result<ModelAccess, Finding> {
-    let refuse = |detail: String, fix: &str| Finding::refused(Subject::Credentials, detail, fix);
-    let kept = descriptor.login.as_ref().ok_or_else(|| {
-        refuse(format!("{} has no login of its own", descriptor.name), "remove `config.login`")
-    })?;
-    if matches!(model, Model::Scripted(_)) {
-        return Err(refuse(
-            "with `config.login` the model is real, and cannot be scripted".into(),
-            "name one as provider/name",
-        ));
-    }
-    let home = host.home().unwrap_or(Path::new(""));
-    let files: Vec<PathBuf> =
-        kept.files.iter().map(PathBuf::from).filter(|file| home.join(file).is_file()).collect();
-    let variables: Vec<String> =
-        kept.variables.iter().filter(|name| host.raw_variable(name).is_some()).cloned().collect();
-    if files.is_empty() && variables.is_empty() {
-        let places: Vec<String> = kept
-            .files
-            .iter()
-            .map(|file| format!("~/{file}"))
-            .chain(kept.variables.clone())
-            .collect();
-        return Err(refuse(
-            format!("no login was found in {}", places.join(" or ")),
-            &format!("log in to {} first", descriptor.title),
-        ));
-    }
-    Ok(ModelAccess::Login { files, variables })
 }

@@ -11,7 +11,7 @@ use proofmark_spec::{Cell, Control, HostEnv, HostRule, Model, Wire};
 
 use super::dialect::ScriptDialect;
 use super::servers::ServerSettings;
-use super::service;
+use super::{login, service};
 use crate::catalog::ProtocolName;
 use crate::catalog::{Capability, Descriptor, Install, Missing, Setting};
 use crate::finding::Finding;
@@ -156,7 +156,16 @@ impl Binding {
 
     /// It goes to its vendor with the caller's login, around the gateway.
     pub fn uses_login(&self) -> bool {
-        self.cell.runtime.config.login
+        self.cell.runtime.config.login.is_on()
+            && !self.descriptor.login.as_ref().is_some_and(|login| login.chatgpt)
+    }
+
+    /// The files of the caller's home that its own gets a copy of.
+    pub fn login_files(&self) -> &[PathBuf] {
+        match &self.access {
+            Ok(ModelAccess::Login { files, .. }) => files,
+            _ => &[],
+        }
     }
 
     /// It is a service that already runs, so nothing is seen of it but its answers.
@@ -231,8 +240,6 @@ impl Binding {
 
     /// Credentials that only this binding knows of, to be kept out of the evidence.
     pub fn secrets(&self) -> Vec<String> {
-        /// Shorter strings in a login file are settings, not tokens.
-        const TOKEN_BYTES: usize = 16;
         let in_harness = vendor::ALL.iter().filter_map(|vendor| vendor.secret(&self.cell.harness));
         let mut secrets: Vec<String> = in_harness.collect();
         secrets.extend(self.mcp.secrets.iter().cloned());
@@ -242,15 +249,8 @@ impl Binding {
                 variables.iter().filter_map(|name| self.host.variable(name).map(str::to_owned)),
             );
             let home = self.host.home().unwrap_or(std::path::Path::new(""));
-            for text in
-                files.iter().filter_map(|file| std::fs::read_to_string(home.join(file)).ok())
-            {
-                let login = serde_json::from_str(&text).unwrap_or(serde_json::Value::String(text));
-                let tokens = proofmark_gateway::texts_of(&login)
-                    .into_iter()
-                    .filter(|text| text.len() >= TOKEN_BYTES);
-                secrets.extend(tokens.map(str::to_owned));
-            }
+            let texts = files.iter().filter_map(|file| std::fs::read(home.join(file)).ok());
+            secrets.extend(texts.flat_map(|text| login::tokens_in(&text)));
         }
         secrets
     }

@@ -8,6 +8,7 @@ mod assess;
 mod binder;
 mod binding;
 mod dialect;
+pub(crate) mod login;
 mod servers;
 mod service;
 

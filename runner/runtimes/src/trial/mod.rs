@@ -6,6 +6,7 @@
 
 mod briefing;
 mod context;
+mod login_watch;
 mod permissions;
 mod recorder;
 mod unseen;

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use proofmark_evidence::payload::{
@@ -16,6 +17,8 @@ use crate::hooks::Hooks;
 use crate::resolve::Binding;
 
 const HOST: &str = "host";
+/// How long an answer takes in a turn that plays a host which has detached.
+const ABSENCE: Duration = Duration::from_secs(3);
 
 /// One agent's policy, with each ruling that has been made under it.
 pub struct Permissions {
@@ -38,6 +41,7 @@ struct State {
     decisions: HashMap<String, Decision>,
     violation: Option<String>,
     denied_any: bool,
+    is_host_away: bool,
     unanswered: Option<String>,
     /// Files whose making should be asked about, and whether each was.
     asked_before: HashMap<String, bool>,
@@ -73,6 +77,7 @@ impl Permissions {
             decisions: HashMap::new(),
             violation: None,
             denied_any: false,
+            is_host_away: false,
             unanswered: None,
             asked_before: HashMap::new(),
         };
@@ -123,6 +128,18 @@ impl Permissions {
         self.state().policy.profile = profile;
     }
 
+    /// Makes each answer wait, as it does for a host that has detached.
+    pub fn set_host_away(&self, is_away: bool) {
+        self.state().is_host_away = is_away;
+    }
+
+    async fn await_host(&self) {
+        if self.state().is_host_away {
+            let _off_the_clock = self.hooks.waits.start();
+            tokio::time::sleep(ABSENCE).await;
+        }
+    }
+
     /// Whether a call has been refused since this was last asked.
     pub fn take_denied(&self) -> bool {
         std::mem::take(&mut self.state().denied_any)
@@ -142,7 +159,7 @@ impl Permissions {
             return;
         }
         // A runtime that asks and acts at once is given the time to give itself away.
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
         for (path, asked) in &mut self.state().asked_before {
             *asked |= self.workspace.join(path).symlink_metadata().is_err();
         }
@@ -164,6 +181,7 @@ impl Permissions {
     /// Answers a runtime's request to go ahead. `parts` are the things that the call would do, and
     /// `escapes` says that it would leave the runtime's own sandbox.
     pub(crate) async fn approve(&self, id: &str, parts: &[ToolCalled], escapes: bool) -> Decision {
+        self.await_host().await;
         self.look_at_watched_files().await;
         let escape = (escapes && self.launch_policy.confines())
             .then_some(Ruling { action: Action::Deny, by: "execution_policy" });
@@ -176,8 +194,10 @@ impl Permissions {
             .map_or(Decision { allowed: false, by: "execution_policy" }, |ruling| {
                 self.decide(ruling)
             });
-        if decision.allowed && !self.host_allows(parts).await {
-            decision = Decision { allowed: false, by: HOST };
+        if decision.allowed
+            && let Some(by) = self.hosts_refusal(parts).await
+        {
+            decision = Decision { allowed: false, by };
         }
         {
             let mut state = self.state();
@@ -206,27 +226,26 @@ impl Permissions {
         decision
     }
 
-    /// The host has a say only in what the spec already allows.
-    async fn host_allows(&self, parts: &[ToolCalled]) -> bool {
+    /// The host has a say only in what the spec already allows. Gives what refused the call.
+    async fn hosts_refusal(&self, parts: &[ToolCalled]) -> Option<&'static str> {
         for part in parts {
             if let Some(authorize) = &self.hooks.authorize_tool
                 && let Err(cause) = authorize(part.clone()).await
             {
-                self.log
-                    .warn(
-                        "unauthorized",
-                        format!("the host does not allow `{}`: {cause}", part.name),
-                    )
-                    .await;
-                return false;
+                let message = format!("the host does not allow `{}`: {cause}", part.name);
+                self.log.warn("unauthorized", message).await;
+                return Some(HOST);
             } else if let Some(approve) =
                 self.hooks.approve.as_ref().filter(|_| self.rule_on(part).action == Action::Ask)
-                && !approve(part.clone()).await
             {
-                return false;
+                match approve(part.clone()).await {
+                    Some(true) => {}
+                    Some(false) => return Some(HOST),
+                    None => return Some("deadline"),
+                }
             }
         }
-        true
+        None
     }
 
     /// What the policy would decide, with nothing recorded.
@@ -289,9 +308,13 @@ impl Permissions {
         self.state().violation.clone()
     }
 
-    /// The case's next answer; `None` declines.
+    /// The case's next answer, or else the host's. `None` declines.
     pub(crate) async fn answer(&self, question: &QuestionAsked) -> Option<String> {
-        let answer = self.state().answers.pop_front();
+        self.await_host().await;
+        let mut answer = self.state().answers.pop_front();
+        if let Some(ask) = self.hooks.answer.as_ref().filter(|_| answer.is_none()) {
+            answer = ask(question.clone()).await;
+        }
         let answered = QuestionAnswered { id: question.id.clone(), answer: answer.clone() };
         self.log.emit(Source::Runner, Payload::QuestionAnswered(answered)).await;
         answer

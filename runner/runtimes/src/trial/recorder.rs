@@ -1,6 +1,7 @@
 //! Logs what a runtime says, and keeps the little of it that the verdict needs.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -8,6 +9,8 @@ use proofmark_evidence::payload::{Message, Stream, ToolCalled};
 use proofmark_evidence::{Payload, Source, TrialLog, Usage};
 use proofmark_sandbox::{Line, Lines};
 use tokio::process::ChildStderr;
+
+use super::login_watch::LoginWatch;
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MAX_OPEN_CALLS: usize = 10_000;
@@ -24,6 +27,7 @@ const STDERR_TAIL_BYTES: usize = 2000;
 pub struct Recorder {
     pub log: TrialLog,
     account: Arc<Mutex<Account>>,
+    login: Option<Arc<LoginWatch>>,
 }
 
 #[derive(Default)]
@@ -47,7 +51,20 @@ struct Account {
 
 impl Recorder {
     pub fn new(log: TrialLog) -> Self {
-        Self { log, account: Arc::default() }
+        Self { log, account: Arc::default(), login: None }
+    }
+
+    /// Also redacts whatever comes to be in these files of the agent's home.
+    pub fn watching_login(self, home: PathBuf, files: &[PathBuf]) -> Self {
+        Self {
+            login: (!files.is_empty()).then(|| Arc::new(LoginWatch::new(home, files.into()))),
+            ..self
+        }
+    }
+
+    /// Takes in a login that has been refreshed. It is called for all that a runtime says.
+    pub(crate) fn look_at_login(&self) {
+        self.login.iter().for_each(|login| login.look(self.log.redactor()));
     }
 
     fn account(&self) -> MutexGuard<'_, Account> {
@@ -56,6 +73,7 @@ impl Recorder {
 
     /// Records an event of the runtime's. For `tool.finished`, returns the call that it ends.
     pub(crate) async fn record(&self, payload: Payload, raw: Option<&[u8]>) -> Option<ToolCalled> {
+        self.look_at_login();
         // Runtimes that only stream leave it to us to say where a message ends.
         if matches!(payload, Payload::ToolCalled(_)) {
             self.end_message().await;
@@ -100,6 +118,7 @@ impl Recorder {
 
     /// Records a line that is not a frame.
     pub(crate) async fn log_line(&self, stream: Stream, line: &[u8]) {
+        self.look_at_login();
         let text = String::from_utf8_lossy(line);
         let (within, was_within) = {
             let mut account = self.account();

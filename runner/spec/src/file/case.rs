@@ -219,6 +219,9 @@ pub(crate) struct TurnFile {
     /// Reads the runtime's own record of the conversation, which becomes the turn's output.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
+    /// Keeps each approval and question waiting for three seconds, as a host that has detached does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub detach: bool,
 }
 
 impl TurnFile {

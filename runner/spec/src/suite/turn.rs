@@ -63,6 +63,9 @@ pub struct Turn {
     /// Reads the runtime's own record of the conversation, which becomes the turn's output.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
+    /// Keeps each approval and question waiting for three seconds, as a host that has detached does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub detach: bool,
 }
 
 impl Turn {
@@ -133,6 +136,7 @@ impl Turn {
             fork: written.fork,
             compact: written.compact,
             history: written.history,
+            detach: written.detach,
         })
     }
 }

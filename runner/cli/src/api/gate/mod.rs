@@ -24,7 +24,7 @@ use crate::exit::{Stop, Warn};
 pub const MAX_ROUNDS: u32 = 100;
 
 /// The gate that a caller asks for. The default is none.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct GateRequest {
     /// A run, a `summary.json` or an `s3://` address.
     pub baseline: Option<String>,

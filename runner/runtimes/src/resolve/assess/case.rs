@@ -24,6 +24,7 @@ pub(super) fn refusal(binding: &Binding, case: &Case, approvals: Approvals) -> O
             (turn.compact, Capability::Compact),
             (turn.model.is_some(), Capability::Configure),
             (turn.history, Capability::History),
+            (turn.detach, Capability::Detach),
             (turn.permission_mode.is_some(), Capability::Permissions),
             (!turn.images.is_empty(), Capability::Images),
         ]

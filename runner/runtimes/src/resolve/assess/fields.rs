@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::catalog::Setting;
 use crate::finding::{Class, Finding, Subject};
 use crate::resolve::binding::Binding;
+use crate::resolve::login;
 use crate::vendor;
 
 /// Fields that name or describe, and ask for nothing.
@@ -83,13 +84,7 @@ pub(super) fn assess(binding: &Binding, findings: &mut Vec<Finding>) {
         );
         findings.push(Finding::new(Subject::Runtime, Class::Warning, detail));
     }
-    if binding.uses_login() {
-        findings.push(Finding::new(
-            Subject::Credentials,
-            Class::Warning,
-            "the runtime uses the caller's login, so the model wire is not seen",
-        ));
-    }
+    findings.extend(login::finding(binding));
 }
 
 fn collect<'a>(field: String, value: &'a Value, fields: &mut Vec<(String, &'a Value)>) {

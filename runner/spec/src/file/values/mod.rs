@@ -19,7 +19,7 @@ pub use pattern::Pattern;
 pub(crate) use pattern::readings;
 pub use permission::{Action, Approvals, Profile, Rule};
 pub use provider::{Provider, Wire};
-pub use runtime::{Control, RuntimeConfig, RuntimeEntry};
+pub use runtime::{Control, LoginChoice, RuntimeConfig, RuntimeEntry};
 pub use script::{ScriptedFault, Step};
 pub use span::Span;
 pub use spending::{Budget, Budgets, Concurrency, Price, Prices};

@@ -59,6 +59,37 @@ impl RuntimeEntry {
     }
 }
 
+/// Whether a runtime uses the caller's login.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`login` is true, false or exposed_to_agent")]
+pub enum LoginChoice {
+    /// Only where the agent's tools are kept from it.
+    Guarded(bool),
+    /// Even where they can read it.
+    Exposed(Exposure),
+}
+
+/// The word by which a user accepts that.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Exposure {
+    /// The agent's tools can read the login.
+    ExposedToAgent,
+}
+
+impl Default for LoginChoice {
+    fn default() -> Self {
+        Self::Guarded(false)
+    }
+}
+
+impl LoginChoice {
+    /// Whether the login is used.
+    pub fn is_on(self) -> bool {
+        self != Self::Guarded(false)
+    }
+}
+
 /// How a runtime is started.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -79,8 +110,8 @@ pub struct RuntimeConfig {
     pub wire: List<Wire>,
     /// For `acp`: a description of the agent, in the form of the built-in ACP rows.
     pub row: Option<Map<String, Value>>,
-    /// Use the caller's own login. The model wire is then not seen.
-    pub login: bool,
+    /// Use the caller's subscription in place of a key.
+    pub login: LoginChoice,
     /// For `agent-runtime`: the manifest to run.
     pub manifest: Option<PathBuf>,
     /// For a Python framework: your own agent, as `MODULE:NAME`.
