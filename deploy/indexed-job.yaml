@@ -22,7 +22,8 @@ spec:
           # After any other failure, `latest` may be an older run.
           args:
             - |
-              proofmark run suite.yaml --shard "$((JOB_COMPLETION_INDEX + 1))/$SHARDS"
+              # A pod sees all of its node's cores, so --jobs follows the request below.
+              proofmark run suite.yaml --jobs 2 --shard "$((JOB_COMPLETION_INDEX + 1))/$SHARDS"
               status=$?
               case $status in
                 0|1|3) exec proofmark push latest "s3://$BUCKET/$JOB" ;;

@@ -33,10 +33,10 @@ jobs:
           - {runtime: adk, pypi: google-adk}
           - {runtime: deepagents, pypi: deepagents}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v6
         with:
           node-version: 24
       - id: newest

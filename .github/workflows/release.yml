@@ -1,4 +1,5 @@
-# Builds Linux and macOS binaries for a version's tag, and drafts a release with their checksums.
+# Builds the binaries, wheels and npm packages for a version's tag, and drafts a release with their
+# checksums. It publishes to no registry.
 name: Release
 
 on:
@@ -19,35 +20,29 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest image gives the binary that runs on the most C libraries.
-          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
-          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu}
+          - {runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu}
+          - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu}
           - {runner: macos-15, target: aarch64-apple-darwin}
           - {runner: macos-15-intel, target: x86_64-apple-darwin}
     env:
       TARGET: ${{ matrix.target }}
+      # The workflow that `init` writes then names this release's action.
+      PROOFMARK_SOURCE: ${{ github.repository }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --locked --release --target "$TARGET"
-      - name: Try the binary, and pack it
+      - name: Build, pack and try
         run: |
-          proofmark="$PWD/target/$TARGET/release/proofmark"
+          proofmark="$(packaging/build)"
           test "$("$proofmark" --version)" = "proofmark ${GITHUB_REF_NAME#v}"
-          (cd "$(mktemp -d)" && unset GITHUB_ACTIONS && "$proofmark" init && "$proofmark" run)
-          name="proofmark-$GITHUB_REF_NAME-$TARGET"
-          mkdir -p "$name/completions"
-          cp "$proofmark" README.md LICENSE-APACHE LICENSE-MIT "$name"
-          "$proofmark" completions bash >"$name/completions/proofmark.bash"
-          "$proofmark" completions zsh >"$name/completions/_proofmark"
-          "$proofmark" completions fish >"$name/completions/proofmark.fish"
-          tar -czf "$name.tar.gz" "$name"
-      - uses: actions/upload-artifact@v4
+          python3 packaging/pack.py "$proofmark" "$TARGET" packages
+          packaging/try packages
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
-          path: proofmark-*.tar.gz
+          path: packages
           if-no-files-found: error
 
   release:
@@ -56,12 +51,12 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum proofmark-*.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes proofmark-*.tar.gz SHA256SUMS
+          sha256sum proofmark* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes proofmark* SHA256SUMS

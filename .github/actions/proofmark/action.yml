@@ -12,7 +12,7 @@ inputs:
     description: The runtimes to run, as NAME or NAME@VERSION with commas. By default, the suite's.
     default: ""
   install:
-    description: The runtimes to install. By default, those of `runtimes`.
+    description: The runtimes to install, or `suite` for all that the suites use. By default, those of `runtimes`.
     default: ""
   model:
     description: "`scripted` or `provider/name`. Give the provider's key in the step's `env`."
@@ -27,8 +27,17 @@ inputs:
     description: This job's share of the trials, as I/N.
     default: ""
   baseline:
-    description: A run's directory, a summary.json, a probes.json or an s3:// address to gate against.
+    description: A run's directory, a summary.json, a probes.json or an s3:// address to gate against, or `none`.
     default: ""
+  history:
+    description: Keep the default branch's last 30 runs in the Actions cache. `baseline` is then the last ten.
+    default: "false"
+  comment:
+    description: Keep one comment on a pull request up to date. The job needs the permission to write to those.
+    default: "false"
+  token:
+    description: For that comment. No other step is given it.
+    default: ${{ github.token }}
   args:
     description: Further arguments, one a line, such as `--repeats=3`.
     default: ""
@@ -42,7 +51,10 @@ inputs:
     description: Where the command runs.
     default: "."
   binary:
-    description: A proofmark binary to use. By default, it is built from this action's revision and cached.
+    description: A proofmark binary to use. By default, a release's own is downloaded, and any other revision is built.
+    default: ""
+  sha256:
+    description: The digest that the release's archive must have. By default, the one in the release's SHA256SUMS.
     default: ""
 
 outputs:
@@ -80,8 +92,8 @@ outputs:
     description: How many trials were interrupted or never started.
     value: ${{ steps.results.outputs.cancelled }}
 
-# Inputs reach a shell only through `env`. The caches are saved before any agent runs, so a red job
-# still fills them and an agent cannot change them.
+# Inputs reach a shell only through `env`. Programs are cached before any agent runs, so a red job
+# still fills the caches and an agent cannot change them.
 runs:
   using: composite
   steps:
@@ -91,12 +103,14 @@ runs:
       run: exec "$GITHUB_ACTION_PATH/steps.sh" prepare
       env:
         INPUT_COMMAND: ${{ inputs.command }}
-        INPUT_INSTALL: ${{ inputs.install || inputs.runtimes }}
         INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_SHA256: ${{ inputs.sha256 }}
+        INPUT_HISTORY: ${{ inputs.history }}
+        INPUT_NAME: ${{ inputs.artifact }} ${{ inputs.paths }} ${{ inputs.runtimes }} ${{ inputs.model }} ${{ inputs.shard }}
 
     - id: cached-binary
       if: inputs.binary == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ steps.prepare.outputs.bin }}
         key: ${{ steps.prepare.outputs.binary-key }}
@@ -106,34 +120,53 @@ runs:
       env:
         BIN: ${{ steps.prepare.outputs.bin }}
         INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_SHA256: ${{ inputs.sha256 }}
+        SOURCE: ${{ github.action_repository }}
+        SOURCE_REF: ${{ github.action_ref }}
     - if: inputs.binary == '' && steps.cached-binary.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ steps.prepare.outputs.bin }}
         key: ${{ steps.prepare.outputs.binary-key }}
 
+    - id: runtimes
+      name: Choose runtimes
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" choose_runtimes
+      env:
+        BINARY_KEY: ${{ steps.prepare.outputs.binary-key }}
+        INPUT_INSTALL: ${{ inputs.install || inputs.runtimes }}
+        INPUT_PATHS: ${{ inputs.paths }}
     - id: cached-runtimes
-      if: steps.prepare.outputs.runtimes-key != ''
-      uses: actions/cache/restore@v4
+      if: steps.runtimes.outputs.key != ''
+      uses: actions/cache/restore@v5
       with:
         path: ${{ steps.prepare.outputs.home }}
-        key: ${{ steps.prepare.outputs.runtimes-key }}
+        key: ${{ steps.runtimes.outputs.key }}
     - name: Install runtimes
-      if: steps.prepare.outputs.runtimes-key != ''
+      if: steps.runtimes.outputs.key != ''
       shell: bash
       run: exec "$GITHUB_ACTION_PATH/steps.sh" install_runtimes
       env:
-        INPUT_INSTALL: ${{ inputs.install || inputs.runtimes }}
-    - if: steps.prepare.outputs.runtimes-key != '' && steps.cached-runtimes.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+        NAMES: ${{ steps.runtimes.outputs.names }}
+    - if: steps.runtimes.outputs.key != '' && steps.cached-runtimes.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v5
       with:
         path: ${{ steps.prepare.outputs.home }}
-        key: ${{ steps.prepare.outputs.runtimes-key }}
+        key: ${{ steps.runtimes.outputs.key }}
 
     - name: Prepare bubblewrap
       if: inputs.sandbox == 'bubblewrap' || inputs.bubblewrap == 'true'
       shell: bash
       run: exec "$GITHUB_ACTION_PATH/steps.sh" prepare_bubblewrap
+
+    - if: steps.prepare.outputs.history-key != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.prepare.outputs.store }}/runs
+        key: ${{ steps.prepare.outputs.history-key }}${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ steps.prepare.outputs.history-key }}
 
     # On cancellation GitHub signals only the step's first process, so each shell gives way with `exec`.
     - name: Run Proofmark
@@ -150,6 +183,7 @@ runs:
         INPUT_SANDBOX: ${{ inputs.sandbox }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_HISTORY: ${{ inputs.history }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_ANNOTATE: ${{ inputs.annotate }}
 
@@ -160,8 +194,39 @@ runs:
       run: exec "$GITHUB_ACTION_PATH/steps.sh" results
       env:
         STORE: ${{ steps.prepare.outputs.store }}
+    - name: Report the history
+      if: always() && steps.prepare.outputs.history-key != '' && steps.results.outputs.sealed == 'true'
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" report_history
+      env:
+        STORE: ${{ steps.prepare.outputs.store }}
+    # A pull request's own failures must never become its baseline.
+    - if: >-
+        always() && steps.prepare.outputs.history-key != '' && steps.results.outputs.sealed == 'true'
+        && github.event_name != 'pull_request' && github.event_name != 'pull_request_target'
+        && github.ref_name == github.event.repository.default_branch
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.prepare.outputs.store }}/runs
+        key: ${{ steps.prepare.outputs.history-key }}${{ github.run_id }}-${{ github.run_attempt }}
+    - name: Leave earlier runs out of the artifact
+      if: always() && steps.prepare.outputs.history-key != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/steps.sh" drop_history
+      env:
+        STORE: ${{ steps.prepare.outputs.store }}
+
+    - name: Comment
+      if: always() && inputs.comment == 'true' && github.event.pull_request.number && steps.prepare.outputs.store != ''
+      shell: bash
+      run: exec "$GITHUB_ACTION_PATH/comment.sh"
+      env:
+        REPORT: ${{ steps.prepare.outputs.store }}/reports/matrix.md
+        NAME: ${{ inputs.artifact }}
+        NUMBER: ${{ github.event.pull_request.number }}
+        TOKEN: ${{ inputs.token }}
     - if: always() && steps.prepare.outputs.store != '' && inputs.artifact != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.prepare.outputs.store }}

@@ -4,7 +4,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
-use proofmark_report::render::text::printable;
+use proofmark_report::render::text::{is_obeyed, printable};
 use proofmark_spec::HostEnv;
 
 /// Why the first output that was lost could not be written.
@@ -30,14 +30,26 @@ pub fn workflow_command(line: &str) {
     let _ = write_line(io::stderr().lock(), line);
 }
 
+/// The columns of the terminal, if stdout is one.
+pub fn width() -> Option<u16> {
+    rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_col).filter(|it| *it > 0)
+}
+
 /// A result as JSON, on stdout.
 pub fn json(value: &impl serde::Serialize) {
     json_text(&serde_json::to_string_pretty(value).expect("results serialize"));
 }
 
-/// JSON already escapes control characters, and no line of it can begin with `::`.
+/// JSON already escapes ASCII's control characters, and no line of it can begin with `::`.
 pub fn json_text(json: &str) {
-    verbatim(&json.replace("##[", "#\\u0023["));
+    let mut defused = String::with_capacity(json.len());
+    for c in json.replace("##[", "#\\u0023[").chars() {
+        match c > '~' && is_obeyed(c) {
+            true => defused.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => defused.push(c),
+        }
+    }
+    verbatim(&defused);
 }
 
 /// An agent's answer: byte for byte into a pipe, and defused where something would obey it.

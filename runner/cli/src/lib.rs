@@ -19,6 +19,7 @@
 mod api;
 mod args;
 mod checkup;
+mod collector;
 mod command_line;
 mod commands;
 mod console;
@@ -29,6 +30,7 @@ mod launch;
 mod printing;
 mod progress;
 mod stale_reports;
+mod starter;
 mod terminal;
 mod wire_diff;
 

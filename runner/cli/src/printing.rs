@@ -4,10 +4,10 @@ use std::path::Path;
 
 use proofmark_engine::Forecast;
 use proofmark_evidence::{Likeness, Run, Status, last_answer};
-use proofmark_report::render::blocks::{markdown_of, plain_of};
+use proofmark_report::render::blocks::{Block, markdown_of, plain_of};
 use proofmark_report::render::matrix::matrix;
-use proofmark_report::render::text::clip;
-use proofmark_report::render::{Table, figures, probes, summary, warnings};
+use proofmark_report::render::text::without_colours;
+use proofmark_report::render::{Table, failures, figures, probes, summary, warnings};
 use proofmark_report::stats::probes::{ProbeCell, ProbeVerdict};
 use proofmark_report::{RunReport, counted, stats};
 use proofmark_spec::{HostEnv, Loader, Plan, PlannedTrial};
@@ -133,7 +133,7 @@ fn print_notes(run: &Run) {
     figures::cost_note(run).into_iter().for_each(console::note);
 }
 
-/// The matrix, the reason for each trial that did not pass, and the totals.
+/// The answer and its reasons, then the matrix, the figures and the totals.
 fn print_results(report: &RunReport, format: Format, is_full: bool) {
     let limit = |usual: usize| if is_full { usize::MAX } else { usual };
     let RunReport { run, gate, experiment } = report;
@@ -145,41 +145,35 @@ fn print_results(report: &RunReport, format: Format, is_full: bool) {
         summary::write(report, &mut json).expect("writing to memory");
         return console::json_text(&String::from_utf8_lossy(&json));
     }
+    let (rows, failed) = (limit(ROWS_SHOWN), run.totals.trials() - run.totals.pass);
+    let mut blocks = match gate {
+        Some(gate) => gate.answer(rows),
+        None if failed == 0 => Vec::new(),
+        None => vec![Block::Alert(format!(
+            "{failed} of {} did not pass",
+            counted(run.totals.trials(), "trial")
+        ))],
+    };
+    blocks.extend(experiment.iter().flat_map(|it| it.describe(rows)));
+    blocks.extend(failures::describe(report, limit(REASONS_SHOWN), limit(2000)));
     let mut table = matrix(run);
-    let cut = table.rows.len().saturating_sub(limit(ROWS_SHOWN));
-    table.rows.truncate(limit(ROWS_SHOWN));
-    print_table(&table, format);
-    if cut > 0 {
-        console::result(&format!("and {cut} more cases, in matrix.md"));
-    }
-    let troubled: Vec<_> = run
-        .trials
-        .iter()
-        .filter(|trial| !matches!(trial.end.status, Status::Pass | Status::Cancelled))
-        .collect();
-    for trial in troubled.iter().take(limit(REASONS_SHOWN)) {
-        let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), limit(2000))
-            .replace('\n', "\n    ");
-        console::result(&format!("\n{} {}\n    {reason}", trial.end.status, trial.id));
-    }
-    if troubled.len() > limit(REASONS_SHOWN) {
-        console::result(&format!(
-            "\nand {} more, in summary.json",
-            troubled.len() - limit(REASONS_SHOWN)
-        ));
-    }
-    let mut blocks = figures::describe(run);
+    let cut = table.rows.len().saturating_sub(rows);
+    table.rows.truncate(rows);
+    blocks.push(Block::Table(table));
+    blocks
+        .extend((cut > 0).then(|| Block::Paragraph(format!("and {cut} more cases, in matrix.md"))));
+    blocks.extend(gate.iter().flat_map(|gate| gate.workings(rows)));
     // One trial is no sample.
-    blocks.retain(|_| run.totals.judged() > 1);
-    blocks.extend(gate.iter().flat_map(|gate| gate.describe(limit(ROWS_SHOWN))));
-    blocks.extend(experiment.iter().flat_map(|it| it.describe(limit(ROWS_SHOWN))));
-    if !blocks.is_empty() {
-        console::result(&format!(
-            "\n{}",
-            if format == Format::Markdown { markdown_of(&blocks) } else { plain_of(&blocks) }
-        ));
-    }
-    console::result(&format!("\n{} (of {})", run.totals, run.planned));
+    blocks.extend(figures::describe(run).into_iter().filter(|_| run.totals.judged() > 1));
+    blocks.push(Block::Paragraph(format!("{} (of {})", run.totals, run.planned)));
+    print_blocks(&blocks, format);
+}
+
+fn print_blocks(blocks: &[Block], format: Format) {
+    console::result(&match format {
+        Format::Markdown => markdown_of(blocks),
+        _ => plain_of(blocks, console::width()),
+    });
 }
 
 /// The matrix of a probe run, what went wrong in it, and its totals.
@@ -199,13 +193,12 @@ pub fn print_cells(cells: &[ProbeCell], format: Format) {
                 .filter(|cell| cause(cell) == cause(first))
                 .map(|cell| &*cell.probe)
                 .collect();
-            let reason = first.reason.as_deref().unwrap_or_default().replace('\n', "\n    ");
-            console::result(&format!(
-                "\n{} on {}: {}\n    {reason}",
-                first.label(),
-                first.runtime,
-                same.join(", ")
-            ));
+            let title = format!("{} on {}: {}", first.label(), first.runtime, same.join(", "));
+            let reason = without_colours(first.reason.as_deref().unwrap_or_default());
+            let markdown = markdown_of(&[Block::List(vec![format!("{title}: {reason}")])]);
+            let plain = format!("{title}\n    {}", reason.replace('\n', "\n    "));
+            console::result("");
+            print_blocks(&[Block::Prepared { plain, markdown }], format);
         }
     }
     console::result("");
@@ -219,5 +212,9 @@ pub fn print_warnings(loader: &mut Loader) {
 
 /// Prints a table in columns, or as Markdown.
 pub fn print_table(table: &Table, format: Format) {
-    console::result(&if format == Format::Markdown { table.markdown() } else { table.plain() });
+    console::result(&if format == Format::Markdown {
+        table.markdown()
+    } else {
+        table.plain(console::width())
+    });
 }

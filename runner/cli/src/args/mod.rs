@@ -89,17 +89,8 @@ pub enum Command {
         #[arg(value_enum)]
         service: Service,
     },
-    /// Write a suite that passes at once, or a harness from a preset
-    Init {
-        /// The file to write [default: proofmark.yaml, or harness.yaml with --template]
-        path: Option<PathBuf>,
-        /// Write this preset as a harness
-        #[arg(long, value_name = "PRESET")]
-        template: Option<String>,
-        /// Also write a GitHub workflow that runs the suite
-        #[arg(long, conflicts_with = "template")]
-        workflow: bool,
-    },
+    /// Write a suite for this project that passes at once, or a harness from a preset
+    Init(InitArgs),
     /// Check suites and harnesses; with --solutions, prove that their cases are fair
     Validate(ValidateArgs),
     /// Say how far a run's judges agree with your own labels
@@ -293,6 +284,21 @@ impl Results {
     }
 }
 
+#[derive(Args)]
+pub struct InitArgs {
+    /// The file to write [default: proofmark.yaml, or harness.yaml with --template]
+    pub path: Option<PathBuf>,
+    /// Write this preset as a harness
+    #[arg(long, value_name = "PRESET")]
+    pub template: Option<String>,
+    /// Also write a GitHub workflow that runs the suite
+    #[arg(long, conflicts_with = "template")]
+    pub workflow: bool,
+    /// The GitHub repository whose action the workflow uses [default: that of this release]
+    #[arg(long, value_name = "OWNER/REPO[@REF]", requires = "workflow")]
+    pub source: Option<String>,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Service {
     Chatgpt,
@@ -356,6 +362,12 @@ pub enum RuntimesCommand {
     Install {
         #[arg(value_name = "NAME[@VERSION]", required = true, value_delimiter = ',')]
         names: Vec<String>,
+    },
+    /// Print the runtimes that suites use and that `install` can get, one a line
+    Needed {
+        /// [default: proofmark.yaml]
+        #[arg(value_name = "SUITE")]
+        suites: Vec<PathBuf>,
     },
     /// List a runtime's published releases, and which are installed
     Versions {

@@ -168,7 +168,7 @@ pub struct ExportArgs {
     /// With --format in-toto: also write a DSSE envelope, signed with this Ed25519 private key
     #[arg(long, value_name = "PEM")]
     pub sign_key: Option<PathBuf>,
-    /// Send the traces to this OTLP/HTTP endpoint, in place of a file
+    /// Send the traces to this OTLP/HTTP endpoint, in place of a file [default without --out: OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, value_name = "URL")]
     pub endpoint: Option<String>,
 }

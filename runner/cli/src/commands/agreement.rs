@@ -102,7 +102,7 @@ pub fn agreement(args: &AgreementArgs, context: &Context) -> Outcome {
             &json!({"run": run.id, "agreement": agreement, "disagreements": disagreements}),
         ),
         Format::Markdown => console::result(&markdown_of(&blocks)),
-        Format::Table => console::result(&plain_of(&blocks)),
+        Format::Table => console::result(&plain_of(&blocks, console::width())),
     }
     let is_low = args.min_agreement.is_some_and(|least| agreement.rate < least - 1e-9);
     Ok(if is_low { Exit::Failed } else { Exit::Success })

@@ -89,7 +89,7 @@ fn print(
     match format {
         Format::Json => console::json(data),
         Format::Markdown => console::result(&markdown_of(&describe(usize::MAX))),
-        Format::Table => console::result(&plain_of(&describe(ROWS_SHOWN))),
+        Format::Table => console::result(&plain_of(&describe(ROWS_SHOWN), console::width())),
     }
     github::publish_comparison(describe, &context.env);
 }

@@ -40,10 +40,10 @@ pub async fn doctor(args: DoctorArgs, context: &Context) -> Outcome {
         Format::Markdown => console::result(&checkup::markdown(&diagnoses)),
         Format::Table => {
             let [overview, concerns] = checkup::tables(&diagnoses);
-            console::result(&overview.plain());
+            console::result(&overview.plain(console::width()));
             let measured = checkup::measurements(&diagnoses);
             if !measured.rows.is_empty() {
-                console::result(&format!("\n{}", measured.plain()));
+                console::result(&format!("\n{}", measured.plain(console::width())));
             }
             for descriptor in &concerns.rows {
                 let [runtime, harness, class, field, detail, fix] = &descriptor[..] else {

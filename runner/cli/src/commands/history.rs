@@ -54,9 +54,10 @@ pub fn history(args: &HistoryArgs, context: &Context) -> Outcome {
     }
     match args.format {
         HistoryFormat::Json => console::json(&timeline),
-        HistoryFormat::Table => {
-            console::result(&plain_of(&timeline.describe(ROWS_SHOWN, MARKS_SHOWN)))
-        }
+        HistoryFormat::Table => console::result(&plain_of(
+            &timeline.describe(ROWS_SHOWN, MARKS_SHOWN),
+            console::width(),
+        )),
         HistoryFormat::Markdown => {
             console::result(&markdown_of(&timeline.describe(usize::MAX, MARKS_SHOWN)))
         }

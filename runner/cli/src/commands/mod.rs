@@ -11,6 +11,7 @@ mod doctor;
 mod evidence;
 mod export;
 mod history;
+mod init;
 mod login;
 mod merge;
 mod probe;
@@ -42,10 +43,9 @@ pub async fn dispatch(command: Command, context: &Context) -> Outcome {
         Command::Merge(args) => block_in_place(|| merge::merge(&args, context)),
         Command::Push { run, address } => block_in_place(|| merge::push(context, &run, &address)),
         Command::Pull { address } => block_in_place(|| merge::pull(context, &address)),
-        Command::Init { path, workflow: true, .. } => authoring::init_with_workflow(path, context),
         Command::Probe(args) => probe::probe(args, context).await,
         Command::Matrix { runs, out, format } => probe::matrix(&runs, context, &out, format),
-        Command::Init { path, template, .. } => authoring::init(path, template.as_deref()),
+        Command::Init(args) => init::init(args, context).await,
         Command::Validate(args) if args.solutions => solutions::prove(args, context).await,
         Command::Validate(args) => authoring::validate(&args.files, context),
         Command::Agreement(args) => block_in_place(|| agreement::agreement(&args, context)),
@@ -67,6 +67,7 @@ pub async fn dispatch(command: Command, context: &Context) -> Outcome {
         Command::Runtimes(RuntimesCommand::Versions { name, installed, format }) => {
             runtimes::versions(&name, installed, format, context).await
         }
+        Command::Runtimes(RuntimesCommand::Needed { suites }) => runtimes::needed(suites, context),
         Command::Runtimes(RuntimesCommand::Remove { names }) => runtimes::remove(&names, context),
         Command::Report { run, out, format } => {
             block_in_place(|| evidence::report(context, &run, &out, format))

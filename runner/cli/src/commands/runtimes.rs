@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use indicatif::ProgressBar;
+use proofmark_evidence::RunManifest;
 use proofmark_report::render::Table;
 use proofmark_runtimes::{Binder, Capability, Catalog, Descriptor, Origin, releases};
-use proofmark_spec::{RuntimeEntry, Wire};
+use proofmark_spec::{RuntimeEntry, SuitePlan, Wire};
 use serde::Serialize;
 
 use crate::api::context::Context;
+use crate::api::plan::plan;
 use crate::args::Format;
 use crate::console;
 use crate::exit::{Exit, Outcome, Stop};
@@ -131,6 +133,28 @@ pub async fn install(names: &[String], context: &Context) -> Outcome {
         }
     }
     Ok(exit)
+}
+
+/// Prints what `install` would have to be given for these suites.
+pub fn needed(suites: Vec<PathBuf>, context: &Context) -> Outcome {
+    let plan = plan(&RunManifest { suites, ..RunManifest::default() }, &mut context.loader()?)?;
+    let mut entries = Vec::new();
+    for SuitePlan { suite, cells, .. } in &plan.suites {
+        for cell in cells {
+            let members = cell.harness.workflow.iter().flat_map(|workflow| &workflow.members);
+            entries.extend(members.map(|member| cell.of_member(member, suite).runtime));
+            entries.extend(cell.runtimes_to_try(suite));
+        }
+    }
+    let managed =
+        entries.iter().filter(|it| it.config.command.is_none() && it.config.python.is_none());
+    let names = managed.filter_map(|entry| {
+        let (backend, version) = entry.backend_and_version();
+        let name = Catalog::get(backend).filter(|it| it.package.is_some())?.name.clone();
+        Some(version.map_or(name.clone(), |version| format!("{name}@{version}")))
+    });
+    BTreeSet::from_iter(names).iter().for_each(|name| console::result(name));
+    Ok(Exit::Success)
 }
 
 #[derive(Serialize)]

@@ -71,7 +71,7 @@ pub async fn prove(args: ValidateArgs, context: &Context) -> Outcome {
             format!("\n{}\n    {}", trial.id, clip(why, 2000).replace('\n', "\n    "))
         }));
     }
-    console::result(&table.plain());
+    console::result(&table.plain(console::width()));
     faults.iter().for_each(|fault| console::result(fault));
     let fair = table.rows.iter().filter(|row| row[3] == "yes").count();
     console::result(&format!("\n{fair} of {} proven fair", counted(cases.len(), "case")));

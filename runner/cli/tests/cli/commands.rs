@@ -37,6 +37,43 @@ fn init_writes_a_suite_that_passes_and_overwrites_nothing() {
 }
 
 #[test]
+fn init_fits_its_suite_to_the_project_and_the_task_that_it_offers_runs() {
+    let project = Project::new().with_program("make");
+    project
+        .write("Makefile", "test:\n\ttest -f lib.c\n")
+        .write("lib.c", "")
+        .write("AGENTS.md", "Use tabs in every file.");
+    project
+        .proofmark(&["init"])
+        .exits(0)
+        .says("found: tests by `make test`; AGENTS.md")
+        .says("next: proofmark run");
+    let trial = project.proofmark(&["run"]).exits(0).only();
+    assert_contains(&trial.text("check.finished", "check"), "instructions_loaded");
+    let suite =
+        project.read("proofmark.yaml").replace("  # - id", "  - id").replace("  #   ", "    ");
+    project.write("proofmark.yaml", suite).proofmark(&["run"]).exits(0).case("task").is("pass");
+
+    for (file, text, found) in [
+        ("Cargo.toml", "", "found: Rust; tests by `cargo test --offline`\n"),
+        (
+            "package.json",
+            r#"{"scripts": {"test": "jest"}}"#,
+            "found: JavaScript; tests by `npm test`\n",
+        ),
+        ("package.json", "{}", "found: JavaScript\n"),
+    ] {
+        let project = Project::new();
+        project
+            .write(&format!("app/{file}"), text)
+            .proofmark(&["init", "app"])
+            .exits(0)
+            .says(found);
+        project.proofmark(&["run", "app/proofmark.yaml"]).exits(0);
+    }
+}
+
+#[test]
 fn init_writes_each_preset_as_a_valid_harness() {
     for preset in ["permissive", "coding", "read-only", "no-tool", "deepseek-harness"] {
         let project = Project::new();

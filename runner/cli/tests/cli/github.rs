@@ -100,7 +100,7 @@ fn ten_thousand_failures_fit_every_limit() {
 fn init_writes_a_workflow_beside_a_suite_that_passes() {
     let project = Project::new();
     project.proofmark(&["init", "--workflow"]).exits(0);
-    assert_contains(&project.read(".github/workflows/proofmark.yml"), "SUITE: \"proofmark.yaml\"");
+    assert_contains(&project.read(".github/workflows/proofmark.yml"), "paths: \"proofmark.yaml\"");
     project.proofmark(&["run"]).exits(0);
     project.proofmark(&["init", "--workflow"]).exits(2);
 }

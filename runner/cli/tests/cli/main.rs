@@ -70,6 +70,7 @@ mod solutions;
 mod specs;
 mod spending;
 mod store;
+mod telling;
 mod toolchains;
 mod translation;
 mod verdicts;

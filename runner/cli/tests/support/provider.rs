@@ -73,6 +73,7 @@ impl Wire {
 pub struct Request {
     /// In order of arrival, from 0.
     pub index: usize,
+    pub method: String,
     /// A path with its query, or a whole URL for a proxy.
     pub target: String,
     /// By lower-case name.
@@ -85,7 +86,8 @@ impl Request {
     fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let mut lines = reader.by_ref().lines().map_while(Result::ok);
-        let target = lines.next()?.split(' ').nth(1)?.to_owned();
+        let first = lines.next()?;
+let [method, target] = [0, 1].map(|at| first.split(' ').nth(at).map(str::to_owned));
         let header = |line: String| {
             line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
         };
@@ -95,7 +97,8 @@ impl Request {
         reader.read_exact(&mut body).ok()?;
         Some(Self {
             index: 0,
-            target,
+            method: method?,
+            target: target?,
             headers,
             body: serde_json::from_slice(&body)
                 .unwrap_or_else(|_| fields_of(&String::from_utf8_lossy(&body))),

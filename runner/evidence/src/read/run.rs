@@ -85,12 +85,6 @@ impl Run {
         trial.start.sampled_in().or(cited.map(|cited| &*cited.run))
     }
 
-    /// The id of the newest run in which a model answered for one of its trials.
-    pub fn last_sampled_in(&self) -> &str {
-        let each = self.trials.iter().map(|trial| self.sampled_in(trial).unwrap_or(&self.id));
-        each.max().unwrap_or(&self.id)
-    }
-
     /// Whether `latest` may mean it, where a run of this shard wants earlier results. Another shard
     /// and a rerun of some trials are only a part.
     pub fn is_whole_for(&self, shard: Option<Shard>) -> bool {

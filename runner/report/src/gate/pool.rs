@@ -1,5 +1,6 @@
 //! Makes one baseline of several runs.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use proofmark_evidence::{Baseline, CaseResults, Citation, MeanCost, Pooled};
@@ -37,7 +38,8 @@ pub fn pool(newest: Results, older: &[Results]) -> Baseline {
             runs.push(vec![named(cell, &results.origin.run)]);
         }
     }
-    baseline.cells = runs.into_iter().map(joined).collect();
+    let ages = baseline.pool.iter().map(|cited| &*cited.run).zip(0..).collect();
+    baseline.cells = runs.into_iter().map(|own| joined(own, &ages)).collect();
     baseline
 }
 
@@ -47,7 +49,7 @@ fn named(cell: &CaseResults, run: &str) -> CaseResults {
 
 /// One case's runs, newest first, as one cell. A trial that several runs hold counts once, with its
 /// newest verdict, at the time when it was sampled.
-fn joined(newest_first: Vec<CaseResults>) -> CaseResults {
+fn joined(newest_first: Vec<CaseResults>, ages: &HashMap<&str, usize>) -> CaseResults {
     let (mut seen, mut whole) = (HashSet::new(), Vec::new());
     for cell in &newest_first {
         let own = cell.keeping(|place| !seen.contains(&cell.samples[place]));
@@ -56,7 +58,11 @@ fn joined(newest_first: Vec<CaseResults>) -> CaseResults {
             whole.insert(0, own);
         }
     }
-    whole.sort_by_cached_key(|run| run.samples.iter().max().cloned());
+    let age = |sample: &String| ages.get(sample.rsplit_once('#')?.0).copied();
+    // A sample of a run outside the pool has no age, so the order is then left as it is.
+    if whole.iter().all(|run| run.samples.iter().any(|it| age(it).is_some())) {
+        whole.sort_by_cached_key(|run| Reverse(run.samples.iter().filter_map(age).min()));
+    }
     let flaky = varies(&whole);
 
     // Added rounds were run because the first trials were poor, so they are no fair sample.

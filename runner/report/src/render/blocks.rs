@@ -12,6 +12,11 @@ pub enum Block {
     Alert(String),
     List(Vec<String>),
     Table(Table),
+    /// Text that its maker has already laid out and escaped, for each of the two.
+    Prepared {
+        plain: String,
+        markdown: String,
+    },
 }
 
 impl Block {
@@ -29,14 +34,15 @@ impl Block {
     }
 }
 
-/// The blocks as text for a terminal.
-pub fn plain_of(blocks: &[Block]) -> String {
+/// The blocks as text for a terminal, which may have a `width`.
+pub fn plain_of(blocks: &[Block], width: Option<u16>) -> String {
     let plain = |block: &Block| match block {
         Block::Title(text) | Block::Heading(text) | Block::Paragraph(text) | Block::Alert(text) => {
             format!("{}\n", one_line(text))
         }
         Block::List(items) => items.iter().map(|item| format!("- {}\n", one_line(item))).collect(),
-        Block::Table(table) => table.plain(),
+        Block::Table(table) => table.plain(width),
+        Block::Prepared { plain, .. } => format!("{plain}\n"),
     };
     blocks.iter().map(plain).collect::<Vec<_>>().join("\n")
 }
@@ -50,6 +56,7 @@ pub fn markdown_of(blocks: &[Block]) -> String {
         Block::Alert(text) => format!("**{}**\n", markdown(text)),
         Block::List(items) => items.iter().map(|item| format!("- {}\n", markdown(item))).collect(),
         Block::Table(table) => table.markdown(),
+        Block::Prepared { markdown, .. } => format!("{markdown}\n"),
     };
     blocks.iter().map(marked_up).collect::<Vec<_>>().join("\n")
 }

@@ -23,21 +23,32 @@ impl Gate {
 
     /// The verdict and its reasons, then the comparison, with at most `rows` in each table.
     pub fn describe(&self, rows: usize) -> Vec<Block> {
+        self.answer(rows).into_iter().chain(self.workings(rows)).collect()
+    }
+
+    /// The verdict, its reasons, and the cases that changed.
+    pub fn answer(&self, rows: usize) -> Vec<Block> {
         let reasons = self.obstacles.iter().chain(&self.failures).chain(&self.notes);
         let mut blocks = vec![Block::Heading(self.headline().into())];
         blocks.extend(Block::list(reasons.cloned().collect()));
         if let Some(comparison) = &self.comparison {
             blocks.push(Block::Paragraph(comparison.overview()));
             blocks.extend(Block::table(comparison.changes_table(), rows));
-            blocks.extend(Block::table(tests_table(&comparison.tests, comparison.level), rows));
-            blocks.extend(Block::table(
-                scores_table(&comparison.scores, comparison.score_level),
-                rows,
-            ));
-            blocks.extend(Block::table(costs_table(&comparison.costs), rows));
-            blocks.extend(Block::table(comparison.differences_table(), rows));
         }
         blocks
+    }
+
+    /// The tests, the costs, and what differs between the two runs.
+    pub fn workings(&self, rows: usize) -> Vec<Block> {
+        let tables = self.comparison.iter().flat_map(|it| {
+            [
+                tests_table(&it.tests, it.level),
+                scores_table(&it.scores, it.score_level),
+                costs_table(&it.costs),
+                it.differences_table(),
+            ]
+        });
+        tables.flat_map(|table| Block::table(table, rows)).collect()
     }
 }
 

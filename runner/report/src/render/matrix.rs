@@ -8,8 +8,7 @@ use proofmark_evidence::{Run, Status, StoredTrial, Totals};
 use super::blocks::{Block, markdown_of};
 use super::figures::{self, NO_MODEL};
 use super::table::Table;
-use super::text::clip;
-use super::warnings;
+use super::{failures, warnings};
 use crate::run_report::RunReport;
 
 const REASONS_LISTED: usize = 500;
@@ -91,40 +90,28 @@ pub(crate) fn write_markdown(report: &RunReport, file: &mut dyn Write) -> io::Re
 
 /// The whole run, with what matters most first. The matrix has at most `cases` rows, and each list
 /// of what went wrong at most `reasons`.
-pub(crate) fn describe_run(
-    RunReport { run, gate, experiment }: &RunReport,
-    cases: usize,
-    reasons: usize,
-) -> Vec<Block> {
+pub(crate) fn describe_run(report: &RunReport, cases: usize, reasons: usize) -> Vec<Block> {
+    let RunReport { run, gate, experiment } = report;
     let mut blocks = vec![
         Block::Title(format!("Proofmark run {}", run.id)),
         Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)),
     ];
     blocks.extend(run.caveat().map(Block::Alert));
-    blocks.extend(gate.iter().flat_map(|gate| gate.describe(reasons)));
+    blocks.extend(gate.iter().flat_map(|gate| gate.answer(reasons)));
     blocks.extend(experiment.iter().flat_map(|it| it.describe(reasons)));
+    let failures = failures::describe(report, reasons, 500);
+    blocks
+        .extend((!failures.is_empty()).then(|| Block::Heading("Trials that did not pass".into())));
+    blocks.extend(failures);
     blocks.extend(warnings::describe(run));
     if run.trials.is_empty() {
         return blocks;
     }
     blocks.push(Block::Heading("Statistics".into()));
     blocks.extend(figures::cost_note(run).map(|note| Block::Paragraph(note.into())));
+    blocks.extend(gate.iter().flat_map(|gate| gate.workings(reasons)));
     blocks.extend(figures::describe(run));
     blocks.push(Block::Heading("Cases".into()));
     blocks.extend(Block::table(matrix(run), cases));
-
-    let mut troubled = run.trials.iter().filter(|trial| trial.end.status != Status::Pass);
-    let account = |trial: &StoredTrial| {
-        let reason = clip(trial.end.reason.as_deref().unwrap_or_default(), 500);
-        format!("{} {}: {reason}", trial.end.status, trial.id)
-    };
-    let mut listed: Vec<String> = troubled.by_ref().take(reasons).map(account).collect();
-    match troubled.count() {
-        0 => {}
-        more => listed.push(format!("and {more} more, in summary.json")),
-    }
-    if let Some(list) = Block::list(listed) {
-        blocks.extend([Block::Heading("Trials that did not pass".into()), list]);
-    }
     blocks
 }

@@ -8,6 +8,7 @@ pub mod audit;
 pub mod blocks;
 mod experiment;
 pub mod export;
+pub mod failures;
 pub mod figures;
 mod files;
 mod gate;

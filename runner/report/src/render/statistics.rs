@@ -2,6 +2,7 @@
 
 use super::blocks::Block;
 use super::table::Table;
+use crate::gate::is_scripted;
 use crate::stats::{Interval, Spread, Statistics};
 use crate::wording::{figure, labels, percent};
 
@@ -9,7 +10,8 @@ use crate::wording::{figure, labels, percent};
 const FLAKY_LISTED: usize = 20;
 const SCORES_LISTED: usize = 100;
 
-/// The tables of each setup's rates, scores, flaky cases and spending.
+/// The tables of each setup's rates, scores, flaky cases and spending. A script is no sample, so its
+/// rate has no interval.
 pub fn describe(all: &[Statistics]) -> Vec<Block> {
     let labels = labels(&all.iter().map(|one| &one.setup).collect::<Vec<_>>());
     let mut rates =
@@ -32,7 +34,7 @@ pub fn describe(all: &[Statistics]) -> Vec<Block> {
         rates.push([
             label.clone(),
             one.pass_rate.map_or("-".into(), percent),
-            one.interval.map_or("-".into(), interval),
+            one.interval.filter(|_| !is_scripted(&one.setup.model)).map_or("-".into(), interval),
             one.cases.to_string(),
             format!("{}/{}", one.totals.pass, one.judged),
             one.not_judged.to_string(),
@@ -70,12 +72,12 @@ pub fn describe(all: &[Statistics]) -> Vec<Block> {
         }
     }
     let tables = [
-        Block::table(rates, usize::MAX),
+        Block::table(rates.without_empty_columns(), usize::MAX),
         Block::table(scores, SCORES_LISTED),
         Block::table(triggers, usize::MAX),
         Block::table(tries, usize::MAX),
         Block::table(flaky, FLAKY_LISTED),
-        Block::table(spending, usize::MAX),
+        Block::table(spending.without_empty_columns(), usize::MAX),
     ];
     tables.into_iter().flatten().collect()
 }
@@ -97,8 +99,9 @@ fn spent(one: &Statistics) -> [String; 6] {
         tokens(&one.output_tokens),
         cost,
         seconds(one.duration_ms.p50),
-        seconds(one.duration_ms.p90),
-        seconds(one.duration_ms.p99),
+        // With fewer trials, a percentile is only the slowest of them.
+        seconds(one.duration_ms.p90.filter(|_| one.duration_ms.trials >= 10)),
+        seconds(one.duration_ms.p99.filter(|_| one.duration_ms.trials >= 100)),
     ]
 }
 

@@ -40,6 +40,12 @@ pub fn quoted(word: &str) -> Cow<'_, str> {
     shlex::try_quote(word).unwrap_or(word.into())
 }
 
+/// Whether a terminal would act on the character, or XML 1.0 cannot hold it.
+pub fn is_obeyed(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Spells out what a terminal would obey, and what XML 1.0 cannot hold.
 pub fn visible(text: &str) -> String {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
@@ -49,9 +55,7 @@ pub fn visible(text: &str) -> String {
     for c in text.replace("\r\n", "\n").chars() {
         match c {
             '\n' | '\t' => shown.push(c),
-            _ if c.is_control()
-                || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
-            {
+            _ if is_obeyed(c) => {
                 shown.extend(c.escape_default());
             }
             _ => shown.push(c),
@@ -84,12 +88,18 @@ pub fn html(text: &str) -> String {
 /// For a Markdown table or list: no markup, no link and no new line.
 pub fn markdown(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for c in one_line(&visible(text)).chars() {
+    let text = one_line(&visible(&without_colours(text)));
+    for (at, c) in text.char_indices() {
+        let rest = &text[at + c.len_utf8()..];
         match c {
             '&' => escaped.push_str("&amp;"),
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
             '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            // GitHub makes links of bare addresses, and of mentions, which no backslash stops.
+            ':' if rest.starts_with("//") => escaped.push_str("\\:"),
+            '.' if escaped.ends_with("www") => escaped.push_str("\\."),
+            '@' if rest.starts_with(char::is_alphabetic) => escaped.push_str("@&#8203;"),
             // Inside a word, an underscore is no emphasis.
             '_' if !escaped.ends_with(char::is_alphanumeric) => escaped.push_str("\\_"),
             _ => escaped.push(c),
@@ -112,6 +122,10 @@ mod tests {
 
     #[test]
     fn markup_stays_text() {
+        assert_eq!(
+            markdown("https://a.test www.b.test @c d@1.0"),
+            r"https\://a.test www\.b.test @&#8203;c d@1.0"
+        );
         assert_eq!(
             markdown("a|b\n<img> [x](y) _i_ snake_case"),
             r"a\|b &lt;img&gt; \[x\](y) \_i_ snake_case"

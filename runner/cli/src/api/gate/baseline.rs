@@ -1,7 +1,7 @@
 //! Finds the earlier results that a caller names, and checks what can be checked of them.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use proofmark_evidence::{Baseline, Recent, Run, Selection};
@@ -9,7 +9,7 @@ use proofmark_report::RunReport;
 use proofmark_report::gate::{BadSummary, GateVerdict, Results, pool};
 use proofmark_spec::Pattern;
 
-use crate::api::archive::{Archive, split_name};
+use crate::api::archive::{Archive, Entry, split_name};
 use crate::api::context::Context;
 use crate::api::plan::globs;
 use crate::api::stored::{find, read_sealed};
@@ -38,19 +38,30 @@ pub fn choose(
     let archive = Archive::open(context, prefix, warn)?;
     // A shard that is older than its merge is in that already.
     let mut merged = HashSet::new();
+    let places: HashMap<&str, usize> = archive.entries.iter().map(Entry::id).zip(0..).collect();
     // A regrade or a replay is as old as its samples, so it may belong behind runs not yet read.
     let (wanted, mut found) =
         (recent.skipped.saturating_add(recent.pooled.unwrap_or(1)), Vec::new());
-    archive.newest(&Recent { skipped: 0, pooled: Some(wanted), ..recent.clone() }, |_, run| {
-        merged.extend(run.manifest.shards.iter().map(|shard| shard.run.clone()));
-        if recent.pooled.is_some() && (merged.contains(&run.id) || !can_pool(&run, subject)) {
-            return None;
-        }
-        let (age, is_fresh) = (run.last_sampled_in().to_owned(), run.last_sampled_in() == run.id);
-        found.push((Reverse(age), as_latest(run, (word, subject.selection), warn)?));
-        is_fresh.then_some(())
-    })?;
-    found.sort_by(|a, b| a.0.cmp(&b.0));
+    archive.newest(
+        &Recent { skipped: 0, pooled: Some(wanted), ..recent.clone() },
+        |directory, run| {
+            merged.extend(run.manifest.shards.iter().map(|shard| shard.run.clone()));
+            if recent.pooled.is_some() && (merged.contains(&run.id) || !can_pool(&run, subject)) {
+                return None;
+            }
+            let place = |id: &str| places.get(id).copied();
+            let own = place(directory.id());
+            let age = run
+                .trials
+                .iter()
+                .map(|it| run.sampled_in(it).and_then(place).or(own))
+                .max()
+                .unwrap_or(own);
+            found.push((Reverse(age), as_latest(run, (word, subject.selection), warn)?));
+            (age == own).then_some(())
+        },
+    )?;
+    found.sort_by_key(|(age, _)| *age);
     let mut found =
         Vec::from_iter(found.into_iter().take(wanted).skip(recent.skipped).map(|it| it.1));
     if found.is_empty() {

@@ -1,6 +1,8 @@
 //! Harbor's Agent Trajectory Interchange Format, version 1.8.
 
-use proofmark_evidence::payload::Purpose;
+use std::collections::HashMap;
+
+use proofmark_evidence::payload::{Purpose, ToolFinished};
 use proofmark_evidence::{History, Payload, Run, Usage, rfc3339};
 use serde_json::{Value, json};
 
@@ -12,13 +14,23 @@ pub(super) fn trajectory(run: &Run, history: &History<'_>) -> Option<Value> {
     // The agent's steps come from the wire where it was seen, and otherwise from its own word.
     let on_wire = history.payloads().any(|payload| matches!(payload, Payload::ModelResponded(reply) if history.answered(reply, Purpose::Main).is_some()));
     let mut steps = Vec::new();
-    for event in &history.events {
+    // A provider may give many calls one id, so a result answers one call, and none made after it.
+    let mut results = Vec::from_iter(history.payloads().map(|payload| match payload {
+        Payload::ToolFinished(end) => Some(end),
+        _ => None,
+    }));
+    let mut asked_at = HashMap::new();
+    for (place, event) in history.events.iter().enumerate() {
         let mut step = match &event.payload {
             Payload::TurnStarted(turn) if !turn.prompt.is_empty() => {
                 json!({"source": "user", "message": turn.prompt})
             }
             Payload::SessionControlled(control) if control.operation == "steer" => {
                 json!({"source": "user", "message": control.detail["text"]})
+            }
+            Payload::ModelRequested(request) => {
+                asked_at.insert(request.request, place);
+                continue;
             }
             Payload::ModelResponded(reply)
                 if let Some(request) = history.answered(reply, Purpose::Main) =>
@@ -36,17 +48,20 @@ pub(super) fn trajectory(run: &Run, history: &History<'_>) -> Option<Value> {
                             .unwrap_or_else(|_| call.arguments.as_str().into()),
                     )
                 });
-                let mut step = agent_step(history, &reply.text, calls.collect());
+                let since = asked_at.get(&reply.request).copied().unwrap_or(0);
+                let mut step = agent_step(&mut results[since..], &reply.text, calls.collect());
                 (step["model_name"], step["metrics"]) =
                     (request.model.as_str().into(), metrics("", reply.usage));
                 step
             }
             Payload::MessageCompleted(message) if !on_wire => {
-                agent_step(history, &message.text, Vec::new())
+                agent_step(&mut [], &message.text, Vec::new())
             }
-            Payload::ToolCalled(call) if !on_wire => {
-                agent_step(history, "", vec![(call.id.clone(), &call.name, call.arguments.clone())])
-            }
+            Payload::ToolCalled(call) if !on_wire => agent_step(
+                &mut results[place..],
+                "",
+                vec![(call.id.clone(), &call.name, call.arguments.clone())],
+            ),
             _ => continue,
         };
         (step["step_id"], step["timestamp"]) =
@@ -65,16 +80,20 @@ pub(super) fn trajectory(run: &Run, history: &History<'_>) -> Option<Value> {
     })
 }
 
-fn agent_step(history: &History<'_>, message: &str, calls: Vec<(String, &str, Value)>) -> Value {
+/// `unclaimed` has the results that may be those of these calls.
+fn agent_step(
+    unclaimed: &mut [Option<&ToolFinished>],
+    message: &str,
+    calls: Vec<(String, &str, Value)>,
+) -> Value {
     let mut step = json!({"source": "agent", "message": message});
     let result = |(id, ..): &(String, &str, Value)| {
-        history.payloads().find_map(|payload| match payload {
-            // A runtime may put a prefix before the model's id.
-            Payload::ToolFinished(end) if end.id == *id || end.id.ends_with(&format!("__{id}")) => {
-                Some(json!({"source_call_id": id, "content": end.output}))
-            }
-            _ => None,
-        })
+        // A runtime may put a prefix before the model's id.
+        let suffix = format!("__{id}");
+        let end = unclaimed
+            .iter_mut()
+            .find_map(|it| it.take_if(|end| end.id == *id || end.id.ends_with(&suffix)))?;
+        Some(json!({"source_call_id": id, "content": end.output}))
     };
     let results: Vec<Value> = calls.iter().filter_map(result).collect();
     if !results.is_empty() {

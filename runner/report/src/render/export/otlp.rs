@@ -61,11 +61,13 @@ pub fn write(directory: &RunDir, run: &Run, out: &Path) -> Result<PathBuf, Error
 struct Span {
     name: String,
     kind: u8,
-    micros: (i64, i64),
+    began_micros: i64,
+    /// By a monotonic clock where the evidence has one, since the wall's may jump.
+    length_micros: i64,
     attributes: Value,
     usage: Usage,
-    /// Its type, and its message.
-    error: Option<(String, String)>,
+    /// Its type alone, since a reason may quote a prompt or an output.
+    error: Option<String>,
 }
 
 fn spans(run: &str, history: &History<'_>) -> Vec<Value> {
@@ -79,17 +81,17 @@ fn spans(run: &str, history: &History<'_>) -> Vec<Value> {
         span.attributes["gen_ai.usage.input_tokens"] = span.usage.input_tokens.into();
         span.attributes["gen_ai.usage.output_tokens"] = span.usage.output_tokens.into();
         span.attributes["gen_ai.usage.cache_read.input_tokens"] = span.usage.cached_input_tokens.into();
-        span.attributes["error.type"] = span.error.as_ref().map(|(kind, _)| kind.as_str()).into();
+        span.attributes["error.type"] = span.error.as_deref().into();
         json!({
             "traceId": trace[..32],
             "spanId": id(index),
             "parentSpanId": if index == 0 { String::new() } else { id(0) },
             "name": span.name,
             "kind": span.kind,
-            "startTimeUnixNano": span.micros.0.saturating_mul(1000).to_string(),
-            "endTimeUnixNano": span.micros.1.saturating_mul(1000).to_string(),
+            "startTimeUnixNano": span.began_micros.saturating_mul(1000).to_string(),
+            "endTimeUnixNano": span.began_micros.saturating_add(span.length_micros).saturating_mul(1000).to_string(),
             "attributes": attributes(span.attributes),
-            "status": span.error.map_or(json!({}), |(_, message)| json!({"code": STATUS_ERROR, "message": message})),
+            "status": span.error.map_or(json!({}), |message| json!({"code": STATUS_ERROR, "message": message})),
         })
     });
     encoded.collect()
@@ -103,19 +105,23 @@ fn provider<'a>(history: &History<'a>) -> &'a str {
     }
 }
 
+/// A trial that was killed has only its events' times.
+fn length_micros(History { trial, events, .. }: &History<'_>) -> i64 {
+    let seen =
+        events.last().zip(trial.started_micros).map_or(0, |(last, began)| last.unix_micros - began);
+    trial
+        .finished_micros
+        .map_or(seen.max(0), |_| (trial.end.duration_ms as i64 + 1).saturating_mul(1000))
+}
+
 fn agent_span(history: &History<'_>) -> Span {
     let (trial, end) = (history.trial, &history.trial.end);
     let began = trial.started_micros.unwrap_or_default();
     Span {
         name: format!("invoke_agent {}", trial.start.runtime),
         kind: INTERNAL,
-        micros: (
-            began,
-            trial
-                .finished_micros
-                .or(history.events.last().map(|last| last.unix_micros))
-                .unwrap_or(began),
-        ),
+        began_micros: began,
+        length_micros: length_micros(history),
         attributes: json!({
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.provider.name": provider(history),
@@ -128,8 +134,7 @@ fn agent_span(history: &History<'_>) -> Span {
             "proofmark.status": end.status,
         }),
         usage: end.usage,
-        error: (end.status != Status::Pass)
-            .then(|| (end.status.to_string(), end.reason.clone().unwrap_or_default())),
+        error: (end.status != Status::Pass).then(|| end.status.to_string()),
     }
 }
 
@@ -144,12 +149,13 @@ fn child_span(history: &History<'_>, index: usize) -> Option<Span> {
         (Payload::ModelRequested(_) | Payload::ToolCalled(_), _) => false,
         _ => true,
     });
-    let micros = (opening.unix_micros, closing.or(later.last())?.unix_micros);
-    let unfinished = Some(("unfinished".to_owned(), "the trial ended first".to_owned()));
+    let seen = closing.or(later.last())?.unix_micros - opening.unix_micros;
+    let unfinished = Some("unfinished".to_owned());
     let mut span = Span {
         name: String::new(),
         kind: INTERNAL,
-        micros,
+        began_micros: opening.unix_micros,
+        length_micros: seen.clamp(0, length_micros(history)),
         attributes: Value::Null,
         usage: Usage::default(),
         error: unfinished,
@@ -171,12 +177,11 @@ fn child_span(history: &History<'_>, index: usize) -> Option<Span> {
             span.attributes["gen_ai.response.finish_reasons"] =
                 json!(reply.finish.map(|finish| [finish]));
             span.usage = reply.usage;
-            span.error = (reply.outcome != ResponseOutcome::Complete)
-                .then(|| (reply.outcome.to_string(), reply.error.clone().unwrap_or_default()));
+            span.error =
+                (reply.outcome != ResponseOutcome::Complete).then(|| reply.outcome.to_string());
+            span.length_micros = (reply.duration_ms as i64).saturating_mul(1000);
         }
-        Some(Payload::ToolFinished(end)) => {
-            span.error = (!end.ok).then(|| ("tool_error".to_owned(), String::new()))
-        }
+        Some(Payload::ToolFinished(end)) => span.error = (!end.ok).then(|| "tool_error".to_owned()),
         _ => {}
     }
     Some(span)

@@ -154,7 +154,7 @@ fn block(block: &Block) -> Value {
     };
     match block {
         Block::Title(text) | Block::Heading(text) => json!({"heading": text}),
-        Block::Paragraph(text) => json!({"paragraph": text}),
+        Block::Paragraph(text) | Block::Prepared { plain: text, .. } => json!({"paragraph": text}),
         Block::Alert(text) => json!({"alert": text}),
         Block::List(items) => json!({"list": short(items)}),
         Block::Table(table) => {
