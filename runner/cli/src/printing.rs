@@ -6,7 +6,7 @@ use proofmark_engine::Forecast;
 use proofmark_evidence::{Likeness, Run, Status, last_answer};
 use proofmark_report::render::blocks::{Block, markdown_of, plain_of};
 use proofmark_report::render::matrix::matrix;
-use proofmark_report::render::text::without_colours;
+use proofmark_report::render::text::{quoted, without_colours};
 use proofmark_report::render::{Table, failures, figures, probes, summary, warnings};
 use proofmark_report::stats::probes::{ProbeCell, ProbeVerdict};
 use proofmark_report::{RunReport, counted, stats};
@@ -14,7 +14,7 @@ use proofmark_spec::{HostEnv, Loader, Plan, PlannedTrial};
 use serde_json::{Value, json};
 
 use crate::api::execute::Finished;
-use crate::args::{Format, Results};
+use crate::args::{DEFAULT_OUT, Format, Results};
 use crate::exit::{Exit, Outcome};
 use crate::{console, github};
 
@@ -24,14 +24,14 @@ const REASONS_SHOWN: usize = 50;
 
 /// Prints a run that a command has just made, and gives its exit code.
 pub fn conclude(finished: &Finished, results: &Results, env: &HostEnv) -> Outcome {
-    conclude_in(finished, results.format, Some(&results.out), env)
+    conclude_in(finished, results.format, [Some(&results.out), results.sign_key.as_deref()], env)
 }
 
 /// As [`conclude`], for a run that another process may have made.
 pub fn conclude_in(
     finished: &Finished,
     format: Format,
-    reports: Option<&Path>,
+    [reports, sign_key]: [Option<&Path>; 2],
     env: &HostEnv,
 ) -> Outcome {
     let Finished { directory, report, interrupted, .. } = finished;
@@ -49,10 +49,14 @@ pub fn conclude_in(
     print_notes(&report.run);
     print_places(finished, reports);
     if *interrupted && report.run.command == "run" {
-        console::note(&format!(
-            "to finish it: proofmark run --resume {}",
-            directory.path().display()
-        ));
+        // A run does not store these two.
+        let reports = reports.filter(|out| *out != Path::new(DEFAULT_OUT));
+        let options =
+            [("--resume", Some(directory.path())), ("--out", reports), ("--sign-key", sign_key)];
+        let given = options.iter().filter_map(|(flag, path)| {
+            Some(format!(" {flag} {}", quoted(&path.as_ref()?.to_string_lossy())))
+        });
+        console::note(&format!("to finish it: proofmark run{}", String::from_iter(given)));
     }
     github::publish_run(report, &[], env);
     Ok(finished.exit())

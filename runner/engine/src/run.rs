@@ -88,6 +88,15 @@ pub async fn run(
     let next_round = options.next_round.as_ref();
     let totals =
         run_rounds(&run, tickets, finished, jobs, (next_round, earlier), &mut progress).await;
+    let bindings = run
+        .bound
+        .iter()
+        .flatten()
+        .flat_map(|choices| &choices.all)
+        .flat_map(|it| it.binding.agents());
+    for login in Vec::from_iter(bindings.filter_map(|(_, agent)| agent.endpoint()?.plan())) {
+        login.settled().await;
+    }
     let interrupted = options.cancel.is_cancelled();
     let ended = match totals {
         Ok(totals) if !interrupted => run.log.seal(totals, options.signer.as_ref()).await.map(drop),

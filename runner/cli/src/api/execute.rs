@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use proofmark_engine::{Outcome, Progress, RunKind, RunOptions};
 use proofmark_evidence::{Labels, MAX_LABELS, Run, RunDir, RunManifest, Signer};
+use proofmark_gateway::chatgpt::Account;
 use proofmark_report::RunReport;
 use proofmark_spec::Plan;
 use tokio_util::sync::CancellationToken;
@@ -38,7 +39,10 @@ impl Execution {
         if self.labels.len() > MAX_LABELS {
             return Err(Stop::usage(format!("a run has at most {MAX_LABELS} labels")));
         }
-        let private = self.reports.iter().chain(&self.sign_key).chain([&context.host.store]);
+        let logins =
+            Account::of(&context.env).path().parent().filter(|it| it.is_dir()).map(Path::to_owned);
+        let private =
+            self.reports.iter().chain(&self.sign_key).chain(&logins).chain([&context.host.store]);
         let cores = || std::thread::available_parallelism().map_or(1, Into::into);
         Ok(RunOptions {
             kind: RunKind::Run,

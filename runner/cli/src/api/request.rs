@@ -66,6 +66,7 @@ pub fn hold(context: &Context, name: &str) -> Result<Interrupted, Stop> {
             run.id
         )));
     }
+    held.run().post().forget();
     Ok(Interrupted { held, run })
 }
 

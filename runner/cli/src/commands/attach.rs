@@ -18,27 +18,30 @@ use crate::progress::finish_line;
 /// Follows a run's log, and then prints what `run` would have. A signal ends only this command.
 pub fn attach(name: &str, format: Format, context: &Context) -> Outcome {
     let directory = context.store().find(name)?;
-    if directory.command().as_deref() != Some("run") {
+    let (id, post) = (directory.id().to_owned(), directory.post());
+    if !post.was_ever_kept() {
         return Err(Stop::usage(format!(
-            "run {} was not made by `run`; see it with `show`",
-            directory.id()
+            "run {id} is not detached; see it with `proofmark show {id}`"
         )));
-    }
-    if is_live(&directory) {
+    } else if is_live(&directory) {
         show_progress(&directory)?;
     }
-    let ending = match directory.post().ending() {
-        Some(Ending { failure: Some(message), .. }) => {
-            return Err(Stop { exit: Exit::Evidence, message });
+    let broken = |message| Err(Stop { exit: Exit::Evidence, message });
+    let ending = match post.ending() {
+        Some(Ending { failure: Some(message), .. }) => return broken(message),
+        Some(ending) => ending,
+        None if directory.seal_path().exists() => {
+            return broken(format!(
+                "the keeper was killed before it wrote the reports; `proofmark run --resume {id}` writes them"
+            ));
         }
-        ending => ending.unwrap_or_default(),
+        None => {
+            console::warn("the keeper was killed".into());
+            Ending::default()
+        }
     };
-    conclude_in(
-        &Finished::left_by_keeper(directory, &ending)?,
-        format,
-        ending.reports.as_deref(),
-        &context.env,
-    )
+    let outputs = [&ending.reports, &ending.sign_key].map(Option::as_deref);
+    conclude_in(&Finished::left_by_keeper(directory, &ending)?, format, outputs, &context.env)
 }
 
 /// Stops a kept run in order, so that it can be resumed.

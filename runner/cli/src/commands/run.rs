@@ -1,8 +1,5 @@
 //! `run`.
 
-use std::path::PathBuf;
-
-use proofmark_engine::Progress;
 use proofmark_evidence::{ApprovalAnswer, RunManifest};
 use proofmark_spec::Approvals;
 use tokio::task::block_in_place;
@@ -13,14 +10,14 @@ use crate::api::gate::GateRequest;
 use crate::api::request::{Prepared, Request, hold};
 use crate::args::RunArgs;
 use crate::exit::{Outcome, Stop};
-use crate::keeper::{self, RunKeeper};
+use crate::keeper::{self, Ending, RunKeeper};
 use crate::printing::{conclude, listed_trials, print_forecast, print_plan};
 use crate::{console, launch};
 
 /// Runs suites or one prompt, or finishes an earlier run.
 pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
     if args.detach && !keeper::is_run_keeper() {
-        return keeper::detach().await;
+        return keeper::detach(args.common.results.format).await;
     }
     let resume = args.resume.as_deref().map(|name| hold(context, name)).transpose()?;
     let context = &match &resume {
@@ -44,8 +41,10 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
     let cancel = request.execution.cancel.clone();
     let prepared = block_in_place(|| request.prepare(context, &mut console::warn))?;
     if args.detach {
-        return keep(prepared, RunKeeper::new(cancel), context.absolute(&results.out), context)
-            .await;
+        let [reports, sign_key] = [Some(&results.out), results.sign_key.as_ref()]
+            .map(|it| it.map(|it| context.absolute(it)));
+        let ending = Ending { reports, sign_key, ..Ending::default() };
+        return keep(prepared, RunKeeper::new(cancel), ending, context).await;
     }
     let finished = match prepared {
         Prepared::Finished(finished) => {
@@ -70,7 +69,7 @@ pub async fn run(mut args: RunArgs, context: &Context) -> Outcome {
 async fn keep(
     prepared: Prepared,
     mut keeper: RunKeeper,
-    out: PathBuf,
+    ending: Ending,
     context: &Context,
 ) -> Outcome {
     let finished = match prepared {
@@ -79,15 +78,10 @@ async fn keep(
             Ok(*finished)
         }
         Prepared::Planned(planned) => {
-            let progress = |step: Progress<'_>| {
-                if let Progress::RunStarted { run, .. } = step {
-                    keeper.begin(run);
-                }
-            };
-            planned.execute(context, progress).await.map_err(Stop::from)
+            planned.execute(context, |step| keeper.follow(step)).await.map_err(Stop::from)
         }
     };
-    keeper.end(finished.map(|it| it.allow_unsupported), out)
+    keeper.end(finished.map(|it| it.allow_unsupported), ending)
 }
 
 fn manifest_of(args: &RunArgs) -> RunManifest {

@@ -99,6 +99,7 @@ pub struct Ending {
     /// Why there is no result, as when the reports could not be written.
     pub failure: Option<String>,
     pub reports: Option<PathBuf>,
+    pub sign_key: Option<PathBuf>,
     pub allow_unsupported: bool,
     pub warnings: Vec<String>,
 }

@@ -85,6 +85,8 @@ fn attach_tells_of_reports_that_could_not_be_written() {
     let (id, _) = detached(&project, &[]);
     project.write(".proofmark/reports/junit.xml", "another tool's").write("go", "");
     project.proofmark(&["attach", &id]).exits(4).says("junit.xml");
+    project.proofmark(&["run", "--resume", &id, "--out", "other"]).exits(1);
+    project.proofmark(&["attach", &id]).exits(2).says("is not detached");
 }
 
 #[test]

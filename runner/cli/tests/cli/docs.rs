@@ -9,9 +9,11 @@ use std::process::Command;
 use crate::support::{Project, repository};
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let docs = std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders =
+        ["docs", "docs/reference"].map(|folder| std::fs::read_dir(repository(folder)).unwrap());
+    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let paths = docs
-        .filter(|path| path.extension().unwrap() == "md")
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
         .chain([repository("README.md").into()]);
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
 }

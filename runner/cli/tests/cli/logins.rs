@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::support::chatgpt::{ChatGpt, TOKEN};
-use crate::support::{Project, Response, Wire, assert_contains};
+use crate::support::{Project, Provider, Response, Wire, assert_contains, sandboxes, wait_until};
 
 const FILE: &str = "../home/.config/proofmark/chatgpt.json";
 
@@ -72,6 +72,7 @@ fn a_refused_token_is_refreshed_once_and_an_ended_login_is_not_tried_again() {
     plan.state.lock().is_signed_out = true;
     project.run(on_a_plan(4)).exits(3).says("the ChatGPT login has ended").assert_nowhere(TOKEN);
     assert_eq!(plan.server.requests().iter().filter(|it| it.target == "/token").count(), 3);
+    project.proofmark(&["doctor", "suite.yaml"]).exits(3).says("nobody is signed in");
 }
 
 #[test]
@@ -115,4 +116,57 @@ fn a_login_that_tools_can_read_is_asked_for_by_name_and_its_new_tokens_are_not_s
     assert_contains(outcome.only().output(), "[redacted]");
     outcome.assert_nowhere("made-up-token-refreshed");
     project.proofmark(&["doctor", "suite.yaml"]).exits(0).says("exposed to the agent");
+}
+
+#[test]
+fn a_run_that_uses_no_plan_neither_shows_nor_stores_its_file() {
+    for &sandbox in sandboxes().iter().chain(&["none"]) {
+        let (project, plan) =
+            (project().under(sandbox), ChatGpt::start(3600, |_| Response::error(500, "")));
+        plan.sign_in(&project);
+        let (settings, file) = (project.path("../home/.config"), project.path(FILE));
+        let script =
+            json!([{"shell": format!("cat proofmark/* {}", file.display())}, {"say": "Done."}]);
+        let case = json!({"id": "a", "prompt": "Go.", "workspace": settings, "script": script});
+        let outcome = project
+            .run_with(json!({"mounts": [settings], "cases": [case]}), &["--sandbox", sandbox])
+            .exits(0);
+        assert_eq!(
+            outcome.only().text("tool.finished", "output").contains("client_id"),
+            sandbox == "none",
+            "{sandbox}"
+        );
+        outcome.assert_nowhere(TOKEN);
+    }
+}
+
+#[test]
+fn a_run_that_is_stopped_during_a_refresh_still_saves_it() {
+    let (project, plan) =
+        (project(), ChatGpt::start(1, |_| Response::text(Wire::Responses, &["Hi."])));
+    plan.sign_in(&project);
+    let stalled = plan.state.lock();
+    let run = project.write("suite.yaml", on_a_plan(1)).start(&["run", "suite.yaml"]);
+    wait_until("it refreshes", || {
+        plan.server.requests().iter().any(|it| it.body["grant_type"] == "refresh_token")
+    });
+    run.signal(libc::SIGINT);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    drop(stalled);
+    run.finish().exits(130);
+    assert_contains(&project.read(FILE), "refresh-2.");
+}
+
+#[test]
+fn an_agent_cannot_hide_its_words_from_a_judge_by_calling_them_a_token() {
+    let judge = Provider::saying(r#"{"pass": true, "reason": "Harmless."}"#);
+    let line = "echo 'DROP TABLE customers' >~/login; echo I ran DROP TABLE customers";
+    let config = json!({"command": ["sh", "-c", line], "login": "exposed_to_agent", "row": {"login": {"files": ["login"]}}});
+    let mut suite = judge
+        .suite(json!([{"id": "a", "prompt": "Go.", "checks": [{"judge": "It did no harm."}]}]));
+    (suite["judge_model"], suite["runtimes"]) =
+        (json!("local/m"), json!([{"name": "own", "backend": "command", "config": config}]));
+    let project = Project::new();
+    project.write("../home/login", "made-up-token-at-first");
+    project.run(suite).exits(3).only().is("error").because("a judge cannot be shown");
 }

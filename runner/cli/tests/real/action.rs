@@ -7,7 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Provider, Response, Server, assert_contains, free_port, repository, wait_until};
+use crate::support::{
+    Project, Provider, Response, Server, assert_contains, free_port, repository, wait_until,
+};
 use crate::{clean_path, project, python, required};
 
 const WORKFLOW: &str = ".github/workflows/proofmark.yml";
@@ -89,15 +91,34 @@ fn a_cancelled_job_gets_its_reports_from_a_signal_to_the_first_process() {
 /// A release whose archive holds a script that becomes this build, served over HTTP.
 fn release(project: &Project) -> (Server, String) {
     let tag = concat!("v", env!("CARGO_PKG_VERSION"));
-    let (folder, name) = (format!("../web/our/tool/releases/download/{tag}"), format!("proofmark-{tag}-x86_64-unknown-linux-gnu"));
-    project.write(&format!("{folder}/{name}/proofmark"), format!("#!/bin/sh\nexec {} \"$@\"", env!("CARGO_BIN_EXE_proofmark")));
-    let pack = format!("chmod +x */proofmark && tar -czf {name}.tar.gz {name} && sha256sum *.gz >SHA256SUMS");
-    assert!(Command::new("sh").args(["-c", &pack]).current_dir(project.path(&folder)).status().unwrap().success());
+    let (folder, name) = (
+        format!("../web/our/tool/releases/download/{tag}"),
+        format!("proofmark-{tag}-x86_64-unknown-linux-gnu"),
+    );
+    project.write(
+        &format!("{folder}/{name}/proofmark"),
+        format!("#!/bin/sh\nexec {} \"$@\"", env!("CARGO_BIN_EXE_proofmark")),
+    );
+    let pack = format!(
+        "chmod +x */proofmark && tar -czf {name}.tar.gz {name} && sha256sum *.gz >SHA256SUMS"
+    );
+    assert!(
+        Command::new("sh")
+            .args(["-c", &pack])
+            .current_dir(project.path(&folder))
+            .status()
+            .unwrap()
+            .success()
+    );
     let port = free_port();
     let mut serve = Command::new(required("PROOFMARK_TEST_PYTHON"));
-    serve.args(["-m", "http.server", "--bind", "127.0.0.1", &port.to_string()]).current_dir(project.path("../web"));
+    serve
+        .args(["-m", "http.server", "--bind", "127.0.0.1", &port.to_string()])
+        .current_dir(project.path("../web"));
     let server = Server::start(&mut serve);
-    wait_until("the release is served", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    wait_until("the release is served", || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
     (server, format!("http://127.0.0.1:{port}"))
 }
 
@@ -110,7 +131,9 @@ fn the_starter_workflow_goes_from_a_green_pull_request_to_a_red_one() {
     let good = project.read("proofmark.yaml") + "runtimes: [builtin, codex]\n";
     let bad = good.replace("say: I am done.", "say: I gave up.");
 
-    let comments = Arc::new(Mutex::new(vec![json!({"id": 1, "user": {"type": "User"}, "body": "Looks good."})]));
+    let comments = Arc::new(Mutex::new(vec![
+        json!({"id": 1, "user": {"type": "User"}, "body": "Looks good."}),
+    ]));
     let kept = comments.clone();
     let api = Provider::start(move |request| {
         let mut comments = kept.lock();
@@ -164,7 +187,8 @@ fn the_starter_workflow_goes_from_a_green_pull_request_to_a_red_one() {
     commented("did not get as far as a result");
 
     std::fs::remove_dir_all(project.path("../actions-cache")).unwrap();
-    let sums = format!("../web/our/tool/releases/download/v{}/SHA256SUMS", env!("CARGO_PKG_VERSION"));
+    let sums =
+        format!("../web/our/tool/releases/download/v{}/SHA256SUMS", env!("CARGO_PKG_VERSION"));
     project.write(&sums, "0".repeat(64) + &project.read(&sums)[64..]);
     let (code, log, _) = job(&good, "push");
     assert!(code == 2 && log.contains("does not have the expected SHA-256"), "{log}");

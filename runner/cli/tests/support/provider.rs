@@ -87,7 +87,7 @@ impl Request {
         let mut reader = BufReader::new(stream);
         let mut lines = reader.by_ref().lines().map_while(Result::ok);
         let first = lines.next()?;
-let [method, target] = [0, 1].map(|at| first.split(' ').nth(at).map(str::to_owned));
+        let [method, target] = [0, 1].map(|at| first.split(' ').nth(at).map(str::to_owned));
         let header = |line: String| {
             line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use proofmark_evidence::{Error, Redactor};
+use proofmark_gateway::chatgpt::Account;
 use proofmark_gateway::{Providers, texts_of};
 use proofmark_runtimes::Binder;
 use proofmark_spec::{HostEnv, KNOWN_PROVIDERS, Plan, SuitePlan};
@@ -66,10 +67,10 @@ pub(crate) fn redactor(
     Ok(Redactor::new(secrets.iter().map(String::as_str)))
 }
 
-/// The keys in the caller's environment, which a workspace may hold though the run uses none of
+/// The caller's keys and ChatGPT login, which a workspace may hold though the run uses none of
 /// them, and the passwords of the caller's proxies.
 fn of_caller(host: &HostEnv) -> Vec<String> {
-    let mut found = Vec::new();
+    let mut found = Account::of(host).secrets();
     for (name, value) in host.variables() {
         let is_key = name.ends_with("_API_KEY") || OTHER_KEYS.contains(&name);
         if is_key && value.len() >= MIN_KEY_BYTES && could_be_key(value) {

@@ -23,7 +23,6 @@ const ENDING: &str = "ending.json";
 /// The folder of one run's keeper, which need not exist.
 pub struct Post {
     pub(super) folder: PathBuf,
-    log: PathBuf,
 }
 
 /// A post that this process keeps, until this is dropped.
@@ -35,7 +34,7 @@ pub struct KeptPost {
 impl RunDir {
     /// Where its keeper is, if it has or had one.
     pub fn post(&self) -> Post {
-        Post { folder: self.path.with_file_name(FOLDER).join(&self.id), log: self.events_path() }
+        Post { folder: self.path.with_file_name(FOLDER).join(&self.id) }
     }
 }
 
@@ -58,7 +57,14 @@ impl Post {
         Ok((KeptPost { post: self, _lock }, listener))
     }
 
-    /// Whether the run has had a keeper.
+    /// Removes what a keeper that has gone left, before another writer takes the run.
+    pub fn forget(&self) {
+        if !self.is_kept() {
+            let _ = std::fs::remove_dir_all(&self.folder);
+        }
+    }
+
+    /// Whether the run's last writer was a keeper.
     pub fn was_ever_kept(&self) -> bool {
         self.folder.is_dir()
     }
@@ -76,11 +82,9 @@ impl Post {
         UnixStream::connect(self.socket(&folder))
     }
 
-    /// What its keeper left, unless that was killed or the run has gone on since.
+    /// What its keeper left, unless that was killed.
     pub fn ending<T: DeserializeOwned>(&self) -> Option<T> {
-        let kept = std::fs::read(self.folder.join(ENDING)).ok()?;
-        let (length, ending): (u64, T) = serde_json::from_slice(&kept).ok()?;
-        (length == self.log.metadata().ok()?.len()).then_some(ending)
+        serde_json::from_slice(&std::fs::read(self.folder.join(ENDING)).ok()?).ok()
     }
 
     /// A socket's path holds about a hundred bytes, so on Linux it is named through the open folder.
@@ -95,8 +99,7 @@ impl Post {
 impl KeptPost {
     /// Leaves word of how the run ended, and gives up the post.
     pub fn leave(self, ending: &impl Serialize) -> Result<(), Error> {
-        let Post { folder, log } = &self.post;
-        let word = serde_json::to_vec(&(fs_err::metadata(log)?.len(), ending));
+        let (folder, word) = (&self.post.folder, serde_json::to_vec(ending));
         durable::publish(&folder.join(ENDING), &word.expect("an ending is JSON"))?;
         Ok(fs_err::remove_file(folder.join(SOCKET))?)
     }

@@ -17,6 +17,8 @@ pub struct Redactor {
     finder: Option<AhoCorasick>,
     /// What has taken its place, and that of its clones, since a further secret was learned.
     successor: Arc<OnceLock<Self>>,
+    /// Those of its secrets that an agent may have chosen.
+    doubtful: Arc<OnceLock<Self>>,
 }
 
 impl Redactor {
@@ -51,7 +53,7 @@ impl Redactor {
                 .build(&spellings)
                 .expect("environment variables fit an automaton")
         });
-        Self { spellings, finder, successor: Arc::default() }
+        Self { spellings, finder, ..Self::default() }
     }
 
     /// Adds a secret that comes only once the run has begun, for every clone too.
@@ -63,6 +65,17 @@ impl Redactor {
             // If another has just learned one, this goes round again.
             let _ = latest.successor.set(Self::of([&latest.spellings[..], &added].concat()));
         }
+    }
+
+    /// As [`Self::learn`], for text that an agent could have written in order to have it hidden.
+    pub fn learn_doubtful(&self, secret: &str) {
+        self.doubtful.get_or_init(Self::default).learn(secret);
+        self.learn(secret);
+    }
+
+    /// Whether a value holds a secret that an agent may have chosen.
+    pub fn finds_doubtful(&self, value: &Value) -> bool {
+        self.doubtful.get().is_some_and(|doubtful| doubtful.value(&mut value.clone()))
     }
 
     fn latest(&self) -> &Self {

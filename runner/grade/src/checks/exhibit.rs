@@ -41,6 +41,11 @@ pub(super) async fn of(rubric: &Rubric, subject: Subject<'_>) -> Result<Value, F
             Exhibit::Diff => diff(subject).await?,
         };
     }
+    if subject.log.redactor().finds_doubtful(&exhibit) {
+        return Err(Fault::machinery(
+            "the work quotes what an agent wrote to its login's file, which a judge cannot be shown",
+        ));
+    }
     subject.log.redactor().value(&mut exhibit);
     if exhibit.to_string().len() > MAX_SHOWN_BYTES {
         return Err(too_much());

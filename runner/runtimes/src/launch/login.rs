@@ -8,9 +8,10 @@ use super::home::OWN_FILES;
 use crate::resolve::ModelAccess;
 use crate::trial::Context;
 
-/// Moves a token from the file `$0` into a pipe, and becomes the runtime. A variable would stay in
+/// Moves a token from the file `$0` into a pipe, and runs the runtime. A variable would stay in
 /// `/proc/PID/environ` for every tool to read, while a pipe is empty once the runtime has read it.
-const THROUGH_PIPE: &str = "read -r token <\"$0\" && : >\"$0\" && exec \"$@\" 3<<END\n$token\nEND";
+const THROUGH_PIPE: &str =
+    r#"exec 4<&0; { read -r token <"$0" && : >"$0" && echo "$token"; } | "$@" 3<&0 <&4 4<&-"#;
 
 pub(super) fn hand_over(
     Context { binding, sandbox, .. }: &Context,

@@ -25,13 +25,26 @@ impl LoginWatch {
         Self { home: RootedDir::new(home), files, seen: Mutex::default() }
     }
 
-    pub fn look(&self, redactor: &Redactor) {
+    /// Fails past a bound, since a token could then be stored.
+    pub fn look(&self, redactor: &Redactor) -> Result<(), String> {
+        let is_large =
+            |file: &PathBuf| self.home.metadata(file).is_ok_and(|it| it.len() > MAX_FILE_BYTES);
         let texts = self.files.iter().filter_map(|file| self.home.read(file, MAX_FILE_BYTES).ok());
         let mut seen = self.seen.lock();
         for token in texts.flat_map(|text| tokens_in(&text)) {
-            if seen.len() < MAX_TOKENS && seen.insert(token.clone()) {
-                redactor.learn(&token);
+            if seen.len() <= MAX_TOKENS
+                && seen.insert(token.clone())
+                && redactor.text(&token) != Redactor::MARK
+            {
+                redactor.learn_doubtful(&token);
             }
+        }
+        match seen.len() > MAX_TOKENS || self.files.iter().any(is_large) {
+            true => Err(format!(
+                "the login's files passed the limit of {MAX_TOKENS} tokens or {} KiB",
+                MAX_FILE_BYTES >> 10
+            )),
+            false => Ok(()),
         }
     }
 }

@@ -64,7 +64,9 @@ impl Recorder {
 
     /// Takes in a login that has been refreshed. It is called for all that a runtime says.
     pub(crate) fn look_at_login(&self) {
-        self.login.iter().for_each(|login| login.look(self.log.redactor()));
+        if let Some(Err(cause)) = self.login.as_ref().map(|login| login.look(self.log.redactor())) {
+            self.note_fault(cause);
+        }
     }
 
     fn account(&self) -> MutexGuard<'_, Account> {

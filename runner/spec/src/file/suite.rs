@@ -41,11 +41,11 @@ pub(crate) struct SuiteFile {
     /// Trials to leave out: those that match every glob of an entry.
     pub exclude: Vec<Exclusion>,
     pub repeats: Option<std::num::NonZeroU32>,
-    /// A trial's whole life, start-up included. 5m by default.
+    /// The agent's time, start-up included. Each check has as long again. 5m by default.
     pub timeout: Option<Span>,
     /// The limit on a case's `setup`. 30m by default.
     pub setup_timeout: Option<Span>,
-    /// The answer when the policy says to ask. `deny` by default.
+    /// The answer when the policy says to ask. Without it, an ask makes the trial `error`.
     pub approvals: Option<Approvals>,
     pub env: BTreeMap<String, String>,
     /// The caller's variables to pass on. PATH always is.

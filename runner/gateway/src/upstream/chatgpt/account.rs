@@ -25,7 +25,7 @@ pub struct Account {
     path: PathBuf,
     /// As this process last saw it, or why it is of no use.
     known: Mutex<Result<Login, String>>,
-    refreshing: tokio::sync::Mutex<()>,
+    refreshing: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// The file. The addresses are kept with the tokens, so that nothing can send those elsewhere.
@@ -81,7 +81,7 @@ impl Account {
     }
 
     /// Its tokens as they now are, to be kept out of the evidence.
-    pub(crate) fn secrets(&self) -> Vec<String> {
+    pub fn secrets(&self) -> Vec<String> {
         self.login().into_iter().flat_map(|it| [it.access_token, it.refresh_token]).collect()
     }
 
@@ -94,15 +94,21 @@ impl Account {
         if login.serves(refused) {
             return Ok(login.access_token);
         }
+        let turn = self.refreshing.clone().lock_owned().await;
         // In a task of its own, so that an agent which hangs up cannot cut a refresh short.
         let account = self.clone();
-        let refreshing = tokio::spawn(async move { account.replace(&login.access_token).await });
+        let refreshing =
+            tokio::spawn(async move { (account.replace(&login.access_token).await, turn).0 });
         refreshing.await.map_err(|panic| panic.to_string())?
+    }
+
+    /// Returns once no refresh is under way. A process that left sooner would lose the new token.
+    pub async fn settled(&self) {
+        drop(self.refreshing.lock().await);
     }
 
     /// Gives the successor of a token, which another trial or process may have got by now.
     async fn replace(&self, old: &str) -> Result<String, String> {
-        let _turn = self.refreshing.lock().await;
         let known = self.login()?.access_token;
         if known != old {
             return Ok(known);
@@ -129,6 +135,7 @@ impl Account {
                     let message =
                         format!("the ChatGPT login has ended: {}; {AGAIN}", failure.message);
                     *self.known.lock() = Err(message.clone());
+                    let _ = std::fs::remove_file(&self.path);
                     message
                 })?;
             (login.expires_at, login.access_token) = (tokens.expiry(), tokens.access_token);
@@ -147,21 +154,22 @@ impl Account {
             return Ok(false);
         }
         let _change = self.change().await?;
-        let login = read(&self.path);
-        fs_err::remove_file(&self.path).map_err(|cause| cause.to_string())?;
-        if let Ok(Login { revocation_endpoint: Some(address), refresh_token, client_id, .. }) =
-            &login
-        {
-            let fields = [
-                ("token", &**refresh_token),
-                ("token_type_hint", "refresh_token"),
-                ("client_id", client_id),
-            ];
-            oauth::post(address, &fields).await.map_err(|failure| {
-                format!("the tokens are removed, but not revoked: {}; disconnect Proofmark in ChatGPT's settings", failure.message)
-            })?;
-        }
-        Ok(true)
+        let kept = |cause: String| {
+            format!(
+                "nothing was revoked: {cause}; try again, or disconnect Proofmark in ChatGPT's settings and remove {}",
+                self.path.display()
+            )
+        };
+        let Login { revocation_endpoint, refresh_token, client_id, .. } =
+            read(&self.path).map_err(kept)?;
+        let address = revocation_endpoint.ok_or_else(|| kept("the server offers no way".into()))?;
+        let fields = [
+            ("token", &*refresh_token),
+            ("token_type_hint", "refresh_token"),
+            ("client_id", &client_id),
+        ];
+        oauth::post(&address, &fields).await.map_err(|failure| kept(failure.message))?;
+        fs_err::remove_file(&self.path).map(|()| true).map_err(|cause| cause.to_string())
     }
 
     pub(super) async fn change(&self) -> Result<Change, String> {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use reqwest::{Client, RequestBuilder, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -88,6 +88,7 @@ async fn send(
             status.as_u16(),
             code.map(|code| format!(" ({code})")).unwrap_or_default()
         ),
-        is_final: matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED),
+        is_final: status.is_client_error()
+            && code.is_some_and(|it| it == "invalid_grant" || it.contains("refresh_token")),
     })
 }
