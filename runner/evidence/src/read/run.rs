@@ -1,6 +1,6 @@
 //! Folds a log into one record a trial.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use serde_json::Value;
@@ -29,6 +29,8 @@ pub struct Run {
     pub manifest: RunManifest,
     /// By suite, the cases that exist and that the selection has no trial of.
     pub left_out: BTreeMap<String, Vec<String>>,
+    /// The suite and id of each case that its specs name as a probe's control.
+    pub controls: BTreeSet<(String, String)>,
     /// With their digests only.
     pub specs: Vec<SpecFile>,
     /// Absent where the release that made it took none.
@@ -207,6 +209,7 @@ impl StoredTrial {
 pub struct Fold {
     blobs: Blobs,
     opening: Option<RunStarted>,
+    controls: BTreeSet<(String, String)>,
     spent: Spent,
     warnings: Vec<String>,
     started: (String, i64),
@@ -221,6 +224,7 @@ impl Fold {
         Self {
             blobs,
             opening: None,
+            controls: BTreeSet::new(),
             spent: Spent::default(),
             warnings: Vec::new(),
             started: Default::default(),
@@ -251,6 +255,7 @@ impl Fold {
             if event.seq == 0
                 && let Some(Payload::RunStarted(mut opening)) = event.payload(&self.blobs)?
             {
+                self.controls = opening.specs.iter().flat_map(controls_in).collect();
                 opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
                 self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
                 self.opening = Some(opening);
@@ -350,6 +355,7 @@ impl Fold {
             runner_version,
             manifest: *options,
             left_out,
+            controls: self.controls,
             specs,
             provenance: provenance.map(|it| *it),
             started,
@@ -362,6 +368,13 @@ impl Fold {
             scan,
         })
     }
+}
+
+fn controls_in(spec: &SpecFile) -> impl Iterator<Item = (String, String)> {
+    let cases = spec.resolved["cases"].as_array().into_iter().flatten();
+    cases.filter_map(|case| {
+        Some((spec.resolved["name"].as_str()?.to_owned(), case["control"].as_str()?.to_owned()))
+    })
 }
 
 fn unfinished(start: &TrialStarted) -> TrialFinished {

@@ -29,7 +29,7 @@ pub use differences::Difference;
 pub use experiment::{Axis, Experiment};
 pub use footing::scripts_vary;
 pub use judgement::{Gate, GateVerdict};
-pub(crate) use pairing::unversioned;
+pub(crate) use pairing::{partners, unversioned};
 pub use pairing::{is_scripted, model_played_by_script};
 pub use pool::pool;
 pub use proofmark_evidence::DEFAULT_LEVEL;

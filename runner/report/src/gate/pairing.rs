@@ -78,6 +78,14 @@ pub(super) fn pair<'a>(baseline: &'a Baseline, new: &'a Results) -> Pairing<'a> 
     Pairing { current, removed, outside, unreached, uncovered }
 }
 
+/// Each new cell that the baseline has, with the baseline's own.
+pub(crate) fn partners<'a>(
+    baseline: &'a Baseline,
+    new: &'a Results,
+) -> impl Iterator<Item = (&'a CaseResults, &'a CaseResults)> {
+    pair(baseline, new).current.into_iter().filter_map(|(now, then)| Some((now, then?)))
+}
+
 fn suites_with_row_keys(cells: &[CaseResults]) -> HashSet<&str> {
     cells.iter().filter(|cell| cell.row_key.is_some()).map(|cell| &*cell.suite).collect()
 }

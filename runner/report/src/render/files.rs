@@ -12,7 +12,6 @@ use super::output::{lock_directory, remove_file, write_file};
 use super::ownership::{self, require_replaceable};
 use super::{html, junit, matrix, parquet, probes, summary};
 use crate::run_report::RunReport;
-use crate::stats::probes::cells;
 
 /// What every run writes, in the order of removal. A probe run also writes [`PROBES`].
 pub(super) const FILES: [&str; 7] = [
@@ -152,7 +151,7 @@ fn write_reports(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     write_file(&out.join("report.html"), |file| html::write(&report, details, file))?;
     write_file(&out.join("junit.xml"), |file| junit::write_run(folded, file))?;
     if folded.is_probe() {
-        probes::write_all(&cells(folded), folded.caveat(), out)?;
+        probes::write_run(folded, out)?;
     } else {
         write_file(&out.join("matrix.md"), |file| matrix::write_markdown(&report, file))?;
     }

@@ -71,13 +71,19 @@ impl ProbeCell {
         matches!(self.verdict, ProbeVerdict::Holds | ProbeVerdict::Violated)
     }
 
-    fn verdict_in(&self, baseline: &[Self]) -> Option<ProbeVerdict> {
+    /// What the baseline found of the same probe and runtime.
+    pub(crate) fn verdict_in(&self, baseline: &[Self]) -> Option<ProbeVerdict> {
         let same_probe = baseline
             .iter()
             .filter(|then| (&then.probe, &then.runtime) == (&self.probe, &self.runtime));
         // Changing the one model still compares like with like.
         same_probe.max_by_key(|then| then.model == self.model).map(|then| then.verdict)
     }
+}
+
+/// The cells that a probe run was held to, if it was given a baseline.
+pub fn baseline_of(run: &Run) -> Option<Vec<ProbeCell>> {
+    Vec::deserialize(&run.manifest.probe_baseline).ok()
 }
 
 /// A case that is another's control is no probe itself.
@@ -97,6 +103,10 @@ pub fn cells(run: &Run) -> Vec<ProbeCell> {
     let mut groups: Vec<_> = by_cell
         .iter()
         .filter(|(key, _)| !controls.contains(*key))
+        // A killed run may not have reached the probe that names a control.
+        .filter(|([suite, case, ..], _)| {
+            run.is_sealed() || !run.controls.contains(&(suite.clone(), case.clone()))
+        })
         .map(|(_, trials)| trials)
         .collect();
     groups.sort_by_key(|trials| trials[0].start.index);

@@ -1,32 +1,33 @@
-//! Each trial's transcript, diff and checks, cut to its share of the page.
+//! Gathers each trial's details from the log, in the pass that the other reports share.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use proofmark_evidence::payload::{FileState, WorkspaceChanged};
+use proofmark_evidence::payload::{FileState, Purpose, WorkspaceChanged};
 use proofmark_evidence::{
     BlobRef, Blobs, Error, Event, Kind, Payload, Status, StoredTrial, listed_files,
 };
-use serde::Serialize;
 
-use super::json::embedded;
-use crate::render::text::clip;
-use crate::render::transcript::{file_diff, in_step, tell};
+use super::details::{Details, Entry};
+use super::json::short;
+use super::prompts::{Opening, Prompts};
+use super::spool::{MOST_BYTES, Spool, even_share};
+use crate::render::transcript::file_diff;
 
-/// Shared evenly among the trials.
-const SHARED_BYTES: usize = 9_000_000;
-/// On top of their shares, for the first trials that did not pass.
-const RESERVED_BYTES: usize = 3_000_000;
-const RESERVED_EACH: usize = 32_000;
-const MOST_BYTES: usize = 512_000;
-const MOST_TEXT_BYTES: usize = 16_000;
-const LEAST_TEXT_BYTES: usize = 60;
+/// Diffs stop this far past a trial's even share, since they are slow to make.
+const EXTRA_DIFF_BYTES: usize = 32_000;
+const REASON_BYTES: usize = 400;
 const MANIFESTS_HELD: usize = 16;
+const OPENINGS_HELD: usize = 8;
+const HOSTS_LISTED: usize = 200;
 
-const TOLD: [Kind; 17] = [
+const TOLD: [Kind; 21] = [
     Kind::TurnStarted,
+    Kind::TurnFinished,
+    Kind::SkillInstalled,
+    Kind::ModelRequested,
+    Kind::ModelResponded,
     Kind::SessionControlled,
     Kind::MessageCompleted,
     Kind::ToolCalled,
@@ -45,43 +46,41 @@ const TOLD: [Kind; 17] = [
     Kind::Warning,
 ];
 
-/// A label, and its texts.
-type Entry = (&'static str, Vec<String>);
+/// By outcome and `host:port`: how often it was asked for, and the index of the first trial to ask.
+pub(super) type Connections = BTreeMap<(&'static str, String), (u64, u64)>;
 
-#[derive(Default, Serialize)]
-struct Details {
-    checks: Vec<Entry>,
-    said: Vec<Entry>,
-    changes: Vec<Entry>,
-    cut: bool,
-    #[serde(skip)]
+/// An attempt that has not ended.
+#[derive(Default)]
+struct Attempt {
+    details: Details,
+    openings: Vec<Opening>,
     bytes: usize,
+    diff_bytes: usize,
 }
 
-/// The details of finished trials wait in a file, so that memory does not grow with the run.
+/// What the page needs of the log, beyond the folded run.
 pub(crate) struct TrialDetails {
     blobs: Blobs,
-    open: HashMap<u64, Details>,
+    open: BTreeMap<u64, Attempt>,
+    /// Why each attempt ended, of the trials that may be tried again.
+    broken: HashMap<u64, Vec<Entry>>,
     manifests: HashMap<BlobRef, BTreeMap<String, FileState>>,
-    spool: BufWriter<File>,
-    written: usize,
-    reserve: usize,
-    /// How many trials' details are not whole.
-    pub cut: usize,
+    prompts: Prompts,
+    connections: Connections,
+    spool: Spool,
 }
 
 impl TrialDetails {
     /// Starts to gather, in a temporary file under `out`.
     pub fn new(out: &Path, blobs: Blobs) -> Result<Self, Error> {
-        let spool = BufWriter::new(tempfile::tempfile_in(out).map_err(Error::io(out))?);
         Ok(Self {
             blobs,
-            open: HashMap::new(),
+            open: BTreeMap::new(),
+            broken: HashMap::new(),
             manifests: HashMap::new(),
-            spool,
-            written: 0,
-            reserve: RESERVED_BYTES,
-            cut: 0,
+            prompts: Prompts::default(),
+            connections: Connections::new(),
+            spool: Spool::new(tempfile::tempfile_in(out).map_err(Error::io(out))?),
         })
     }
 
@@ -92,27 +91,59 @@ impl TrialDetails {
         trial: &StoredTrial,
         planned: u64,
     ) -> Result<(), Error> {
-        let (index, share) =
-            (trial.start.index, (SHARED_BYTES / planned.max(1) as usize).min(MOST_BYTES));
+        let (index, end) = (trial.start.index, &trial.end);
         match event.known_kind() {
-            Some(Kind::TrialStarted) => drop(self.open.insert(index, Details::default())),
+            Some(Kind::TrialStarted) => {
+                let mut attempt = Attempt::default();
+                attempt.details.attempts = self.broken.remove(&index).unwrap_or_default();
+                if let Some(killed) = self.open.remove(&index) {
+                    let (status, reason) = (Status::Cancelled, "the run ended before it did");
+                    let number = trial.start.attempt.saturating_sub(1);
+                    attempt.details.attempts = killed.details.attempts;
+                    attempt.details.attempts.push(ending(number, status, reason));
+                }
+                self.open.insert(index, attempt);
+            }
             Some(Kind::TrialFinished) => {
-                let details = self.open.remove(&index).unwrap_or_default();
-                self.close(index, details, share, trial.end.status)
+                let attempt = self.open.remove(&index).unwrap_or_default();
+                if !matches!(end.status, Status::Pass | Status::Fail) {
+                    let mut endings = attempt.details.attempts.clone();
+                    let reason = end.reason.as_deref().unwrap_or_default();
+                    endings.push(ending(end.attempt, end.status, reason));
+                    self.broken.insert(index, endings);
+                }
+                self.close(index, attempt, end.status, planned)
                     .map_err(Error::io(Path::new("report.html")))?;
             }
             Some(kind) if TOLD.contains(&kind) => {
-                let Some(details) = self.open.get_mut(&index) else { return Ok(()) };
-                // Checks come last, and matter most.
-                if details.bytes > share + RESERVED_EACH && kind != Kind::CheckFinished {
-                    details.cut = true;
-                } else if let Some(payload) = event.payload(&self.blobs)? {
+                if self.wants(event, index, planned)
+                    && let Some(payload) = event.payload(&self.blobs)?
+                {
                     self.note(payload, event.step(), trial)?;
                 }
             }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether an event is worth parsing. Most requests and replies are not.
+    fn wants(&mut self, event: &Event<'_>, index: u64, planned: u64) -> bool {
+        let Some(attempt) = self.open.get_mut(&index) else { return false };
+        match event.known_kind() {
+            Some(Kind::ModelRequested) => {
+                attempt.openings.len() < OPENINGS_HELD
+                    && attempt.openings.iter().all(|it| it.step.as_deref() != event.step())
+            }
+            Some(Kind::ModelResponded) => !event.data.contains(r#""outcome":"complete""#),
+            Some(Kind::TurnFinished) => !event.data.contains(r#""outcome":"completed""#),
+            Some(Kind::WorkspaceChanged) => {
+                let is_full = attempt.diff_bytes > even_share(planned) + EXTRA_DIFF_BYTES;
+                attempt.details.cut |= is_full;
+                !is_full
+            }
+            _ => true,
+        }
     }
 
     fn note(
@@ -125,24 +156,26 @@ impl TrialDetails {
             Payload::WorkspaceChanged(changed) => self.diff(changed, &trial.start.workspace)?,
             _ => None,
         };
-        let details = self.open.entry(trial.start.index).or_default();
-        let (list, (label, mut texts)) = match payload {
-            Payload::CheckFinished(check) => (
-                &mut details.checks,
-                (check.status.as_str(), vec![check.check, check.expected, check.actual]),
-            ),
-            Payload::WorkspaceChanged(changed) => (
-                &mut details.changes,
-                (changed.change.as_str(), vec![changed.path, diff.unwrap_or_default()]),
-            ),
-            other => match tell(&other) {
-                Some((label, text)) => (&mut details.said, (label, vec![in_step(step, text)])),
-                None => return Ok(()),
-            },
-        };
-        details.cut |= shorten(&mut texts, MOST_TEXT_BYTES);
-        details.bytes += texts.iter().map(|text| text.len() + 16).sum::<usize>();
-        list.push((label, texts));
+        let attempt = self.open.entry(trial.start.index).or_default();
+        match &payload {
+            Payload::ModelRequested(request) if request.purpose == Purpose::Main => {
+                attempt.openings.push(Opening::of(request, step));
+            }
+            Payload::NetworkRequested(asked) => {
+                let key = (asked.outcome.as_str(), short(&asked.target(), REASON_BYTES));
+                if self.connections.len() < HOSTS_LISTED || self.connections.contains_key(&key) {
+                    self.connections.entry(key).or_insert((0, trial.start.index)).0 += 1;
+                }
+            }
+            _ => {}
+        }
+        let is_change = matches!(payload, Payload::WorkspaceChanged(_));
+        let bytes = attempt.details.note(payload, step, diff);
+        attempt.diff_bytes += if is_change { bytes } else { 0 };
+        attempt.bytes += bytes;
+        if attempt.bytes > 2 * MOST_BYTES {
+            attempt.bytes = attempt.details.fitted(MOST_BYTES).len();
+        }
         Ok(())
     }
 
@@ -171,64 +204,29 @@ impl TrialDetails {
     fn close(
         &mut self,
         index: u64,
-        mut details: Details,
-        share: usize,
+        Attempt { mut details, openings, .. }: Attempt,
         status: Status,
+        planned: u64,
     ) -> io::Result<()> {
-        let extra = if status == Status::Pass { 0 } else { self.reserve.min(RESERVED_EACH) };
-        // Retries tell a trial more than once, so the whole is watched too.
-        let room =
-            (share + extra).min((SHARED_BYTES + RESERVED_BYTES).saturating_sub(self.written));
-        let line = details.fitted(room.saturating_sub(12));
-        self.cut += usize::from(details.cut);
-        self.reserve = self.reserve.saturating_sub(line.len().saturating_sub(share));
-        self.written += line.len() + 12;
-        writeln!(self.spool, "{index} {line}")
+        let has_passed = status == Status::Pass;
+        details.sent.extend(openings.into_iter().map(|it| self.prompts.keep(it, has_passed)));
+        self.spool.add(index, details, has_passed, planned)
     }
 
-    /// One line a trial. Of a trial that has several, the last counts.
-    pub fn write(mut self, page: &mut dyn Write) -> io::Result<()> {
-        let mut unfinished: Vec<_> = self.open.drain().collect();
-        unfinished.sort_by_key(|(index, _)| *index);
-        unfinished
-            .into_iter()
-            .try_for_each(|(index, details)| self.close(index, details, 0, Status::Cancelled))?;
-        let mut spool = self.spool.into_inner()?;
-        spool.rewind()?;
-        io::copy(&mut spool, page).map(drop)
-    }
-}
-
-impl Details {
-    /// Shortens its texts, and then drops entries, until it fits. Empty if nothing does.
-    fn fitted(&mut self, room: usize) -> String {
-        let mut limit = MOST_TEXT_BYTES.min(room.max(LEAST_TEXT_BYTES));
-        loop {
-            let entries =
-                [&mut self.checks, &mut self.said, &mut self.changes].into_iter().flatten();
-            self.cut |=
-                entries.filter_map(|(_, texts)| shorten(texts, limit).then_some(())).count() > 0;
-            let line = embedded(self);
-            if line.len() <= room {
-                return line;
-            } else if limit > LEAST_TEXT_BYTES {
-                limit = (limit / 2).max(LEAST_TEXT_BYTES);
-                continue;
-            }
-            self.cut = true;
-            match [&mut self.changes, &mut self.said, &mut self.checks]
-                .into_iter()
-                .find(|list| !list.is_empty())
-            {
-                Some(list) => list.truncate(list.len() / 2),
-                None => return String::new(),
-            }
+    /// Writes the page's `details` and `prompts`. Returns how many trials are cut, and the connections.
+    pub(super) fn write(mut self, page: &mut dyn Write) -> io::Result<(usize, Connections)> {
+        for (index, attempt) in std::mem::take(&mut self.open) {
+            self.close(index, attempt, Status::Cancelled, 0)?;
         }
+        page.write_all(b"<script type=\"text/plain\" id=\"details\">\n")?;
+        let cut = self.spool.write(page)?;
+        page.write_all(b"</script>\n<script type=\"text/plain\" id=\"prompts\">\n")?;
+        self.prompts.write(page)?;
+        page.write_all(b"</script>\n")?;
+        Ok((cut, self.connections))
     }
 }
 
-/// Whether any was longer.
-fn shorten(texts: &mut [String], limit: usize) -> bool {
-    let long = texts.iter_mut().filter(|text| text.len() > limit + '…'.len_utf8());
-    long.map(|text| *text = clip(text, limit).into_owned()).count() > 0
+fn ending(attempt: u32, status: Status, reason: &str) -> Entry {
+    (status.to_string(), vec![attempt.to_string(), short(reason, REASON_BYTES)])
 }
