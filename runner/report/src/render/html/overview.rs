@@ -26,9 +26,9 @@ pub(super) fn of(
     connections: Connections,
 ) -> Value {
     figures.iter_mut().for_each(|one| one.flaky.clear());
-    let experiment = experiment.as_ref().map(|it| {
-        json!({"verdict": it.gate.verdict, "blocks": blocks(&it.describe(TABLE_ROWS))})
-    });
+    let experiment = experiment
+        .as_ref()
+        .map(|it| json!({"verdict": it.gate.verdict, "blocks": blocks(&it.describe(TABLE_ROWS))}));
     json!({
         "id": run.id, "command": short(&run.command_line(), COMMAND_BYTES), "started": run.started,
         "version": run.runner_version, "head": run.scan.head, "sealed": run.is_sealed(),

@@ -48,7 +48,7 @@ export function costChart() {
     const [{ pass_rate: rate, interval }, spent] = [one, costOf([one])];
     if (!spent || rate === null || !interval) return [];
     const cost = spent.sum / one.cost_usd.trials;
-    return [{ cost, rate, interval, told: `${run.setups[setup]}: ${percent(rate)} at ${spent.bound}${dollars(cost)} a trial` }];
+    return [{ cost, rate, interval, told: `${run.setups[setup]}: ${percent(rate)}, for ${spent.bound}${dollars(cost)} a trial` }];
   });
   if (!points.some((point) => point.cost > 0)) return null;
   const most = 1.15 * Math.max(...points.map((point) => point.cost));

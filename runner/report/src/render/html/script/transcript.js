@@ -3,6 +3,8 @@
 import { promptAt } from "./data.js";
 import { command, counted, folded, html, plain, quiet } from "./elements.js";
 
+const END_LINES = 10;
+
 /** @type {(label: string, ...content: import("./elements.js").Child[]) => HTMLElement} */
 export const entry = (label, ...content) => html("div", { class: `entry ${label}` }, html("span", {}, label), html("div", {}, ...content));
 
@@ -24,10 +26,18 @@ function showArgument(/** @type {string[]} */ [name, value]) {
 /** A path comes before what is done to it, and old text before new. */
 const argumentRank = (/** @type {string[]} */ [name]) => /path|file$/i.test(name) ? 0 : /^(old|command|cmd)/.test(name) ? 1 : 2;
 
+/** A long output shows its ends, since a command's verdict comes last. */
+export function showOutput(/** @type {string} */ text) {
+  const lines = text.trimEnd().split("\n");
+  if (lines.length < 3 * END_LINES) return plain(text);
+  const [head, middle, tail] = [lines.slice(0, END_LINES), lines.slice(END_LINES, -END_LINES), lines.slice(-END_LINES)];
+  return html("div", {}, plain(head.join("\n")), folded("The lines between", plain(middle.join("\n"))), plain(tail.join("\n")));
+}
+
 /** @param {[string, string[]]} said */
 export function showSaid([label, [text, ...rest]]) {
   if (label === "gap") return html("p", { class: "note" }, "The middle is left out.");
-  if (label === "result" || label === "failed") return entry(label, plain(text), rest[0] && quiet(`exit code ${rest[0]}`));
+  if (label === "result" || label === "failed") return entry(label, showOutput(text), rest[0] && quiet(`exit code ${rest[0]}`));
   if (!rest.length) return entry(label, plain(text));
   const pairs = rest.flatMap((name, place) => place % 2 ? [] : [[name, rest[place + 1]]]);
   return entry(label, html("b", {}, text), ...pairs.sort((a, b) => argumentRank(a) - argumentRank(b)).map(showArgument));

@@ -2,7 +2,7 @@
 
 import { cellOf, detailsOf, marksOf, run } from "./data.js";
 import { badge, command, counted, dollars, folded, html, mark, plain, quiet, quoted, record } from "./elements.js";
-import { diff, entry, showSaid, showSent } from "./transcript.js";
+import { diff, entry, showOutput, showSaid, showSent } from "./transcript.js";
 
 /** @type {(title: string, parts: import("./elements.js").Child[]) => import("./elements.js").Child} */
 const titled = (title, parts) => parts.some(Boolean) && html("div", {}, html("h3", {}, title), ...parts);
@@ -17,7 +17,7 @@ function showCheck([status, [key, expected, actual, remarks, criteria]]) {
   const aside = [key !== "not" && key, remarks].filter(Boolean).join(", ");
   return html("div", { class: "check" },
     html("p", {}, badge(status), `Expected ${expected.replace(/^not (.*?) to /, "$1 not to ")} `, html("small", { class: "quiet" }, aside)),
-    entry("found", plain(found)), criteria && entry("judged", plain(criteria)));
+    entry("found", showOutput(found)), criteria && entry("judged", plain(criteria)));
 }
 
 /** @param {import("./data.js").Details} details */
