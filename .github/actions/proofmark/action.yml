@@ -194,15 +194,17 @@ runs:
       run: exec "$GITHUB_ACTION_PATH/steps.sh" results
       env:
         STORE: ${{ steps.prepare.outputs.store }}
-    - name: Report the history
+    - id: history
+      name: Report the history
       if: always() && steps.prepare.outputs.history-key != '' && steps.results.outputs.sealed == 'true'
       shell: bash
       run: exec "$GITHUB_ACTION_PATH/steps.sh" report_history
       env:
+        INPUT_BASELINE: ${{ inputs.baseline }}
         STORE: ${{ steps.prepare.outputs.store }}
     # A pull request's own failures must never become its baseline.
     - if: >-
-        always() && steps.prepare.outputs.history-key != '' && steps.results.outputs.sealed == 'true'
+        always() && steps.history.outputs.keep == 'true'
         && github.event_name != 'pull_request' && github.event_name != 'pull_request_target'
         && github.ref_name == github.event.repository.default_branch
       uses: actions/cache/save@v5

@@ -38,7 +38,7 @@ prepare() {
     elif [ "$INPUT_HISTORY" = true ]; then
         # A cache is restored only to the path that it was saved from.
         history="proofmark-history-$(digest <<<"${GITHUB_WORKFLOW:-} ${GITHUB_JOB:-} $INPUT_NAME")"
-        rm -rf "${RUNNER_TEMP:?}/$history"
+        rm -rf "${RUNNER_TEMP:?}/$history" "${RUNNER_TEMP:?}/$history.earlier"
         output history-key "$history-"
         output store "$RUNNER_TEMP/$history"
     else
@@ -62,7 +62,7 @@ download() {
     [ "$status" != 404 ] || return 1
     [ -n "$expected" ] ||
         expected="$("${fetch[@]}" --fail "$release/SHA256SUMS" | awk -v file="$name.tar.gz" '$2 == file { print $1 }')"
-    if [ "$(openssl dgst -sha256 -r <"$archive" | cut -c 1-64)" != "$expected" ]; then
+    if [ -z "$expected" ] || [ "$(openssl dgst -sha256 -r <"$archive" | cut -c 1-64)" != "$expected" ]; then
         echo "::error::$name.tar.gz (HTTP $status) does not have the expected SHA-256."
         exit 2
     fi
@@ -145,6 +145,7 @@ run() {
     if [ -z "$baseline" ] && [ "$INPUT_HISTORY" = true ] && compgen -G "$STORE/runs/*/seal.json" >/dev/null; then
         baseline=last:10
     fi
+    [ "$INPUT_HISTORY" != true ] || compgen -G "$STORE/runs/*" >"$STORE.earlier" || true
     [ "${baseline:-none}" = none ] || words+=("--baseline=$baseline")
     while IFS= read -r line; do
         [ -z "$line" ] || words+=("$line")
@@ -162,13 +163,25 @@ results() {
         | to_entries[] | "\(.key)=\(.value)"' "$summary" >>"$GITHUB_OUTPUT"
 }
 
+# A red run that had no gate would be the next one's baseline, and so is kept only if it is accepted.
+# Nothing is pruned while the gate is red, since the last good run would go.
 report_history() {
-    proofmark runs prune --keep 30 "--store=$STORE"
+    local verdict
+    verdict="$(jq --raw-output '.gate.verdict // if .totals | .fail + .timeout + .error > 0 then "red" else "pass" end' \
+        "$STORE/reports/summary.json")"
+    [ "$INPUT_BASELINE" != none ] || verdict=pass
+    [ "$verdict" = red ] || output keep true
+    [ "$verdict" != pass ] || proofmark runs prune --keep 30 "--store=$STORE"
     proofmark history --format html "--store=$STORE" "--out=$STORE/reports"
 }
 
 drop_history() {
-    [ ! -d "$STORE/runs" ] || proofmark runs prune --keep 1 "--store=$STORE"
+    local earlier
+    if [ -f "$STORE.earlier" ]; then
+        while IFS= read -r earlier; do rm -rf "$earlier"; done <"$STORE.earlier"
+    else
+        rm -rf "$STORE/runs"
+    fi
 }
 
 "$1"

@@ -33,6 +33,7 @@ pub async fn probe(args: ProbeArgs, context: &Context) -> Outcome {
     let execution = launch::execution(args.common.jobs, Some(results));
     let mut options = execution.options(context)?;
     options.kind = RunKind::Probe;
+    options.manifest.suites.clone_from(&args.files);
     options.manifest.selection = args.common.selection();
     options.manifest.probe_baseline = baseline.as_deref().map_or(Value::Null, verdicts_of);
     let finished =

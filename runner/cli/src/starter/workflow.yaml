@@ -30,6 +30,7 @@ jobs:
           package-manager-cache: false
 
       # For a real model, add `model: provider/name`, and the provider's key under `env`.
+      # A pull request that removes a case is red, unless you add `args: --allow-removed`.
       - uses: @ACTION@
         with:
           paths: @SUITE@

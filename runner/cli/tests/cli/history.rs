@@ -184,7 +184,7 @@ fn no_blip_regrade_rerun_or_reuse_turns_a_break_into_a_known_failure() {
     run(0, &["--reuse", "latest", "--baseline", "last:10"]).exits(1).says("1 case regressed");
     failures.store(9, Ordering::SeqCst);
     project.proofmark(&["rerun", "latest", "a/permissive/builtin/local/m#1"]).exits(1);
-    run(9, &["--baseline", "latest", "--filter", "a", "--repeats", "8"]).exits(1);
+    run(9, &["--baseline", "latest", "--filter", "a"]).exits(3).says("1 regressed");
 
     run(0, &[]).exits(0);
     run(0, &[]).exits(0);

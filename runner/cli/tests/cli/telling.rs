@@ -82,3 +82,13 @@ fn traces_go_where_the_variables_say_and_only_a_receipt_counts() {
     export(&["--endpoint", &format!("{}/bad", collector.url)]).exits(4).says("no such tenant");
     export(&["--out", "out"]).exits(0).says("traces.otlp.jsonl");
 }
+
+#[test]
+fn a_probe_run_says_first_which_runtime_was_not_measured() {
+    let probed = Project::new()
+        .proofmark(&["probe", "--runtime", "builtin,codex", "--filter", "text"])
+        .exits(3);
+    for name in ["matrix.md", "report.html"] {
+        assert_contains(&probed.report(name), "No probe could be judged on codex");
+    }
+}

@@ -169,6 +169,12 @@ fn the_starter_workflow_goes_from_a_green_pull_request_to_a_red_one() {
         assert_contains(comments.lock()[1]["body"].as_str().unwrap(), part);
     };
 
+    let bad_alone = bad.replace("[builtin, codex]", "[builtin]");
+    assert_eq!(
+        [job(&bad_alone, "push").0, job(&bad_alone, "push").0],
+        [1, 1],
+        "a red run was the baseline"
+    );
     let (code, log, _) = job(&good, "push");
     assert!(code == 0 && log.contains("codex: installed"), "{log}");
     assert_eq!(job(&good, "pull_request").0, 0);
@@ -180,9 +186,8 @@ fn the_starter_workflow_goes_from_a_green_pull_request_to_a_red_one() {
     project.proofmark(&["audit", artifact]).exits(0);
     assert_contains(&project.read(&format!("{artifact}/reports/history.html")), "greeting");
 
-    let bad = bad.replace("[builtin, codex]", "[builtin]");
-    assert_eq!(job(&bad, "workflow_dispatch").0, 1);
-    assert_eq!(job(&bad, "pull_request").0, 0, "the break was accepted");
+    assert_eq!(job(&bad_alone, "workflow_dispatch").0, 1);
+    assert_eq!(job(&bad_alone, "pull_request").0, 0, "the break was accepted");
     assert_eq!(job("cases: 3", "pull_request").0, 2);
     commented("did not get as far as a result");
 

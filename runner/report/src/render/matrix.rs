@@ -92,12 +92,10 @@ pub(crate) fn write_markdown(report: &RunReport, file: &mut dyn Write) -> io::Re
 /// of what went wrong at most `reasons`.
 pub(crate) fn describe_run(report: &RunReport, cases: usize, reasons: usize) -> Vec<Block> {
     let RunReport { run, gate, experiment } = report;
-    let mut blocks = vec![
-        Block::Title(format!("Proofmark run {}", run.id)),
-        Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)),
-    ];
+    let mut blocks = vec![Block::Title(format!("Proofmark run {}", run.id))];
     blocks.extend(run.caveat().map(Block::Alert));
     blocks.extend(gate.iter().flat_map(|gate| gate.answer(reasons)));
+    blocks.push(Block::Paragraph(format!("{} (of {} trials)", run.totals, run.planned)));
     blocks.extend(experiment.iter().flat_map(|it| it.describe(reasons)));
     let failures = failures::describe(report, reasons, 500);
     blocks

@@ -9,8 +9,8 @@ use proofmark_evidence::{Error, Run};
 use super::matrix::Labels;
 use super::output::write_file;
 use super::table::Table;
-use super::text::{clip, without_colours};
-use crate::stats::probes::{ProbeCell, ProbeVerdict, baseline_of, cells};
+use super::text::{clip, markdown, without_colours};
+use crate::stats::probes::{ProbeCell, ProbeVerdict, baseline_of, cells, note_of_unmeasured};
 use crate::wording::counted;
 
 fn column(cells: &[ProbeCell]) -> impl Fn(&ProbeCell) -> String {
@@ -134,6 +134,9 @@ fn write_markdown(
 ) -> io::Result<()> {
     writeln!(file, "# Compatibility matrix\n")?;
     caveat.iter().try_for_each(|caveat| writeln!(file, "**{caveat}**\n"))?;
+    note_of_unmeasured(cells)
+        .iter()
+        .try_for_each(|note| writeln!(file, "**{}.**\n", markdown(note)))?;
     baseline.iter().try_for_each(|baseline| write!(file, "{}", against(cells, baseline)))?;
     write!(file, "{}\n{}", totals(cells).markdown(), matrix(cells).markdown())?;
     for (verdict, title) in [

@@ -99,7 +99,11 @@ pub fn markdown(text: &str) -> String {
             // GitHub makes links of bare addresses, and of mentions, which no backslash stops.
             ':' if rest.starts_with("//") => escaped.push_str("\\:"),
             '.' if escaped.ends_with("www") => escaped.push_str("\\."),
-            '@' if rest.starts_with(char::is_alphabetic) => escaped.push_str("@&#8203;"),
+            '@' if rest.starts_with(char::is_alphabetic)
+                || !escaped.ends_with(char::is_alphanumeric) =>
+            {
+                escaped.push_str("@&#8203;")
+            }
             // Inside a word, an underscore is no emphasis.
             '_' if !escaped.ends_with(char::is_alphanumeric) => escaped.push_str("\\_"),
             _ => escaped.push(c),

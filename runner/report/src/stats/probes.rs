@@ -168,3 +168,11 @@ fn verdict(
         }
     }
 }
+
+/// Names the runtimes on which no probe held or was violated, if there are any.
+pub(crate) fn note_of_unmeasured(cells: &[ProbeCell]) -> Option<String> {
+    let mut unmeasured = super::grouped(cells, |cell| &cell.runtime);
+    unmeasured.retain(|own| !own.iter().any(|cell| cell.is_measured()));
+    let names = Vec::from_iter(unmeasured.iter().map(|own| &*own[0].runtime)).join(", ");
+    (!names.is_empty()).then(|| format!("No probe could be judged on {names}"))
+}

@@ -18,7 +18,7 @@ const ROWS: usize = 200;
 
 const CUT: &str = "\n\nThe rest did not fit here, and is in the reports.\n";
 
-/// Markdown of at most `room` bytes, with the totals first.
+/// Markdown of at most `room` bytes, with the answer first.
 pub fn run_summary(report: &RunReport, room: usize) -> String {
     let run = &report.run;
     let blocks = match run.is_probe() {

@@ -94,7 +94,9 @@ fn judgement(gate: &Gate) -> Value {
 
 fn probe_cells(run: &Run) -> Value {
     let baseline = probes::baseline_of(run);
-    let cells = probes::cells(run).into_iter().map(|cell| {
+    let cells = probes::cells(run);
+    let unmeasured = probes::note_of_unmeasured(&cells);
+    let cells = cells.into_iter().map(|cell| {
         json!({
             "verdict": cell.verdict, "varying": cell.varying, "trials": cell.trials,
             "reason": short(cell.reason.as_deref().unwrap_or_default(), NAME_BYTES),
@@ -102,7 +104,7 @@ fn probe_cells(run: &Run) -> Value {
             "worse": baseline.as_ref().is_some_and(|then| cell.is_worse_than(then)),
         })
     });
-    json!({"compared": baseline.is_some(), "cells": Vec::from_iter(cells)})
+    json!({"compared": baseline.is_some(), "unmeasured": unmeasured, "cells": Vec::from_iter(cells)})
 }
 
 /// Where the run came from, as names and values.

@@ -52,11 +52,12 @@ function showFindings(found, listAll) {
 /** The verdict of a run that has no gate, and its tone. */
 function ownVerdict() {
   if (run.probes) {
-    const { compared, cells: probes } = run.probes;
+    const { compared, unmeasured, cells: probes } = run.probes;
     const count = (/** @type {string} */ word) => probes.filter((probe) => probe.verdict === word).length;
     const worse = probes.filter((probe) => probe.worse).length;
     const known = probes.filter((probe) => probe.verdict === "violated" && !probe.worse).length;
     const tone = run.sealed && count("holds") > 0 ? "pass" : "inconclusive";
+    if (unmeasured) return [unmeasured, worse || (!compared && count("violated")) ? "fail" : "inconclusive"];
     if (compared) return [`${worse || "None"} worse than the baseline, ${counted(known, "known violation")}`, worse ? "fail" : tone];
     if (count("violated")) return [`${count("violated")} of ${counted(probes.length, "probe")} violated`, "fail"];
     return [`${count("holds")} of ${counted(probes.length, "probe")} held${run.sealed ? "" : " before the run ended"}`, tone];

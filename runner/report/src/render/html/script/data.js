@@ -13,7 +13,7 @@
  * @typedef {{id: string, command: string, started: string, version: string, head: string, sealed: boolean,
  *   planned: number, begun: number, totals: Record<string, number>, caveat: string | null, notes: string[],
  *   setups: string[], origins: string[], statistics: Figures[], details: Block[], gate: Gate | null,
- *   probes: {compared: boolean, cells: Probe[]} | null, experiment: {verdict: string, blocks: Block[]} | null,
+ *   probes: {compared: boolean, unmeasured: string | null, cells: Probe[]} | null, experiment: {verdict: string, blocks: Block[]} | null,
  *   warnings: Block[], recorded: boolean, provenance: string[][], connections: [string[], number[]][]}} Run
  * @typedef {{change?: string, fails?: boolean, flaky?: boolean, record?: [string, number, number]}} Standing
  * @typedef {{index: number, id: string, suite: string, name: string, setup: number, repeat: number, attempt: number,
