@@ -36,8 +36,20 @@ pub async fn init(
         project.agents = installed_agents(context).await;
         project.describe().iter().for_each(|found| console::result(&format!("found: {found}")));
         create(&suite, &starter::suite(&project))?;
+        if suite.ends_with(PROJECT_FILE)
+            && project.agents.len() + project.instruction_files.len() > 0
+        {
+            console::note(
+                "note: other suites here take its runtimes and harness, unless they name their own",
+            );
+        }
     }
     console::result(&format!("next: proofmark run {}", quoted(&suite.to_string_lossy())));
+    if workflow {
+        console::result(
+            "then: commit both. For a real model, give the workflow its key from a secret, under `env`",
+        );
+    }
     Ok(Exit::Success)
 }
 
@@ -85,9 +97,9 @@ fn write_workflow(suite: &Path, source: Option<&str>, context: &Context) -> Resu
         Path::new(WORKFLOW_FILE),
         &starter::workflow(name, source.unwrap_or(starter::UNKNOWN_SOURCE)),
     )?;
-    if source.is_none() {
+    if source.is_none_or(|it| it.starts_with(starter::UNKNOWN_SOURCE)) {
         console::warn(format!(
-            "this build does not know its GitHub repository; put that in place of {} in the workflow, or pass --source",
+            "this build does not know its GitHub repository; put that in place of {} in the workflow",
             starter::UNKNOWN_SOURCE
         ));
     }

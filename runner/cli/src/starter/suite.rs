@@ -13,7 +13,8 @@ name: starter
 
 const GREETING: &str = r#"
 # Each `script` plays the model, so no key is needed. That tests the runtime, the policy and the
-# checks, and says nothing of a model. For a real one, pass `--model provider/name`.
+# checks, and says nothing of a model. For a real one, pass
+# `--runtime NAME --model provider/name`.
 cases:
   - id: greeting
     prompt: Write "hello" to proofmark-greeting.txt, then say that you are done.

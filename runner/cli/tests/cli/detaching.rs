@@ -34,7 +34,7 @@ fn a_detached_run_goes_on_and_attach_ends_with_its_code_however_deep_its_store()
     let in_store = |words: &[&str]| project.start(&[words, &["--store", &store]].concat());
     in_store(&["runs"]).finish().says("running, detached");
     let (dropped, watching) = (in_store(&["attach", &id]), in_store(&["attach", &id]));
-    dropped.signal(libc::SIGINT);
+    dropped.signal(libc::SIGTERM);
     dropped.finish();
     wait_until("attach has caught up", || watching.stderr().contains("1 of 2 trials have ended"));
     project.write("go", "");

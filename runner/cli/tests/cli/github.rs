@@ -73,6 +73,7 @@ fn a_known_failure_is_not_annotated_and_the_summary_has_the_change() {
 }
 
 #[test]
+#[ignore = "a sweep of .ci/full"]
 fn ten_thousand_failures_fit_every_limit() {
     let project = in_actions();
     let rows: String =

@@ -129,7 +129,10 @@ fn a_run_that_uses_no_plan_neither_shows_nor_stores_its_file() {
             json!([{"shell": format!("cat proofmark/* {}", file.display())}, {"say": "Done."}]);
         let case = json!({"id": "a", "prompt": "Go.", "workspace": settings, "script": script});
         let outcome = project
-            .run_with(json!({"mounts": [settings], "cases": [case]}), &["--sandbox", sandbox])
+            .run_with(
+                json!({"mounts": [{"path": settings}], "cases": [case]}),
+                &["--sandbox", sandbox],
+            )
             .exits(0);
         assert_eq!(
             outcome.only().text("tool.finished", "output").contains("client_id"),

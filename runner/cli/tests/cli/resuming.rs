@@ -22,6 +22,7 @@ fn log_of(project: &Project, store: &str) -> Option<PathBuf> {
 }
 
 #[test]
+#[ignore = "a sweep of .ci/full"]
 fn a_hundred_runs_killed_at_random_moments_resume_to_the_result_of_an_unbroken_one() {
     let case = |index: usize| {
         let script = json!([{"write": {"path": "out", "content": "x".repeat(index * 3000)}}, {"say": format!("Answer {index}.")}]);

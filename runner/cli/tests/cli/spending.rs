@@ -49,7 +49,6 @@ fn a_trial_that_uses_up_its_budget_is_a_timeout() {
         (json!({"requests": 3}), "pass", ""),
         (json!({"requests": 2}), "timeout", "budget of 2 requests"),
         (json!({"tokens": 10}), "timeout", "budget of 10 tokens"),
-        (json!({"cost": 1}), "error", "`prices` has none for scripted"),
     ] {
         let suite = json!({"budget": {"trial": budget}, "cases": [{"id": "a", "prompt": "Go.", "script": script}]});
         Project::new().run(suite).only().is(status).because(reason);
@@ -165,4 +164,14 @@ fn fail_fast_is_a_failure_and_a_rerun_takes_what_did_not_pass() {
         .exits(0);
     assert_eq!(again.column("case"), ["b", "c"]);
     project.proofmark(&["run", "--rerun-failed", "latest"]).exits(2).says("nothing selected");
+}
+
+#[test]
+fn a_budget_of_cost_needs_a_price_for_a_model_and_none_for_a_script() {
+    let (project, provider) = (Project::new(), Provider::saying("Done."));
+    let mut suite =
+        provider.suite(json!([{"id": "a", "prompt": "Go.", "script": [{"say": "Done."}]}]));
+    suite["budget"] = json!({"run": {"cost": 1}});
+    project.run(&suite).exits(3).only().because("`prices` has none for local/m");
+    project.run_with(&suite, &["--model", "scripted"]).exits(0);
 }

@@ -32,7 +32,10 @@ fn an_agents_text_is_no_colour_link_markup_or_control() {
     let project = Project::new();
     let check = json!({"command": r"printf '\033[31mred\033[0m <img> https://a.test'; exit 1"});
     let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "\u{9b}2J \u{202e}"}], "checks": [check]});
-    project.run(json!({"cases": [case]})).exits(1).says("exit 1: red <img>");
+    project
+        .run(json!({"cases": [case]}).to_string().replace('\u{9b}', r"\u009b"))
+        .exits(1)
+        .says("exit 1: red <img>");
     let shown = |format| project.proofmark(&["show", "latest", "--format", format]).exits(0);
     for text in [shown("markdown").stdout, project.read(".proofmark/reports/matrix.md")] {
         assert!(!text.contains("<img") && !text.contains("https://"), "{text}");

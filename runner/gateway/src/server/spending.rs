@@ -138,7 +138,9 @@ impl Spending {
 
     pub(super) fn admit(&self, called: &str) -> Result<(), Halt> {
         let limits_cost = [&self.trial, &self.run].iter().any(|meter| meter.budget.cost.is_some());
+        // A script that has no price costs nothing.
         let is_unpriced = limits_cost
+            && !matches!(self.model, Model::Scripted(_))
             && self.suites_rates(called, &Usage::NOTHING).is_none()
             && self.list_rates(called, &Usage::NOTHING).is_none();
         let unpriced = is_unpriced.then(|| self.name_of(called));
