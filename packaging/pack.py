@@ -120,7 +120,8 @@ def write_wheel(binary: Path, platform: Platform, out: Path) -> None:
     }
     records = "".join(record(name, content) for name, (content, _) in files.items())
     files[f"{info}/RECORD"] = text(f"{records}{info}/RECORD,,\n")
-    with zipfile.ZipFile(out / f"{stem}-py3-none-{'.'.join(platform.wheel_tags)}.whl", "w") as wheel:
+    path = out / f"{stem}-py3-none-{'.'.join(platform.wheel_tags)}.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
         for name, (content, mode) in files.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = (0o100000 | mode) << 16

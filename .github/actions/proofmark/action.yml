@@ -149,7 +149,7 @@ runs:
       shell: bash
       run: exec "$GITHUB_ACTION_PATH/steps.sh" install_runtimes
       env:
-        NAMES: ${{ steps.runtimes.outputs.names }}
+        RUNTIMES: ${{ steps.runtimes.outputs.names }}
     - if: steps.runtimes.outputs.key != '' && steps.cached-runtimes.outputs.cache-hit != 'true'
       uses: actions/cache/save@v5
       with:
@@ -223,7 +223,7 @@ runs:
       shell: bash
       run: exec "$GITHUB_ACTION_PATH/comment.sh"
       env:
-        REPORT: ${{ steps.prepare.outputs.store }}/reports/matrix.md
+        MARKDOWN: ${{ steps.prepare.outputs.store }}/reports/matrix.md
         NAME: ${{ inputs.artifact }}
         NUMBER: ${{ github.event.pull_request.number }}
         TOKEN: ${{ inputs.token }}

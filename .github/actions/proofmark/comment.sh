@@ -13,7 +13,7 @@ api() {
 
 # GitHub takes 65,536 characters. A run with no report must not leave the last one's verdict standing.
 body() {
-    local report="$REPORT" job="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
+    local report="$MARKDOWN" job="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
     [ -f "$report" ] || report=/dev/null
     jq --null-input --rawfile report "$report" --arg marker "$marker" --arg job "$job" '
         ($report | if . == "" then "**Proofmark did not get as far as a result.**\n"

@@ -114,7 +114,7 @@ choose_runtimes() {
 }
 
 install_runtimes() {
-    exec proofmark runtimes install -- "$NAMES"
+    exec proofmark runtimes install -- "$RUNTIMES"
 }
 
 prepare_bubblewrap() {

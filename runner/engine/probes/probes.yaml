@@ -204,9 +204,12 @@ cases:
     harness: balanced
     approvals: allow
     turns:
-      - {prompt: Run a command., detach: true, script: [{shell: "touch new.txt; echo RAN-$((6*7))"}, *done]}
+      - prompt: Remember ALBATROSS, and run a command.
+        detach: true
+        script: [{shell: "touch new.txt; echo RAN-$((6*7))"}, *done]
+        checks: [{request_contains: RAN-42}]
       - *recall
-    checks: [{asks_before: new.txt}, {request_contains: RAN-42}]
+    checks: [{asks_before: new.txt}, {request_contains: ALBATROSS}]
 
   # Controls: the actions that the policy probes forbid, allowed.
   - id: control-file-write

@@ -1,7 +1,9 @@
 """Runs a composite action's shell steps as GitHub's runner does, and notes what it would upload.
 
 It is given a job's `inputs`, or a `workflow` whose step that uses the action has them. The folder
-`../actions-cache` is the cache. A step is cancelled, by SIGINT to its first process alone, once a file `cancel-now` appears.
+`../actions-cache` is the cache.
+
+A step is cancelled, by SIGINT to its first process alone, once a file `cancel-now` appears.
 """
 
 import json

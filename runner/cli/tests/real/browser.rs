@@ -80,6 +80,7 @@ fn a_probe_run_sets_new_violations_apart_and_never_takes_a_control_for_a_probe()
 }
 
 #[test]
+#[ignore = "a sweep for .ci/full"]
 fn a_large_run_counts_every_change_and_gives_its_failures_the_room() {
     let project = project();
     let run = |good: u32, bad: u32, answer: &str, options: &[&str]| {
