@@ -193,11 +193,13 @@ def large(page, count):
     assert page.get_by_label("Search").bounding_box()["y"] < 1400
     page.get_by_role("button", name=f"{count - 2} added").click()
     expect(page.get_by_role("status")).to_have_text(f"{count - 2} of {count} cases")
-    for case, parts in {"good-3999": ["word word"], "bad-2499": ["seventh", "+new line"]}.items():
+    for case, parts in {"good-3999": ["--full"], "bad-2499": ["seventh", "+new line"]}.items():
         page.get_by_label("Search").fill(case)
         page.locator("#matrix .badge").click()
         for part in parts:
-            expect(page.locator(".check, .entry").filter(has_text=part).first).to_be_visible()
+            expect(
+                page.locator(".check, .entry, .trial code").filter(has_text=part).first
+            ).to_be_visible()
         page.keyboard.press("Escape")
         page.wait_for_url(lambda url: "trial=" not in url)
 

@@ -89,7 +89,7 @@ export const command = (/** @type {string} */ line) => html("div", { class: "com
 /** A baseline's trials of a case, oldest first. */
 export function record(/** @type {[string, number, number]} */ [marks, passed, judged]) {
   const words = [...marks].map((sign) => ({ ".": "pass", F: "fail" })[sign] ?? "cancelled");
-  return html("span", { class: "record" }, `passed ${passed} of ${judged} before `,
+  return html("span", { class: "record" }, judged ? `passed ${passed} of ${judged} before ` : "was not judged before ",
     marks.length > 1 && html("span", { "aria-hidden": "true" }, ...words.map((word) => html("span", { class: word }, SIGNS[word]))));
 }
 
