@@ -95,3 +95,10 @@ fn a_probe_run_says_first_which_runtime_was_not_measured() {
         assert_contains(&probed.report(name), "No probe could be judged on codex");
     }
 }
+
+#[test]
+fn a_failed_test_is_named_though_much_output_follows_it() {
+    let line = "echo 'not ok 1 adds'; i=0; while [ $i -lt 500 ]; do i=$((i + 1)); echo ok $i; done; exit 1";
+    let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "Done."}], "checks": [{"command": line}]});
+    Project::new().run(json!({"cases": [case]})).exits(1).only().because("exit 1: not ok 1 adds");
+}

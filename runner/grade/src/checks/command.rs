@@ -174,9 +174,23 @@ async fn run(
     Ok(ran.ok_or_else(Fault::interrupted)??)
 }
 
+/// The end of a program's output, after the first few earlier lines that name a failed test. Passes
+/// and a table of coverage often follow those.
+fn excerpt(subject: Subject<'_>, finished: &Finished) -> String {
+    let [tail, more] =
+        [EXCERPT_BYTES, 256 << 10].map(|it| finished.tail(subject.log.redactor(), it));
+    let names_failure = |line: &&str| {
+        let is_marked = ["not ok ", "FAIL", "--- FAIL"].iter().any(|it| line.starts_with(it));
+        (is_marked || line.ends_with("... FAILED")) && !tail.contains(line)
+    };
+    let named = more.lines().map(str::trim).filter(names_failure).take(3);
+    let named = named.map(|line| format!("{}\n", &line[..line.floor_char_boundary(150)]));
+    String::from_iter(named) + &tail
+}
+
 /// Adds the end of a program's output to what is said of it.
 pub(super) fn with_output(subject: Subject<'_>, what: String, finished: &Finished) -> String {
-    match finished.tail(subject.log.redactor(), EXCERPT_BYTES) {
+    match excerpt(subject, finished) {
         tail if tail.is_empty() => what,
         tail => format!("{what}: {tail}"),
     }

@@ -14,6 +14,12 @@ const isWorse = (/** @type {Finding} */ cell) => Boolean(cell.fails || cell.prob
 const gravity = (/** @type {Finding} */ cell) => (cell.fails ? 0 : 10) + GRAVEST_FIRST.indexOf(worstOf(cell).status);
 const reasonOf = (/** @type {Finding} */ cell) => cell.probe?.reason ?? worstOf(cell).reason;
 
+/** A test runner names what failed in its last lines. */
+function ends(/** @type {string} */ reason) {
+  const lines = reason.split("\n");
+  return lines.length > 6 ? [...lines.slice(0, 2), "…", ...lines.slice(-3)].join("\n") : reason;
+}
+
 /** One case, with each setup on which it went wrong in the same way. */
 function showFinding(/** @type {Finding[]} */ alike) {
   const [cell] = alike;
@@ -27,7 +33,7 @@ function showFinding(/** @type {Finding[]} */ alike) {
       cell.probe?.before && ` · before: ${cell.probe.before}`,
       cell.record && " · ", cell.record && record(cell.record),
       !cell.probe && cell.trials.length > 1 && ` · ${passed} of ${cell.trials.length} now`),
-    html("pre", { class: "reason" }, reasonOf(cell)));
+    html("pre", { class: "reason" }, ends(reasonOf(cell))));
   made.addEventListener("click", ({ target }) => {
     if (target !== link && getSelection()?.isCollapsed) link.click();
   });
