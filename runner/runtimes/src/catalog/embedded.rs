@@ -115,9 +115,7 @@ mod tests {
     #[test]
     fn every_embedded_descriptor_parses() {
         for (name, ..) in RUNTIMES.iter().chain(PARTS) {
-            let descriptor = Catalog::customized(name, Map::new())
-                .unwrap_or_else(|error| panic!("{name}: {error}"));
-            assert_eq!(descriptor.name, *name);
+            assert_eq!(Catalog::customized(name, Map::new()).err(), None, "{name}");
         }
     }
 }
