@@ -210,6 +210,7 @@ fn peak_memory_is_flat(trials: u32) {
 }
 
 #[test]
+#[ignore = "a sweep for .ci/full"]
 fn memory_does_not_grow_with_the_trials_output() {
     peak_memory_is_flat(400);
 }
