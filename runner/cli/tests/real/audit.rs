@@ -211,12 +211,6 @@ fn peak_memory_is_flat(trials: u32) {
 
 #[test]
 #[ignore = "a sweep for .ci/full"]
-fn memory_does_not_grow_with_the_trials_output() {
-    peak_memory_is_flat(400);
-}
-
-#[test]
-#[ignore = "a sweep for .ci/full"]
 fn memory_does_not_grow_with_the_output_of_5000_trials() {
     peak_memory_is_flat(5000);
 }
