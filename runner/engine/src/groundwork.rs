@@ -15,7 +15,7 @@ use crate::shared::sandboxes::Sandboxes;
 use crate::shared::scratch::remove_abandoned;
 use crate::shared::secrets::redactor;
 use crate::shared::state::RunState;
-use crate::workspace::Sources;
+use crate::workspace::{Sources, Spares};
 
 /// A plan that is bound to this machine, and has no log yet.
 pub(crate) struct Groundwork {
@@ -59,6 +59,8 @@ impl Groundwork {
             sandboxes: Sandboxes::new(options.machine.clone(), &sources.private),
             sources,
             setups: Default::default(),
+            listings: Default::default(),
+            spares: Spares::new(options.jobs, tidying.clone()).into(),
             models,
             feed: options.feed.take().map(Into::into),
             cancel: options.cancel.child_token(),

@@ -64,7 +64,7 @@ pub async fn run(
     // A resumed run may have nothing left but rounds.
     let most = if options.next_round.is_some() { plan.trials.len() } else { tickets.len() };
     let wanted = options.jobs.min(most);
-    let jobs = wanted.min(affordable_jobs()).max(1);
+    let jobs = wanted.min(affordable_jobs(plan)).max(1);
     if jobs < wanted {
         let warning = format!(
             "running {jobs} trials at once, not {wanted}, to stay within the limit on open files"
@@ -189,9 +189,13 @@ async fn open_log(
 }
 
 /// How many trials can hold their pipes and connections at once.
-fn affordable_jobs() -> usize {
+fn affordable_jobs(plan: &Plan) -> usize {
     const RESERVED: u64 = 64;
-    const EACH: u64 = 12;
+    const FOR_EACH_AGENT: u64 = 12;
+    let cells = plan.suites.iter().flat_map(|suite| &suite.cells);
+    let workflows = cells.filter_map(|cell| cell.harness.workflow.as_ref());
+    let agents = workflows.map(|it| it.parallelism.min(it.members.len())).fold(1, usize::max);
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    (limit.unwrap_or(u64::MAX).saturating_sub(RESERVED) / EACH).min(1 << 20) as usize
+    let free = limit.unwrap_or(u64::MAX).saturating_sub(RESERVED);
+    (free / FOR_EACH_AGENT / agents as u64).min(1 << 20) as usize
 }

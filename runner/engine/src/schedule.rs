@@ -110,6 +110,7 @@ pub(crate) async fn schedule(
 ) -> Result<Totals, Error> {
     let slots = Arc::new(Semaphore::new(jobs));
     run.setups.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial));
+    run.sources.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial));
     let mut queue = Queue::new(run, tickets);
     let mut running = JoinSet::new();
     let mut failure = None;
@@ -129,70 +130,71 @@ pub(crate) async fn schedule(
             return failure.map_or(Ok(totals), Err);
         }
         tokio::select! {
-            biased;
-            // Work that cannot be recorded is not worth finishing.
-            error = &mut log_failed, if failure.is_none() => {
-                failure = Some(error);
-                run.cancel.cancel();
-            }
-            line = run.sandboxes.notices.next() => progress(Progress::Preparing(&line)),
-            Some(joined) = running.join_next() => {
-                let Ended { id, lane, again, result } =
-                    joined.expect("a trial's panic is caught inside it");
-                match (result, again) {
-                    (Ok(result), Some(ticket)) => {
-                        progress(Progress::TrialRetried { id: &id, result: &result });
-                        let earlier = Some(Box::new(result));
-                        queue.release(lane, Some(Waiting { ticket, earlier }));
-                    }
-                    (Ok(result), None) => {
-                        totals.add(result.status);
-                        progress(Progress::TrialFinished { id: &id, result: &result });
-                        queue.release(lane, None);
-                    }
-                    (Err(error), _) => {
-                        failure.get_or_insert(error);
+                    biased;
+                    // Work that cannot be recorded is not worth finishing.
+                    error = &mut log_failed, if failure.is_none() => {
+                        failure = Some(error);
                         run.cancel.cancel();
                     }
+                    line = run.sandboxes.notices.next() => progress(Progress::Preparing(&line)),
+                    Some(joined) = running.join_next() => {
+                        let Ended { id, lane, again, result } =
+                            joined.expect("a trial's panic is caught inside it");
+                        match (result, again) {
+                            (Ok(result), Some(ticket)) => {
+                                progress(Progress::TrialRetried { id: &id, result: &result });
+                                let earlier = Some(Box::new(result));
+                                queue.release(lane, Some(Waiting { ticket, earlier }));
+                            }
+                            (Ok(result), None) => {
+                                totals.add(result.status);
+                                progress(Progress::TrialFinished { id: &id, result: &result });
+                                queue.release(lane, None);
+                            }
+                            (Err(error), _) => {
+                                failure.get_or_insert(error);
+                                run.cancel.cancel();
+                            }
+                        }
+                    }
+                    Ok(slot) = slots.clone().acquire_owned(), if ready.is_some() => {
+                        let Some(lane) = ready.filter(|_| !is_draining()) else { continue };
+                        let Waiting { ticket, earlier } = queue.take(lane);
+                        let id = run.plan.trial_id(ticket.trial);
+                        // The log ends a trial with its last attempt, so one that would only be refused
+                        // must not begin.
+                        let is_extra =
+                            earlier.is_some() || (is_added(&run.plan, ticket.trial) && ticket.attempt == 1);
+                        if is_extra && !run.may_spend_more() {
+                            if let Some(result) = earlier {
+                                totals.add(result.status);
+                                progress(Progress::TrialFinished { id: &id, result: &result });
+                            }
+                            queue.release(lane, None);
+                            continue;
+                        }
+                        let (run, stopping) = (run.clone(), stopping.clone());
+                        progress(Progress::TrialStarted { id: &id });
+                        // Boxed, so that spawning does not copy its many kilobytes again and again.
+                        running.spawn(Box::pin(async move {
+                            let (result, blame) = trial::attempt(&run, &id, ticket).await;
+                            let again = sequel(&run, ticket, result.status, blame)
+                                .filter(|_| run.may_spend_more() && !stopping.is_cancelled());
+                            if again.is_none() {
+                                run.setups.finish(ticket.trial, &run.tidying);
+        run.sources.finish(&run.plan, ticket.trial, &run.tidying);
+                            }
+                            let went_wrong =
+                                matches!(result.status, Status::Fail | Status::Timeout | Status::Error);
+                            if again.is_none() && went_wrong && run.plan.selection.fail_fast {
+                                stopping.cancel();
+                            }
+                            // The next trial starts while this one's result is being synced.
+                            drop(slot);
+                            Ended { id, lane, again, result: run.log.sync().await.map(|()| result) }
+                        }));
+                    }
                 }
-            }
-            Ok(slot) = slots.clone().acquire_owned(), if ready.is_some() => {
-                let Some(lane) = ready.filter(|_| !is_draining()) else { continue };
-                let Waiting { ticket, earlier } = queue.take(lane);
-                let id = run.plan.trial_id(ticket.trial);
-                // The log ends a trial with its last attempt, so one that would only be refused
-                // must not begin.
-                let is_extra =
-                    earlier.is_some() || (is_added(&run.plan, ticket.trial) && ticket.attempt == 1);
-                if is_extra && !run.may_spend_more() {
-                    if let Some(result) = earlier {
-                        totals.add(result.status);
-                        progress(Progress::TrialFinished { id: &id, result: &result });
-                    }
-                    queue.release(lane, None);
-                    continue;
-                }
-                let (run, stopping) = (run.clone(), stopping.clone());
-                progress(Progress::TrialStarted { id: &id });
-                // Boxed, so that spawning does not copy its many kilobytes again and again.
-                running.spawn(Box::pin(async move {
-                    let (result, blame) = trial::attempt(&run, &id, ticket).await;
-                    let again = sequel(&run, ticket, result.status, blame)
-                        .filter(|_| run.may_spend_more() && !stopping.is_cancelled());
-                    if again.is_none() {
-                        run.setups.finish(ticket.trial, &run.tidying);
-                    }
-                    let went_wrong =
-                        matches!(result.status, Status::Fail | Status::Timeout | Status::Error);
-                    if again.is_none() && went_wrong && run.plan.selection.fail_fast {
-                        stopping.cancel();
-                    }
-                    // The next trial starts while this one's result is being synced.
-                    drop(slot);
-                    Ended { id, lane, again, result: run.log.sync().await.map(|()| result) }
-                }));
-            }
-        }
     }
 }
 

@@ -39,4 +39,5 @@ pub use subject::{Consultation, GradingContext, Original, Services, Witness};
 pub use turn::{Interference, OUTPUT_BYTES, TurnRecord, out_of_time, weigh_turn};
 pub use typed_output::{OUTPUT_SCHEMA, misfit, misfit_fault};
 pub use verified::{Rewards, Verified};
+pub use workspace::Listings;
 pub use workspace::{is_cache, is_test};

@@ -18,6 +18,7 @@ use crate::fault::Fault;
 use crate::scores::Scoreboard;
 use crate::turn::TurnRecord;
 use crate::verified::Verified;
+use crate::workspace::Listings;
 
 /// How much of an output or a file is shown beside what was expected.
 pub(crate) const EXCERPT_BYTES: usize = 1500;
@@ -34,6 +35,8 @@ pub struct GradingContext<'a> {
     pub log: TrialLog,
     /// The manifests of the starting workspace, in the log's blobs.
     pub start: &'a [BlobRef],
+    /// Those that the run has parsed.
+    pub listings: &'a Listings,
     /// The starting workspace itself. `None` for a stored trial.
     pub original: Option<&'a dyn Original>,
     /// The agent's directories.

@@ -12,6 +12,7 @@
 //! - A [`HostPath`] is a path that the runner can open. A [`SandboxPath`] is one that a confined
 //!   program can open. Only a [`Sandbox`] turns one into the other.
 //! - [`RootedDir`], [`place`] and [`copy_tree`] work in directories that an agent could write.
+//! - [`Stamps`] tell what nobody touched in a workspace, so that it is neither read nor copied again.
 //! - A [`Stopwatch`] measures a limit, without the time for which the runner was stopped.
 
 mod backend;
@@ -40,9 +41,9 @@ pub use doors::PROXY_PORT;
 pub use egress::{Egress, Origin};
 pub use error::{Error, Unavailable};
 pub use files::{
-    HostPath, PathError, RootedDir, SandboxPath, Scratch, ScratchArea, Template, Unlocked, clear,
-    content_digest, copy_file, copy_tree, copy_tree_rehomed, copy_tree_without, mode_of_text,
-    place, unlock_tree, write_with_mode,
+    HostPath, PathError, RootedDir, SandboxPath, Scratch, ScratchArea, Stamps, Subtrees, Template,
+    Unlocked, clear, content_digest, copy_file, copy_file_with_mode, copy_tree, copy_tree_rehomed,
+    copy_tree_without, mode_of_text, place, unlock_tree, write_with_mode,
 };
 pub use machine::Machine;
 pub use rights::{Access, FRONT_ARGUMENT, Layout, Mount, Phase, Program};

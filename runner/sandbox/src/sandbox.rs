@@ -221,6 +221,7 @@ impl Sandbox {
             directory: program.workspace.clone().unwrap_or_else(|| self.scratch.workspace()),
             lingers: self.awaits_strays,
             stopping: &self.stopping,
+            occupancy: self.scratch.occupy(),
         };
         match &self.tenancy {
             Some(tenancy) => {

@@ -34,6 +34,7 @@ impl<'a> Site<'a> {
             case: self.case,
             sandbox: self.outer_sandbox(Arc::new(self.sandboxes.machine.scratch())).await,
             home: None,
+            spares: None,
             sources: self.sources,
             log: self.log.log(),
             notices: &self.sandboxes.notices,

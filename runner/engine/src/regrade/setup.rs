@@ -79,7 +79,7 @@ impl<'a> Missing<'a> {
     ) -> io::Result<BTreeSet<&str>> {
         let (fresh, workspace) = (trial.root().join("fresh"), trial.workspace());
         fs::create_dir(&fresh)?;
-        result.template.copy_workspace_to(&fresh, trial)?;
+        result.template.copy_workspace_to(&fresh, &proofmark_sandbox::Subtrees::whole(), trial)?;
         unlock_tree(&fresh);
         let wanted = gaps.iter().filter(|gap| can_be_filled(gap)).map(|gap| Path::new(&gap.path));
         let wanted: BTreeSet<&Path> = wanted.chain(result.template.relocated()).collect();

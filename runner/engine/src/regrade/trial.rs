@@ -176,8 +176,13 @@ impl<'a> Regrader<'a> {
                 started.map_err(|path| gaps.insert(0, Gap { path, kind: GapKind::Container })).ok();
         }
         if result.reached_checks {
-            scratch.make()?;
             let rebuilt = history.final_files(&self.old_blobs).map_err(std::io::Error::other);
+            if is_contained
+                || runs_code(case, harness)
+                || rebuilt.as_ref().is_ok_and(|files| !files.is_empty())
+            {
+                scratch.make()?;
+            }
             let rebuilt =
                 rebuilt.and_then(|files| rebuild(&files, &self.old_blobs, &scratch.workspace()));
             match rebuilt {
@@ -216,6 +221,7 @@ impl<'a> Regrader<'a> {
                 case,
                 sandbox: self.sandbox(target).await,
                 home: None,
+                spares: None,
                 sources: &run.sources,
                 log: &run.log,
                 notices: &run.sandboxes.notices,
@@ -255,6 +261,7 @@ impl<'a> Regrader<'a> {
             harness,
             log: log.clone(),
             start,
+            listings: &run.listings,
             original: None,
             scratch: &scratch,
             sandbox,

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::result::SetUp;
 use crate::shared::notices::Notices;
-use crate::workspace::{Sources, Start};
+use crate::workspace::{Sources, Spares, Start};
 
 /// A larger file that a command names counts by its name alone.
 const MAX_NAMED_BYTES: u64 = 64 << 20;
@@ -30,6 +30,8 @@ pub(crate) struct Recipe<'a> {
     /// What the runtime's entry puts in the home.
     pub home: Option<PathBuf>,
     pub sources: &'a Sources,
+    /// `None` where a program could change a file and leave no sign of it.
+    pub spares: Option<Arc<Spares>>,
     pub log: &'a Log,
     pub notices: &'a Notices,
     pub cancel: &'a CancellationToken,
@@ -56,27 +58,28 @@ impl Recipe<'_> {
         let (scratch, workspace) = (self.sandbox.scratch.clone(), self.sandbox.scratch.workspace());
         let before = Arc::new(self.sources.start(self.case, self.log).await?);
         let inputs = self.inputs_of(before.clone()).await?;
-        self.lay_out(before.clone()).await?;
+        let before = self.lay_out(before).await?;
+        let stamped = before.stamped.clone();
         let output = Some(self.run(&self.sandbox).await?);
         scratch.check_room()?;
         let start = Arc::new(before.after_setup(workspace.to_path_buf(), output, self.log).await?);
         let start = self.sources.hand_over(self.case, start, &workspace, self.log).await?;
         let directory = scratch.name().to_owned();
-        let template = blocking("read what `setup` made", move || Template::of(scratch)).await?;
+        let read = move || Template::of(scratch, stamped.as_ref().map(|it| &*it.stamps));
+        let template = blocking("read what `setup` made", read).await?;
         let record = SetupRun { directory, inputs, has_home: template.has_home() };
         Ok(SetUp { start, template, record })
     }
 
-    async fn lay_out(&self, start: Arc<Start>) -> Result<(), Fault> {
-        let scratch = &self.sandbox.scratch;
+    async fn lay_out(&self, start: Arc<Start>) -> Result<Arc<Start>, Fault> {
+        let (scratch, spares) = (self.sandbox.scratch.clone(), self.spares.clone());
         scratch.make()?;
-        let (workspace, home, configured) =
-            (scratch.workspace(), scratch.home(), self.home.clone());
+        let (home, configured) = (scratch.home(), self.home.clone());
         let copy = move || {
-            start.lay_out(&workspace)?;
+            let own = start.lay_out_for(&scratch, spares.as_deref())?;
             configured.iter().try_for_each(|source| copy_tree(source, &home))?;
             unlock_tree(&home);
-            Ok(())
+            Ok(Arc::new(own))
         };
         blocking("copy the workspace", copy).await
     }

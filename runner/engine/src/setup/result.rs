@@ -5,10 +5,10 @@ use std::sync::Arc;
 use fs_err as fs;
 use proofmark_evidence::payload::SetupRun;
 use proofmark_grade::{Fault, blocking};
-use proofmark_sandbox::{Mount, Sandbox, Scratch, Snapshot, Template};
+use proofmark_sandbox::{Mount, Sandbox, Scratch, Snapshot, Subtrees, Template};
 use tokio_util::task::TaskTracker;
 
-use crate::workspace::Start;
+use crate::workspace::{Spares, Start};
 
 /// A workspace and a home that have been set up. They are only ever copied.
 pub(crate) struct SetUp {
@@ -36,14 +36,25 @@ impl Drop for SetUpImage {
 
 impl SetUp {
     /// Fills a trial's workspace, and gives the start that its diff is taken against.
-    pub async fn lay_out(self: &Arc<Self>, trial: &Arc<Scratch>) -> Result<Arc<Start>, Fault> {
+    pub async fn lay_out(
+        self: &Arc<Self>,
+        trial: &Arc<Scratch>,
+        spares: Option<Arc<Spares>>,
+    ) -> Result<Arc<Start>, Fault> {
         trial.make()?;
         trial.set_origin(&self.record.directory);
         let (own, trial) = (self.clone(), trial.clone());
         let copy = move || {
             let workspace = trial.workspace();
-            own.template.copy_workspace_to(&workspace, &trial)?;
-            own.start.relocated(own.template.relocated().collect(), &workspace)
+            let Self { start, template, .. } = &*own;
+            let copy = |parts: &Subtrees| template.copy_workspace_to(&workspace, parts, &trial);
+            let stamped = match spares {
+                Some(spares) => spares.fill(&trial, (start, template.relocated()), copy)?,
+                None => copy(&Subtrees::whole()).map(|()| None)?,
+            };
+            let mut start = start.relocated(template.relocated().collect(), &workspace)?;
+            start.stamped = stamped;
+            Ok(Arc::new(start))
         };
         blocking("copy what `setup` made", copy).await
     }

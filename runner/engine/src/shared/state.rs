@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use proofmark_evidence::{Fingerprint, Log};
-use proofmark_grade::Fault;
+use proofmark_grade::{Fault, Listings};
 use proofmark_runtimes::Binding;
 use proofmark_spec::{Case, Plan, PlannedTrial, Suite};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use super::replay::Recordings;
 use super::sandboxes::Sandboxes;
 use crate::containers::Containers;
 use crate::setup::Setups;
-use crate::workspace::Sources;
+use crate::workspace::{Sources, Spares};
 
 /// One run, while it is under way.
 pub(crate) struct RunState {
@@ -26,6 +26,8 @@ pub(crate) struct RunState {
     pub feed: Option<tokio::sync::Mutex<Feed>>,
     pub sources: Sources,
     pub setups: Setups,
+    pub listings: Listings,
+    pub spares: Arc<Spares>,
     pub sandboxes: Sandboxes,
     pub containers: Containers,
     pub cancel: CancellationToken,
@@ -64,6 +66,7 @@ impl RunState {
     /// Removes what the trials shared. The removal goes on in `tidying`.
     pub fn clear(&self) {
         self.setups.clear(&self.tidying);
+        self.spares.clear();
         self.tidying.close();
     }
 

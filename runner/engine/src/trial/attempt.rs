@@ -16,6 +16,7 @@ use crate::shared::fallbacks::Bound;
 use crate::shared::scratch;
 use crate::shared::state::RunState;
 use crate::tickets::resume::Ticket;
+use crate::workspace::Stamped;
 
 /// One try at a trial, on one choice of runtime and model.
 pub(super) struct Attempt<'a> {
@@ -75,13 +76,20 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Begins their removal, which only the end of the run waits for.
-    pub fn remove_directories(&self) {
-        for scratch in [self.scratch.clone(), self.checks.clone()] {
+    /// Begins their removal, which only the end of the run waits for. A workspace that is `stamped`
+    /// is kept as a spare, if nothing runs in it.
+    pub fn remove_directories(&self, stamped: Option<Stamped>) {
+        let remove = |scratch: &Arc<Scratch>| {
             if scratch.is_made() {
+                let scratch = scratch.clone();
                 self.run.tidying.spawn_blocking(move || scratch.remove());
             }
+        };
+        match stamped.filter(|_| self.scratch.is_idle() && self.checks.is_idle()) {
+            Some(stamped) => self.run.spares.keep(self.scratch.clone(), stamped),
+            None => remove(&self.scratch),
         }
+        remove(&self.checks);
     }
 
     /// How long the agent may work.

@@ -100,6 +100,7 @@ pub(crate) async fn attempt(
     }
 
     let mut record = TrialRecord::default();
+    let stamped = start.as_ref().ok().and_then(|start| start.stamped.clone());
     let perform = async { attempt.perform(start?, &mut record, &mut result).await };
     match AssertUnwindSafe(perform).catch_unwind().await {
         Ok(Ok(())) => {}
@@ -123,7 +124,11 @@ pub(crate) async fn attempt(
     if let Some(why) = area.passed_over().filter(|_| attempt.scratch.is_made()) {
         log.warn("tmpdir_not_used", why).await;
     }
-    attempt.remove_directories();
+    // Work that was given up may still be going on in the workspace.
+    attempt.remove_directories(
+        stamped
+            .filter(|_| result.reached_checks && !record.has_fault() && result.status.is_judged()),
+    );
     if run.models.is_free(id) {
         result.mark_as_recorded();
     }

@@ -63,6 +63,7 @@ impl Attempt<'_> {
             harness: Some(&binding.cell.harness),
             log: self.log.clone(),
             start: &start.manifests,
+            listings: &self.run.listings,
             original: Some(&original),
             scratch: &self.scratch,
             sandbox: self.sandbox(binding, self.checks.clone())?,

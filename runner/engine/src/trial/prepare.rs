@@ -11,7 +11,7 @@ use proofmark_sandbox::{Scratch, copy_file, copy_tree, place, unlock_tree};
 
 use super::attempt::Attempt;
 use crate::setup::{Recipe, editable};
-use crate::workspace::Start;
+use crate::workspace::{Spares, Start};
 
 impl Attempt<'_> {
     /// What `setup` changed is part of the start, and so not the agent's.
@@ -37,6 +37,7 @@ impl Attempt<'_> {
             sandbox: self.sandbox(binding, Arc::new(self.scratch.sibling()))?,
             home: binding.cell.runtime.config.home.clone().filter(|_| self.sets_up_own_home()),
             sources: &self.run.sources,
+            spares: self.spares(),
             log: &self.run.log,
             notices: &self.run.sandboxes.notices,
             cancel: &self.run.cancel,
@@ -55,7 +56,7 @@ impl Attempt<'_> {
         let binding = &self.bound.binding;
         let has_commands = runs_code(self.case, Some(&binding.cell.harness));
         let start = match self.set_up.get() {
-            Some(result) => result.lay_out(&self.scratch).await?,
+            Some(result) => result.lay_out(&self.scratch, self.spares()).await?,
             None => self.copy_source().await?,
         };
         if has_commands && self.case.has_source() {
@@ -80,13 +81,22 @@ impl Attempt<'_> {
     async fn copy_source(&self) -> Result<Arc<Start>, Fault> {
         let (sources, log, workspace) =
             (&self.run.sources, &self.run.log, self.scratch.workspace());
-        let start = Arc::new(sources.start(self.case, log).await?);
+        let mut start = sources.start(self.case, log).await?;
         if !start.is_empty() {
             self.scratch.make()?;
-            let (start, workspace) = (start.clone(), workspace.clone());
-            blocking("copy the workspace", move || start.lay_out(&workspace)).await?;
+            let (scratch, spares) = (self.scratch.clone(), self.spares());
+            let copy = move || start.lay_out_for(&scratch, spares.as_deref());
+            start = blocking("copy the workspace", copy).await?;
         }
-        sources.hand_over(self.case, start, &workspace, log).await
+        sources.hand_over(self.case, Arc::new(start), &workspace, log).await
+    }
+
+    /// With no sandbox, a program could outlive its trial or set the clock, so nothing goes by stamps.
+    fn spares(&self) -> Option<Arc<Spares>> {
+        let agents = self.bound.binding.agents();
+        let is_confined = agents.iter().all(|(_, agent)| agent.guarantees().confines_agents);
+        (is_confined && self.bound.binding.guarantees().confines_agents)
+            .then(|| self.run.spares.clone())
     }
 
     /// Fills an agent's home: with what `setup` left there, its runtime's `home`, and its login.

@@ -47,7 +47,7 @@ pub(crate) async fn reenter<T>(
         Ok(visit(&sandbox, notes).await)
     };
     let visited = visited.await;
-    attempt.remove_directories();
+    attempt.remove_directories(None);
     visited
 }
 

@@ -10,7 +10,7 @@ use fs_err as fs;
 use proofmark_evidence::payload::Change;
 use proofmark_evidence::{Digest, Log};
 use proofmark_grade::{Fault, blocking};
-use proofmark_sandbox::content_digest;
+use proofmark_sandbox::{Subtrees, content_digest};
 use rayon::prelude::*;
 use tokio::runtime::Handle;
 
@@ -41,36 +41,48 @@ impl Start {
         let (git, _stops) = Git::guarded(self.git.as_ref());
         let read = move || {
             let mut tree = tree::list(&root, Path::new(""))?;
-            let unkept = unkept(&self.tree(), &tree, &root);
+            let (before, touched) = (self.tree(), self.touched(&root));
+            let unkept = unkept(&before, (&tree, &touched), &root);
             let secret = git_objects::with_secrets(&tree, &root, git.as_ref(), log.redactor());
             let is_kept = |path: &Path, bytes| {
                 bytes <= MAX_KEPT_FILE_BYTES
                     && !unkept.contains(path)
                     && !secret.iter().any(|objects| path.starts_with(objects))
             };
+            // Both are in order, and what is untouched is in both.
+            let known = before.iter().filter(|(path, _)| !touched.covers(path));
+            let untouched = tree.iter_mut().filter(|(path, _)| !touched.covers(path));
+            for ((path, entry), (same, then)) in untouched.zip(known) {
+                if let Entry::File { bytes, kept: Some(_), .. } = then
+                    && path.as_os_str() == same.as_os_str()
+                    && is_kept(path, *bytes)
+                {
+                    entry.clone_from(then);
+                }
+            }
             tree.par_iter_mut().try_for_each(|(path, entry)| match entry {
-                Entry::File { bytes, digest, .. } if !is_kept(path, *bytes) => {
+                Entry::File { bytes, digest: digest @ None, .. } if !is_kept(path, *bytes) => {
                     content_digest(&root.join(path)).map(|found| *digest = Some(found))
                 }
                 _ => Ok(()),
             })?;
             for (path, entry) in &mut tree {
                 if let Entry::File { digest: digest @ None, kept, .. } = entry {
-                    let data = fs::read(root.join(path))?;
-                    *digest = Some(Digest::of(&data));
-                    *kept = Some(runtime.block_on(log.store(&data)));
+                    let (own, stored) =
+                        runtime.block_on(log.store_file(fs::read(root.join(path))?));
+                    (*digest, *kept) = (Some(own), Some(stored));
                 }
             }
             let manifest = runtime.block_on(log.store(&manifest(&tree)?));
             Ok(Snapshot { root, tree, manifest })
         };
-        let mut start = Self::default().on(blocking("read the workspace", read).await?);
+        let mut start = Self::default().on(Arc::new(blocking("read the workspace", read).await?));
         start.setup_output = output;
         Ok(start)
     }
 
     /// The same start, for a copy at `root` in which these paths have been rewritten.
-    pub fn relocated(self: &Arc<Self>, paths: Vec<&Path>, root: &Path) -> io::Result<Arc<Self>> {
+    pub fn relocated(&self, paths: Vec<&Path>, root: &Path) -> io::Result<Self> {
         let Some(source) = self.source.as_ref().filter(|_| !paths.is_empty()) else {
             return Ok(self.clone());
         };
@@ -87,17 +99,17 @@ impl Start {
         });
         let mut tree = source.tree.clone();
         tree.extend(reread.collect::<io::Result<Vec<_>>>()?.into_iter().flatten());
-        Ok(Arc::new(self.on(Snapshot { root: root.to_owned(), tree, manifest: source.manifest })))
+        Ok(self.on(Arc::new(Snapshot { root: root.to_owned(), tree, manifest: source.manifest })))
     }
 
     /// A digest of its paths and their content, which is the same in any run that starts alike.
     pub fn digest(&self) -> Digest {
         let mut listing = Vec::new();
-        for (path, entry) in self.tree() {
+        for (path, entry) in self.tree().iter() {
             let content = match entry {
                 _ if path.iter().any(|part| part == ".git") => continue,
                 // What is kept has no secret in it.
-                Entry::File { kept, digest, .. } => kept.map(|kept| kept.blob).or(digest),
+                Entry::File { kept, digest, .. } => kept.map(|kept| kept.blob).or(*digest),
                 Entry::Link(target) => Some(Digest::of(target.as_os_str().as_bytes())),
                 Entry::Directory { .. } | Entry::Special => None,
             };
@@ -120,12 +132,13 @@ impl Start {
 }
 
 /// The new files that git ignores or that a package manager owns, where they are many.
-fn unkept(before: &Tree, after: &Tree, root: &Path) -> BTreeSet<PathBuf> {
+fn unkept(before: &Tree, (after, touched): (&Tree, &Subtrees), root: &Path) -> BTreeSet<PathBuf> {
     let stamp = |entry: &Entry| match entry {
         Entry::File { bytes, modified, .. } => Some((*bytes, *modified)),
         _ => None,
     };
-    let new = after.iter().filter(|(path, now)| before.get(*path).and_then(stamp) != stamp(now));
+    let suspect = tree::within(after, touched);
+    let new = suspect.iter().filter(|(path, now)| before.get(*path).and_then(stamp) != stamp(now));
     let new = Vec::from_iter(new.map(|(path, now)| Difference {
         path: path.clone(),
         change: Change::Added,

@@ -1,17 +1,18 @@
 //! Finds how a workspace differs from its start, whatever the agent left in the way.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use proofmark_evidence::payload::Change;
-use proofmark_sandbox::{Unlocked, content_digest};
+use proofmark_sandbox::{Subtrees, Unlocked, content_digest};
 use rayon::prelude::*;
 use tokio_util::sync::CancellationToken;
 
-use super::tree::{Entry, MAX_ENTRIES, Tree, at};
+use super::tree::{self, Entry, MAX_ENTRIES, Tree, at};
 
 /// A longer path could not be opened from every place that a workspace is copied to.
 const MAX_PATH_BYTES: usize = 3000;
@@ -33,9 +34,11 @@ pub(super) struct Comparison {
     pub _unlocked: Unlocked,
 }
 
-/// It gives up at the next file once `stop` is cancelled.
+/// Looks only in the `suspect` parts, outside which nothing was touched. It gives up at the next file
+/// once `stop` is cancelled.
 pub(super) fn compare(
-    before: &Tree,
+    whole: &Tree,
+    suspect: &Subtrees,
     root: &Path,
     stop: &CancellationToken,
 ) -> io::Result<Comparison> {
@@ -45,7 +48,9 @@ pub(super) fn compare(
         fs::create_dir(root)?;
     }
     let mut unlocked = Unlocked::default();
-    let (after, limit_passed) = list(root, before, &mut unlocked, stop)?;
+    let before = &*tree::within(whole, suspect);
+    let room = MAX_ENTRIES.saturating_sub(whole.len() - before.len());
+    let (after, limit_passed) = list(root, (suspect, before), room, &mut unlocked, stop)?;
     let changed = after.par_iter().map(|(path, now)| {
         go_on(stop)?;
         let change = match (before.get(path), now) {
@@ -105,36 +110,50 @@ pub(super) fn compare(
 /// Past a limit, only the paths of `before` are still listed, so that no change to them is missed.
 fn list(
     root: &Path,
-    before: &Tree,
+    (suspect, before): (&Subtrees, &Tree),
+    room: usize,
     unlocked: &mut Unlocked,
     stop: &CancellationToken,
 ) -> io::Result<(Tree, Option<String>)> {
     let own = fs::symlink_metadata(root)?;
     unlocked.open(root, &own)?;
     let usual = Some(own.permissions().mode() & 0o7777);
-    let (mut tree, mut waiting, mut limit_passed) = (Tree::new(), vec![PathBuf::new()], None);
+    let (mut tree, mut limit_passed) = (Tree::new(), None);
+    // Says whether it listed a directory.
+    let mut add = |path: &Path, metadata: &dyn Fn() -> io::Result<Metadata>| {
+        go_on(stop)?;
+        let limit = if path.as_os_str().len() > MAX_PATH_BYTES {
+            Some(format!("a path longer than the limit of {MAX_PATH_BYTES} bytes"))
+        } else if tree.len() >= room {
+            Some(format!("more than the limit of {MAX_ENTRIES} files"))
+        } else {
+            None
+        };
+        if limit.is_some() && !before.contains_key(path) {
+            limit_passed = limit;
+            return Ok(false);
+        }
+        let (file, metadata) = (root.join(path), metadata()?);
+        unlocked.open(&file, &metadata)?;
+        tree.insert(path.to_owned(), Entry::of(&file, &metadata, usual)?);
+        Ok::<_, io::Error>(metadata.is_dir())
+    };
+    let mut waiting = Vec::new();
+    for top in suspect.tops() {
+        let is_root = top.as_os_str().is_empty();
+        match if is_root { Ok(true) } else { add(top, &|| fs::symlink_metadata(root.join(top))) } {
+            Ok(is_directory) => waiting.extend(is_directory.then(|| top.to_owned())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
     while let Some(directory) = waiting.pop() {
         for found in fs::read_dir(root.join(&directory))? {
-            go_on(stop)?;
             let found = found?;
             let path = directory.join(found.file_name());
-            let limit = if path.as_os_str().len() > MAX_PATH_BYTES {
-                Some(format!("a path longer than the limit of {MAX_PATH_BYTES} bytes"))
-            } else if tree.len() >= MAX_ENTRIES {
-                Some(format!("more than the limit of {MAX_ENTRIES} files"))
-            } else {
-                None
-            };
-            if limit.is_some() && !before.contains_key(&path) {
-                limit_passed = limit;
-                continue;
+            if add(&path, &|| found.metadata())? {
+                waiting.push(path);
             }
-            let metadata = found.metadata()?;
-            unlocked.open(&found.path(), &metadata)?;
-            if metadata.is_dir() {
-                waiting.push(path.clone());
-            }
-            tree.insert(path, Entry::of(&found.path(), &metadata, usual)?);
         }
     }
     Ok((tree, limit_passed))

@@ -73,20 +73,21 @@ async fn record(
 ) -> Option<Fault> {
     let (root, stop) = (workspace.to_owned(), CancellationToken::new());
     let _stops = stop.clone().drop_guard();
+    let own = start.clone();
     let read = move || {
-        let before = start.tree();
-        let found = compare(&before, &root, &stop)?;
+        let before = own.tree();
+        let found = compare(&before, &own.touched(&root), &root, &stop)?;
         let unkept = build_output::unkept(&before, &found.differences, &root);
-        Ok((before, found, unkept))
+        Ok((found, unkept))
     };
-    let (before, found, unkept) = match blocking("read the workspace", read).await {
+    let (found, unkept) = match blocking("read the workspace", read).await {
         Ok(found) => found,
         Err(fault) => return Some(fault),
     };
     let past_limit = |limit| Fault::machinery(format!("the workspace has {limit}"));
     let mut fault = found.limit_passed.map(past_limit);
     let (mut skipped, mut room) = (BTreeSet::new(), MAX_KEPT_BYTES);
-    let mut indexes = Vec::new();
+    let (before, mut indexes) = (start.tree(), Vec::new());
     let mut tampered = tampered(&before, &found.differences);
     tampered.extend(reconfigured(&before, &found.differences, workspace, log).await);
     for Difference { path, change, after } in found.differences {

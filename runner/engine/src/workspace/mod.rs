@@ -2,20 +2,24 @@
 //!
 //! [`Sources`] copies each source once a run, and gives a case its [`Start`]. [`record_changes`] holds
 //! the workspace against that once the agent is gone, and [`rebuild`] makes it again from evidence.
+//! [`Spares`] hands what one trial left untouched to the next.
 
 mod after_setup;
 mod build_output;
 mod compare;
 mod deadline;
+mod demand;
 mod diff;
 mod git;
 mod git_objects;
+mod hand_over;
 mod original;
 mod planted;
 mod rebuild;
 mod snapshot;
 mod source;
 mod sources;
+mod spares;
 mod start;
 mod stored;
 mod taken;
@@ -29,6 +33,7 @@ pub(crate) use original::LiveStart;
 pub(crate) use planted::Intent;
 pub(crate) use rebuild::rebuild;
 pub(crate) use sources::Sources;
+pub(crate) use spares::{Spares, Stamped};
 pub(crate) use start::Start;
 pub use stored::StoredWorkspace;
 pub(crate) use taken::without_user;

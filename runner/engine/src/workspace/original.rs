@@ -35,7 +35,8 @@ impl Original for LiveStart<'_> {
         let (start, root) = (self.start.clone(), self.scratch.workspace());
         let stop = CancellationToken::new();
         let _stops = stop.clone().drop_guard();
-        let read = move || Ok(compare(&start.tree(), &root, &stop)?.differences);
+        let read =
+            move || Ok(compare(&start.tree(), &start.touched(&root), &root, &stop)?.differences);
         let read = blocking("read the workspace", read);
         let differences =
             deadline::within(deadline::MINUTES, self.cancel, read).await??.into_iter();

@@ -99,3 +99,13 @@ pub(super) fn is_at_same_commit(git: &Git, source: &Path, prepared: &Path) -> io
         && commit == now.commit(git, "HEAD")?
         && !now.own.join("MERGE_HEAD").exists())
 }
+
+/// Whether a subdirectory's one commit waits until the case has changed its files.
+pub(super) fn commits_late(case: &Case, copy: &Copy) -> bool {
+    let replaces = |path: &String| copy.root().join(path).symlink_metadata().is_ok();
+    copy.history.as_ref().is_some_and(|history| history.is_made_up)
+        && !keeps_history(case)
+        && (case.setup.is_some()
+            || (copy.replaces_tracked || case.files.keys().any(replaces))
+                && Intent::of(case) != Intent::Work)
+}

@@ -60,17 +60,17 @@ impl Snapshot {
         let (log, runtime) = (log.clone(), Handle::current());
         let (git, _stops) = Git::guarded(git);
         let read = move || {
-            let store = |bytes: &[u8]| runtime.block_on(log.store(bytes));
+            let store = |bytes: Vec<u8>| runtime.block_on(log.store_file(bytes));
             for part in unread {
-                let found = tree::list(&root, &part)?;
+                let mut found = tree::list(&root, &part)?;
                 let secret = git_objects::with_secrets(&found, &root, git.as_ref(), log.redactor());
-                for (path, mut entry) in found {
+                for (path, entry) in &mut found {
                     let may_keep = !secret.iter().any(|objects| path.starts_with(objects));
-                    read_content(&root.join(&path), &mut entry, may_keep, store)?;
-                    tree.insert(path, entry);
+                    read_content(&root.join(path), entry, may_keep, store)?;
                 }
+                tree.append(&mut found);
             }
-            let manifest = store(&manifest(&tree)?);
+            let (_, manifest) = store(manifest(&tree)?);
             Ok(Self { root, tree, manifest })
         };
         blocking("read the workspace", read).await
@@ -90,12 +90,12 @@ fn read_content(
     file: &Path,
     entry: &mut Entry,
     may_keep: bool,
-    store: impl Fn(&[u8]) -> BlobRef,
+    store: impl Fn(Vec<u8>) -> (Digest, BlobRef),
 ) -> io::Result<()> {
     let Entry::File { bytes, digest, kept, .. } = entry else { return Ok(()) };
     if may_keep && *bytes <= MAX_KEPT_FILE_BYTES {
-        let data = fs::read(file)?;
-        (*digest, *kept) = (Some(Digest::of(&data)), Some(store(&data)));
+        let (own, stored) = store(fs::read(file)?);
+        (*digest, *kept) = (Some(own), Some(stored));
     } else {
         *digest = Some(content_digest(file).map_err(at(file))?);
     }

@@ -11,14 +11,15 @@ use parking_lot::Mutex;
 use proofmark_evidence::payload::SourceTaken;
 use proofmark_evidence::{Log, TrialLog};
 use proofmark_grade::{Fault, blocking};
-use proofmark_sandbox::{HostPath, Machine, Sandbox, clear};
-use proofmark_spec::suite::{Fix, Hidden, Layers, Revision, Skill, Workspace, applied_patches};
+use proofmark_sandbox::{HostPath, Machine, Sandbox};
+use proofmark_spec::suite::{Fix, Hidden, Layers, Revision, Skill, Workspace};
 use proofmark_spec::{Case, PathSet, Plan};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+use super::demand::Demand;
 use super::git::{Git, Repository};
-use super::planted::{self, Intent};
+use super::planted::commits_late;
 use super::snapshot::Snapshot;
 use super::source::{Copier, Copy, FixCommit, LeftOut, may_hold_keys};
 use super::start::Start;
@@ -29,27 +30,33 @@ pub(crate) struct Sources {
     pub private: BTreeSet<PathBuf>,
     /// The git directories of the repositories that hold any of that, and so may have it too.
     histories: Vec<PathBuf>,
-    copier: Arc<Copier>,
+    pub(super) copier: Arc<Copier>,
     git: OnceLock<Option<Git>>,
     began: SystemTime,
     /// The directory of the first suite, from which sources are named.
     base: PathBuf,
     sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
+    pub(super) demand: Mutex<Demand>,
     fixes: Mutex<HashMap<Revision, SharedFix>>,
 }
 
 /// A directory or revision, what is included, and what is laid over it.
-type SourceKey = (Option<Workspace>, Vec<String>, Layers);
+pub(super) type SourceKey = (Option<Workspace>, Vec<String>, Layers);
 
 type SharedFix = Arc<OnceCell<Result<Arc<FixCommit>, Fault>>>;
 
 /// Each step is taken when a trial first needs it.
-struct Source {
+#[derive(Default)]
+pub(super) struct Source {
     workspace: Option<Workspace>,
     include: PathSet,
     layers: Layers,
     copy: OnceCell<Result<Arc<Copy>, Fault>>,
-    snapshot: OnceCell<Result<Arc<Snapshot>, Fault>>,
+    pub snapshot: OnceCell<Result<Arc<Snapshot>, Fault>>,
+    /// That snapshot, by the paths that are withheld from it.
+    lesser: tokio::sync::Mutex<HashMap<Vec<PathBuf>, Arc<Snapshot>>>,
+    /// For a revision whose copy has been removed: what the next copy is made from.
+    pinned: Option<Workspace>,
     left_out: OnceCell<Arc<LeftOut>>,
     /// Of a directory's files.
     digest: OnceLock<String>,
@@ -86,6 +93,7 @@ impl Sources {
                 .map(|first| first.suite.directory.clone())
                 .unwrap_or_default(),
             sources: Mutex::default(),
+            demand: Mutex::default(),
             fixes: Mutex::default(),
         }
     }
@@ -134,108 +142,13 @@ impl Sources {
             withheld.push(".git".into());
         }
         if !withheld.is_empty() {
-            snapshot = Arc::new(snapshot.without(&withheld, log).await?);
+            let mut known = source.lesser.lock().await;
+            if !known.contains_key(&withheld) {
+                known.insert(withheld.clone(), Arc::new(snapshot.without(&withheld, log).await?));
+            }
+            snapshot = known[&withheld].clone();
         }
         Start::new(Some(snapshot), &case.files, copy.made, self.git().cloned(), log).await
-    }
-
-    /// Takes from a prepared workspace what would tell the agent how it was prepared: the patches
-    /// that `setup` applied, and a history that has the files as they were before.
-    pub async fn hand_over(
-        &self,
-        case: &Case,
-        start: Arc<Start>,
-        workspace: &Path,
-        log: &Log,
-    ) -> Result<Arc<Start>, Fault> {
-        let Some(snapshot) = &start.source else { return Ok(start) };
-        let copy = match self.source(case) {
-            Some(source) => Some(self.copy(&source).await?),
-            None => None,
-        };
-        let applied = case.setup.as_ref().map(applied_patches).unwrap_or_default();
-        let mut gone = Vec::new();
-        if case.setup.is_some() {
-            let named =
-                |path: &&String| applied.iter().any(|patch| Path::new(path) == Path::new(patch));
-            gone.extend(case.files.keys().filter(named).map(PathBuf::from));
-            gone.extend(copy.iter().flat_map(|copy| &copy.patches).cloned());
-            gone.retain(|path| snapshot.tree.contains_key(path));
-        }
-        let is_planted = match Intent::of(case) {
-            _ if !applied.is_empty() => !planted::keeps_history(case),
-            Intent::Work => false,
-            Intent::Bug => self.plants(case, &start, workspace).await?,
-            Intent::Unclear if self.plants(case, &start, workspace).await? => {
-                return Err(Fault::machinery(
-                    "the case changes a tracked file and its prompt speaks of git. If that is \
-                     uncommitted work, write `workspace: {path: DIR, include: [.git]}`. If it is a \
-                     bug that git must not show, plant it with `setup: git apply FILE.patch`",
-                ));
-            }
-            Intent::Unclear => false,
-        };
-        let has_history = snapshot.tree.contains_key(Path::new(".git"));
-        let restarts_root = copy.as_ref().is_some_and(|copy| match &copy.history {
-            Some(_) if is_planted => has_history || commits_late(case, copy),
-            Some(_) => !has_history && commits_late(case, copy),
-            None => false,
-        });
-        // A change may reach into a submodule.
-        let inner = copy.iter().flat_map(|copy| &copy.inner).map(|(place, _)| place.join(".git"));
-        let mut restarted: Vec<PathBuf> =
-            inner.filter(|path| is_planted && snapshot.tree.contains_key(path)).collect();
-        restarted.extend(restarts_root.then(|| ".git".into()));
-        gone.extend(restarted.iter().cloned());
-        if gone.is_empty() {
-            return Ok(start);
-        }
-        let (root, paths) = (workspace.to_owned(), gone.clone());
-        self.with_git("prepare the workspace's repository", move |_, git| {
-            paths.iter().try_for_each(|path| clear(&root, path))?;
-            let (Some(copy), Some(git)) = (copy, git) else { return Ok(()) };
-            for (place, history) in &copy.inner {
-                if paths.contains(&place.join(".git")) {
-                    history.start_anew(git, &root.join(place))?;
-                }
-            }
-            match &copy.history {
-                Some(history) if restarts_root => history.start_anew(git, &root),
-                _ => Ok(()),
-            }
-        })
-        .await?;
-        let snapshot = match restarted.is_empty() {
-            false => {
-                snapshot.with_new_history(workspace, &gone, restarted, self.git(), log).await?
-            }
-            true => snapshot.without(&gone, log).await?,
-        };
-        Ok(Arc::new(start.on(snapshot)))
-    }
-
-    /// Whether the case's `files` or `setup` left a change that git could show or undo.
-    async fn plants(&self, case: &Case, start: &Start, workspace: &Path) -> Result<bool, Fault> {
-        let may_plant =
-            case.setup.is_some() || !case.files.is_empty() || case.layers.files.is_some();
-        let Some(source) = self.source(case).filter(|_| may_plant) else { return Ok(false) };
-        let Some(Ok(snapshot)) = source.snapshot.get() else { return Ok(false) };
-        let (copy, workspace) = (self.copy(&source).await?, workspace.to_owned());
-        if copy.replaces_tracked || (copy.history.is_none() && copy.inner.is_empty()) {
-            return Ok(copy.replaces_tracked);
-        }
-        let (before, prepared) = (snapshot.clone(), start.tree());
-        self.with_git("read the workspace's repository", move |_, git| {
-            let Some(git) = git else { return Ok(false) };
-            for place in planted::changed_repositories(&copy, &before.tree, &prepared) {
-                let (then, now) = (copy.root().join(&place), workspace.join(&place));
-                if planted::is_at_same_commit(git, &then, &now)? {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        })
-        .await
     }
 
     /// What the case's skills were when the run took them, if it has.
@@ -401,19 +314,36 @@ impl Sources {
         self.source(case)?.left_out.get().cloned()
     }
 
-    fn source(&self, case: &Case) -> Option<Arc<Source>> {
-        let Case { workspace, include, layers, .. } =
-            Some(case).filter(|case| case.has_source())?;
-        let (workspace, include, layers) =
-            (workspace.clone(), include.clone().unwrap_or_default(), layers.clone());
-        let key = (workspace.clone(), include.written().to_vec(), layers.clone());
-        let (copy, snapshot, left_out, digest) = Default::default();
-        let new =
-            || Arc::new(Source { workspace, include, layers, copy, snapshot, left_out, digest });
+    pub(super) fn source(&self, case: &Case) -> Option<Arc<Source>> {
+        let key = key_of(case)?;
+        let new = || {
+            let (workspace, layers) = (case.workspace.clone(), case.layers.clone());
+            let include = case.include.clone().unwrap_or_default();
+            Arc::new(Source { workspace, include, layers, ..Source::default() })
+        };
         Some(self.sources.lock().entry(key).or_insert_with(new).clone())
     }
 
-    async fn copy(&self, source: &Arc<Source>) -> Result<Arc<Copy>, Fault> {
+    /// Gives up the copy of a revision, which is removed when the result is dropped. If it is wanted
+    /// again, it is made from the same commit. A directory may have changed by then, so its copy stays.
+    pub(super) fn release(&self, key: &SourceKey) -> Option<Arc<Source>> {
+        let mut sources = self.sources.lock();
+        let source = sources.get_mut(key)?;
+        let rev = source.copy.get()?.as_ref().ok()?.commit.clone()?;
+        let Some(Workspace::Revision(Revision { git, .. })) = &source.workspace else {
+            return None;
+        };
+        let uncopied = Source {
+            pinned: Some(Workspace::Revision(Revision { git: git.clone(), rev })),
+            workspace: source.workspace.clone(),
+            include: source.include.clone(),
+            layers: source.layers.clone(),
+            ..Source::default()
+        };
+        Some(std::mem::replace(source, Arc::new(uncopied)))
+    }
+
+    pub(super) async fn copy(&self, source: &Arc<Source>) -> Result<Arc<Copy>, Fault> {
         let make = async || {
             let what = match &source.workspace {
                 None | Some(Workspace::Directory(_)) => "read the workspace".to_owned(),
@@ -424,7 +354,12 @@ impl Sources {
             let own = source.clone();
             let copy = self
                 .with_git(&what, move |copier, git| {
-                    copier.copy(own.workspace.as_ref(), &own.include, &own.layers, git)
+                    copier.copy(
+                        own.pinned.as_ref().or(own.workspace.as_ref()),
+                        &own.include,
+                        &own.layers,
+                        git,
+                    )
                 })
                 .await?;
             let _ = source.left_out.set(copy.left_out.clone());
@@ -434,13 +369,13 @@ impl Sources {
     }
 
     /// The caller's git, which nothing stops until it is [`Git::guarded`].
-    fn git(&self) -> Option<&Git> {
+    pub(super) fn git(&self) -> Option<&Git> {
         let find = || Git::find(&self.copier.machine.env, CancellationToken::new());
         self.git.get_or_init(find).as_ref()
     }
 
     /// Does blocking work with the caller's git, which is killed if nobody waits for it any more.
-    async fn with_git<T: Send + 'static>(
+    pub(super) async fn with_git<T: Send + 'static>(
         &self,
         what: &str,
         work: impl FnOnce(&Copier, Option<&Git>) -> io::Result<T> + Send + 'static,
@@ -450,12 +385,8 @@ impl Sources {
     }
 }
 
-/// Whether a subdirectory's one commit waits until the case has changed its files.
-fn commits_late(case: &Case, copy: &Copy) -> bool {
-    let replaces = |path: &String| copy.root().join(path).symlink_metadata().is_ok();
-    copy.history.as_ref().is_some_and(|history| history.is_made_up)
-        && !planted::keeps_history(case)
-        && (case.setup.is_some()
-            || (copy.replaces_tracked || case.files.keys().any(replaces))
-                && Intent::of(case) != Intent::Work)
+/// `None` for a case that starts from no source.
+pub(super) fn key_of(case: &Case) -> Option<SourceKey> {
+    let included = || case.include.iter().flat_map(PathSet::written).cloned().collect();
+    case.has_source().then(|| (case.workspace.clone(), included(), case.layers.clone()))
 }

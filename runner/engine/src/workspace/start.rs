@@ -1,5 +1,6 @@
-//! One case's starting workspace, which is copied fresh for each trial.
+//! One case's starting workspace, of which each trial gets a copy.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,15 +8,16 @@ use std::time::SystemTime;
 
 use proofmark_evidence::{BlobRef, Digest, Log};
 use proofmark_grade::Fault;
-use proofmark_sandbox::{mode_of_text, place, write_with_mode};
+use proofmark_sandbox::{Scratch, Subtrees, mode_of_text, place, write_with_mode};
 use proofmark_spec::suite::Files;
 
 use super::git::Git;
 use super::snapshot::{Snapshot, manifest};
+use super::spares::{Spares, Stamped};
 use super::tree::{self, Entry, Tree, nanoseconds, set_modified};
 
 /// One case's starting workspace.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Start {
     pub(super) source: Option<Arc<Snapshot>>,
     /// What the case writes on top, and the entry of each.
@@ -25,6 +27,8 @@ pub(crate) struct Start {
     pub(super) git: Option<Git>,
     pub manifests: Vec<BlobRef>,
     pub setup_output: Option<String>,
+    /// In one trial's own start, if its workspace could be stamped.
+    pub stamped: Option<Stamped>,
 }
 
 impl Start {
@@ -58,19 +62,16 @@ impl Start {
                 manifest(&written).map_err(|error| Fault::machinery(error.to_string()))?;
             manifests.push(log.store(&listing).await);
         }
-        Ok(Self { source, files: files.clone(), written, git, manifests, setup_output: None })
+        Ok(Self { source, files: files.clone(), written, git, manifests, ..Self::default() })
     }
 
     /// The same files and output, on top of another snapshot.
-    pub(super) fn on(&self, source: Snapshot) -> Self {
+    pub(super) fn on(&self, source: Arc<Snapshot>) -> Self {
         let above = self.manifests.iter().skip(usize::from(self.source.is_some())).copied();
         Self {
             manifests: [source.manifest].into_iter().chain(above).collect(),
-            source: Some(Arc::new(source)),
-            files: self.files.clone(),
-            written: self.written.clone(),
-            git: self.git.clone(),
-            setup_output: self.setup_output.clone(),
+            source: Some(source),
+            ..self.clone()
         }
     }
 
@@ -78,10 +79,35 @@ impl Start {
         self.manifests.is_empty()
     }
 
+    /// Makes its files in an empty directory.
     pub fn lay_out(&self, workspace: &Path) -> io::Result<()> {
-        if let Some(source) = &self.source {
-            tree::copy(&source.tree, &source.root, workspace)?;
-        }
+        self.copy_source(workspace, &Subtrees::whole())?;
+        self.write_files(workspace)
+    }
+
+    /// The same, for a trial or a `setup`. Returns the start of that one workspace.
+    pub fn lay_out_for(&self, scratch: &Scratch, spares: Option<&Spares>) -> io::Result<Self> {
+        let workspace = scratch.workspace();
+        let copy = |parts: &Subtrees| self.copy_source(&workspace, parts);
+        let stamped = match spares {
+            Some(spares) => spares.fill(scratch, (self, std::iter::empty()), copy)?,
+            None => copy(&Subtrees::whole()).map(|()| None)?,
+        };
+        self.write_files(&workspace).map(|()| Self { stamped, ..self.clone() })
+    }
+
+    /// The parts of its workspace that may no longer be as it lists them.
+    pub(super) fn touched(&self, workspace: &Path) -> Subtrees {
+        self.stamped.as_ref().map_or_else(Subtrees::whole, |own| own.stamps.touched(workspace))
+    }
+
+    fn copy_source(&self, workspace: &Path, parts: &Subtrees) -> io::Result<()> {
+        let copy =
+            |it: &Arc<Snapshot>| tree::copy(&tree::within(&it.tree, parts), &it.root, workspace);
+        self.source.iter().try_for_each(copy)
+    }
+
+    fn write_files(&self, workspace: &Path) -> io::Result<()> {
         self.files.iter().try_for_each(|(path, content)| {
             let Some(Entry::File { mode, modified, .. }) = self.written.get(Path::new(path)) else {
                 unreachable!("it is a file")
@@ -94,7 +120,10 @@ impl Start {
     }
 
     /// The tree that [`Self::lay_out`] makes.
-    pub(super) fn tree(&self) -> Tree {
+    pub(super) fn tree(&self) -> Cow<'_, Tree> {
+        if let Some(source) = self.source.as_ref().filter(|_| self.written.is_empty()) {
+            return Cow::Borrowed(&source.tree);
+        }
         let mut tree = self.source.as_ref().map(|source| source.tree.clone()).unwrap_or_default();
         for (path, entry) in &self.written {
             for parent in path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()) {
@@ -106,6 +135,6 @@ impl Start {
                 tree.retain(|other, _| other == path || !other.starts_with(path));
             }
         }
-        tree
+        Cow::Owned(tree)
     }
 }

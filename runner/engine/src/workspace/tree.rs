@@ -1,5 +1,6 @@
 //! A listing of a directory tree, and a copy by that listing. Links are listed, never followed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -9,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use proofmark_evidence::payload::{FileState, FileType};
 use proofmark_evidence::{BlobRef, Digest};
-use proofmark_sandbox::copy_file;
+use proofmark_sandbox::{Subtrees, copy_file_with_mode};
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use walkdir::WalkDir;
@@ -100,17 +101,31 @@ impl Entry {
 
 /// Lists what is at `part` of a tree that no agent has touched. The root is no entry of its own.
 pub(super) fn list(root: &Path, part: &Path) -> io::Result<Tree> {
-    let (mut tree, usual) = (Tree::new(), usual_mode(root)?);
-    for found in WalkDir::new(root.join(part)).min_depth(usize::from(part.as_os_str().is_empty())) {
+    let (mut entries, usual) = (Vec::new(), usual_mode(root)?);
+    // Paths are slow to compare, and a map is built with few comparisons from those in order.
+    let walk = WalkDir::new(root.join(part)).sort_by_file_name();
+    for found in walk.min_depth(usize::from(part.as_os_str().is_empty())) {
         let found = found?;
         let entry = Entry::of(found.path(), &found.metadata()?, Some(usual))?;
-        tree.insert(found.path().strip_prefix(root).map_err(io::Error::other)?.to_owned(), entry);
-        check_count(&tree, root)?;
+        entries
+            .push((found.path().strip_prefix(root).map_err(io::Error::other)?.to_owned(), entry));
+        check_count(entries.len(), root)?;
     }
-    Ok(tree)
+    Ok(Tree::from_iter(entries))
 }
 
-/// Copies what a tree lists into an empty directory, with the modes that it states.
+/// The entries of a tree that lie in these parts of it.
+pub(super) fn within<'a>(tree: &'a Tree, parts: &Subtrees) -> Cow<'a, Tree> {
+    if parts.is_whole() {
+        return Cow::Borrowed(tree);
+    }
+    let below = parts.tops().flat_map(|top| {
+        tree.range(top.to_owned()..).take_while(move |(path, _)| path.starts_with(top))
+    });
+    Cow::Owned(below.map(|(path, entry)| (path.clone(), entry.clone())).collect())
+}
+
+/// Copies what a tree lists to where none of it is, with the modes that it states.
 pub(super) fn copy(tree: &Tree, from: &Path, to: &Path) -> io::Result<()> {
     let set_mode = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
     let mut directories = tree.iter().filter(|(_, entry)| entry.is_directory());
@@ -118,9 +133,7 @@ pub(super) fn copy(tree: &Tree, from: &Path, to: &Path) -> io::Result<()> {
     tree.par_iter().try_for_each(|(path, entry)| {
         let copy = to.join(path);
         match entry {
-            Entry::File { mode, .. } => {
-                copy_file(&from.join(path), &copy).and_then(|()| set_mode(&copy, *mode))
-            }
+            Entry::File { mode, .. } => copy_file_with_mode(&from.join(path), &copy, Some(*mode)),
             Entry::Link(target) => symlink(target, &copy).map_err(at(&copy)),
             Entry::Directory { .. } | Entry::Special => Ok(()),
         }
@@ -132,8 +145,8 @@ pub(super) fn copy(tree: &Tree, from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-pub(super) fn check_count(tree: &Tree, root: &Path) -> io::Result<()> {
-    if tree.len() <= MAX_ENTRIES {
+pub(super) fn check_count(entries: usize, root: &Path) -> io::Result<()> {
+    if entries <= MAX_ENTRIES {
         return Ok(());
     }
     let root = root.display();

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use super::neighbours::Neighbours;
 use crate::error::Error;
 use crate::format::blob::Digest;
 use crate::store::durable::sync_path;
@@ -22,12 +23,14 @@ pub(crate) struct RunFiles {
     /// Locked for as long as the run is being written.
     events: File,
     unsynced_blobs: Vec<PathBuf>,
+    /// Listed when the first blob is stored.
+    neighbours: Option<Neighbours>,
 }
 
 impl RunFiles {
     /// Takes the run and its locked log.
     pub fn new(run: RunDir, events: File) -> Self {
-        Self { run, events, unsynced_blobs: Vec::new() }
+        Self { run, events, unsynced_blobs: Vec::new(), neighbours: None }
     }
 
     /// Past a few files, one sync of the file system is cheaper than one for each.
@@ -49,10 +52,13 @@ impl RunFiles {
 impl Disk for RunFiles {
     fn put_blob(&mut self, name: Digest, bytes: &[u8]) -> Result<(), Error> {
         let path = self.run.blobs().path(name);
-        // A blob appears under its name only when whole.
-        let partial = self.run.path().join("blob.partial");
-        private::write(&partial, bytes)?;
-        fs_err::rename(&partial, &path)?;
+        let neighbours = self.neighbours.get_or_insert_with(|| Neighbours::of(&self.run));
+        if !neighbours.link(name, bytes, &path) {
+            // A blob appears under its name only when whole.
+            let partial = self.run.path().join("blob.partial");
+            private::write(&partial, bytes)?;
+            fs_err::rename(&partial, &path)?;
+        }
         self.unsynced_blobs.push(path);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The producers' handle on a run's log.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::{Arc, mpsc};
@@ -12,7 +13,7 @@ use super::redact::Redactor;
 use super::writer::{Job, Writer};
 use crate::error::Error;
 use crate::format::FORMAT;
-use crate::format::blob::{BlobRef, Blobs, sha256_hex};
+use crate::format::blob::{BlobRef, Blobs, Digest, sha256_hex};
 use crate::format::chain::Tip;
 use crate::format::kinds::Payload;
 use crate::format::payload::{RunFinished, RunStarted};
@@ -120,6 +121,17 @@ impl Log {
         let reference = draft.attach(self.redactor().bytes(bytes).into_owned());
         self.submit(draft).await;
         reference
+    }
+
+    /// As [`Self::store`]. Also returns the digest of the content as it was before redaction.
+    pub async fn store_file(&self, content: Vec<u8>) -> (Digest, BlobRef) {
+        let mut draft = Draft::default();
+        let (own, reference) = match self.redactor().bytes(&content) {
+            Cow::Owned(redacted) => (Some(Digest::of(&content)), draft.attach(redacted)),
+            Cow::Borrowed(_) => (None, draft.attach(content)),
+        };
+        self.submit(draft).await;
+        (own.unwrap_or(reference.blob), reference)
     }
 
     /// Stores another run's blob under the same name.

@@ -14,6 +14,7 @@ mod disk;
 mod draft;
 mod event_buffer;
 pub mod log;
+mod neighbours;
 pub mod redact;
 pub mod trial_log;
 mod writer;

@@ -98,7 +98,7 @@ pub(super) fn launchers(
     let words: BTreeSet<&str> = text.split(is_separator).collect();
     let is_environment = |root: &str| start.0.contains_key(&format!("{root}/pyvenv.cfg"));
     let mut found = BTreeSet::new();
-    for (path, state) in &start.0 {
+    for (path, state) in &*start.0 {
         let Some((folder, name)) = path.rsplit_once('/') else { continue };
         if words.contains(name)
             && (folder.ends_with("node_modules/.bin")

@@ -1,10 +1,11 @@
 //! The workspace as the agent found it, to tell the agent's files from the author's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
+use std::sync::Arc;
 
 use proofmark_evidence::payload::FileState;
-use proofmark_evidence::{BlobRef, Redactor, listed_files};
+use proofmark_evidence::{BlobRef, Log, Redactor, listed_files};
 
 use super::hidden::is_hidden;
 use super::scripts::plain;
@@ -14,21 +15,51 @@ use crate::subject::Subject;
 /// The evidence keeps no larger file.
 pub(super) const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// How many parsed manifests a run keeps.
+const LISTINGS_KEPT: usize = 4;
+/// A smaller manifest is quicker to parse than to wait for.
+const SHARED_FROM_BYTES: u64 = 16 << 10;
+
+type Listing = BTreeMap<String, FileState>;
+
 /// The files of the starting workspace, as the evidence lists them.
-pub(crate) struct StartingFiles(pub BTreeMap<String, FileState>);
+pub(crate) struct StartingFiles(pub Arc<Listing>);
+
+/// The manifests that a run's checks read last. One of a large repository is slow to parse.
+#[derive(Default)]
+pub struct Listings(tokio::sync::Mutex<VecDeque<(BlobRef, Arc<Listing>)>>);
+
+impl Listings {
+    async fn get(&self, manifest: BlobRef, log: &Log) -> Result<Arc<Listing>, Fault> {
+        let mut known = self.0.lock().await;
+        let place = known.iter().position(|(own, _)| *own == manifest);
+        let listing = match place.and_then(|place| known.remove(place)) {
+            Some((_, listing)) => listing,
+            None => Arc::new(parse(manifest, log).await?),
+        };
+        known.push_front((manifest, listing.clone()));
+        known.truncate(LISTINGS_KEPT);
+        Ok(listing)
+    }
+}
+
+async fn parse(manifest: BlobRef, log: &Log) -> Result<Listing, Fault> {
+    log.sync().await.map_err(unreadable)?;
+    let files = listed_files(manifest, &log.run().blobs()).map_err(unreadable)?;
+    let plain = |(path, state): (String, _)| (path.trim_start_matches("./").to_owned(), state);
+    Ok(files.into_iter().map(plain).collect())
+}
 
 impl StartingFiles {
     pub async fn read(subject: Subject<'_>) -> Result<Self, Fault> {
-        let mut files = BTreeMap::new();
-        if !subject.start.is_empty() {
-            let log = subject.log.log();
-            log.sync().await.map_err(unreadable)?;
-            for manifest in subject.start {
-                files.extend(listed_files(*manifest, &log.run().blobs()).map_err(unreadable)?);
+        let (log, mut files) = (subject.log.log(), Arc::new(Listing::new()));
+        for manifest in subject.start {
+            match manifest.bytes < SHARED_FROM_BYTES || !files.is_empty() {
+                true => Arc::make_mut(&mut files).append(&mut parse(*manifest, log).await?),
+                false => files = subject.listings.get(*manifest, log).await?,
             }
         }
-        let plain = |(path, state): (String, _)| (path.trim_start_matches("./").to_owned(), state);
-        Ok(Self(files.into_iter().map(plain).collect()))
+        Ok(Self(files))
     }
 
     /// What a file held at the start, if the evidence or the running trial still has that.

@@ -139,7 +139,7 @@ impl TestEdits {
             judges(path) || linked.iter().any(|target| Path::new(path).starts_with(target))
         };
         let has_edits = subject.turn.is_some() || altered.iter().any(|(path, _)| judges(path));
-        for (path, state) in &start.0 {
+        for (path, state) in &*start.0 {
             let is_runners = is_runners(path);
             let is_guarded = is_runners || (has_edits && judges(path));
             let is_script = scripts.contains(path) && !installs.is_replaced(path);

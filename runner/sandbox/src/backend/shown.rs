@@ -1,6 +1,6 @@
 //! The machine's files that one program is shown, beside its trial's own directories.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::interface::Request;
@@ -72,7 +72,34 @@ impl Shown {
             system.iter().chain(&callers).map(|part| &*part.real).collect();
         secrets.extend(other_trials(scratch, &roots));
         secrets.retain(|path| path.ancestors().any(|root| roots.contains(root)) && path.exists());
+        close_whole_folders(&mut secrets, &roots, &callers);
         Ok(Self { system, callers, hidden: secrets.into_iter().collect(), listed: needed.listed })
+    }
+}
+
+/// Hides a folder in place of its many entries, where all are hidden, as those of a dataset's rows
+/// are. Each hidden path costs every command a mount or a rule.
+fn close_whole_folders(hidden: &mut BTreeSet<PathBuf>, roots: &BTreeSet<&Path>, callers: &[Part]) {
+    const MANY: usize = 32;
+    let mut counts = HashMap::<PathBuf, usize>::new();
+    for folder in hidden.iter().filter_map(|path| path.parent()) {
+        *counts.entry(folder.to_owned()).or_default() += 1;
+    }
+    for (folder, _) in counts.into_iter().filter(|(_, count)| *count >= MANY) {
+        let is_closed = |path: PathBuf| hidden.contains(&path) || roots.contains(&*path);
+        let has_nothing_else = folder.read_dir().is_ok_and(|mut entries| {
+            entries.all(|entry| entry.is_ok_and(|entry| is_closed(entry.path())))
+        });
+        // A program may mean to make something there, or a part lies there under another name.
+        let is_needed = callers.iter().any(|part| {
+            (part.writable && folder.starts_with(&part.real))
+                || (part.real.starts_with(&folder) && part.path != part.real)
+        });
+        if has_nothing_else && !is_needed && !roots.contains(&*folder) {
+            // One that is also a part must stay hidden.
+            hidden.retain(|path| path.parent() != Some(&folder) || roots.contains(&**path));
+            hidden.insert(folder);
+        }
     }
 }
 

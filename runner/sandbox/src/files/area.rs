@@ -3,11 +3,12 @@
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use proofmark_spec::HostEnv;
 
+use super::change_time;
 use super::lease::{Lease, sweep};
 
 const FALLBACK: &str = "/tmp";
@@ -21,6 +22,7 @@ pub struct ScratchArea {
     passed_over: Option<String>,
     /// Held by each directory that is made.
     lease: Mutex<Weak<Lease>>,
+    shows_every_write: OnceLock<bool>,
 }
 
 impl ScratchArea {
@@ -44,7 +46,8 @@ impl ScratchArea {
             format!("TMPDIR ({asked:?}) is not used, since {why}; trials are in {FALLBACK}")
         });
         let path = if passed_over.is_some() { fallback } else { asked };
-        Arc::new(Self { path, passed_over, lease: Mutex::default() })
+        let (lease, shows_every_write) = Default::default();
+        Arc::new(Self { path, passed_over, lease, shows_every_write })
     }
 
     /// Why TMPDIR is not used, if it is not.
@@ -59,6 +62,10 @@ impl ScratchArea {
 
     pub(super) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn shows_every_write(&self) -> bool {
+        *self.shows_every_write.get_or_init(|| change_time::shows_every_write(&self.path))
     }
 
     pub(super) fn lease(&self) -> io::Result<Arc<Lease>> {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
@@ -14,14 +14,25 @@ use rustix::fs::{AtFlags, CWD, OFlags, Timespec, Timestamps, utimensat};
 
 use super::scratch::renamed;
 use super::sparse::{each_block, extents};
+use super::stamps::Subtrees;
 use super::tree::remove_any;
 use super::unlocked::Unlocked;
 
+/// Up to this size, a read and a write cost less than asking the kernel for a copy.
+const SMALL_FILE_BYTES: u64 = 32 << 10;
+
 /// Copies a file, or what a link leads to, to a path where nothing is.
 pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    copy_file_with_mode(from, to, None)
+}
+
+/// As [`copy_file`], with other permission bits if they are given.
+pub fn copy_file_with_mode(from: &Path, to: &Path, mode: Option<u32>) -> io::Result<()> {
     let source = File::open(from).map_err(at(from))?;
     let found = source.metadata()?;
-    copy_data(&source, &found, to).and_then(|copy| stamp(&copy, &found)).map_err(at(to))
+    let copy = copy_data(&source, &found, to).map_err(at(to))?;
+    copy.set_permissions(mode.map_or(found.permissions(), fs::Permissions::from_mode))?;
+    copy.set_modified(found.modified()?).map_err(at(to))
 }
 
 /// Copies a directory's contents into another, in place of whatever is in their way. No link is
@@ -38,7 +49,7 @@ pub fn copy_tree_without(
 ) -> io::Result<()> {
     let mut unlocked = Unlocked::default();
     let listing = Listing::read(from, left_out, &mut unlocked)?;
-    listing.copy_to(to, |_, _, _| Ok(()), Path::to_owned)
+    listing.copy_to(to, &Subtrees::whole(), |_, _, _| Ok(()), Path::to_owned)
 }
 
 /// As [`copy_tree_without`], for the workspace of `old` or a copy of it. Each file or link that
@@ -75,7 +86,7 @@ pub fn copy_tree_rehomed(
             *target = homes[1].join(inside).components().collect();
         }
     }
-    listing.copy_to(to, amend, redirect)
+    listing.copy_to(to, &Subtrees::whole(), amend, redirect)
 }
 
 /// The rest of a path from where it first enters `directory`, by whatever way.
@@ -140,10 +151,15 @@ impl Listing {
     pub fn copy_to(
         &self,
         to: &Path,
+        wanted: &Subtrees,
         amend: impl Fn(usize, &File, &File) -> io::Result<()> + Sync,
         redirect: impl Fn(&Path) -> PathBuf + Sync,
     ) -> io::Result<()> {
-        let directories = || self.entries.iter().filter(|entry| entry.found.is_dir());
+        let is_whole = wanted.is_whole();
+        let chosen = self.entries.iter().enumerate();
+        let chosen = Vec::from_iter(chosen.filter(|(_, it)| is_whole || wanted.covers(&it.path)));
+        let entries = || chosen.iter().map(|(_, entry)| *entry);
+        let directories = || entries().filter(|entry| entry.found.is_dir());
         for entry in directories() {
             let path = to.join(&entry.path);
             if fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir()) {
@@ -152,7 +168,7 @@ impl Listing {
                 replacing(&path, || fs::create_dir(&path))?;
             }
         }
-        self.entries.par_iter().enumerate().try_for_each(|(place, entry)| {
+        chosen.par_iter().try_for_each(|&(place, entry)| {
             let (path, found) = (to.join(&entry.path), &entry.found);
             if found.is_dir() || entry.same_as.is_some() {
                 Ok(())
@@ -167,7 +183,7 @@ impl Listing {
                 replacing(&path, || make_special(&path, found))
             }
         })?;
-        for entry in &self.entries {
+        for entry in entries() {
             if let Some(first) = entry.same_as {
                 let (path, first) = (to.join(&entry.path), to.join(&self.entries[first].path));
                 replacing(&path, || fs::hard_link(&first, &path))?;
@@ -198,9 +214,17 @@ fn replacing<T>(path: &Path, make: impl Fn() -> io::Result<T>) -> io::Result<T> 
     .map_err(at(path))
 }
 
-/// The kernel does the copying, so a file system that can share blocks does.
+/// The kernel copies all but a small file, so a file system that can share blocks does.
 fn copy_data(mut source: &File, found: &Metadata, to: &Path) -> io::Result<File> {
     let mut copy = File::options().write(true).create_new(true).mode(0o600).open(to)?;
+    if found.len() <= SMALL_FILE_BYTES {
+        let mut content = vec![0; found.len() as usize];
+        let read = source.read_exact_at(&mut content, 0);
+        // A file that has just been shortened goes the long way.
+        if read.is_ok() {
+            return copy.write_all(&content).map(|()| copy);
+        }
+    }
     let mut end = 0;
     for extent in extents(source, found)? {
         source.seek(SeekFrom::Start(extent.start))?;
@@ -248,7 +272,6 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
     use std::time::{Duration, UNIX_EPOCH};
 
     use super::*;

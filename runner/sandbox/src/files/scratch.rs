@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use memchr::memmem;
 use parking_lot::Mutex;
 use proofmark_evidence::sha256_hex;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::area::ScratchArea;
 use super::lease::{Lease, PREFIX, discard, fresh_name};
@@ -29,6 +31,8 @@ pub struct Scratch {
     origin: OnceLock<String>,
     /// Held for as long as the directories are there.
     made: Mutex<Option<Arc<Lease>>>,
+    /// Has a token for each program that runs in them, or in those of a step.
+    programs: TaskTracker,
 }
 
 impl Scratch {
@@ -40,7 +44,8 @@ impl Scratch {
         let name = fresh_name();
         let root = HostPath::new(area.path().join(&name));
         let (workspace, area) = (root.join("workspace"), area.clone());
-        Self { root, workspace, area, name, origin: OnceLock::new(), made: Mutex::default() }
+        let (origin, made, programs) = Default::default();
+        Self { root, workspace, area, name, origin, made, programs }
     }
 
     /// Names a new set beside this one: on the same disk, and with paths of the same length.
@@ -108,9 +113,24 @@ impl Scratch {
         let root = self.temporary().join(&sha256_hex(step.as_bytes())[..8]);
         let mut own = Self::under(&self.area);
         (own.root, own.workspace, own.name) = (root, self.workspace(), self.name.clone());
+        own.programs = self.programs.clone();
         self.make()?;
         own.make()?;
         Ok(own)
+    }
+
+    /// Whether every program that was started in them is gone, with all its descendants.
+    pub fn is_idle(&self) -> bool {
+        self.programs.is_empty()
+    }
+
+    /// They are not idle for as long as this is held.
+    pub(crate) fn occupy(&self) -> TaskTrackerToken {
+        self.programs.token()
+    }
+
+    pub(super) fn shows_every_write(&self) -> bool {
+        self.area.shows_every_write()
     }
 
     pub fn is_made(&self) -> bool {

@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use super::copy::{Listed, Listing, open_unfollowed};
 use super::scratch::Scratch;
 use super::sparse::each_block;
+use super::stamps::{Stamps, Subtrees};
 use super::unlocked::Unlocked;
 
 const WORKSPACE: &[u8] = b"/workspace";
@@ -59,10 +60,12 @@ enum Folder {
 impl Template {
     /// Takes over directories in which nothing runs any more. They are moved aside, so that a path
     /// which no copy could rewrite leads nowhere, and not to code that the agent never touched.
-    pub fn of(scratch: Arc<Scratch>) -> io::Result<Self> {
-        let name = Finder::new(scratch.name());
-        let workspace = Part::read(&scratch.workspace(), &name)?;
-        let home = Part::read(&scratch.home(), &name)?;
+    /// What the `stamps` show to be untouched cannot hold the path, and is not searched for it.
+    pub fn of(scratch: Arc<Scratch>, stamps: Option<&Stamps>) -> io::Result<Self> {
+        let (name, folder) = (Finder::new(scratch.name()), scratch.workspace());
+        let touched = stamps.map_or_else(Subtrees::whole, |stamps| stamps.touched(&folder));
+        let workspace = Part::read(&folder, &name, &touched)?;
+        let home = Part::read(&scratch.home(), &name, &Subtrees::whole())?;
         Ok(Self { workspace, home, scratch: scratch.clone() })
     }
 
@@ -91,9 +94,14 @@ impl Template {
             .map(|(_, entry)| &*entry.path)
     }
 
-    /// Copies the workspace into a directory, with the paths of this trial.
-    pub fn copy_workspace_to(&self, directory: &Path, trial: &Scratch) -> io::Result<()> {
-        self.workspace.copy_to(directory, self.scratch.name(), |_| trial.name())
+    /// Copies these parts of the workspace into a directory, with the paths of this trial.
+    pub fn copy_workspace_to(
+        &self,
+        directory: &Path,
+        parts: &Subtrees,
+        trial: &Scratch,
+    ) -> io::Result<()> {
+        self.workspace.copy_to(directory, parts, self.scratch.name(), |_| trial.name())
     }
 
     /// Removes its directories now, which ends any copy of them.
@@ -104,12 +112,12 @@ impl Template {
     /// Fills the home of `own`, for programs that work in the workspace of `trial`.
     pub fn copy_home_to(&self, own: &Scratch, trial: &Scratch) -> io::Result<()> {
         let name = |folder| if folder == Folder::Workspace { trial.name() } else { own.name() };
-        self.home.copy_to(&own.home(), self.scratch.name(), name)
+        self.home.copy_to(&own.home(), &Subtrees::whole(), self.scratch.name(), name)
     }
 }
 
 impl Part {
-    fn read(folder: &Path, name: &Finder<'_>) -> io::Result<Self> {
+    fn read(folder: &Path, name: &Finder<'_>, touched: &Subtrees) -> io::Result<Self> {
         let root = folder.with_extension("shared");
         fs_err::rename(folder, &root)?;
         if !fs_err::symlink_metadata(&root)?.is_dir() {
@@ -118,13 +126,17 @@ impl Part {
         let mut unlocked = Unlocked::default();
         let listing = Listing::read(&root, |_| false, &mut unlocked)?;
         unlocked.keep_open();
-        let scans = listing.entries.par_iter().map(|entry| Scan::of(&root, entry, name));
+        let scans = listing.entries.par_iter().map(|entry| match touched.covers(&entry.path) {
+            true => Scan::of(&root, entry, name),
+            false => Ok(Scan { mentions: Vec::new(), changed_at: changed_at(&entry.found) }),
+        });
         Ok(Self { scans: scans.collect::<io::Result<_>>()?, listing })
     }
 
     fn copy_to<'a>(
         &self,
         to: &Path,
+        parts: &Subtrees,
         old_name: &str,
         new_name: impl Fn(Folder) -> &'a str + Sync,
     ) -> io::Result<()> {
@@ -147,7 +159,7 @@ impl Part {
             }
             PathBuf::from(OsString::from_vec(new))
         };
-        self.listing.copy_to(to, amend, redirect)
+        self.listing.copy_to(to, parts, amend, redirect)
     }
 }
 
@@ -207,7 +219,7 @@ mod tests {
             let file = first.home().join(before.to_string());
             std::fs::write(file, content(before, &first, &first)).unwrap();
         }
-        Template::of(first).unwrap().copy_home_to(&check, &trial).unwrap();
+        Template::of(first, None).unwrap().copy_home_to(&check, &trial).unwrap();
         for before in 0..64 {
             let copy = std::fs::read(check.home().join(before.to_string())).unwrap();
             assert!(copy == content(before, &trial, &check), "{before}");

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdout, Command};
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::channel::{Ending, Exit, HELPER_ARGUMENT, Order, Report, Terms};
 use super::handle::Helper;
@@ -57,6 +58,8 @@ pub(crate) struct Spawn<'a> {
     pub lingers: bool,
     /// Takes over the stopping of a process that is dropped while it runs.
     pub stopping: &'a TaskTracker,
+    /// Given up once the program and its descendants are gone.
+    pub occupancy: TaskTrackerToken,
 }
 
 /// The standard streams of a program that takes input.
@@ -73,6 +76,7 @@ pub struct Process {
     status: UnixStream,
     exit: Option<Exit>,
     stopping: TaskTracker,
+    occupancy: Option<TaskTrackerToken>,
 }
 
 impl Spawn<'_> {
@@ -102,9 +106,9 @@ impl Spawn<'_> {
             let (helper, stdout, stderr) =
                 inside.start(order, self.argv, &status, helpers_end).await?;
             status.set_nonblocking(true)?;
-            let stopping = self.stopping.clone();
+            let (stopping, occupancy) = (self.stopping.clone(), Some(self.occupancy));
             return Ok((
-                Process { helper: Some(helper), status, exit: None, stopping },
+                Process { helper: Some(helper), status, exit: None, stopping, occupancy },
                 stdout,
                 stderr,
             ));
@@ -133,9 +137,9 @@ impl Spawn<'_> {
             spawned.map_err(|cause| Error::Helper { path: self.helper.to_path_buf(), cause })?;
         let (stdout, stderr) =
             helper.stdout.take().zip(helper.stderr.take()).expect("both are piped");
-        let stopping = self.stopping.clone();
+        let (stopping, occupancy) = (self.stopping.clone(), Some(self.occupancy));
         let helper = Some(Helper::Child(helper));
-        Ok((Process { helper, status, exit: None, stopping }, stdout, stderr))
+        Ok((Process { helper, status, exit: None, stopping, occupancy }, stdout, stderr))
     }
 }
 
@@ -195,7 +199,13 @@ impl Process {
     pub async fn wait(&mut self) -> Exit {
         let status = self.helper().wait().await;
         if self.exit.is_none() {
-            self.exit = Some(self.read_report(status));
+            let exit = self.read_report(status);
+            let occupancy = self.occupancy.take();
+            // With no helper to end them, its descendants may live on.
+            if matches!(exit.ending, Ending::SupervisorLost(_)) {
+                std::mem::forget(occupancy);
+            }
+            self.exit = Some(exit);
         }
         self.exit.clone().expect("it was just set")
     }
@@ -235,7 +245,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         let running = self.helper.take().filter(Helper::is_running);
         if let (Some(mut helper), Ok(runtime)) = (running, tokio::runtime::Handle::try_current()) {
-            self.stopping.spawn_on(async move { helper.stop().await }, &runtime);
+            let occupancy = self.occupancy.take();
+            let stop = async move {
+                helper.stop().await;
+                drop(occupancy);
+            };
+            self.stopping.spawn_on(stop, &runtime);
         }
     }
 }

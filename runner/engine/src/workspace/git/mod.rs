@@ -7,6 +7,7 @@ mod command;
 mod erase;
 mod fresh;
 mod last_commit;
+mod packs;
 mod repository;
 mod revision;
 mod stage;

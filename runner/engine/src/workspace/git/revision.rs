@@ -11,6 +11,7 @@ use proofmark_sandbox::{Machine, Scratch};
 use proofmark_spec::suite::Revision;
 
 use super::command::{Git, fields, path_of};
+use super::packs::Packs;
 use super::repository::Repository;
 use super::stage::Stage;
 
@@ -20,6 +21,7 @@ const MAX_SUBMODULE_DEPTH: usize = 4;
 pub(crate) struct Remotes {
     machine: Arc<Machine>,
     clones: Mutex<HashMap<String, Arc<Mutex<Option<Scratch>>>>>,
+    pub packs: Packs,
 }
 
 /// A repository, and the commit of it that is wanted.
@@ -38,13 +40,14 @@ pub(crate) fn check_out(
     target: &Path,
 ) -> io::Result<String> {
     let found = remotes.find(git, source, rev, true)?;
+    remotes.packs.place_cuts(git, source, &found.repository);
     place(git, remotes, &found, target, 0)?;
     Ok(found.commit)
 }
 
 impl Remotes {
     pub fn new(machine: Arc<Machine>) -> Self {
-        Self { machine, clones: Mutex::default() }
+        Self { packs: Packs::new(machine.clone()), machine, clones: Mutex::default() }
     }
 
     /// A source that is not `trusted` was named by a remote repository, and may not be local.
@@ -92,7 +95,7 @@ impl Remotes {
 }
 
 /// As `git checkout` reads it, for which a branch may be the remote's alone.
-fn resolve(git: &Git, repository: &Repository, rev: &str) -> io::Result<Option<String>> {
+pub(super) fn resolve(git: &Git, repository: &Repository, rev: &str) -> io::Result<Option<String>> {
     match repository.commit(git, rev)? {
         None => repository.commit(git, &format!("origin/{rev}")),
         found => Ok(found),

@@ -9,6 +9,7 @@ use fs_err as fs;
 
 use super::command::{Call, Git};
 use super::fresh::{self, PACK_LIMIT};
+use super::packs::Packs;
 use super::repository::Repository;
 
 /// A clone without trees learns of its missing blobs only once it has the trees.
@@ -72,14 +73,11 @@ impl<'a> Stage<'a> {
     }
 
     /// Makes a repository that stands by itself, and has only what the commit and the tags reach.
-    pub fn export(&self, directory: &Path, branch: Option<&str>) -> io::Result<()> {
+    pub fn export(&self, directory: &Path, branch: Option<&str>, shared: &Packs) -> io::Result<()> {
         fresh::create(directory, branch, Some(&self.commit))?;
-        let tips = self.tags.iter().map(|tag| &tag.object).chain([&self.commit]);
-        self.call()
-            .args(["pack-objects", "-q", "--revs", "--delta-base-offset", PACK_LIMIT])
-            .args([directory.join("objects/pack/pack")])
-            .input(lines(tips))
-            .run()?;
+        let tips = self.tags.iter().map(|tag| &*tag.object).chain([&*self.commit]);
+        let packs = directory.join("objects/pack");
+        self.pack(tips, shared.supply(self, &packs)?.as_deref(), &packs)?;
         if let Ok(cut) = fs::read_to_string(self.directory.join("shallow")) {
             let cut: BTreeSet<&str> = cut.lines().collect();
             let roots = self.call().args(["rev-list", "--max-parents=0", &self.commit]).text()?;
@@ -89,6 +87,31 @@ impl<'a> Stage<'a> {
             }
         }
         self.write_tags(directory)
+    }
+
+    /// Packs what the tips reach, less what `base` does.
+    pub(super) fn pack<'t>(
+        &self,
+        tips: impl IntoIterator<Item = &'t str>,
+        base: Option<&str>,
+        directory: &Path,
+    ) -> io::Result<()> {
+        self.call()
+            .args([
+                "pack-objects",
+                "-q",
+                "--revs",
+                "--non-empty",
+                "--delta-base-offset",
+                PACK_LIMIT,
+            ])
+            .args([directory.join("pack")])
+            .input(lines(tips) + &lines(base.map(|base| format!("^{base}"))))
+            .run()
+    }
+
+    pub(super) fn is_shallow(&self) -> bool {
+        self.directory.join("shallow").exists()
     }
 
     /// Makes a repository that has no commit yet.

@@ -24,7 +24,7 @@ pub(crate) struct Copier {
     private: BTreeSet<PathBuf>,
     /// What each of the run's suites names, with its directory.
     suites: Vec<(PathBuf, Answers)>,
-    pub(super) remotes: Remotes,
+    pub(in crate::workspace) remotes: Remotes,
     pub(super) pinned: Pinned,
 }
 
@@ -236,7 +236,7 @@ impl Copier {
         erased.extend(holders.filter(|path| path.ends_with(".proofmark")).map(Path::to_owned));
         git::erase(&mut stage, erased, is_shown)?;
 
-        stage.export(&top.join(".git"), branch.as_deref())?;
+        stage.export(&top.join(".git"), branch.as_deref(), &self.remotes.packs)?;
         git::fill_index(git, &top, &Vec::from_iter(sparse))?;
         Ok(Label { branch, tag: stage.nearest_tag() })
     }

@@ -93,7 +93,7 @@ impl Selection {
                     }
                     self.tree.insert(path, entry);
                 }
-                check_count(&self.tree, root)?;
+                check_count(self.tree.len(), root)?;
             }
         }
         Ok(())
@@ -129,7 +129,7 @@ impl Selection {
                     let entry = Entry::of_source(&root.join(holder), usual)?;
                     self.tree.extend(entry.map(|entry| (holder.to_owned(), entry)));
                 }
-                check_count(&self.tree, root)?;
+                check_count(self.tree.len(), root)?;
             }
         }
         if !is_named(&ignored) {

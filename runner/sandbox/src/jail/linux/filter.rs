@@ -35,6 +35,9 @@ const F_SETOWN_EX: u32 = 15;
 const FIOSETOWN: u32 = 0x8901;
 const SIOCSPGRP: u32 = 0x8902;
 
+/// Exchanges the blocks of two files on ext4, for defragmenting.
+const EXT4_IOC_MOVE_EXT: u32 = 0xC028_660F;
+
 const fn refuse(errno: i32) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
@@ -47,6 +50,7 @@ impl Filter {
     pub fn witnessing() -> Self {
         let mut filter = Self::of_native_calls(ALLOW);
         filter.close_keyrings();
+        filter.refuse_silent_writes();
         filter.rule(libc::SYS_connect, ASK);
         filter.finish()
     }
@@ -55,6 +59,7 @@ impl Filter {
     pub fn guarding(sockets: bool, signals: bool) -> Self {
         let mut filter = Self::of_native_calls(refuse(ENOSYS));
         filter.close_keyrings();
+        filter.refuse_silent_writes();
         // A ring's requests would pass no filter.
         filter.rule(libc::SYS_io_uring_setup, refuse(ENOSYS));
         // The broker could not read the arguments of a process that had closed its memory.
@@ -76,6 +81,11 @@ impl Filter {
         for number in [libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key] {
             self.rule(number, refuse(ENOSYS));
         }
+    }
+
+    /// A file's content must not change unless its change time does, since the diff goes by that.
+    fn refuse_silent_writes(&mut self) {
+        self.rule_if(libc::SYS_ioctl, 1, WHOLE, EXT4_IOC_MOVE_EXT, refuse(libc::EOPNOTSUPP));
     }
 
     fn guard_sockets(&mut self) {

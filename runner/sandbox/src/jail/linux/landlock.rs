@@ -46,7 +46,8 @@ pub(super) fn scopes_signals() -> bool {
 }
 
 pub(super) fn ruleset(files: &FileRules, scope_signals: bool) -> io::Result<OwnedFd> {
-    let hidden: Vec<&Path> = files.hidden.iter().map(Path::new).collect();
+    let mut hidden: Vec<&Path> = files.hidden.iter().map(Path::new).collect();
+    hidden.sort();
     let mut listed: Vec<PathBuf> = files.listed.iter().map(PathBuf::from).collect();
     let [readable, writable] = [&files.readable, &files.writable].map(|roots| {
         let mut open = Vec::new();
@@ -71,17 +72,17 @@ pub(super) fn ruleset(files: &FileRules, scope_signals: bool) -> io::Result<Owne
 }
 
 /// Landlock cannot close a path beneath an open one. So a directory that holds a hidden path is only
-/// `listed`, and its other entries are opened one by one.
+/// `listed`, and its other entries are opened one by one. `hidden` is sorted.
 fn split(path: PathBuf, hidden: &[&Path], open: &mut Vec<PathBuf>, listed: &mut Vec<PathBuf>) {
-    let beneath: Vec<&Path> =
-        hidden.iter().copied().filter(|secret| secret.starts_with(&path)).collect();
+    let from_here = &hidden[hidden.partition_point(|secret| *secret < &*path)..];
+    let beneath = &from_here[..from_here.partition_point(|secret| secret.starts_with(&path))];
     if beneath.is_empty() {
         open.push(path);
-    } else if !beneath.contains(&&*path) {
+    } else if beneath[0] != path {
         for entry in path.read_dir().into_iter().flatten().flatten() {
             // A rule on a link would open whatever it leads to.
             if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-                split(entry.path(), &beneath, open, listed);
+                split(entry.path(), beneath, open, listed);
             }
         }
         listed.push(path);
