@@ -36,7 +36,7 @@ pub fn conclude_in(
 ) -> Outcome {
     let Finished { directory, report, interrupted, .. } = finished;
     let prints_answer = report.run.manifest.prompt.is_some() && format != Format::Json;
-    match report.run.trials.first() {
+    match report.run.trials.each().next() {
         Some(trial) if prints_answer && trial.end.status == Status::Pass => {
             console::answer(&last_answer(directory, &trial.id)?, env)
         }
@@ -133,14 +133,14 @@ pub fn print_stored_run(report: &RunReport, format: Format, is_full: bool) {
 
 /// The trials' warnings, and whether the cost was spent. They go to stderr, whatever the format.
 fn print_notes(run: &Run) {
-    warnings::of_trials(&run.trials).into_iter().for_each(console::warn);
+    warnings::of_trials(run, |_| true).into_iter().for_each(console::warn);
     figures::cost_note(run).into_iter().for_each(console::note);
 }
 
 /// The answer and its reasons, then the matrix, the figures and the totals.
 fn print_results(report: &RunReport, format: Format, is_full: bool) {
     let limit = |usual: usize| if is_full { usize::MAX } else { usual };
-    let RunReport { run, gate, experiment } = report;
+    let RunReport { run, gate, experiment, .. } = report;
     run.caveat().into_iter().for_each(console::warn);
     if run.is_probe() {
         return print_cells(&stats::probes::cells(run), format);
@@ -160,15 +160,13 @@ fn print_results(report: &RunReport, format: Format, is_full: bool) {
     };
     blocks.extend(experiment.iter().flat_map(|it| it.describe(rows)));
     blocks.extend(failures::describe(report, limit(REASONS_SHOWN), limit(2000)));
-    let mut table = matrix(run);
-    let cut = table.rows.len().saturating_sub(rows);
-    table.rows.truncate(rows);
+    let (table, cut) = matrix(run, rows);
     blocks.push(Block::Table(table));
     blocks
         .extend((cut > 0).then(|| Block::Paragraph(format!("and {cut} more cases, in matrix.md"))));
     blocks.extend(gate.iter().flat_map(|gate| gate.workings(rows)));
     // One trial is no sample.
-    blocks.extend(figures::describe(run).into_iter().filter(|_| run.totals.judged() > 1));
+    blocks.extend(figures::describe(report).into_iter().filter(|_| run.totals.judged() > 1));
     blocks.push(Block::Paragraph(format!("{} (of {})", run.totals, run.planned)));
     print_blocks(&blocks, format);
 }

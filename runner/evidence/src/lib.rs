@@ -44,10 +44,12 @@ pub use format::provenance::{CiJob, Program, Provenance};
 pub use format::selection::{Selection, Shard};
 pub use format::vocabulary::{Source, Status, ToolKind, Totals, Usage};
 pub use format::{FORMAT, payload};
+pub use read::fold::Fold;
 pub use read::history::{History, TrialEvent, each_history, listed_files};
-pub use read::run::{Fold, Run, Spent, StoredTrial, last_answer};
+pub use read::run::{Run, Spent, StoredTrial, last_answer};
 #[cfg(fuzzing)]
 pub use read::skim::assert_skimmed_as_parsed;
+pub use read::trials::{Outline, Trials};
 pub use read::verify::{Scan, follow, scan};
 pub use store::index::Index;
 pub use store::names::Recent;

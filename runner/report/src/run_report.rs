@@ -1,8 +1,11 @@
 //! A run together with its gate's judgement.
 
+use std::sync::OnceLock;
+
 use proofmark_evidence::Run;
 
 use crate::gate::{Experiment, Gate, Results};
+use crate::stats::{self, Statistics};
 
 /// What every output of a run is made from, so that its gate is judged only once.
 #[derive(Debug)]
@@ -13,6 +16,7 @@ pub struct RunReport {
     pub gate: Option<Gate>,
     /// How its variants compare. That does not decide its exit code.
     pub experiment: Option<Experiment>,
+    statistics: OnceLock<Vec<Statistics>>,
 }
 
 impl RunReport {
@@ -22,6 +26,11 @@ impl RunReport {
         run.planned = run.planned.max(run.trials.len() as u64);
         let gate =
             run.manifest.gate.as_ref().map(|terms| Gate::judge(terms, &Results::of_run(&run)));
-        Self { experiment: Experiment::of_variants(&run), run, gate }
+        Self { experiment: Experiment::of_variants(&run), run, gate, statistics: OnceLock::new() }
+    }
+
+    /// Each setup's figures, in the order of the plan.
+    pub fn statistics(&self) -> &[Statistics] {
+        self.statistics.get_or_init(|| stats::of(&self.run))
     }
 }

@@ -153,7 +153,8 @@ impl Report {
             figures::CostBasis::Spent => CostBasis::Spent,
             figures::CostBasis::Recorded => CostBasis::Recorded,
         };
-        let mut trials: Vec<Trial> = run.trials.into_iter().map(Trial::of).collect();
+        let mut trials: Vec<Trial> =
+            run.trials.each().map(|it| Trial::of(it.into_owned())).collect();
         if run.manifest.prompt.is_some()
             && let Some(only) = trials.first_mut()
         {

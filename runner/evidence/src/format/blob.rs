@@ -43,36 +43,53 @@ impl Digest {
 
     pub(crate) fn hex(&self) -> [u8; 64] {
         let mut text = [0; 64];
-        // Without a table or a branch, so that it is vectorized: every line of a log needs it.
-        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
-        for (pair, byte) in text.as_chunks_mut().0.iter_mut().zip(self.0) {
-            *pair = [digit(byte >> 4), digit(byte & 15)];
-        }
+        hex_into(&self.0, &mut text);
         text
     }
+}
 
-    pub(crate) fn from_hex(text: &[u8]) -> Option<Self> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
+/// Has no table and no branch, so that it is vectorized: every line of a log needs it.
+#[inline]
+pub(super) fn hex_into<'a>(bytes: &[u8], text: &'a mut [u8]) -> &'a str {
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    for (pair, byte) in text.as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [digit(byte >> 4), digit(byte & 15)];
+    }
+    str::from_utf8(text).expect("hex is ASCII")
+}
+
+/// Reads `N` bytes from their hex, without a copy of the text.
+pub(super) struct HexOf<const N: usize>;
+
+impl<const N: usize> serde::de::Visitor<'_> for HexOf<N> {
+    type Value = [u8; N];
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bits in hex", 8 * N)
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        let mut bytes = [0; N];
+        let decoded = hex::decode_to_slice(text, &mut bytes);
+        decoded.map(|()| bytes).map_err(|_| E::custom(format!("not {} bits in hex", 8 * N)))
     }
 }
 
 impl std::fmt::Display for Digest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.hex()))
+        f.write_str(hex_into(&self.0, &mut [0; 64]))
     }
 }
 
 impl Serialize for Digest {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(hex_into(&self.0, &mut [0; 64]))
     }
 }
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_hex(String::deserialize(deserializer)?.as_bytes())
-            .ok_or_else(|| serde::de::Error::custom("not a SHA-256 in hex"))
+        deserializer.deserialize_str(HexOf).map(Self)
     }
 }
 

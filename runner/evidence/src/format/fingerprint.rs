@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::blob::Digest;
+use super::blob::{Digest, HexOf, hex_into};
 use crate::words;
 
 /// What went into one attempt at a trial.
@@ -149,17 +149,13 @@ impl PartDigest {
 
 impl Serialize for PartDigest {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:032x}", u128::from_be_bytes(self.0)))
+        serializer.serialize_str(hex_into(&self.0, &mut [0; 32]))
     }
 }
 
 impl<'de> Deserialize<'de> for PartDigest {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut bytes = [0; 16];
-        match hex::decode_to_slice(String::deserialize(deserializer)?, &mut bytes) {
-            Ok(()) => Ok(Self(bytes)),
-            Err(_) => Err(serde::de::Error::custom("not 128 bits in hex")),
-        }
+        deserializer.deserialize_str(HexOf).map(Self)
     }
 }
 

@@ -5,10 +5,12 @@
 //! for each trial, and [`History`](crate::History) has one trial's events in full.
 
 mod command_line;
+pub mod fold;
 pub mod history;
 mod lines;
 mod receive;
 pub mod run;
 pub mod skim;
+pub mod trials;
 pub mod verify;
 mod warnings;

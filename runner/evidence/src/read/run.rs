@@ -1,20 +1,20 @@
-//! Folds a log into one record a trial.
+//! A run as its log tells it, with one record a trial.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
+use super::fold::Fold;
+use super::trials::Trials;
 use super::verify::{Scan, scan};
 use super::warnings;
 use crate::Shard;
 use crate::error::Error;
-use crate::format::blob::Blobs;
-use crate::format::event::Event;
 use crate::format::gate_terms::Origin;
 use crate::format::kinds::{Kind, Payload};
 use crate::format::manifest::{Citation, RunManifest};
-use crate::format::payload::{RunStarted, SpecFile, TrialFinished, TrialStarted};
+use crate::format::payload::{SpecFile, TrialFinished, TrialStarted};
 use crate::format::provenance::Provenance;
 use crate::format::vocabulary::{Status, Totals, Usage};
 use crate::store::runs::RunDir;
@@ -40,8 +40,7 @@ pub struct Run {
     pub started_micros: i64,
     /// How many trials the run planned; more than `trials` holds if it was killed.
     pub planned: u64,
-    /// In the order of the plan.
-    pub trials: Vec<StoredTrial>,
+    pub trials: Trials,
     pub totals: Totals,
     pub spent: Spent,
     /// The warnings that are about no one trial, each once.
@@ -96,11 +95,13 @@ impl Run {
 
     /// The commit of each revision that a workspace or a skill was taken from, or else a digest of
     /// the directory, by its name.
-    pub fn revisions(&self) -> BTreeMap<&str, &str> {
-        let starts = self.trials.iter().map(|trial| &trial.start);
-        let sources =
-            starts.flat_map(|start| start.source.as_deref().into_iter().chain(&start.skills));
-        sources.map(|source| (&*source.name, &*source.version)).collect()
+    pub fn revisions(&self) -> BTreeMap<String, String> {
+        let mut found = BTreeMap::new();
+        for trial in self.trials.having(|outline| outline.has_sources) {
+            let sources = trial.start.source.as_deref().into_iter().chain(&trial.start.skills);
+            found.extend(sources.map(|source| (source.name.clone(), source.version.clone())));
+        }
+        found
     }
 
     /// How another run refers to this one.
@@ -144,7 +145,7 @@ pub struct Spent {
 }
 
 impl Spent {
-    fn add(&mut self, end: &TrialFinished) {
+    pub(super) fn add(&mut self, end: &TrialFinished) {
         let others = end.judge_usage.iter().chain(end.user_usage.as_deref());
         self.requests += end.model_requests + others.clone().count() as u64;
         for part in others.chain([&end.usage]) {
@@ -159,7 +160,7 @@ impl Spent {
 }
 
 /// A trial's last attempt.
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredTrial {
     pub id: String,
     /// With the runtime that really ran.
@@ -197,183 +198,6 @@ impl StoredTrial {
     pub fn check_warned_of(warning: &str) -> Option<&str> {
         warnings::check_of(warning)
     }
-}
-
-/// Builds a [`Run`] event by event, for a reader that does other work in the same pass.
-pub struct Fold {
-    blobs: Blobs,
-    opening: Option<RunStarted>,
-    controls: BTreeSet<(String, String)>,
-    spent: Spent,
-    warnings: Vec<String>,
-    started: (String, i64),
-    trials: Vec<StoredTrial>,
-    /// In `trials`, by id.
-    places: HashMap<String, usize>,
-}
-
-impl Fold {
-    /// A fold of the run that has these blobs.
-    pub fn new(blobs: Blobs) -> Self {
-        Self {
-            blobs,
-            opening: None,
-            controls: BTreeSet::new(),
-            spent: Spent::default(),
-            warnings: Vec::new(),
-            started: Default::default(),
-            trials: Vec::new(),
-            places: HashMap::new(),
-        }
-    }
-
-    /// The run's id, once its first event has been added.
-    pub fn run_id(&self) -> &str {
-        self.opening.as_ref().map_or("", |opening| &opening.run)
-    }
-
-    /// How many trials the run planned, once its first event has been added.
-    pub fn planned(&self) -> u64 {
-        self.opening.as_ref().map_or(0, |opening| opening.trials)
-    }
-
-    /// A trial's latest attempt so far.
-    pub fn trial(&self, id: &str) -> Option<&StoredTrial> {
-        self.places.get(id).map(|place| &self.trials[*place])
-    }
-
-    /// Takes the next event. One that cannot be read is an error, and never a default.
-    pub fn add(&mut self, event: &Event<'_>) -> Result<(), Error> {
-        let kind = event.known_kind();
-        let Some(id) = event.trial() else {
-            if event.seq == 0
-                && let Some(Payload::RunStarted(mut opening)) = event.payload(&self.blobs)?
-            {
-                self.controls = opening.specs.iter().flat_map(controls_in).collect();
-                opening.specs.iter_mut().for_each(|spec| spec.resolved = Value::Null);
-                self.trials.reserve_exact(opening.trials.min(1_000_000) as usize);
-                self.opening = Some(opening);
-                self.started = (event.ts.to_owned(), event.unix_micros().unwrap_or_default());
-            } else if kind == Some(Kind::RunResumed)
-                && let Some(Payload::RunResumed(resumed)) = event.payload(&self.blobs)?
-                && let Some(first) = self.opening.as_mut().and_then(|it| it.provenance.as_mut())
-            {
-                **first =
-                    std::mem::take(&mut **first).joined(&resumed.provenance.unwrap_or_default());
-            } else if kind == Some(Kind::Warning)
-                && let Some(Payload::Warning(warning)) = event.payload(&self.blobs)?
-            {
-                warnings::add(&mut self.warnings, &warning);
-            }
-            return Ok(());
-        };
-        let matters = match kind {
-            Some(Kind::TrialStarted | Kind::TrialFinished | Kind::Warning) => true,
-            Some(Kind::PolicyViolated) => true,
-            // Nearly every check is required, and then need not be parsed.
-            Some(Kind::CheckFinished) => !event.data.contains(r#""required":true"#),
-            _ => false,
-        };
-        if !matters {
-            return Ok(());
-        }
-        match (
-            event.payload(&self.blobs)?,
-            self.places.get(id).map(|place| &mut self.trials[*place]),
-        ) {
-            (Some(Payload::TrialStarted(start)), earlier) => {
-                let mut end = unfinished(&start);
-                if let Some(earlier) = &earlier {
-                    end.earlier_usage.extend(earlier.usages());
-                }
-                let record = StoredTrial {
-                    id: id.into(),
-                    start,
-                    requested_runtime: None,
-                    end,
-                    started_micros: event.unix_micros(),
-                    finished_micros: None,
-                    violated: false,
-                    warnings: Vec::new(),
-                };
-                match earlier {
-                    Some(earlier) => *earlier = record,
-                    None => {
-                        self.places.insert(id.to_owned(), self.trials.len());
-                        self.trials.push(record);
-                    }
-                }
-            }
-            (Some(Payload::TrialFinished(mut end)), Some(record)) => {
-                self.spent.add(&end);
-                end.earlier_usage.append(&mut record.end.earlier_usage);
-                record.requested_runtime = end
-                    .runtime
-                    .clone()
-                    .map(|ran| std::mem::replace(&mut record.start.runtime, ran));
-                (record.end, record.finished_micros) = (end, event.unix_micros())
-            }
-            (Some(Payload::PolicyViolated(_)), Some(record)) => record.violated = true,
-            (Some(Payload::Warning(warning)), Some(record)) => {
-                warnings::add(&mut record.warnings, &warning)
-            }
-            (Some(Payload::CheckFinished(check)), Some(record)) => {
-                warnings::add_check(&mut record.warnings, &check)
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// The run, once its whole log has been added and has verified.
-    pub fn finish(self, scan: Scan) -> Result<Run, Error> {
-        let Some(opening) = self.opening else {
-            return Err(Error::damaged(Path::new(&scan.run), "the log has no run.started"));
-        };
-        let mut trials = self.trials;
-        trials.sort_by_cached_key(|trial| trial.start.index);
-        let (started, started_micros) = self.started;
-        let RunStarted {
-            command,
-            runner_version,
-            trials: planned,
-            options,
-            left_out,
-            specs,
-            provenance,
-            ..
-        } = opening;
-        Ok(Run {
-            id: scan.run.clone(),
-            command,
-            runner_version,
-            manifest: *options,
-            left_out,
-            controls: self.controls,
-            specs,
-            provenance: provenance.map(|it| *it),
-            started,
-            started_micros,
-            planned,
-            trials,
-            totals: scan.totals,
-            spent: self.spent,
-            warnings: self.warnings,
-            scan,
-        })
-    }
-}
-
-fn controls_in(spec: &SpecFile) -> impl Iterator<Item = (String, String)> {
-    let cases = spec.resolved["cases"].as_array().into_iter().flatten();
-    cases.filter_map(|case| {
-        Some((spec.resolved["name"].as_str()?.to_owned(), case["control"].as_str()?.to_owned()))
-    })
-}
-
-fn unfinished(start: &TrialStarted) -> TrialFinished {
-    let reason = Some("the run ended before this trial did".into());
-    TrialFinished { reason, ..TrialFinished::blank(start, Status::Cancelled) }
 }
 
 /// The whole answer of a trial's last turn.

@@ -46,7 +46,7 @@ impl Experiment {
         let selection = &run.manifest.selection;
         let is_whole =
             selection.shard.is_none() && selection.only.is_none() && run.command != "validate";
-        if !is_whole || run.trials.iter().all(|trial| trial.start.variant.is_none()) {
+        if !is_whole || !run.trials.outlines().any(|trial| trial.has_variant) {
             return None;
         }
         let settings = run.manifest.gate.as_ref().map(|terms| terms.settings.clone()).unwrap_or(

@@ -130,7 +130,7 @@ pub enum BadSummary {
 impl Results {
     /// The results in a run's log.
     pub fn of_run(run: &Run) -> Self {
-        let trials = run.trials.iter().map(|trial| SummaryTrial {
+        let trials = run.trials.each().map(|trial| SummaryTrial {
             id: trial.id.clone(),
             suite: trial.start.suite.clone(),
             case: trial.start.case.clone(),

@@ -126,11 +126,7 @@ impl Audit {
             command: run.command_line(),
             is_regrade: run.command == "regrade",
             specs: run.origin().specs,
-            revisions: run
-                .revisions()
-                .iter()
-                .map(|(name, at)| ((*name).into(), (*at).into()))
-                .collect(),
+            revisions: run.revisions(),
             tested: tested.collect(),
             sampled_in: tally(run.trials.iter().filter_map(|it| Some(run.sampled_in(it)?.into()))),
             left_out: run.left_out.values().map(Vec::len).sum(),

@@ -4,7 +4,8 @@ use proofmark_evidence::{Run, words};
 
 use super::blocks::Block;
 use super::statistics;
-use crate::stats::{self, Statistics};
+use crate::run_report::RunReport;
+use crate::stats::Statistics;
 
 /// Stands for the model of trials in which no request to one was seen.
 pub(crate) const NO_MODEL: &str = "no model";
@@ -38,7 +39,7 @@ pub fn cost_note(run: &Run) -> Option<&'static str> {
         )
     } else if run.manifest.only_replays() {
         Some("This is a replay: tokens and cost are as recorded, and nothing was spent.")
-    } else if run.trials.iter().any(|trial| trial.end.recorded.is_some()) {
+    } else if run.trials.outlines().any(|trial| trial.is_recorded) {
         Some(
             "Some trials repeat an earlier run's. Their agents spent nothing here, and are no fresh samples.",
         )
@@ -48,8 +49,8 @@ pub fn cost_note(run: &Run) -> Option<&'static str> {
 }
 
 /// Each setup's figures, with words in place of a model that is not known.
-pub(crate) fn of(run: &Run) -> Vec<Statistics> {
-    let mut figures = stats::of(run);
+pub(crate) fn of(report: &RunReport) -> Vec<Statistics> {
+    let mut figures = report.statistics().to_vec();
     for one in figures.iter_mut().filter(|one| one.setup.model.is_empty()) {
         one.setup.model = NO_MODEL.into();
     }
@@ -57,10 +58,10 @@ pub(crate) fn of(run: &Run) -> Vec<Statistics> {
 }
 
 /// The tables of a run's rates, flaky cases and cost.
-pub fn describe(run: &Run) -> Vec<Block> {
-    let mut blocks = statistics::describe(&of(run));
+pub fn describe(report: &RunReport) -> Vec<Block> {
+    let mut blocks = statistics::describe(&of(report));
     for block in &mut blocks {
-        if let (Block::Table(table), CostBasis::Recorded) = (block, CostBasis::of(run)) {
+        if let (Block::Table(table), CostBasis::Recorded) = (block, CostBasis::of(&report.run)) {
             for name in table.header.iter_mut().filter(|name| *name == "cost") {
                 *name = "recorded cost".into();
             }

@@ -77,7 +77,7 @@ fn remove_reports(out: &Path, input: Option<&Path>) -> Result<(), Error> {
 pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
     let _lock = lock_directory(out)?;
     let mut tables = parquet::Tables::create(out)?;
-    let folded = one_pass(run, &mut tables, None)?;
+    let folded = one_pass(run, out, &mut tables, None)?;
     if ownership::run_of_summary(&out.join("summary.json")).is_some_and(|id| id != folded.id) {
         remove_reports(out, None)?;
     }
@@ -102,7 +102,7 @@ impl Dataset {
 
     /// Verifies a run, and adds it.
     pub fn add(&mut self, run: &RunDir) -> Result<(), Error> {
-        self.runs.add(&one_pass(run, &mut self.tables, None)?)
+        self.runs.add(&one_pass(run, &self.out, &mut self.tables, None)?)
     }
 
     /// One run's reports in the directory are removed, since they would no longer agree.
@@ -114,10 +114,12 @@ impl Dataset {
 
 fn one_pass(
     run: &RunDir,
+    out: &Path,
     tables: &mut parquet::Tables,
     mut details: Option<&mut html::TrialDetails>,
 ) -> Result<Run, Error> {
-    let (mut fold, blobs) = (Fold::new(run.blobs()), run.blobs());
+    let spool = tempfile::tempfile_in(out).map_err(Error::io(out))?;
+    let (mut fold, blobs) = (Fold::new(run.blobs()).spooling_to(spool), run.blobs());
     let scanned = scan(run, |event| {
         fold.add(event)?;
         let trial = event.trial().and_then(|id| fold.trial(id));
@@ -144,7 +146,7 @@ fn write_reports(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     make_room(out)?;
     let mut details = html::TrialDetails::new(out, run.blobs())?;
     let mut tables = parquet::Tables::create(out)?;
-    let folded = one_pass(run, &mut tables, Some(&mut details))?;
+    let folded = one_pass(run, out, &mut tables, Some(&mut details))?;
     tables.finish()?;
     let report = RunReport::of(folded);
     let folded = &report.run;

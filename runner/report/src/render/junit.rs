@@ -6,17 +6,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use junit_report::{
-    Duration, OffsetDateTime, Report, TestCase, TestCaseBuilder, TestResult, TestSuite,
-};
-use proofmark_evidence::{Run, Status};
+use proofmark_evidence::{Run, Status, StoredTrial, Totals, rfc3339};
+use quick_xml::Writer;
+use quick_xml::events::{BytesCData, BytesDecl, BytesEnd, BytesStart, Event};
 
 use super::figures::{self, CostBasis};
+use super::matrix::Labels;
 use super::ownership::JUNIT_MARK;
 use super::text::{clip, visible};
 use super::transcript::model_in_words;
 use super::warnings;
-use crate::stats::grouped;
 use crate::wording::{counted, scores};
 
 /// GitLab refuses a file of 30 MB. The tests get this much, and the suites and their notes the rest.
@@ -30,10 +29,13 @@ const RESERVED_FOR_REASONS: usize = 2_000_000;
 const LEAST_TEXT: usize = 16;
 
 /// The markup of a test, of a result other than a pass, and of a reason or an output. Each is a
-/// little more than the library writes.
+/// little more than is written.
 const TEST_MARKUP: usize = 42;
 const RESULT_MARKUP: usize = 54;
 const TEXT_MARKUP: usize = 56;
+
+/// The class of a test that stands for no one trial.
+const OWN_NAME: &str = "proofmark";
 
 /// One `testcase` element, as raw text.
 pub struct Test<'a> {
@@ -47,9 +49,197 @@ pub struct Test<'a> {
     pub duration_ms: u64,
 }
 
+/// Visits every test in order. It is called several times, so that no test has to be held.
+type Tests<'a> = &'a dyn Fn(&mut dyn FnMut(&Test<'_>) -> io::Result<()>) -> io::Result<()>;
+
+/// What the first pass keeps of a test.
+struct Measured {
+    /// Its place among the suites' names.
+    suite: usize,
+    status: Status,
+    bare_bytes: usize,
+    duration_ms: u64,
+    has_reason: bool,
+    has_output: bool,
+    is_listed: bool,
+}
+
+/// Cuts texts, of which each is written `copies` times, to even shares of the room. Where a share
+/// would say nothing, the first texts get it all.
+#[derive(Clone, Copy)]
+struct Share {
+    room: usize,
+    copies: usize,
+    limit: usize,
+}
+
 pub(crate) fn write_run(run: &Run, file: &mut dyn Write) -> io::Result<()> {
     let basis = if CostBasis::of(run) == CostBasis::Recorded { "recorded " } else { "" };
-    let tests = run.trials.iter().map(|trial| {
+    // The trials that a killed run never began have no test, and their absence must not look green.
+    let caveat = run.caveat().filter(|_| run.planned > run.trials.len() as u64);
+    let tests: Tests<'_> = &|visit| {
+        run.trials.each().try_for_each(|trial| visit(&Test::of(&trial, basis)))?;
+        caveat.iter().try_for_each(|reason| {
+            visit(&Test::own(OWN_NAME, "the run finished", Status::Error, reason))
+        })
+    };
+    // The first suite also has what is true of the whole run.
+    let mut is_first = true;
+    let note = |suite: &str| {
+        let (mut text, mut lines) = (String::new(), Vec::new());
+        if !(caveat.is_some() && suite == OWN_NAME) && std::mem::take(&mut is_first) {
+            text.extend(figures::cost_note(run).map(|note| format!("{note}\n")));
+            lines.extend(run.warnings.iter().cloned());
+        }
+        lines.extend(warnings::of_trials(run, |trial| trial.start.runtime == suite));
+        text.extend(lines.iter().map(|line| format!("warning: {line}\n")));
+        text
+    };
+    write_suites(tests, note, run.started_micros, file)
+}
+
+/// One flat suite for each distinct `suite`.
+pub fn write(tests: Vec<Test<'_>>, unix_micros: i64, file: &mut dyn Write) -> io::Result<()> {
+    write_suites(&|visit| tests.iter().try_for_each(visit), |_| String::new(), unix_micros, file)
+}
+
+/// `note` gives a suite's `system-err`.
+fn write_suites(
+    tests: Tests<'_>,
+    mut note: impl FnMut(&str) -> String,
+    unix_micros: i64,
+    file: &mut dyn Write,
+) -> io::Result<()> {
+    let (suites, measured) = measure(tests)?;
+    let listed = || measured.iter().filter(|test| test.is_listed);
+    let each_listed = |visit: &mut dyn FnMut(&Test<'_>) -> io::Result<()>| {
+        let mut places = measured.iter();
+        tests(&mut |test| {
+            if places.next().is_some_and(|it| it.is_listed) { visit(test) } else { Ok(()) }
+        })
+    };
+    let room = TEST_BYTES - listed().map(|test| test.bare_bytes).sum::<usize>();
+    // A reason is written twice, and an output once.
+    let reasons = Share::new(room, listed().filter(|test| test.has_reason).count(), 2);
+    let mut spent = reasons;
+    if listed().any(|test| test.has_reason) {
+        each_listed(&mut |test| {
+            spent.cut(test.reason());
+            Ok(())
+        })?;
+    }
+    let outputs = Share::new(spent.room, listed().filter(|test| test.has_output).count(), 1);
+
+    let mut xml = Writer::new(&mut *file);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("utf-8"), None)))?;
+    let by_name: BTreeMap<&String, usize> = suites.iter().zip(0..).collect();
+    let root = BytesStart::new("testsuites");
+    xml.write_event(if suites.is_empty() { Event::Empty(root) } else { Event::Start(root) })?;
+    for (id, (suite, place)) in by_name.into_iter().enumerate() {
+        let mut unlisted = BTreeMap::<Status, usize>::new();
+        for test in measured.iter().filter(|test| test.suite == place && !test.is_listed) {
+            *unlisted.entry(test.status).or_default() += 1;
+        }
+        let own = listed().filter(|test| test.suite == place).map(|it| (it.status, it.duration_ms));
+        let results = own.chain(unlisted.keys().map(|status| (*status, 0)));
+        xml.write_event(Event::Start(suite_tag(id, suite, results, unix_micros)))?;
+        let (mut reasons, mut outputs) = (reasons, outputs);
+        each_listed(&mut |test| {
+            let (reason, output) = (reasons.cut(test.reason()), outputs.cut(&test.output));
+            if test.suite == suite { test.write(&reason, &output, &mut xml) } else { Ok(()) }
+        })?;
+        for (status, count) in unlisted {
+            let name =
+                format!("{suite}: {} with the status {status}", counted(count, "more trial"));
+            let reason = "too many to list here; summary.json has each";
+            Test::own(suite, &name, status, reason).write(reason, "", &mut xml)?;
+        }
+        let note = fitted(&note(suite), NOTE_BYTES / suites.len());
+        if !note.is_empty() {
+            write_text(BytesStart::new("system-err"), &note, &mut xml)?;
+        }
+        xml.write_event(Event::End(BytesEnd::new("testsuite")))?;
+    }
+    if !suites.is_empty() {
+        xml.write_event(Event::End(BytesEnd::new("testsuites")))?;
+    }
+    file.write_all(JUNIT_MARK.as_bytes())
+}
+
+/// Returns the suites' names too. The tests that there is no room to list are marked, passes first.
+fn measure(tests: Tests<'_>) -> io::Result<(Vec<String>, Vec<Measured>)> {
+    let (mut suites, mut measured, mut reserved) = (Labels::default(), Vec::new(), 0);
+    tests(&mut |test| {
+        let has_reason = !test.reason().is_empty();
+        if has_reason && reserved < RESERVED_FOR_REASONS {
+            reserved += 2 * escaped_bytes(test.reason()) + TEXT_MARKUP;
+        }
+        measured.push(Measured {
+            suite: suites.place(test.suite.into()),
+            status: test.status,
+            bare_bytes: test.bare_bytes(),
+            duration_ms: test.duration_ms,
+            has_reason,
+            has_output: !test.output.is_empty(),
+            is_listed: true,
+        });
+        Ok(())
+    })?;
+    let room = TEST_BYTES - reserved.min(RESERVED_FOR_REASONS);
+    let mut needed: usize = measured.iter().map(|test| test.bare_bytes).sum();
+    use Status::{Cancelled, Error, Fail, Pass, Timeout, Unsupported};
+    for status in [Pass, Cancelled, Unsupported, Error, Timeout, Fail] {
+        for test in measured.iter_mut().rev().filter(|test| test.status == status) {
+            if needed > room {
+                (needed, test.is_listed) = (needed - test.bare_bytes, false);
+            }
+        }
+    }
+    Ok((suites.ordered, measured))
+}
+
+/// `results` are the status and the duration of each of its tests.
+fn suite_tag(
+    id: usize,
+    name: &str,
+    results: impl Iterator<Item = (Status, u64)>,
+    unix_micros: i64,
+) -> BytesStart<'static> {
+    let (mut totals, mut duration_ms) = (Totals::default(), 0_u64);
+    for (status, own) in results {
+        totals.add(status);
+        duration_ms = duration_ms.saturating_add(own);
+    }
+    let (name, time) = (plain(name), rfc3339(unix_micros));
+    BytesStart::new("testsuite").with_attributes([
+        ("id", &*id.to_string()),
+        ("name", &name),
+        ("package", &format!("testsuite/{name}")),
+        ("tests", &totals.trials().to_string()),
+        ("errors", &totals.error.to_string()),
+        ("failures", &(totals.fail + totals.timeout).to_string()),
+        ("hostname", "localhost"),
+        ("timestamp", &format!("{}Z", time.split('.').next().unwrap_or_default())),
+        ("time", &seconds(duration_ms)),
+    ])
+}
+
+fn seconds(milliseconds: u64) -> String {
+    (milliseconds as f64 / 1000.0).to_string()
+}
+
+fn write_text(tag: BytesStart<'_>, text: &str, xml: &mut Writer<impl Write>) -> io::Result<()> {
+    if text.is_empty() {
+        return xml.write_event(Event::Empty(tag));
+    }
+    xml.write_event(Event::Start(tag.borrow()))?;
+    BytesCData::escaped(text).try_for_each(|part| xml.write_event(Event::CData(part)))?;
+    xml.write_event(Event::End(tag.to_end()))
+}
+
+impl<'a> Test<'a> {
+    /// `basis` stands before its counts of tokens.
+    fn of(trial: &'a StoredTrial, basis: &str) -> Self {
         let (start, end) = (&trial.start, &trial.end);
         let count =
             |tokens: Option<u64>| tokens.map_or("unknown".to_owned(), |tokens| tokens.to_string());
@@ -60,7 +250,7 @@ pub(crate) fn write_run(run: &Run, file: &mut dyn Write) -> io::Result<()> {
         } else {
             format!(", scores {}", scores(&end.scores))
         };
-        Test {
+        Self {
             suite: &start.runtime,
             class: &start.suite,
             name: &trial.id,
@@ -74,177 +264,68 @@ pub(crate) fn write_run(run: &Run, file: &mut dyn Write) -> io::Result<()> {
             ),
             duration_ms: end.duration_ms,
         }
-    });
-    // The trials that a killed run never began have no test, and their absence must not look green.
-    let caveat = run.caveat().filter(|_| run.planned > run.trials.len() as u64);
-    let unfinished = caveat.as_deref().map(|reason| Test {
-        suite: "proofmark",
-        class: "proofmark",
-        name: "the run finished",
-        status: Status::Error,
-        reason,
-        output: String::new(),
-        duration_ms: 0,
-    });
-    write_suites(tests.chain(unfinished).collect(), &notes(run), run.started_micros, file)
-}
-
-/// Each suite's `system-err`: its trials' warnings. The first also has what is true of the whole run.
-fn notes(run: &Run) -> BTreeMap<&str, String> {
-    let mut suites = grouped(&run.trials, |trial| &trial.start.runtime);
-    suites.sort_by_key(|trials| &trials[0].start.runtime);
-    let mut notes = BTreeMap::new();
-    for trials in suites {
-        let (mut text, mut lines) = (String::new(), Vec::new());
-        if notes.is_empty() {
-            text.extend(figures::cost_note(run).map(|note| format!("{note}\n")));
-            lines.extend(run.warnings.iter().cloned());
-        }
-        lines.extend(warnings::of_trials(trials.iter().copied()));
-        text.extend(lines.iter().map(|line| format!("warning: {line}\n")));
-        notes.insert(trials[0].start.runtime.as_str(), text);
-    }
-    notes
-}
-
-/// One flat suite for each distinct `suite`.
-pub fn write(tests: Vec<Test<'_>>, unix_micros: i64, file: &mut dyn Write) -> io::Result<()> {
-    write_suites(tests, &BTreeMap::new(), unix_micros, file)
-}
-
-fn write_suites(
-    mut tests: Vec<Test<'_>>,
-    notes: &BTreeMap<&str, String>,
-    unix_micros: i64,
-    file: &mut dyn Write,
-) -> io::Result<()> {
-    let unlisted = shorten_list(&mut tests);
-    let mut room = TEST_BYTES - tests.iter().map(Test::bare_bytes).sum::<usize>();
-    // A reason is written twice, and an output once.
-    let reasons = share(tests.iter().map(Test::reason), 2, &mut room);
-    let outputs = share(tests.iter().map(|test| test.output.as_str()), 1, &mut room);
-
-    let mut cases: BTreeMap<&str, Vec<TestCase>> = BTreeMap::new();
-    for (test, (reason, output)) in tests.iter().zip(reasons.iter().zip(&outputs)) {
-        cases.entry(test.suite).or_default().push(test.case(reason, output));
-    }
-    for ((suite, status), count) in unlisted {
-        let name = format!("{suite}: {} with the status {status}", counted(count, "more trial"));
-        let reason = "too many to list here; summary.json has each";
-        let output = String::new();
-        let rest =
-            Test { suite, class: "proofmark", name: &name, status, reason, output, duration_ms: 0 };
-        cases.entry(suite).or_default().push(rest.case(reason, ""));
     }
 
-    let time = OffsetDateTime::from_unix_timestamp(unix_micros / 1_000_000)
-        .unwrap_or(OffsetDateTime::UNIX_EPOCH);
-    let mut report = Report::new();
-    for (name, cases) in cases {
-        let mut suite = TestSuite::new(&plain(name));
-        suite.set_timestamp(time);
-        suite.add_testcases(cases);
-        if let Some(note) = notes.get(name).filter(|note| !note.is_empty()) {
-            suite.set_system_err(&for_cdata(&fitted(note, NOTE_BYTES / notes.len())));
-        }
-        report.add_testsuite(suite);
+    /// One that stands for no one trial.
+    fn own(suite: &'a str, name: &'a str, status: Status, reason: &'a str) -> Self {
+        Self { suite, class: OWN_NAME, name, status, reason, output: String::new(), duration_ms: 0 }
     }
-    report.write_xml(&mut *file).map_err(io::Error::other)?;
-    file.write_all(JUNIT_MARK.as_bytes())
-}
 
-impl Test<'_> {
     /// A pass has no place for a reason.
     fn reason(&self) -> &str {
         if self.status == Status::Pass { "" } else { self.reason }
-    }
-
-    fn duration(&self) -> Duration {
-        Duration::milliseconds(self.duration_ms as i64)
     }
 
     /// What it takes with no reason and no output.
     fn bare_bytes(&self) -> usize {
         let result = if self.status == Status::Pass { 0 } else { RESULT_MARKUP };
         let names = escaped_bytes(&plain(self.name)) + escaped_bytes(&plain(self.class));
-        TEST_MARKUP + result + names + self.duration().as_seconds_f64().to_string().len()
+        TEST_MARKUP + result + names + seconds(self.duration_ms).len()
     }
 
-    /// The element, with a reason and an output that have been [`fitted`].
-    fn case(&self, reason: &str, output: &str) -> TestCase {
-        let (name, duration, kind) = (plain(self.name), self.duration(), self.status.as_str());
-        let mut case = match self.status {
-            Status::Pass => TestCaseBuilder::success(&name, duration),
-            Status::Fail | Status::Timeout => {
-                TestCaseBuilder::failure(&name, duration, kind, reason)
-            }
-            Status::Error => TestCaseBuilder::error(&name, duration, kind, reason),
-            Status::Unsupported | Status::Cancelled => {
-                TestCaseBuilder::skipped_with_cause(&name, kind, reason)
-            }
+    /// Writes the element, with a reason and an output that have been [`fitted`].
+    fn write(&self, reason: &str, output: &str, xml: &mut Writer<impl Write>) -> io::Result<()> {
+        let tag = BytesStart::new("testcase").with_attributes([
+            ("name", &*plain(self.name)),
+            ("time", &seconds(self.duration_ms)),
+            ("classname", &plain(self.class)),
+        ]);
+        let result = match self.status {
+            Status::Pass if output.is_empty() => return xml.write_event(Event::Empty(tag)),
+            Status::Pass => None,
+            Status::Fail | Status::Timeout => Some("failure"),
+            Status::Error => Some("error"),
+            Status::Unsupported | Status::Cancelled => Some("skipped"),
         };
-        case.set_classname(&plain(self.class));
+        xml.write_event(Event::Start(tag.borrow()))?;
+        if let Some(result) = result {
+            let attributes = [("type", self.status.as_str()), ("message", reason)];
+            write_text(BytesStart::new(result).with_attributes(attributes), reason, xml)?;
+        }
         if !output.is_empty() {
-            case.set_system_out(&for_cdata(output));
+            write_text(BytesStart::new("system-out"), output, xml)?;
         }
-        let mut case = case.build();
-        if let TestResult::Failure { cause, .. }
-        | TestResult::Error { cause, .. }
-        | TestResult::SkippedWithCause { cause, .. } = &mut case.result
-        {
-            *cause = (!reason.is_empty()).then(|| for_cdata(reason));
-        }
-        case
+        xml.write_event(Event::End(tag.to_end()))
     }
 }
 
-/// Drops the tests that there is no room to list, passes first. Returns how many, by suite and status.
-fn shorten_list<'a>(tests: &mut Vec<Test<'a>>) -> BTreeMap<(&'a str, Status), usize> {
-    let mut reserved = 0;
-    for reason in tests.iter().map(Test::reason).filter(|reason| !reason.is_empty()) {
-        if reserved < RESERVED_FOR_REASONS {
-            reserved += 2 * escaped_bytes(reason) + TEXT_MARKUP;
-        }
+impl Share {
+    fn new(room: usize, texts: usize, copies: usize) -> Self {
+        let limit = ((room / texts.max(1)).saturating_sub(TEXT_MARKUP) / copies).max(LEAST_TEXT);
+        Self { room, copies, limit }
     }
-    let room = TEST_BYTES - reserved.min(RESERVED_FOR_REASONS);
-    let mut needed: usize = tests.iter().map(Test::bare_bytes).sum();
-    let mut unlisted = BTreeMap::new();
-    use Status::{Cancelled, Error, Fail, Pass, Timeout, Unsupported};
-    tests.reverse();
-    for status in [Pass, Cancelled, Unsupported, Error, Timeout, Fail] {
-        tests.retain(|test| {
-            let is_dropped = needed > room && test.status == status;
-            if is_dropped {
-                needed -= test.bare_bytes();
-                *unlisted.entry((test.suite, status)).or_default() += 1;
-            }
-            !is_dropped
-        });
-    }
-    tests.reverse();
-    unlisted
-}
 
-/// Cuts texts, of which each is written `copies` times, to even shares of the room. It takes what
-/// they use from `room`. Where a share would say nothing, the first texts get it all.
-fn share<'a>(
-    texts: impl Iterator<Item = &'a str> + Clone,
-    copies: usize,
-    room: &mut usize,
-) -> Vec<String> {
-    let count = texts.clone().filter(|text| !text.is_empty()).count();
-    let limit = ((*room / count.max(1)).saturating_sub(TEXT_MARKUP) / copies).max(LEAST_TEXT);
-    let cut = |text: &str| {
-        let text = fitted(text, limit);
-        match room.checked_sub(copies * escaped_bytes(&text) + TEXT_MARKUP) {
+    /// As much of the next text as is its share, which is taken from the room.
+    fn cut(&mut self, text: &str) -> String {
+        let text = fitted(text, self.limit);
+        match self.room.checked_sub(self.copies * escaped_bytes(&text) + TEXT_MARKUP) {
             Some(left) if !text.is_empty() => {
-                *room = left;
+                self.room = left;
                 text
             }
             _ => String::new(),
         }
-    };
-    texts.map(cut).collect()
+    }
 }
 
 /// Jenkins and GitLab would take `[[ATTACHMENT|path]]` as an order to publish that file.
@@ -274,11 +355,6 @@ fn fitted(text: &str, limit: usize) -> String {
         escaped_length > limit
     });
     clip(&text, past_limit.map_or(text.len(), |(at, _)| at)).into_owned()
-}
-
-/// The library writes text between `<![CDATA[` and `]]>` as it is.
-fn for_cdata(text: &str) -> String {
-    text.replace("]]>", "]]]]><![CDATA[>")
 }
 
 #[cfg(test)]

@@ -309,8 +309,8 @@ impl Tables {
 
     /// Takes a run's trials, once it has verified.
     pub fn add_trials(&mut self, run: &Run) -> Result<(), Error> {
-        for trial in &run.trials {
-            let StoredTrial { id, start, end, started_micros, finished_micros, .. } = trial;
+        for trial in run.trials.each() {
+            let StoredTrial { id, start, end, started_micros, finished_micros, .. } = &*trial;
             self.trials.push(&[
                 text(&run.id),
                 text(id),

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 
 use proofmark_evidence::payload::{RecordedUse, Scores};
 use proofmark_evidence::{
-    Digest, Labels, Origin, Provenance, Shard, Source, Status, StoredTrial, Totals, Usage,
+    Digest, Labels, Origin, Provenance, Shard, Source, Status, StoredTrial, Totals, Trials, Usage,
 };
+use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
 use super::figures::CostBasis;
 use crate::gate::{Experiment, Gate, SUMMARY_FORMAT};
 use crate::run_report::RunReport;
-use crate::stats::{self, Statistics};
+use crate::stats::Statistics;
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -29,18 +30,18 @@ struct Summary<'a> {
     totals: Totals,
     warnings: &'a [String],
     cost_basis: CostBasis,
-    statistics: Vec<Statistics>,
+    statistics: &'a [Statistics],
     gate: Option<&'a Gate>,
     experiment: Option<&'a Experiment>,
     #[serde(serialize_with = "one_by_one")]
-    trials: &'a [StoredTrial],
+    trials: &'a Trials,
 }
 
 #[derive(Serialize)]
 struct ProvenanceSummary<'a> {
     #[serde(flatten)]
     stored: &'a Provenance,
-    revisions: BTreeMap<&'a str, &'a str>,
+    revisions: BTreeMap<String, String>,
 }
 
 /// What a gate needs of a run's selection, to tell a case that was left out from one that is gone.
@@ -57,8 +58,10 @@ struct SelectionSummary<'a> {
     left_out: &'a BTreeMap<String, Vec<String>>,
 }
 
-fn one_by_one<S: Serializer>(trials: &[StoredTrial], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(trials.iter().map(TrialSummary::from))
+fn one_by_one<S: Serializer>(trials: &Trials, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut list = serializer.serialize_seq(Some(trials.len()))?;
+    trials.each().try_for_each(|trial| list.serialize_element(&TrialSummary::from(&*trial)))?;
+    list.end()
 }
 
 #[derive(Serialize)]
@@ -145,7 +148,7 @@ impl<'a> From<&'a StoredTrial> for TrialSummary<'a> {
 
 /// Writes a run's summary, one trial at a time.
 pub fn write(
-    RunReport { run, gate, experiment }: &RunReport,
+    report @ RunReport { run, gate, experiment, .. }: &RunReport,
     file: &mut dyn Write,
 ) -> io::Result<()> {
     let chosen = &run.manifest.selection;
@@ -172,7 +175,7 @@ pub fn write(
         totals: run.totals,
         warnings: &run.warnings,
         cost_basis: CostBasis::of(run),
-        statistics: stats::of(run),
+        statistics: report.statistics(),
         gate: gate.as_ref(),
         experiment: experiment.as_ref(),
         trials: &run.trials,

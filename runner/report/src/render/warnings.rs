@@ -13,14 +13,14 @@ use crate::wording::counted;
 const LISTED: usize = 10;
 const ID_BYTES: usize = 200;
 
-/// A warning, and a trial that had it.
-type Sighting<'a> = (&'a str, &'a StoredTrial);
+/// A warning, and the id of a trial that had it.
+type Sighting<'a> = (&'a str, &'a str);
 
-/// One line for each different warning of these trials, which says where it was seen.
-pub fn of_trials<'a>(trials: impl IntoIterator<Item = &'a StoredTrial>) -> Vec<String> {
-    let sightings = trials
-        .into_iter()
-        .flat_map(|trial| trial.warnings.iter().map(move |warning| (warning.as_str(), trial)));
+/// One line for each different warning of the `wanted` trials, which says where it was seen.
+pub fn of_trials(run: &Run, wanted: impl Fn(&StoredTrial) -> bool) -> Vec<String> {
+    let warned = run.trials.having(|trial| trial.has_warnings).filter(|trial| wanted(trial));
+    let warned = Vec::from_iter(warned.map(|trial| (trial.id.clone(), trial.warnings.clone())));
+    let sightings = warned.iter().flat_map(|(id, own)| own.iter().map(move |it| (&**it, &**id)));
     let mut lines = Vec::new();
     for same_code in grouped(sightings, |(warning, _)| code(warning)) {
         let code = code(same_code[0].0);
@@ -39,7 +39,7 @@ pub fn of_trials<'a>(trials: impl IntoIterator<Item = &'a StoredTrial>) -> Vec<S
 
 /// The section on a run's own warnings and its trials'; nothing if there are none.
 pub(crate) fn describe(run: &Run) -> Vec<Block> {
-    let lines = run.warnings.iter().cloned().chain(of_trials(&run.trials));
+    let lines = run.warnings.iter().cloned().chain(of_trials(run, |_| true));
     match Block::list(lines.collect()) {
         Some(list) => vec![Block::Heading("Warnings".into()), list],
         None => Vec::new(),
@@ -51,8 +51,8 @@ fn code(warning: &str) -> &str {
 }
 
 fn line(same: &[Sighting<'_>]) -> String {
-    let (warning, first) = (one_line(same[0].0), clip(&same[0].1.id, ID_BYTES));
-    match same.iter().map(|(_, trial)| &trial.id).collect::<HashSet<_>>().len() {
+    let (warning, first) = (one_line(same[0].0), clip(same[0].1, ID_BYTES));
+    match same.iter().map(|(_, id)| id).collect::<HashSet<_>>().len() {
         1 => format!("{warning} (in {first})"),
         count => format!("{warning} (in {count} trials, such as {first})"),
     }

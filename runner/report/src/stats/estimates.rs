@@ -82,7 +82,7 @@ fn lower_bound(successes: f64, observations: f64) -> f64 {
 }
 
 /// What `k` tries at each case would give.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct PassAtK {
     pub k: u64,
     /// Those with at least `k` judged trials: the denominator of both rates.
@@ -114,7 +114,7 @@ fn all_drawn_from(part: u64, whole: u64, draws: u64) -> f64 {
 }
 
 /// One quantity over many trials.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Spread {
     pub trials: usize,
     /// How many of those trials lack the quantity. The percentiles are of the rest.
@@ -131,18 +131,30 @@ pub struct Spread {
     pub p99: Option<f64>,
 }
 
-impl Spread {
-    /// Each item has the quantity of each attempt at one trial.
-    pub(crate) fn of(each: impl Iterator<Item = impl IntoIterator<Item = Option<f64>>>) -> Self {
-        let (mut trials, mut known, mut so_far) = (0, Vec::new(), 0.0);
-        for attempts in each.map(Vec::from_iter).filter(|attempts| !attempts.is_empty()) {
-            trials += 1;
-            so_far += attempts.iter().flatten().sum::<f64>();
-            known.extend(attempts.into_iter().sum::<Option<f64>>());
+/// One quantity of the trials so far.
+#[derive(Default)]
+pub(super) struct Amounts {
+    trials: usize,
+    known: Vec<f64>,
+    so_far: f64,
+}
+
+impl Amounts {
+    /// Takes the quantity of each attempt at one trial.
+    pub fn add(&mut self, attempts: impl IntoIterator<Item = Option<f64>>) {
+        let attempts = Vec::from_iter(attempts);
+        if !attempts.is_empty() {
+            self.trials += 1;
+            self.so_far += attempts.iter().flatten().sum::<f64>();
+            self.known.extend(attempts.into_iter().sum::<Option<f64>>());
         }
+    }
+
+    pub fn spread(self) -> Spread {
+        let Self { trials, mut known, so_far } = self;
         known.sort_by(f64::total_cmp);
         let total = (trials > 0 && known.len() == trials).then(|| known.iter().sum::<f64>());
-        Self {
+        Spread {
             trials,
             unknown: trials - known.len(),
             total,
@@ -181,9 +193,12 @@ mod tests {
 
     #[test]
     fn a_total_with_an_unknown_part_is_unknown() {
-        let spread = Spread::of([[Some(1.0)], [None], [Some(3.0)]].into_iter());
+        let mut amounts = Amounts::default();
+        [Some(1.0), None, Some(3.0)].into_iter().for_each(|one| amounts.add([one]));
+        amounts.add([]);
+        let spread = amounts.spread();
         assert_eq!((spread.total, spread.mean, spread.p50), (None, None, Some(2.0)));
         assert_eq!((spread.trials, spread.unknown), (3, 1));
-        assert_eq!(Spread::of([[]].into_iter()).total, None);
+        assert_eq!(Amounts::default().spread().total, None);
     }
 }

@@ -4,7 +4,7 @@ use proofmark_evidence::{Status, StoredTrial};
 use serde::Serialize;
 
 /// The trials of the cases that are tagged `should-trigger` or `should-not-trigger`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Triggers {
     /// Of the trials that loaded the skill, the share that should have.
     pub precision: Option<f64>,
@@ -19,31 +19,27 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    pub(super) fn of(trials: &[&StoredTrial]) -> Option<Self> {
-        let tagged = |tag: &'static str| {
-            trials.iter().filter(move |trial| trial.start.tags.iter().any(|own| own == tag))
-        };
-        let count = |tag, status| {
-            tagged(tag)
-                .filter(|it| it.end.status == status && it.end.reached_checks && !it.violated)
-                .count()
-        };
-        let (should, should_not) = ("should-trigger", "should-not-trigger");
-        let (hits, misses) = (count(should, Status::Pass), count(should, Status::Fail));
-        let (rightly_unused, false_alarms) =
-            (count(should_not, Status::Pass), count(should_not, Status::Fail));
+    /// Counts a trial, if it has one of the tags.
+    pub(super) fn add(so_far: &mut Option<Self>, trial: &StoredTrial) {
+        for (tag, should) in [("should-trigger", true), ("should-not-trigger", false)] {
+            if trial.start.tags.iter().any(|own| own == tag) {
+                so_far.get_or_insert_default().count(trial, should);
+            }
+        }
+    }
+
+    fn count(&mut self, trial: &StoredTrial, should_trigger: bool) {
+        *match (trial.end.status, should_trigger) {
+            _ if !trial.end.reached_checks || trial.violated => &mut self.left_out,
+            (Status::Pass, true) => &mut self.hits,
+            (Status::Fail, true) => &mut self.misses,
+            (Status::Pass, false) => &mut self.rightly_unused,
+            (Status::Fail, false) => &mut self.false_alarms,
+            _ => &mut self.left_out,
+        } += 1;
+        let hits = self.hits;
         let share =
             |others: usize| (hits + others > 0).then(|| hits as f64 / (hits + others) as f64);
-        let all = tagged(should).count() + tagged(should_not).count();
-        let left_out = all - hits - misses - false_alarms - rightly_unused;
-        (all > 0).then(|| Self {
-            precision: share(false_alarms),
-            recall: share(misses),
-            hits,
-            misses,
-            false_alarms,
-            rightly_unused,
-            left_out,
-        })
+        (self.precision, self.recall) = (share(self.false_alarms), share(self.misses));
     }
 }

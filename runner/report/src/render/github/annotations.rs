@@ -24,9 +24,11 @@ pub fn annotations(
     violations: &[&ProbeCell],
     checkout: Option<&Path>,
 ) -> Vec<String> {
+    let troubled = Vec::from_iter(run.trials.having(|trial| trial.status != Status::Pass));
+    let troubled = troubled.iter().map(|trial| &**trial);
     let culprits = match run.is_probe() {
-        true => probe_trials(run, violations),
-        false => failing_trials(run, gate.as_ref()),
+        true => probe_trials(troubled, violations),
+        false => failing_trials(troubled, run, gate.as_ref()),
     };
     let cases = grouped(culprits, |trial| (&trial.start.suite, &trial.start.case));
     let mut lines: Vec<String> = gate.iter().filter_map(of_gate).collect();
@@ -42,7 +44,11 @@ pub fn annotations(
 }
 
 /// What the gate lets through, such as a known failure, is not marked.
-fn failing_trials<'a>(run: &'a Run, gate: Option<&Gate>) -> Vec<&'a StoredTrial> {
+fn failing_trials<'a>(
+    troubled: impl Iterator<Item = &'a StoredTrial>,
+    run: &Run,
+    gate: Option<&Gate>,
+) -> Vec<&'a StoredTrial> {
     let changes = gate.and_then(|gate| gate.comparison.as_ref()).map(|found| &found.changes);
     let blamed: HashSet<&String> = changes
         .into_iter()
@@ -59,13 +65,15 @@ fn failing_trials<'a>(run: &'a Run, gate: Option<&Gate>) -> Vec<&'a StoredTrial>
         Status::Error => gate.is_none_or(|gate| !gate.tolerates_errors),
         Status::Unsupported => !run.manifest.allow_unsupported,
     };
-    run.trials.iter().filter(is_culprit).collect()
+    troubled.filter(is_culprit).collect()
 }
 
-fn probe_trials<'a>(run: &'a Run, cells: &[&ProbeCell]) -> Vec<&'a StoredTrial> {
+fn probe_trials<'a>(
+    troubled: impl Iterator<Item = &'a StoredTrial>,
+    cells: &[&ProbeCell],
+) -> Vec<&'a StoredTrial> {
     let ids: HashSet<&String> = cells.iter().flat_map(|cell| &cell.trials).collect();
-    let named = run.trials.iter().filter(|trial| ids.contains(&trial.id));
-    named.filter(|trial| trial.end.status != Status::Pass).collect()
+    troubled.filter(|trial| ids.contains(&trial.id)).collect()
 }
 
 fn of_gate(gate: &Gate) -> Option<String> {

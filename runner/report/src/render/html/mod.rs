@@ -57,7 +57,7 @@ pub(crate) fn write(
 <noscript>This page needs JavaScript. The same results are in matrix.md.</noscript>
 "#
     )?;
-    let figures = figures::of(&report.run);
+    let figures = figures::of(report);
     let listing = rows::write(report, &figures, page)?;
     let (cut, connections) = trial_details.write(page)?;
     let overview = embedded(&overview::of(report, figures, listing, cut, connections));

@@ -19,7 +19,7 @@ const COMMAND_BYTES: usize = 8000;
 
 /// `cut` is how many trials' details are not whole.
 pub(super) fn of(
-    RunReport { run, gate, experiment }: &RunReport,
+    report @ RunReport { run, gate, experiment, .. }: &RunReport,
     mut figures: Vec<Statistics>,
     Listing { setups, origins, listed }: Listing,
     cut: usize,
@@ -35,7 +35,7 @@ pub(super) fn of(
         "planned": run.planned, "begun": run.trials.len(), "totals": run.totals,
         "caveat": run.caveat(), "notes": notes(run, listed, cut),
         "setups": setups, "origins": origins, "statistics": figures,
-        "details": blocks(figures::describe(run).iter().skip(1)),
+        "details": blocks(figures::describe(report).iter().skip(1)),
         "gate": gate.as_ref().map(judgement), "experiment": experiment,
         "probes": run.is_probe().then(|| probe_cells(run)),
         "warnings": blocks(&warnings::describe(run)),
@@ -135,7 +135,7 @@ fn provenance(run: &Run) -> Vec<[String; 2]> {
         add(&run.relative(&spec.path), Some(format!("SHA-256 {}", spec.sha256)));
     }
     for (name, version) in run.revisions() {
-        add(&format!("source {name}"), Some(version.into()));
+        add(&format!("source {name}"), Some(version));
     }
     if facts.len() > TABLE_ROWS {
         let more = facts.split_off(TABLE_ROWS).len();

@@ -75,32 +75,35 @@ fn standings(RunReport { run, gate, .. }: &RunReport) -> HashMap<String, Standin
     found
 }
 
-/// The columns' names, and each trial's column.
-fn columns(run: &Run, figures: &[Statistics]) -> (Vec<String>, Vec<usize>) {
+/// Gives a trial's column.
+type ColumnOf<'a> = Box<dyn Fn(&StoredTrial) -> usize + 'a>;
+
+/// The columns' names, and the way to a trial's.
+fn columns<'a>(run: &'a Run, figures: &'a [Statistics]) -> (Vec<String>, ColumnOf<'a>) {
     if run.is_probe() {
         // Each probe brings its own harness, so that tells no columns apart.
         let one_model = run.trials.iter().all(|it| it.start.model == run.trials[0].start.model);
         let mut names = Labels::default();
-        let places = run.trials.iter().map(|StoredTrial { start, .. }| match one_model {
-            true => names.place(start.runtime.clone()),
-            false => names.place(format!("{} ({})", start.runtime, start.model)),
+        let places = run.trials.iter().map(|StoredTrial { id, start, .. }| match one_model {
+            true => (id, names.place(start.runtime.clone())),
+            false => (id, names.place(format!("{} ({})", start.runtime, start.model))),
         });
-        let places = places.collect();
-        return (names.ordered, places);
+        let places: HashMap<&String, usize> = places.collect();
+        return (names.ordered, Box::new(move |trial| places[&trial.id]));
     }
     let mut places = HashMap::new();
     for (place, one) in figures.iter().enumerate() {
         let Setup { harness, runtime, model, variant } = &one.setup;
         places.insert((harness.as_str(), variant, runtime.as_str(), model.as_str()), place);
     }
-    let setup_of = |trial: &StoredTrial| {
+    let setup_of = move |trial: &StoredTrial| {
         let start = &trial.start;
         let place =
             |model| places.get(&(&*start.harness, &start.variant, &*start.runtime, model)).copied();
         place(trial.model().unwrap_or(NO_MODEL)).or(place(&start.model)).unwrap_or(0)
     };
     let names = labels(&Vec::from_iter(figures.iter().map(|one| &one.setup)));
-    (names, run.trials.iter().map(setup_of).collect())
+    (names, Box::new(setup_of))
 }
 
 /// Writes the page's `trials`. Those that did not pass get the room first, and then those that changed.
@@ -110,17 +113,21 @@ pub(super) fn write(
     page: &mut dyn Write,
 ) -> io::Result<Listing> {
     let (run, standings) = (&report.run, standings(report));
-    let (setups, places) = columns(run, figures);
-    let mut ranked = Vec::from_iter(places.into_iter().zip(&run.trials));
-    ranked.sort_by_cached_key(|(_, trial)| {
-        let change = standings.get(&trial.id).and_then(|standing| standing.change);
-        (trial.end.status == Status::Pass, change.is_none())
-    });
-    let reasons = run.trials.iter().filter(|trial| trial.end.reason.is_some()).count();
+    let (setups, column_of) = columns(run, figures);
+    let has_changed = |id: &String| standings.get(id).is_some_and(|it| it.change.is_some());
+    let any_changed = standings.keys().any(has_changed);
+    let ranks = [(false, true), (false, false), (true, true), (true, false)].into_iter();
+    let ranked =
+        ranks.filter(|(_, changed)| any_changed || !changed).flat_map(|(passed, changed)| {
+            let trials = run.trials.having(move |trial| (trial.status == Status::Pass) == passed);
+            trials.filter(move |trial| has_changed(&trial.id) == changed)
+        });
+    let reasons = run.trials.outlines().filter(|trial| trial.has_reason).count();
     let reason_bytes = (ALL_BYTES / 3 / reasons.max(1)).clamp(40, 4096);
     let (mut room, mut listed, mut origins) = (ALL_BYTES, 0, Labels::default());
     page.write_all(b"<script type=\"text/plain\" id=\"trials\">\n")?;
-    for (setup, StoredTrial { id, start, end, .. }) in ranked {
+    for trial in ranked {
+        let (setup, StoredTrial { id, start, end, .. }) = (column_of(&trial), &*trial);
         let origin = embedded(&(
             run.relative(&start.file),
             &start.harness,
