@@ -50,3 +50,4 @@ pub fn fuzz_stream(input: &[u8]) {
 pub fn fuzz_translation(input: &[u8]) {
     translate::fuzz::check(input);
 }
+pub use wire::push_streamed;

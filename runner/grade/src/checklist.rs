@@ -35,6 +35,15 @@ pub(crate) struct Finding<'a> {
     is_recalled: bool,
 }
 
+impl<'a> Finding<'a> {
+    /// Of an entry that comes after one that ran out of time.
+    fn unrun(item: Item<'a>) -> Self {
+        let why = "none, since an earlier check ran out of time and this one was not run";
+        let observation = Observation::either_way(Status::Timeout, "a result".into(), why);
+        Self { item, observation, took: Duration::ZERO, is_recalled: true }
+    }
+}
+
 /// Judges each entry in order, and records it.
 pub(crate) async fn judge(
     items: &[Item<'_>],
@@ -64,9 +73,17 @@ pub(crate) async fn judge(
 
     let (mut held, first, mut skipped_code) = (Vec::new(), record.checks(), false);
     let (mut has_passed_tests, mut scores) = (false, subject.scores.clone());
+    let mut has_hung = false;
     for (item, index) in items.iter().zip(first..) {
-        let mut finding =
-            find(*item, index, stored, skipped_code, Subject { scores: &scores, ..subject }).await;
+        let subject_so_far = Subject { scores: &scores, ..subject };
+        // The trial can no longer pass, and what hung one command is likely to hang the next.
+        let mut finding = match has_hung && item.runs_code() {
+            true => Finding::unrun(*item),
+            false => find(*item, index, stored, skipped_code, subject_so_far).await,
+        };
+        has_hung |= finding.observation.status == Status::Timeout
+            && item.role() != Role::Advisory
+            && item.runs_code();
         scores.add(&finding.observation.expected, &finding.observation.scores);
         if finding.observation.status == Status::Pass && item.runs_tests() {
             has_passed_tests = true;

@@ -1,5 +1,6 @@
 //! Datasets as people have them.
 
+use parquet::basic::Compression;
 use serde_json::{Value, json};
 
 use crate::support::{Project, repository};
@@ -306,14 +307,38 @@ fn a_filter_may_work_on_a_large_value_but_not_without_end() {
         .says("limit of 10000 steps");
 }
 
-#[test]
-fn parquet_is_read_under_each_usual_compression() {
-    use parquet::basic::Compression;
+fn write_parquet(project: &Project, compression: Compression, texts: &[&str]) {
     use parquet::data_type::ByteArrayType;
     use parquet::file::properties::WriterProperties;
     use parquet::file::writer::SerializedFileWriter;
     use parquet::schema::parser::parse_message_type;
 
+    let schema = parse_message_type("message row { required binary q (UTF8); }").unwrap();
+    let properties = WriterProperties::builder().set_compression(compression).build();
+    let file = std::fs::File::create(project.path("rows.parquet")).unwrap();
+    let mut writer = SerializedFileWriter::new(file, schema.into(), properties.into()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let values = Vec::from_iter(texts.iter().map(|text| (*text).into()));
+    column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+}
+
+#[test]
+fn a_parquet_row_is_held_to_the_limit_of_any_other() {
+    let (project, long) = (Project::new(), "x".repeat(41 << 20));
+    // The first is refused by the file's own counts, and the second once it has been read.
+    for (texts, line) in [(&[&*long][..], 1), (&["short", &long], 2)] {
+        write_parquet(&project, Compression::UNCOMPRESSED, texts);
+        let run = project.run(saying("rows.parquet", "{{ q }}")).exits(2);
+        run.says(&format!("rows.parquet:{line}")).says("limit of 32 MiB");
+    }
+}
+
+#[test]
+fn parquet_is_read_under_each_usual_compression() {
     let (project, long) = (Project::new(), "again".repeat(100));
     for compression in [
         Compression::UNCOMPRESSED,
@@ -324,17 +349,7 @@ fn parquet_is_read_under_each_usual_compression() {
         Compression::LZ4,
         Compression::LZ4_RAW,
     ] {
-        let schema = parse_message_type("message row { required binary q (UTF8); }").unwrap();
-        let properties = WriterProperties::builder().set_compression(compression).build();
-        let file = std::fs::File::create(project.path("rows.parquet")).unwrap();
-        let mut writer = SerializedFileWriter::new(file, schema.into(), properties.into()).unwrap();
-        let mut group = writer.next_row_group().unwrap();
-        let mut column = group.next_column().unwrap().unwrap();
-        let values = ["once".into(), long.as_str().into()];
-        column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
-        column.close().unwrap();
-        group.close().unwrap();
-        writer.close().unwrap();
+        write_parquet(&project, compression, &["once", &long]);
         let run = project.run(saying("rows.parquet", "{{ q }}")).exits(0);
         assert_eq!(run.column("output"), ["once", &long], "{compression:?}");
     }

@@ -1,9 +1,11 @@
 //! The gateway from inside the process: the same exchange and evidence, with no socket.
 
+use std::io;
+
 use proofmark_spec::Wire;
 
 use super::dispatch;
-use super::exchange::Answer;
+use super::exchange::{Answer, MAX_BODY_BYTES};
 use super::route::Route;
 use crate::wire::{Author, Conversation, Piece, Reply, Request};
 
@@ -14,6 +16,13 @@ impl Route {
     /// Asks the model for the next reply of a conversation.
     pub async fn ask(&self, wire: Wire, conversation: &Conversation) -> Result<Completion, String> {
         let request = Request::written(wire, conversation, Author::Runner);
+        let mut room = Room(MAX_BODY_BYTES);
+        if serde_json::to_writer(&mut room, &request.body).is_err() {
+            let limit = MAX_BODY_BYTES >> 20;
+            let message = format!("the request is larger than the limit of {limit} MiB");
+            self.shared.note_unreadable(&message).await;
+            return Err(message);
+        }
         let answer =
             dispatch::begin(self.shared.clone(), request).await.ok_or("the trial has ended")?;
         Ok(Completion(answer))
@@ -37,5 +46,19 @@ impl Completion {
             None if reply.is_complete() => Ok(reply),
             None => Err("the model's reply was cut before it was finished".into()),
         }
+    }
+}
+
+/// Takes so many bytes, and keeps none.
+struct Room(usize);
+
+impl io::Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

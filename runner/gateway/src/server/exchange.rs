@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::halt::Halt;
+use super::received::Received;
 use super::route::RouteState;
 use crate::wire::{Decoder, PartialReply, Piece, Reply, Request, format};
 
@@ -38,17 +39,17 @@ pub(super) struct Abandoned;
 /// A response's bytes so far, and what they say.
 pub(super) struct Side {
     pub decoder: Decoder,
-    pub received: Vec<u8>,
+    pub received: Received,
 }
 
 impl Side {
     pub fn new(decoder: Decoder) -> Self {
-        Self { decoder, received: Vec::new() }
+        Self { decoder, received: Received::default() }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> &mut PartialReply {
         self.decoder.partial.pieces.clear();
-        self.received.extend_from_slice(bytes);
+        self.received.add(bytes);
         self.decoder.feed(bytes);
         &mut self.decoder.partial
     }
@@ -59,10 +60,21 @@ impl Side {
         self.decoder.partial.take_pause()
     }
 
-    pub fn finish(mut self) -> (Reply, String) {
-        let body = String::from_utf8(self.received)
+    /// Of a response that `is_too_large`, only its model and its counts are kept.
+    pub fn finish(mut self, is_too_large: bool) -> (Reply, String) {
+        let mut reply = self.decoder.finish();
+        let body = if is_too_large {
+            reply = Reply { model: reply.model, usage: reply.usage, ..Reply::default() };
+            Vec::new()
+        } else {
+            self.received.whole().unwrap_or_else(|error| {
+                reply.error.get_or_insert(format!("cannot read the response back: {error}"));
+                Vec::new()
+            })
+        };
+        let body = String::from_utf8(body)
             .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned());
-        (self.decoder.finish(), body)
+        (reply, body)
     }
 }
 

@@ -17,6 +17,9 @@ use crate::wire::{Decoder, format};
 /// How long a stream that has said nothing is kept from the runtime, in case it fails.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
+/// Why a body that passed [`MAX_BODY_BYTES`] was broken off.
+pub(super) const TOO_LARGE: &str = "it passed the limit of 64 MiB";
+
 pub(super) struct Incoming {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -97,12 +100,12 @@ impl Incoming {
 
     async fn receive(&mut self) -> Option<Bytes> {
         match self.rest.as_mut()?.chunk().await {
-            Ok(Some(bytes)) if self.bytes <= MAX_BODY_BYTES => {
+            Ok(Some(bytes)) if self.bytes + bytes.len() <= MAX_BODY_BYTES => {
                 self.bytes += bytes.len();
                 return Some(bytes);
             }
             Ok(Some(_)) => {
-                self.broke = Some(format!("it passed the limit of {} MiB", MAX_BODY_BYTES >> 20));
+                self.broke = Some(TOO_LARGE.into());
             }
             Ok(None) => {}
             Err(error) => {

@@ -22,6 +22,7 @@ mod incoming;
 mod ledger;
 mod outgoing;
 mod play;
+mod received;
 mod record;
 mod relay;
 mod retry;

@@ -5,6 +5,7 @@ use proofmark_evidence::payload::{ModelResponded, Purpose, Rates, ResponseOutcom
 use proofmark_evidence::{Payload, Source, Usage};
 
 use super::exchange::{Exchange, Side};
+use super::incoming::TOO_LARGE;
 use super::route::Sighting;
 use crate::upstream::{Trouble, Upstream};
 use crate::wire::{Reply, error_message};
@@ -13,8 +14,9 @@ impl Exchange {
     /// Charges the reply, and writes it to the ledger and the evidence.
     pub async fn record(&mut self, abandoned: bool) {
         self.note_credit();
-        let (reply, body) = self.given.take().map(Side::finish).unwrap_or_default();
-        let (theirs, provider_body) = self.providers.take().map(Side::finish).unzip();
+        let finish = |side: Side| side.finish(self.broke.as_deref() == Some(TOO_LARGE));
+        let (reply, body) = self.given.take().map(finish).unwrap_or_default();
+        let (theirs, provider_body) = self.providers.take().map(finish).unzip();
         let theirs = theirs.as_ref().unwrap_or(&reply);
         if let Some(client) = self.reply.take().filter(|client| !client.is_closed()) {
             let _ = client.send(reply.clone());

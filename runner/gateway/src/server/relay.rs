@@ -217,7 +217,7 @@ async fn refusal(exchange: &mut Exchange, incoming: &Incoming) -> Result<(), Aba
             "(?i)context.(length|window|size)|prompt is too long|input token count.*exceeds";
         Regex::new(words).expect("it is valid")
     });
-    let body = String::from_utf8_lossy(&providers(exchange).received).into_owned();
+    let body = String::from_utf8_lossy(providers(exchange).received.head()).into_owned();
     let stated = serde_json::from_str(&body).ok().and_then(|body| error_message(&body));
     let (wire, mut message) = (exchange.request.wire, stated.unwrap_or(body));
     let is_too_long = incoming.status.is_client_error() && TOO_LONG.is_match(&message);

@@ -25,6 +25,7 @@ pub(crate) use decode::Decoder;
 pub(crate) use format::{Encoder, Layout, Stream};
 pub(crate) use partial::PartialReply;
 pub use partial::Piece;
+pub use partial::push_streamed;
 pub(crate) use reading::{Reading, join};
 pub(crate) use request::Author;
 pub use request::{Request, texts_of};

@@ -39,11 +39,21 @@ pub(crate) struct PartialReply {
     calls: HashMap<u64, usize>,
 }
 
+/// Appends a piece. A long text grows in one large step, since each step holds it twice, and room
+/// that is never written takes no memory.
+pub fn push_streamed(text: &mut String, piece: &str) {
+    const LONG_BYTES: usize = 2 << 20;
+    if text.len() > LONG_BYTES && text.capacity() - text.len() < piece.len() {
+        text.reserve(32 * LONG_BYTES);
+    }
+    text.push_str(piece);
+}
+
 impl PartialReply {
     /// Adds to the answer.
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
-            self.reply.text.push_str(text);
+            push_streamed(&mut self.reply.text, text);
             self.pieces.push(Piece::Text(text.to_owned()));
         }
     }
@@ -51,7 +61,7 @@ impl PartialReply {
     /// Adds to the reasoning.
     pub fn reasoning(&mut self, text: &str) {
         if !text.is_empty() {
-            self.reply.reasoning.push_str(text);
+            push_streamed(&mut self.reply.reasoning, text);
             self.pieces.push(Piece::Reasoning(text.to_owned()));
         }
     }

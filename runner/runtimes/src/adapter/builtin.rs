@@ -213,7 +213,7 @@ impl Builtin {
                 recorder.record(event, None).await;
             }
         }
-        let reply = completion.finish()?;
+        let reply = completion.finish().inspect_err(|_| recorder.retract_flood())?;
         self.usage.push(reply.usage);
         if !reply.text.is_empty() {
             recorder

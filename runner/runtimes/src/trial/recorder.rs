@@ -17,6 +17,7 @@ const MAX_OPEN_CALLS: usize = 10_000;
 const MAX_FAULTS: usize = 10;
 
 /// Plain output past either of these is dropped, though the end of stderr is still reported.
+const LONGEST_CUT_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_LOG_LINES: u64 = 20_000;
 const MAX_LOG_BYTES: usize = 64 << 20;
 const MAX_STDERR_LINE_BYTES: usize = 1 << 20;
@@ -97,6 +98,15 @@ impl Recorder {
     /// Forgets streamed text that the runtime has taken back.
     pub(crate) fn retract_message(&self) {
         self.account().streaming.clear();
+    }
+
+    /// Forgets streamed text that will never be whole, if it is longer than anyone would read. Its
+    /// pieces are in the log.
+    pub(crate) fn retract_flood(&self) {
+        let mut account = self.account();
+        if account.streaming.len() > LONGEST_CUT_MESSAGE_BYTES {
+            account.streaming = String::new();
+        }
     }
 
     /// The turn's last message. The next turn starts with none.
@@ -271,7 +281,7 @@ impl Account {
             // Text with an id is a subagent's, and no part of the answer.
             Payload::MessageDelta(delta) if delta.id.is_none() => {
                 self.pieces += 1;
-                self.streaming.push_str(&delta.text);
+                proofmark_gateway::push_streamed(&mut self.streaming, &delta.text);
             }
 
             Payload::MessageCompleted(message) => {

@@ -89,9 +89,11 @@ impl Resolver<'_> {
             let cycle =
                 format!("inheritance is a cycle: {} is reached twice", parent.path.display());
             return Err(document.problem(&key, cycle));
-        } else if chain.len() > MAX_DEPTH {
-            return Err(document
-                .problem(&key, format!("inheritance is deeper than the limit of {MAX_DEPTH}")));
+        } else if chain.len() >= MAX_DEPTH {
+            return Err(document.problem(
+                &key,
+                format!("inheritance is deeper than the limit of {MAX_DEPTH} files"),
+            ));
         }
         chain.push(identity(&parent));
         let (parent_file, parent_at) = unwrap(&parent)?;

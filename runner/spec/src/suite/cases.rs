@@ -56,7 +56,7 @@ struct RowKeys {
 impl RowKeys {
     fn add(&mut self, dataset: &str, row: &Map<String, Value>) {
         let sorted: BTreeMap<&String, &Value> = row.iter().collect();
-        let content = Digest::of(serde_json::json!([dataset, sorted]).to_string().as_bytes());
+        let content = Digest::of(&serde_json::to_vec(&(dataset, sorted)).expect("a row is JSON"));
         let occurrence = self.occurrences.entry(content).or_default();
         *occurrence += 1;
         self.keys.push(Digest::of(format!("{content} {occurrence}").as_bytes()));

@@ -5,15 +5,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
 use serde_json::Value;
 
+use super::limits::{MAX_ROW_BYTES, MAX_ROW_VALUES, row_too_large, too_many_values};
 use super::table::check_names;
 use super::{Row, Visit, unreadable};
 use crate::json_ext::plain;
 use crate::problem::Problem;
+
+/// One page may hold all of a column in a row group, and is decompressed whole.
+const MAX_CHUNK_BYTES: i64 = 1 << 30;
+/// Room for the headers and the lengths around a row's values.
+const FRAMING_BYTES: i64 = 8 << 20;
 
 pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Problem> {
     let reader = SerializedFileReader::new(file).map_err(|error| unreadable(path, error))?;
@@ -28,6 +35,7 @@ pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Prob
             format!("the column `{name}` holds intervals; write it as text"),
         ));
     }
+    check_sizes(path, reader.metadata())?;
     let mut rows = reader.into_iter();
     for line in 1.. {
         // The row reader panics on a column type that it does not know.
@@ -38,6 +46,31 @@ pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Prob
         let cells = row.get_column_iter().zip(columns);
         let values = cells.map(|((name, field), column)| (name.clone(), value(field, column)));
         visit(Row::at(line, values.collect()))?;
+    }
+    Ok(())
+}
+
+/// Refuses, before anything is decompressed, a group of rows in which one must be past a limit, or
+/// which would take too much memory to look into.
+fn check_sizes(path: &Path, file: &ParquetMetaData) -> Result<(), Problem> {
+    let mut line = 1_usize;
+    for group in file.row_groups() {
+        let (rows, refuse) =
+            (group.num_rows().max(1), |cause| Err(Problem::on_line(path, line, cause)));
+        for column in group.columns() {
+            let bytes = column.uncompressed_size();
+            if bytes / rows > MAX_ROW_BYTES as i64 + FRAMING_BYTES {
+                return refuse(row_too_large());
+            } else if column.num_values() / rows > MAX_ROW_VALUES as i64 {
+                return refuse(too_many_values(MAX_ROW_VALUES));
+            } else if bytes > MAX_CHUNK_BYTES {
+                let (name, limit) = (column.column_path().string(), MAX_CHUNK_BYTES >> 20);
+                return refuse(format!(
+                    "the column `{name}` has more than the limit of {limit} MiB in this row group; write smaller row groups"
+                ));
+            }
+        }
+        line = line.saturating_add(group.num_rows().max(0) as usize);
     }
     Ok(())
 }

@@ -11,10 +11,14 @@ use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
 
+use super::limits::{MAX_ROW_VALUES, too_many_values};
 use super::{FENCE, MAX_ROW_BYTES, NOT_UTF8, Row, Visit, row_too_large, unreadable};
 use crate::json_text::AsTyped;
 use crate::problem::{Problem, nearest_hint};
 use crate::template::Wanted;
+
+/// For an object that may hold all the rows.
+const MAX_HOLDER_VALUES: usize = 4 * MAX_ROW_VALUES;
 
 /// How to find the rows in an object such as `{"examples": […]}`.
 #[derive(Clone, Copy)]
@@ -154,6 +158,10 @@ impl Rows<'_, '_> {
     fn hand_over(&mut self, json: &str, mut line: usize) -> Result<(), Problem> {
         let path = self.path;
         let at = |line: usize| move |cause: String| Problem::on_line(path, line, cause);
+        let most = if self.wrapping.is_some() { MAX_HOLDER_VALUES } else { MAX_ROW_VALUES };
+        if has_more_values(json, most) {
+            return Err(at(line)(too_many_values(most)));
+        }
         let values = columns(json).map_err(at(line))?;
         let field = self.wrapping.map(|wrapping| wrapping.field_of(&values)).transpose();
         let Some(field) = field.map_err(at(line))?.flatten() else {
@@ -248,4 +256,17 @@ fn columns(json: &str) -> Result<Map<String, Value>, String> {
         Ok(_) => Err("a row is a JSON object of columns, and this is not one".into()),
         Err(error) => Err(format!("a row is a JSON object of columns: {error}")),
     }
+}
+
+/// Counts without parsing, since the values are what would take the memory. A list or an object
+/// takes as much as several numbers, and counts too.
+fn has_more_values(json: &str, most: usize) -> bool {
+    let (mut in_string, mut is_escaped) = (false, false);
+    let begins_value = |byte: &u8| {
+        let is_bare = !in_string;
+        in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = !is_escaped && *byte == b'\\';
+        is_bare && b",[{".contains(byte)
+    };
+    json.len() > most && json.bytes().filter(begins_value).nth(most).is_some()
 }

@@ -6,6 +6,7 @@ mod columnar;
 mod delimited;
 mod folders;
 mod json;
+mod limits;
 mod parts;
 mod quoting;
 mod spool;
@@ -13,12 +14,13 @@ mod table;
 mod workbook;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use limits::{MAX_ROW_BYTES, Meter, Metered, row_too_large};
 pub(crate) use parts::{Part, parts};
 use proofmark_evidence::Digest;
 use serde_json::{Map, Value};
@@ -28,9 +30,6 @@ use crate::file::case::DatasetFile;
 use crate::file::document;
 use crate::problem::Problem;
 use crate::template::Wanted;
-
-const MAX_ROW_BYTES: usize = 32 << 20;
-const MAX_TEXT_BYTES: u64 = 4 << 30;
 
 pub(crate) struct Row {
     /// Where it begins; in a Parquet file, its number; 0 where it is a file or a directory.
@@ -81,15 +80,27 @@ impl Source<'_> {
         }
         let columns = self.options.columns.as_deref();
         let field = self.options.field.as_deref();
+        let meter = Meter::default();
+        let text = || self.text(path).map(|text| Metered(text, &meter));
+        let visit: Visit<'_> = &mut |row| {
+            let refusal = |cause: String| Problem::on_line(path, row.line, cause);
+            let bytes = limits::weigh(&row.values).map_err(refusal)?;
+            // A few bytes of these can stand for any amount of text.
+            if matches!(format, Format::Parquet | Format::Workbook) {
+                meter.add(bytes).map_err(|error| unreadable(path, error))?;
+            }
+            meter.note_row();
+            visit(row)
+        };
         match format {
             Format::Delimited(separator) => {
-                return delimited::read(path, self.text(path)?, separator, columns, wanted, visit);
+                return delimited::read(path, text()?, separator, columns, wanted, visit);
             }
             Format::Workbook => return workbook::read(path, self.options, wanted, visit),
             Format::Json => {
-                json::read(path, self.text(path)?, Some(json::Wrapping { field, wanted }), visit)?
+                json::read(path, text()?, Some(json::Wrapping { field, wanted }), visit)?
             }
-            Format::JsonLines => json::read(path, self.text(path)?, None, visit)?,
+            Format::JsonLines => json::read(path, text()?, None, visit)?,
             Format::Parquet => columnar::read(path, open(path)?, visit)?,
             Format::Text => folders::read_file(self, visit)?,
             Format::Folders => folders::read(self, wanted, files, visit)?,
@@ -159,7 +170,7 @@ impl Source<'_> {
             .bom_override(true)
             .utf8_passthru(encoding.is_none())
             .strip_bom(true);
-        Ok(Limited(decoder.build(bytes).take(MAX_TEXT_BYTES + 1)))
+        Ok(decoder.build(bytes))
     }
 }
 
@@ -167,27 +178,8 @@ fn open(path: &Path) -> Result<File, Problem> {
     File::open(path).map_err(|error| unreadable(path, error))
 }
 
-struct Limited<R>(io::Take<R>);
-
-impl<R: Read> Read for Limited<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer)?;
-        match self.0.limit() {
-            0 => Err(io::Error::other(format!(
-                "it is larger than the limit of {} GiB",
-                MAX_TEXT_BYTES >> 30
-            ))),
-            _ => Ok(read),
-        }
-    }
-}
-
 fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
     Problem::in_file(path, format!("cannot be read: {error}"))
-}
-
-fn row_too_large() -> String {
-    format!("this row is larger than the limit of {} MiB", MAX_ROW_BYTES >> 20)
 }
 
 const NOT_UTF8: &str = "this is not UTF-8; save the file as UTF-8, or name its `encoding`, as in dataset: {path: FILE, encoding: windows-1252}";
