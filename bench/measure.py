@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PROOFMARK = os.environ["PROOFMARK"]
+PEERS = Path(os.environ["PEERS"])
 CLIENTS = ("claude", "codex", "opencode", "gemini", "qwen", "grok")
 
 
@@ -64,6 +66,20 @@ def measure(*command: object, exits: int = 0, **variables: str) -> Cost:
     return Cost(
         wall, usage.ru_utime + usage.ru_stime, int(Path(".peak").read_text()) / 1024, output
     )
+
+
+def in_turns(rounds: int, *works: Callable[[], Cost]) -> list[Cost]:
+    """The median cost of each. They take turns, so that a busy moment falls on all."""
+
+    def median(costs: tuple[Cost, ...]) -> Cost:
+        wall, cpu, mib = (
+            statistics.median(getattr(cost, part) for cost in costs)
+            for part in ("wall", "cpu", "mib")
+        )
+        return Cost(wall, cpu, mib, "")
+
+    taken = [[work() for work in works] for _ in range(rounds)]
+    return [median(costs) for costs in zip(*taken, strict=True)]
 
 
 def run_suite(suite: dict[str, Any], *options: object, exits: int = 0, **variables: str) -> Cost:
