@@ -7,17 +7,6 @@ use serde_json::json;
 use crate::support::{Project, Provider, Response, assert_contains, assert_lacks, sandboxes};
 
 #[test]
-fn sixteen_harness_files_are_inherited_and_seventeen_are_not() {
-    let project = Project::new();
-    project.write("1.yaml", "name: first");
-    (2..=17)
-        .for_each(|n| _ = project.write(&format!("{n}.yaml"), format!("inherits: {}.yaml", n - 1)));
-    let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}]});
-    project.run(json!({"harness": "16.yaml", "cases": [case]})).exits(0);
-    project.run(json!({"harness": "17.yaml", "cases": [case]})).exits(2).says("limit of 16 files");
-}
-
-#[test]
 fn the_first_check_that_hangs_is_the_last_to_run() {
     let project = Project::new();
     let checks = json!([{"command": "sleep 600"}, {"command": "exit 1"}, {"output_equals": "Hi."}]);

@@ -136,16 +136,16 @@ fn inheritance_merges_mappings_and_replaces_lists() {
 }
 
 #[test]
-fn inheritance_has_no_cycles_and_a_depth_of_16() {
+fn inheritance_has_no_cycles_and_at_most_16_files() {
     let project = Project::new();
     project.write("a.yaml", "inherits: b.yaml").write("b.yaml", "inherits: ./a.yaml");
     assert_contains(&project.proofmark(&["validate", "a.yaml"]).exits(2).stderr, "cycle");
     project.write("0.yaml", "{name: root, flavor: coding}");
-    for depth in 1..=17 {
+    for depth in 1..=16 {
         project.write(&format!("{depth}.yaml"), format!("inherits: {}.yaml", depth - 1));
     }
-    project.proofmark(&["validate", "16.yaml"]).exits(0);
-    assert_contains(&project.proofmark(&["validate", "17.yaml"]).exits(2).stderr, "limit of 16");
+    project.proofmark(&["validate", "15.yaml"]).exits(0);
+    assert_contains(&project.proofmark(&["validate", "16.yaml"]).exits(2).stderr, "limit of 16");
 }
 
 #[test]
