@@ -110,7 +110,7 @@ pub(crate) async fn schedule(
 ) -> Result<Totals, Error> {
     let slots = Arc::new(Semaphore::new(jobs));
     run.setups.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial));
-    run.sources.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial));
+    run.sources.expect(&run.plan, tickets.iter().map(|ticket| ticket.trial), &run.tidying);
     let mut queue = Queue::new(run, tickets);
     let mut running = JoinSet::new();
     let mut failure = None;

@@ -36,10 +36,10 @@ pub(crate) struct Finding<'a> {
 }
 
 impl<'a> Finding<'a> {
-    /// Of an entry that comes after one that ran out of time.
+    /// Of an entry that comes after one that ran out of time. Its status never outranks that one's.
     fn unrun(item: Item<'a>) -> Self {
         let why = "none, since an earlier check ran out of time and this one was not run";
-        let observation = Observation::either_way(Status::Timeout, "a result".into(), why);
+        let observation = Observation::either_way(Status::Error, "a result".into(), why);
         Self { item, observation, took: Duration::ZERO, is_recalled: true }
     }
 }
@@ -73,11 +73,13 @@ pub(crate) async fn judge(
 
     let (mut held, first, mut skipped_code) = (Vec::new(), record.checks(), false);
     let (mut has_passed_tests, mut scores) = (false, subject.scores.clone());
-    let mut has_hung = false;
+    let (mut has_hung, mut has_stopped) = (false, false);
     for (item, index) in items.iter().zip(first..) {
         let subject_so_far = Subject { scores: &scores, ..subject };
         // The trial can no longer pass, and what hung one command is likely to hang the next.
-        let mut finding = match has_hung && item.runs_code() {
+        // What comes after a command that is not run may rest on it.
+        has_stopped |= has_hung && item.runs_code();
+        let mut finding = match has_stopped {
             true => Finding::unrun(*item),
             false => find(*item, index, stored, skipped_code, subject_so_far).await,
         };

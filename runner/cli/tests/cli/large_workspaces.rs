@@ -113,6 +113,25 @@ fn cases_that_share_a_source_do_not_share_their_files() {
 }
 
 #[test]
+fn deleting_what_proofmark_added_to_the_source_is_a_change() {
+    let project = project("landlock");
+    fs::create_dir(project.path("repo")).unwrap();
+    fs::rename(project.path("tree"), project.path("repo/tree")).unwrap();
+    project.commit(&[]);
+    // A planted bug has the repository made after the files are written.
+    let deeds = [("a/own", "rm a/own"), ("new/own", "rm -r new"), ("a/1", "rm -rf .git")];
+    let cases = deeds.map(|(file, line)| {
+        let mut case = case(file.replace('/', "-"), &[line]);
+        (case["workspace"], case["files"]) = (json!("repo/tree"), json!({file: "text"}));
+        case["checks"] = json!([{"changed_only": ["a/2"]}]);
+        case
+    });
+    let run = project.run_with(json!({"cases": cases}), &["--jobs", "1"]).exits(1);
+    assert_eq!(run.column("status"), ["fail"; 3]);
+    assert_eq!(run.case("new-own").changes(), ["deleted new", "deleted new/own"]);
+}
+
+#[test]
 fn runs_share_their_blobs_and_each_stands_alone() {
     let project = Project::new();
     project.write("tree/kept", "the same in every run");

@@ -9,12 +9,17 @@ use crate::support::{Project, Provider, Response, assert_contains, assert_lacks,
 #[test]
 fn the_first_check_that_hangs_is_the_last_to_run() {
     let project = Project::new();
-    let checks = json!([{"command": "sleep 600"}, {"command": "exit 1"}, {"output_equals": "Hi."}]);
-    let case = json!({"id": "a", "prompt": "Go.", "script": [{"say": "Hi."}], "checks": checks});
-    let trial =
-        project.run(json!({"timeout": "2s", "cases": [case]})).exits(1).only().is("timeout");
-    assert_eq!(trial.values("check.finished", "status"), ["timeout", "timeout", "pass"]);
+    let (hangs, later) = (json!({"command": "sleep 600"}), json!({"command": "touch made"}));
+    let checks = json!([hangs, {"output_equals": "Hi."}, later, {"file_exists": "made"}]);
+    let cases = json!([
+        {"id": "check", "prompt": "Go.", "script": [{"say": "Hi."}], "checks": checks},
+        {"id": "requirement", "prompt": "Go.", "script": [{"say": "Hi."}], "requires": [hangs], "checks": [later]},
+    ]);
+    let run = project.run(json!({"timeout": "2s", "cases": cases}));
+    let trial = run.case("check").is("timeout");
+    assert_eq!(trial.values("check.finished", "status"), ["timeout", "pass", "error", "error"]);
     assert_contains(&trial.text("check.finished", "actual"), "this one was not run");
+    run.case("requirement").is("error").because("a requirement was not met");
 }
 
 #[test]

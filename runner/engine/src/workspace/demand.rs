@@ -12,14 +12,30 @@ use super::sources::{SourceKey, Sources, key_of};
 pub(super) type Demand = HashMap<SourceKey, usize>;
 
 impl Sources {
-    /// Notes the trials that are about to run.
-    pub fn expect(&self, plan: &Plan, trials: impl Iterator<Item = PlannedTrial>) {
-        let mut demand = self.demand.lock();
-        for key in trials.filter_map(|trial| revision_of(plan, trial)) {
-            if let Some(Workspace::Revision(revision)) = &key.0 {
+    /// Notes the plan's revisions before any is copied, so that they can share their packs.
+    pub(super) fn expect_revisions(&self, plan: &Plan) {
+        for (workspace, ..) in plan.trials.iter().filter_map(|trial| revision_of(plan, *trial)) {
+            if let Some(Workspace::Revision(revision)) = &workspace {
                 self.copier.remotes.packs.expect(revision);
             }
+        }
+    }
+
+    /// Notes the trials that are about to run, and gives up the revisions that none of them needs.
+    pub fn expect(
+        &self,
+        plan: &Plan,
+        trials: impl Iterator<Item = PlannedTrial>,
+        tidying: &TaskTracker,
+    ) {
+        let mut demand = self.demand.lock();
+        for key in trials.filter_map(|trial| revision_of(plan, trial)) {
             *demand.entry(key).or_default() += 1;
+        }
+        let known = Vec::from_iter(self.sources.lock().keys().cloned());
+        let unwanted = known.iter().filter(|key| !demand.contains_key(key));
+        for copied in unwanted.filter_map(|key| self.release(key)) {
+            tidying.spawn_blocking(move || drop(copied));
         }
     }
 

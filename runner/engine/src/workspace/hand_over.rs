@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofmark_evidence::Log;
-use proofmark_grade::Fault;
+use proofmark_grade::{Fault, blocking};
 use proofmark_sandbox::clear;
 use proofmark_spec::Case;
 use proofmark_spec::suite::applied_patches;
@@ -86,7 +86,12 @@ impl Sources {
             }
             true => snapshot.without(&gone, log).await?,
         };
-        Ok(Arc::new(start.on(Arc::new(snapshot))))
+        let (mut start, root) = (start.on(Arc::new(snapshot)), workspace.to_owned());
+        let note = move || {
+            start.note_changes(&root);
+            Ok(Arc::new(start))
+        };
+        blocking("read the workspace", note).await
     }
 
     /// Whether the case's `files` or `setup` left a change that git could show or undo.

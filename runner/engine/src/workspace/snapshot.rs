@@ -14,6 +14,9 @@ use super::git::Git;
 use super::git_objects;
 use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
 
+/// In entries.
+const SYNCED_AT_ONCE_FROM: usize = 1000;
+
 pub(super) struct Snapshot {
     pub root: PathBuf,
     pub tree: Tree,
@@ -61,6 +64,7 @@ impl Snapshot {
         let (git, _stops) = Git::guarded(git);
         let read = move || {
             let store = |bytes: Vec<u8>| runtime.block_on(log.store_file(bytes));
+            let mut read_entries = 0;
             for part in unread {
                 let mut found = tree::list(&root, &part)?;
                 let secret = git_objects::with_secrets(&found, &root, git.as_ref(), log.redactor());
@@ -68,9 +72,15 @@ impl Snapshot {
                     let may_keep = !secret.iter().any(|objects| path.starts_with(objects));
                     read_content(&root.join(path), entry, may_keep, store)?;
                 }
+                read_entries += found.len();
                 tree.append(&mut found);
             }
             let (_, manifest) = store(manifest(&tree)?);
+            // Many blobs are synced with their whole file system. Later, that would write the
+            // trials' copies to the disk too.
+            if read_entries >= SYNCED_AT_ONCE_FROM {
+                runtime.block_on(log.sync()).map_err(io::Error::other)?;
+            }
             Ok(Self { root, tree, manifest })
         };
         blocking("read the workspace", read).await

@@ -35,7 +35,7 @@ pub(crate) struct Sources {
     began: SystemTime,
     /// The directory of the first suite, from which sources are named.
     base: PathBuf,
-    sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
+    pub(super) sources: Mutex<HashMap<SourceKey, Arc<Source>>>,
     pub(super) demand: Mutex<Demand>,
     fixes: Mutex<HashMap<Revision, SharedFix>>,
 }
@@ -81,7 +81,7 @@ impl Sources {
         let copied = copied.map(|suite| (&*suite.path, &*suite.directory));
         let holders: BTreeSet<&Path> = private.iter().flat_map(|path| path.ancestors()).collect();
         let repositories = holders.into_iter().filter_map(Repository::at);
-        Self {
+        let sources = Self {
             histories: repositories.map(|repository| repository.common).collect(),
             git: OnceLock::new(),
             copier: Arc::new(Copier::new(machine, private.clone(), copied)),
@@ -95,7 +95,9 @@ impl Sources {
             sources: Mutex::default(),
             demand: Mutex::default(),
             fixes: Mutex::default(),
-        }
+        };
+        sources.expect_revisions(plan);
+        sources
     }
 
     /// The answers that a build of this directory must not see: all that a workspace of it would lack

@@ -93,7 +93,19 @@ impl Start {
             Some(spares) => spares.fill(scratch, (self, std::iter::empty()), copy)?,
             None => copy(&Subtrees::whole()).map(|()| None)?,
         };
-        self.write_files(&workspace).map(|()| Self { stamped, ..self.clone() })
+        let mut own = Self { stamped, ..self.clone() };
+        if !self.files.is_empty() {
+            self.write_files(&workspace)?;
+            own.note_changes(&workspace);
+        }
+        Ok(own)
+    }
+
+    /// Has the diff look at what Proofmark itself has just put in the workspace.
+    pub(super) fn note_changes(&mut self, workspace: &Path) {
+        if let Some(stamped) = &mut self.stamped {
+            Arc::make_mut(&mut stamped.stamps).note_changes(workspace);
+        }
     }
 
     /// The parts of its workspace that may no longer be as it lists them.

@@ -90,9 +90,11 @@ impl<D: Disk> Writer<D> {
 
     /// One sync answers everyone who is waiting.
     fn commit(&mut self) -> Result<(), Error> {
-        if !self.lines.is_empty() {
+        if !self.lines.is_empty() || !self.waiting.is_empty() {
             // No line on disk may name a blob that a power cut could lose.
             self.disk.sync_blobs()?;
+        }
+        if !self.lines.is_empty() {
             self.disk.append(&self.lines)?;
             self.lines.clear();
         }

@@ -29,10 +29,12 @@ pub struct Stamps {
     root: Node,
     /// What holds this workspace's own path, or is a hard link, and so can serve no other.
     own: HashSet<PathBuf>,
+    /// What has been [noted](Self::note_changes) since.
+    noted: Subtrees,
 }
 
 /// Some paths of a workspace, each with all that is below it. The empty path is the whole.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Subtrees(HashSet<PathBuf>);
 
 #[derive(Clone)]
@@ -99,12 +101,24 @@ impl Stamps {
         let root = Node::read(CWD, name_of(&scratch.workspace()).ok()?, 0).ok()?;
         let mut own: HashSet<PathBuf> = own.map(Path::to_owned).collect();
         root.find_hard_links(Path::new(""), &mut own);
-        await_next_tick(scratch.root()).ok()?.then_some(Self { root, own })
+        await_next_tick(scratch.root()).ok()?.then_some(Self {
+            root,
+            own,
+            noted: Subtrees::default(),
+        })
     }
 
     /// All that may differ from what was stamped, with all that is new. The rest is as it was.
     pub fn touched(&self, workspace: &Path) -> Subtrees {
-        self.survey(workspace).touched
+        let mut touched = self.survey(workspace).touched;
+        touched.0.extend(self.noted.0.iter().cloned());
+        touched
+    }
+
+    /// Has all that is touched now count as touched from now on. Whoever adds to the workspace must
+    /// call it, since a path that is added and later deleted leaves nothing to find.
+    pub fn note_changes(&mut self, workspace: &Path) {
+        self.noted = self.touched(workspace);
     }
 
     /// Fills the empty workspace of `new` with what is untouched in that of `old`, and has `copy`
@@ -126,7 +140,7 @@ impl Stamps {
         let mut transfer = Transfer { from: &from, to: &to, missing, remade };
         transfer.move_children(&self.root, Path::new(""))?;
         copy(&transfer.missing)?;
-        self.root.name = name_of(&to)?;
+        (self.root.name, self.noted) = (name_of(&to)?, Subtrees::default());
         transfer.finish(&mut self.root, CWD, Path::new(""))?;
         Ok(await_next_tick(new.root())?.then_some(self))
     }
