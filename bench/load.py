@@ -1,6 +1,5 @@
 """Each load case at full size, beside a tenth of it. docs/limits.md has the figures."""
 
-import gzip
 import json
 import os
 import shutil
@@ -19,35 +18,79 @@ def rows(count: int, case: Suite) -> Suite:
     return {"cases": [{"dataset": "rows.csv", "prompt": "Row {{ n }}.", **case}]}
 
 
+def measure_each(lines: dict[str, list[object]]) -> dict[str, Cost]:
+    return {name: measure(PROOFMARK, *words) for name, words in lines.items()}
+
+
+def whole_store() -> dict[str, Cost]:
+    return measure_each(
+        {
+            "history": ["history"],
+            "indexed history": ["history"],
+            "export --all": ["export", "--all"],
+        }
+    )
+
+
+def from_stored(suite: Suite, run: Path, trial: str) -> dict[str, Cost]:
+    """The commands that start from a run. Those that write other reports come last."""
+    # A new check, so that no stored result will do.
+    cases = [
+        case | {"checks": [*case.get("checks", []), {"not": {"output_contains": "Sorry"}}]}
+        for case in suite["cases"]
+    ]
+    Path("stricter.json").write_text(json.dumps({"name": "suite", "cases": cases}))
+    shutil.rmtree("after", ignore_errors=True)
+    costs = measure_each(
+        {
+            "audit": ["audit", run],
+            "verify --reports": ["verify", run, "--reports", ".proofmark/reports"],
+            "show": ["show", run],
+            "show a trial": ["show", run, trial],
+            "diff": ["diff", f"{run.name}:{trial}", f"{run.name}:{trial}"],
+            "checkout": ["checkout", run, trial, "after"],
+            "rerun": ["rerun", run, trial],
+            "regrade": ["regrade", run, "stricter.json", "--jobs", 16],
+            "run --reuse": ["run", "suite.json", "--reuse", run, "--jobs", 16],
+        }
+    )
+    assert all(trial["reused_from"] for trial in summary()["trials"])
+    return costs
+
+
 def commands(suite: Suite) -> dict[str, Cost]:
     shutil.rmtree(".proofmark", ignore_errors=True)
     costs = {"run": run_suite(suite, "--jobs", 16)}
     whole = Path(".proofmark/runs", summary()["run"])
+    costs |= whole_store() | from_stored(suite, whole, summary()["trials"][-1]["id"])
     costs["report"] = measure(PROOFMARK, "report", whole)
     costs["compare"] = measure(PROOFMARK, "compare", whole, whole)
     # As if it had been killed when it was nine tenths written.
     (whole / "seal.json").unlink()
     os.truncate(whole / "events.jsonl", (whole / "events.jsonl").stat().st_size * 9 // 10)
     costs["resume"] = measure(PROOFMARK, "run", "--resume", whole, "--jobs", 16)
-    shutil.rmtree(whole)
+    shutil.rmtree(".proofmark")
     for shard in ("1/2", "2/2"):
         run_suite(suite, "--jobs", 16, "--shard", shard)
     costs["merge"] = measure(PROOFMARK, "merge", *Path(".proofmark/runs").iterdir())
     return costs
 
 
-def grows(suite_of: Callable[[int], Suite], size: int) -> None:
-    small, large = commands(suite_of(size // 10)), commands(suite_of(size))
+def print_growth(small: dict[str, Cost], large: dict[str, Cost]) -> None:
     for name, cost in large.items():
         print(f"{name}: {cost}: {cost.cpu / small[name].cpu:.1f}x the CPU of a tenth", flush=True)
 
 
+def grows(suite_of: Callable[[int], Suite], size: int) -> None:
+    print_growth(commands(suite_of(size // 10)), commands(suite_of(size)))
+
+
 def many_trials() -> None:
-    grows(lambda count: rows(count, {"script": [{"say": "Hi."}]}), 100_000)
+    grows(lambda count: rows(count, {"script": [{"say": "Hi."}]}), 40_000)
 
 
 def large_outputs() -> None:
-    grows(lambda count: rows(count, {"script": [{"say": "{{ n }}{{ ' word' * 40000 }}"}]}), 5000)
+    grows(lambda count: rows(count, {"script": [{"say": "{{ n }}{{ ' word' * 40000 }}"}]}), 1500)
 
 
 def long_conversation() -> None:
@@ -68,7 +111,19 @@ def large_workspace() -> None:
             ]
         }
 
-    grows(suite, 50_000)
+    grows(suite, 20_000)
+
+
+def many_runs() -> None:
+    def store(count: int) -> dict[str, Cost]:
+        shutil.rmtree(".proofmark", ignore_errors=True)
+        suite = rows(50, {"script": [{"say": "Hi."}]})
+        for _ in range(count):
+            run_suite(suite)
+        pooled = run_suite(suite, "--baseline", f"last:{count}")
+        return whole_store() | {"--baseline last:N": pooled}
+
+    print_growth(store(30), store(300))
 
 
 def many_processes() -> None:
@@ -105,36 +160,12 @@ def floods() -> None:
             )
 
 
-def past_limits() -> None:
-    def dataset(name: str, content: bytes, prompt: str = "{{ n }}") -> str:
-        Path(name).write_bytes(content)
-        return json.dumps({"cases": [{"dataset": name, "prompt": prompt}]})
-
-    bomb = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
-    suites = {
-        "size": "cases: []\n" + "#" * (33 << 20),
-        "nesting": "cases: " + "[" * 100_000,
-        "aliases": f"cases: [{{vars: {{{bomb.replace(chr(10), ', ')}}}}}]",
-        "trials": json.dumps({"repeats": 2_000_000, "cases": [HELLO]}),
-        "rows": dataset("many.csv", b"n\n" + b"1\n" * 1_000_001),
-        "a row": dataset(
-            "wide.csv.gz",
-            gzip.compress(b"n\n" + b"x" * (1 << 20)) + gzip.compress(b"x" * (1 << 24)) * 200,
-        ),
-        "a template": dataset("one.csv", b"n\n1\n", "{{ n * 30000000 }}" * 200),
-    }
-    for name, text in suites.items():
-        Path("suite.yaml").write_text(text)
-        cost = measure("prlimit", f"--data={1 << 30}", PROOFMARK, "run", "suite.yaml", exits=2)
-        print(f"{name}: {cost}: {cost.said.splitlines()[0][:150]}", flush=True)
-
-
 main(
     many_trials,
     large_outputs,
     long_conversation,
     large_workspace,
+    many_runs,
     many_processes,
     floods,
-    past_limits,
 )

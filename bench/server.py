@@ -1,17 +1,21 @@
 """A model that answers at once, on a port that it prints.
 
 Chat Completions says "pong", or stalls, drips, floods or pauses for the models of those names.
+For `bytes-N` its stream has N bytes, and for `http-STATUS-N` it first fails N times.
 Messages and Responses call the shell once, and then say "pong".
+Gemini's `continues-N` takes N responses over one reply.
 """
 
 import asyncio
 import json
+from itertools import count
 from typing import Any
 
 COMMAND = "echo ran > ran.txt"
 # The seconds between the first token of a model that pauses and the rest.
 PAUSE = 0.05
 Json = dict[str, Any]
+failures = count()
 
 
 def chat(request: Json) -> list[Json]:
@@ -80,6 +84,25 @@ def responses(request: Json) -> list[Json]:
     ]
 
 
+def gemini(request: Json) -> list[Json]:
+    sent = int(request.get("continuationToken", 0)) + 1
+    candidate = {"content": {"role": "model", "parts": [{"text": "pong"}]}, "finishReason": "STOP"}
+    if sent < int(request["model"].removeprefix("continues-")):
+        candidate |= {"finishReason": "CONTINUATION", "continuationToken": str(sent)}
+    return [{"candidates": [candidate]}]
+
+
+def said(text: str) -> str:
+    return event({"choices": [{"index": 0, "delta": {"content": text}}]})
+
+
+def filler(size: int) -> str:
+    """Events of that many bytes in all."""
+    piece = said("x" * 4000)
+    whole, rest = divmod(size - len(said("")), len(piece))
+    return piece * whole + said("x" * rest)
+
+
 def event(data: Json) -> str:
     name = f"event: {data['type']}\n" if "type" in data else ""
     return f"{name}data: {json.dumps(data)}\n\n"
@@ -90,22 +113,31 @@ async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
     if not head.startswith("post"):
         return writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
     request = json.loads(await reader.readexactly(int(head.split("content-length:")[1].split()[0])))
+    path = head.split()[1]
+    if "/models/" in path:
+        model, _, method = path.rpartition("/")[2].partition(":")
+        request |= {"model": model, "stream": method.startswith("stream")}
+    habit, *amounts = request["model"].split("-")
+    if habit == "http" and next(failures) < int(amounts[1]):
+        return writer.write(f"HTTP/1.1 {amounts[0]} No\r\nContent-Length: 0\r\n\r\n".encode())
     kind = "text/event-stream" if request.get("stream") else "application/json"
     opening = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\n"
     if request["model"] in ("stalls", "drips", "floods"):
         writer.write(f"{opening}\r\n".encode())
-        piece = event({"choices": [{"index": 0, "delta": {"content": "x" * 100}}]}).encode()
+        piece = said("x" * 100).encode()
         while True:
             writer.write(piece * (1000 if request["model"] == "floods" else 1))
             await writer.drain()
             await asyncio.sleep({"stalls": 3600, "drips": 0.1, "floods": 0}[request["model"]])
-    path = head.split()[1]
-    reply = (chat if "/chat/" in path else responses if "/responses" in path else messages)(request)
+    wires = {"/chat/": chat, "/responses": responses, "/models/": gemini}
+    reply = next((wire for part, wire in wires.items() if part in path), messages)(request)
     body = "".join(map(event, reply)) if request.get("stream") else json.dumps(reply[0])
     body += "data: [DONE]\n\n" if request.get("stream") and "/chat/" in path else ""
+    if habit == "bytes":
+        body = filler(int(amounts[0]) - len(body)) + body
     head = f"{opening}Content-Length: {len(body)}\r\n\r\n"
     if request["model"] == "pauses":
-        first = event({"choices": [{"index": 0, "delta": {"content": "pong"}}]})
+        first = said("pong")
         writer.write(f"{opening}Content-Length: {len(first + body)}\r\n\r\n{first}".encode())
         await asyncio.sleep(PAUSE)
         head = ""

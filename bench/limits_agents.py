@@ -1,0 +1,273 @@
+"""The limits on what runtimes, models, workflows, MCP servers and connections may do."""
+
+import json
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from limits_rig import (
+    GIB,
+    HI,
+    KIB,
+    MIB,
+    OPENED,
+    Job,
+    Json,
+    Limit,
+    Past,
+    edge,
+    error,
+    harness,
+    logged,
+    noted,
+    nothing_large_is_kept,
+    peer,
+    refused,
+    run,
+    shell,
+    write,
+)
+from measure import agent, model_server, summary
+
+LOG_CUT = noted(logged("log_cut"))
+FEWER = noted(lambda: "limit on open files" in Path(".said").read_text())
+TOLD = noted(lambda: summary()["trials"][0]["scores"]["told"] == 1)
+
+
+def acp(habit: str, amount: object) -> Job:
+    return run(runtimes=[agent(habit, amount)])
+
+
+def own(command: str | list[str], backend: str = "command", **config: object) -> list[Json]:
+    words = ["sh", "-c", command] if isinstance(command, str) else command
+    return [{"name": "own", "backend": backend, "config": {"command": words, **config}}]
+
+
+def program(command: str | list[str], case: Json | None = None) -> Job:
+    return run(case, runtimes=own(command))
+
+
+def letters(size: int) -> str:
+    return f"head -c {size} /dev/zero | tr '\\0' x"
+
+
+def stderr_bytes(size: int) -> Job:
+    """In lines of 64 KiB. Newlines do not count."""
+    return program(f"{{ {letters(size)}; echo; }} | fold -b -w {64 * KIB} >&2; echo Hi.")
+
+
+def login(content: object, size: int = 0) -> Job:
+    write("login.json", "{}")
+    workspace = {"files": {"next.json": json.dumps(content).ljust(size)}}
+    row = {"login": {"files": ["login.json"]}}
+    runtimes = own("cp next.json ~/login.json; echo Hi.", login="exposed_to_agent", row=row)
+    return run(workspace, runtimes=runtimes, models=["openai/m"])
+
+
+def at_once(jobs: int, agents: int = 1) -> Job:
+    """With enough open files for ten agents."""
+    keys: Json = {"repeats": jobs, "runtimes": [agent("sleeps", 1)]}
+    if agents > 1:
+        members = [{"id": f"a{n}", "role": "Work."} for n in range(agents)]
+        workflow = {"mode": "parallel", "parallelism": agents}
+        keys["harness"] = harness(workflow=workflow, agents=members)
+    return Job(run(None, "--jobs", jobs, **keys).words, ["prlimit", f"--nofile={64 + 10 * 12}"])
+
+
+def provider(model: str, runtimes: object = ("builtin",), **keys: object) -> Job:
+    local = {"wire": "chat", "base_url": OPENED.enter_context(model_server()), **keys}
+    return run(providers={"local": local}, models=[f"local/{model}"], runtimes=runtimes)
+
+
+def delegating(rounds: int, tasks: int) -> Job:
+    orders = {"say": json.dumps({"delegate": [{"to": "helper", "task": "Help."}] * tasks})}
+    scripts = {"lead": [orders] * rounds + [HI], "helper": [HI] * rounds * tasks}
+    members = [{"id": "lead", "delegates_to": ["helper"]}, {"id": "helper"}]
+    return run({"scripts": scripts}, harness=harness(workflow={"mode": "chain"}, agents=members))
+
+
+def mcp(servers: int = 1, tools: int = 1, size: int = 0, listing: int = 0, call: int = 0) -> Job:
+    command, *args = peer("mcp", tools, size, listing, call)
+    named = {f"s{n}": {"command": command, "args": args} for n in range(servers)}
+    return run(
+        {"script": [{"mcp": {"server": "s0", "tool": "t0", "arguments": {}}}, HI]},
+        harness=harness(runtime={"config": {"mcp_servers": named}}),
+        timeout="5s" if call else "5m",
+    )
+
+
+def connects(times: int, hosts: int = 1, holds: int = 0) -> Job:
+    ports = [urlsplit(OPENED.enter_context(model_server())).port for _ in range(hosts)]
+    return run(
+        runtimes=own(peer("connects", times, holds, *ports)),
+        allowed_hosts=[f"127.0.0.1:{port}" for port in ports],
+    )
+
+
+def judged(size: int) -> Job:
+    around = len('{"task":"Go.","answer":"","files":{}}')
+    judge = {"rubric": "It is long.", "script": [{"say": '{"reason": "So.", "verdict": "pass"}'}]}
+    case = {"script": [{"say": "x" * (size - around)}], "checks": [{"judge": judge}]}
+    return run(case, judge_model="scripted")
+
+
+def scores(count: int, size: int = 0) -> Job:
+    text = json.dumps({f"s{n}": 1 for n in range(count)}).ljust(size)
+    check = {"command": 'cp scores "$PROOFMARK_SCORES_FILE"'}
+    return run({"files": {"scores": text}, "checks": [check]})
+
+
+def told(text: str, case: Json) -> Job:
+    return run(
+        case | {"checks": [{"score": {"name": "told", "check": {"request_contains": text}}}]}
+    )
+
+
+def builtin_reads(size: int) -> Job:
+    write("tree/large.txt", (b"a line\n" * (size // 7)).ljust(size))
+    return told("limit of", {"workspace": "tree", "script": [{"read": "large.txt"}, HI]})
+
+
+def answer(size: int) -> Job:
+    return run({"script": [{"say": "x" * size}]})
+
+
+def failures(count: int) -> Job:
+    """Each has over 4 KB to report."""
+    write("rows.csv", "n\n" + "".join(f"{n}\n" for n in range(count)))
+    checks = [{"output_contains": f"{{{{ n }}}}{{{{ '{letter}' * 1400 }}}}"} for letter in "ab"]
+    case = {"dataset": "rows.csv", "id": "{{ n }}", "checks": checks}
+    job = run(case | {"script": [{"say": "{{ n }}{{ ' word' * 800 }}"}]})
+    return Job(job.words, variables={"GITHUB_STEP_SUMMARY": write("step.md", "")})
+
+
+def reports_fit() -> bool:
+    reports = Path(".proofmark/reports")
+    most = {reports / "report.html": 20e6, reports / "junit.xml": 30e6, Path("step.md"): MIB}
+    return all(0 < path.stat().st_size < size for path, size in most.items())
+
+
+LIMITS = [
+    Limit("login_bytes", edge(64 * KIB), lambda n: login({}, n), error("64 KiB")),
+    Limit(
+        "login_tokens",
+        edge(256),
+        lambda n: login([f"made-up-token-{token:06}" for token in range(n)]),
+        error("256 tokens"),
+    ),
+    Limit("trials_at_once", edge(10), at_once, FEWER),
+    Limit("workflows_at_once", edge(5), lambda n: at_once(n, agents=2), FEWER),
+    Limit(
+        "handshake_seconds",
+        [118, 122],
+        lambda n: acp("wakes", n),
+        error("handshake in 120"),
+        slow=True,
+        seconds=180,
+    ),
+    Limit("handshake_read_seconds", [4, 6], lambda n: acp("ponders", n), error("handshake.* 5s")),
+    Limit("runtime_frame", edge(64 * MIB), lambda n: acp("frame", n), error("limit of 64 MiB")),
+    Limit("runtime_message", edge(64 * MIB), lambda n: acp("message", n), error("of 64 MiB")),
+    # Its 1,000 newlines do not count.
+    Limit("runtime_bytes", [GIB, GIB + 2 * KIB], lambda n: acp("bytes", n), error("1024 MiB")),
+    Limit("runtime_lines", edge(4_000_000), lambda n: acp("lines", n), error("4000000 lines")),
+    Limit(
+        "runtime_exit_ms",
+        [700, 1300],
+        lambda n: acp("lingers", n / 1000),
+        noted(lambda: not logged("Trailing")()),
+    ),
+    Limit("plain_lines", edge(20_000), lambda n: program(f"seq {n} >&2; echo Hi."), LOG_CUT),
+    Limit("plain_bytes", edge(64 * MIB), stderr_bytes, LOG_CUT),
+    Limit(
+        "plain_line",
+        edge(MIB),
+        lambda n: program(f"{{ {letters(n)}; echo; }} >&2; echo Hi."),
+        noted(logged('"kind":"warning"')),
+    ),
+    Limit("command_stdout", edge(64 * MIB), lambda n: program(letters(n)), error("of 64 MiB")),
+    Limit(
+        "command_prompt",
+        edge(128 * KIB - 1),
+        lambda n: program(["echo", "{{ prompt }}"], {"prompt": "x" * n}),
+        Past("unsupported", "128 KiB"),
+    ),
+    Limit(
+        "http_response",
+        edge(64 * MIB),
+        lambda n: run(runtimes=own(peer("serves", n), "http", url="/")),
+        error("64 MiB"),
+    ),
+    Limit(
+        "model_request",
+        edge(64 * MIB),
+        lambda n: program(peer("asks", 1, n)),
+        Past("error", "64 MiB", leaves=nothing_large_is_kept),
+    ),
+    Limit(
+        "model_response",
+        edge(64 * MIB),
+        lambda n: provider(f"bytes-{n}"),
+        Past("error", "64 MiB", logged('"kind":"model.responded".*"body":""')),
+    ),
+    Limit(
+        "model_continuations",
+        edge(64),
+        lambda n: provider(f"continues-{n}", wire="gemini"),
+        error(r"\b64\b"),
+    ),
+    Limit(
+        "model_requests",
+        edge(2000),
+        lambda n: program(peer("asks", n, 0), {"script": [HI] * n}),
+        Past("timeout", "limit of 2000"),
+    ),
+    Limit(
+        "model_retries",
+        edge(3),
+        lambda n: provider(f"http-500-{n}", own(peer("asks", 1, 0))),
+        error("500"),
+    ),
+    Limit(
+        "model_busy_retries",
+        edge(6),
+        lambda n: provider(f"http-503-{n}", own(peer("asks", 1, 0))),
+        error("503"),
+        slow=True,
+    ),
+    Limit(
+        "model_key_seconds",
+        [58, 62],
+        lambda n: provider("m", key_command=f"sleep {n}; echo made-up-key"),
+        error("within 60s"),
+        slow=True,
+        seconds=400,
+    ),
+    Limit("workflow_steps", edge(500), lambda n: delegating(1, n - 1), Past("timeout", "500")),
+    Limit("workflow_rounds", edge(16), lambda n: delegating(n, 1), Past("timeout", "of 16")),
+    Limit("mcp_servers", edge(64), mcp, refused("at most 64")),
+    Limit("mcp_tools", edge(1000), lambda n: mcp(tools=n), error("limit of 1000")),
+    Limit("mcp_reply", edge(16 * MIB), lambda n: mcp(size=n), error("limit of 16 MiB")),
+    Limit("mcp_call_seconds", [3, 6], lambda n: mcp(call=n), error("s0.*answer")),
+    Limit("mcp_listing_seconds", [58, 62], lambda n: mcp(listing=n), error("60s"), slow=True),
+    Limit(
+        "network_open",
+        edge(256),
+        lambda n: connects(n, holds=1),
+        noted(lambda: " 200 " not in summary()["trials"][0]["output"]),
+    ),
+    Limit("network_host_events", edge(20), connects, noted(logged("network_events"))),
+    Limit("network_events", edge(500), lambda n: connects(n, 26), noted(logged("network_events"))),
+    Limit("judge_shown", edge(MIB), judged, error("limit of 1 MiB")),
+    Limit("score_count", edge(100), scores, error("limit of 100")),
+    Limit("score_bytes", edge(64 * KIB), lambda n: scores(1, n), error("64 KiB|65536 bytes")),
+    Limit("builtin_read", edge(32 * MIB), builtin_reads, TOLD),
+    Limit("builtin_result", edge(64 * KIB), lambda n: told("[cut after", shell(letters(n))), TOLD),
+    Limit(
+        "report_output",
+        edge(4 * KIB),
+        lambda n: run({"script": [{"say": "x" * (n - 1) + "!"}]}),
+        noted(lambda: "!" not in summary()["trials"][0]["output"]),
+    ),
+    Limit("report_sizes", [10, 10_000], failures, Past("fail", leaves=reports_fit), within="fail"),
+    Limit("event_field", edge(8 * KIB), answer, noted(logged('"output":\\{"blob"'))),
+]
