@@ -8,6 +8,7 @@ use proofmark_spec::HostEnv;
 use proofmark_spec::harness::SandboxKind;
 
 use super::interface::{Backend, Guarantees, Request};
+use super::settings::Settings;
 use super::shown::Shown;
 use crate::doors::Door;
 use crate::error::{Error, Unavailable};
@@ -17,6 +18,7 @@ use crate::rights::Phase;
 use crate::supervisor::Confinement;
 
 const HELPER_INSIDE: &str = "/run/proofmark/helper";
+const SETTINGS_INSIDE: &str = "/run/proofmark/etc";
 
 pub(crate) struct Bubblewrap {
     program: PathBuf,
@@ -113,24 +115,19 @@ impl Arguments {
     }
 
     fn show_system(&mut self, shown: &Shown, scratch: &Scratch) -> Result<(), Error> {
-        for path in shown.system.iter().map(|part| &*part.path) {
+        let settings = Settings::write(shown, scratch)?;
+        self.bind(false, settings.directory.as_os_str(), SETTINGS_INSIDE.as_ref());
+        for (path, name) in &settings.names {
+            self.add([Path::new("--symlink"), &Path::new(SETTINGS_INSIDE).join(name), path]);
+        }
+        let paths = shown.system.iter().map(|part| &*part.path);
+        for path in paths.filter(|path| !settings.names.contains_key(*path)) {
             match path.read_link() {
                 Ok(target) if path.parent() == Some("/".as_ref()) => {
                     self.add([Path::new("--symlink"), &target, path]);
                 }
                 _ => self.add([Path::new("--ro-bind"), path, path]),
             }
-        }
-        let home = scratch.home();
-        for (name, line) in [
-            ("passwd", format!("agent:x:1000:1000::{}:/bin/sh\n", home.display())),
-            ("group", "agent:x:1000:\n".into()),
-        ] {
-            let file = scratch.root().join(name);
-            if !file.exists() {
-                fs::write(&file, line)?;
-            }
-            self.bind(false, file.as_os_str(), Path::new("/etc").join(name).as_os_str());
         }
         self.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]);
         Ok(())

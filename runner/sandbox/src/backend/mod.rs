@@ -9,6 +9,7 @@ mod bubblewrap;
 mod contained;
 mod interface;
 mod landlock;
+mod settings;
 mod shown;
 
 pub(crate) use absent::Absent;
