@@ -213,7 +213,14 @@ LIMITS = [
         lambda n: dataset("rows.csv", "n\n" + "1\n" * n),
         refused("limit of 1000000"),
     ),
-    Limit("dataset_text", edge(4 * GIB), dataset_text, refused("limit of 4 GiB"), slow=True),
+    Limit(
+        "dataset_text",
+        edge(4 * GIB),
+        dataset_text,
+        refused("limit of 4 GiB"),
+        slow=True,
+        seconds=600,
+    ),
     # Text is counted as it is read, a buffer at a time.
     Limit(
         "dataset_gap",
