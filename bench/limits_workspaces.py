@@ -187,7 +187,7 @@ LIMITS = [
     ),
     Limit("instruction_file", edge(MIB), instructions, error("limit of 1 MiB")),
     Limit("skill_of_harness", edge(MIB), lambda n: skill(n, True), error("limit of 1 MiB")),
-    Limit("skill_of_case", edge(MIB), lambda n: skill(n, False), error("limit of 1 MiB")),
+    Limit("skill_of_case", edge(MIB), lambda n: skill(n, False), refused("limit of 1 MiB")),
     Limit("checked_file", edge(256 * MIB), checked_file, error("256 MiB|268435456 bytes")),
     Limit("given_test", edge(256 * MIB), given_test, error("tests/data")),
     Limit("fingerprint_entries", edge(10_000), lambda n: mount(n, 0), UNKNOWN),

@@ -42,21 +42,27 @@ impl Door {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let door = self.clone();
-                thread::spawn(move || join(&client, &door.connect()?));
+                // A connection that gets no thread is closed.
+                let _ = copier().spawn(move || join(&client, &door.connect()?));
             }
         });
         Ok(())
     }
 }
 
+/// A thread with a small stack, since each of hundreds of connections has two.
+fn copier() -> thread::Builder {
+    thread::Builder::new().stack_size(256 << 10)
+}
+
 /// Copies both ways until the runner's side ends.
 pub(crate) fn join(client: &TcpStream, runner: &UnixStream) -> io::Result<()> {
     client.set_nodelay(true)?;
     thread::scope(|scope| {
-        scope.spawn(|| {
+        copier().spawn_scoped(scope, || {
             let _ = io::copy(&mut { client }, &mut { runner });
             runner.shutdown(Shutdown::Write)
-        });
+        })?;
         let _ = io::copy(&mut { runner }, &mut { client });
         client.shutdown(Shutdown::Both)
     })

@@ -43,7 +43,7 @@ pub use error::{Error, Unavailable};
 pub use files::{
     HostPath, PathError, RootedDir, SandboxPath, Scratch, ScratchArea, Stamps, Subtrees, Template,
     Unlocked, clear, content_digest, copy_file, copy_file_with_mode, copy_tree, copy_tree_rehomed,
-    copy_tree_without, mode_of_text, place, unlock_tree, write_with_mode,
+    copy_tree_without, digest_of_content, mode_of_text, place, unlock_tree, write_with_mode,
 };
 pub use machine::Machine;
 pub use rights::{Access, FRONT_ARGUMENT, Layout, Mount, Phase, Program};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project, sandboxes};
 
 /// Prints all that a trial can tell of its files, but for inodes and the times that no program sets.
-const LIST: &str = "find . -mindepth 1 -type d -printf '%p %m\\n' -o -type l -printf '%p %l\\n' \
+const LIST: &str = "find . -mindepth 1 -type d -printf '%p %m %T@\\n' -o -type l -printf '%p %l\\n' \
     -o -printf '%p %m %s %n %T@\\n' | sort | cksum; find . -type f -readable | sort | xargs cat | cksum";
 
 /// What an agent may do, and what the diff must then have.

@@ -90,9 +90,14 @@ impl TaskRun<'_> {
             self.site.log,
             walkdir::WalkDir::new(copy).follow_root_links(false).sort_by_file_name(),
         );
-        for entry in
-            walk.into_iter().flatten().filter(|entry| entry.file_type().is_file()).take(room.0)
-        {
+        for entry in walk.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            if room.0 == 0 {
+                let message = format!(
+                    "{source} has files past the limit of {MAX_LISTED} a step, which are not listed"
+                );
+                log.warn("content_not_kept", message).await;
+                break;
+            }
             let bytes = entry.metadata().map_or(0, |found| found.len());
             let mut content = None;
             if bytes <= room.1 {

@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use proofmark_evidence::Digest;
 use proofmark_grade::{Fault, FileChange, Original, blocking};
-use proofmark_sandbox::{RootedDir, Scratch};
+use proofmark_sandbox::{RootedDir, Scratch, digest_of_content};
 use tokio_util::sync::CancellationToken;
 
 use super::compare::compare;
@@ -56,6 +55,6 @@ impl Original for LiveStart<'_> {
         let root = RootedDir::new(self.set_up.unwrap_or(&source.root));
         let content = self.scratch.relocated(root.read(path, MAX_FILE_BYTES).ok()?);
         // With no sandbox, the agent could have changed that copy too.
-        (Some(Digest::of(&content)) == *digest).then_some(content)
+        (Some(digest_of_content(&content)) == *digest).then_some(content)
     }
 }

@@ -38,8 +38,12 @@ impl Source<'_> {
         token: Option<String>,
     ) -> Result<bool, Abandoned> {
         // A runtime that speaks to Gemini itself also goes on by itself.
-        let is_ours = self.outgoing.request.author.is_ours() && self.responses < MAX_RESPONSES;
+        let is_ours = self.outgoing.request.author.is_ours();
         let Some(token) = token.filter(|_| is_ours) else { return Ok(false) };
+        if self.responses >= MAX_RESPONSES {
+            self.incoming.broke = Some(format!("it passed the limit of {MAX_RESPONSES} responses"));
+            return Ok(false);
+        }
         self.responses += 1;
         Arc::make_mut(&mut self.outgoing.request).body["continuationToken"] = token.into();
         let failure = match ask(exchange, self.endpoint, &mut self.outgoing).await {

@@ -118,7 +118,15 @@ impl Recorder {
     /// Records each line of a process's stderr, after `prefix`, until the pipe ends.
     pub(crate) async fn log_stderr(self, stderr: ChildStderr, prefix: String) {
         let mut lines = Lines::new(stderr, MAX_STDERR_LINE_BYTES);
+        let mut has_warned = false;
         while let Some(line) = lines.next().await {
+            if matches!(line, Line::TooLong(_)) && !std::mem::replace(&mut has_warned, true) {
+                let limit = MAX_STDERR_LINE_BYTES >> 20;
+                let message = format!(
+                    "a line of the runtime's stderr passed {limit} MiB; the rest is not kept"
+                );
+                self.log.warn("log_cut", message).await;
+            }
             let text = match &line {
                 Line::Whole(text) => text,
                 Line::TooLong(start) => self.log.redactor().without_partial_secret(start),

@@ -19,7 +19,7 @@ pub(crate) use lease::Owner;
 pub use path::{HostPath, SandboxPath};
 pub use rooted::{PathError, RootedDir};
 pub use scratch::Scratch;
-pub use sparse::content_digest;
+pub use sparse::{content_digest, digest_of_content};
 pub use stamps::{Stamps, Subtrees};
 pub use template::Template;
 pub use tree::{clear, mode_of_text, place, unlock_tree, write_with_mode};

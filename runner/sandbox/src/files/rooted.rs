@@ -25,11 +25,15 @@ pub enum PathError {
     Locked,
     #[error("something that is not a regular file")]
     Irregular,
-    #[error("a file larger than the limit of {} MiB", limit >> 20)]
+    #[error("a file larger than the limit of {}", in_units(*limit))]
     TooLarge { limit: u64 },
     /// A fault of the machine, and not of what is in the directory.
     #[error(transparent)]
     Io(io::Error),
+}
+
+fn in_units(bytes: u64) -> String {
+    if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { format!("{} MiB", bytes >> 20) }
 }
 
 impl From<io::Error> for PathError {

@@ -62,14 +62,29 @@ pub fn content_digest(path: &Path) -> io::Result<Digest> {
     if length <= PLAIN_DIGEST_BYTES {
         return Ok(Digest::of_file(path)?.0);
     }
-    let (mut blocks, zeros) = (length.to_le_bytes().to_vec(), vec![0; BLOCK_BYTES as usize]);
-    each_block(&File::open(path)?, 0, |offset, block| {
-        if block != &zeros[..block.len()] {
-            blocks.extend(offset.to_le_bytes());
-            blocks.extend(Digest::of(block).bytes());
-        }
-    })?;
+    let mut blocks = length.to_le_bytes().to_vec();
+    each_block(&File::open(path)?, 0, |offset, block| list_block(&mut blocks, offset, block))?;
     Ok(Digest::of(&blocks))
+}
+
+/// The [`content_digest`] that a file of these bytes would have.
+pub fn digest_of_content(content: &[u8]) -> Digest {
+    let length = content.len() as u64;
+    if length <= PLAIN_DIGEST_BYTES {
+        return Digest::of(content);
+    }
+    let (mut blocks, size) = (length.to_le_bytes().to_vec(), BLOCK_BYTES as usize);
+    let each = (0..).step_by(size).zip(content.chunks(size));
+    each.for_each(|(offset, block)| list_block(&mut blocks, offset, block));
+    Digest::of(&blocks)
+}
+
+fn list_block(blocks: &mut Vec<u8>, offset: u64, block: &[u8]) {
+    // It is all zeros if it begins with one and each byte equals the next.
+    if block[0] != 0 || block[1..] != block[..block.len() - 1] {
+        blocks.extend(offset.to_le_bytes());
+        blocks.extend(Digest::of(block).bytes());
+    }
 }
 
 #[cfg(test)]
@@ -92,6 +107,9 @@ mod tests {
         assert_ne!(first, digest(length, &[(far, b"y")]));
         assert_ne!(first, digest(length, &[(far + BLOCK_BYTES, b"x")]));
         assert_ne!(first, digest(length + 1, &[(far, b"x")]));
+        let mut content = vec![0; PLAIN_DIGEST_BYTES as usize + 1];
+        content[5] = b'x';
+        assert_eq!(digest(content.len() as u64, &[(5, b"x")]), digest_of_content(&content));
         assert_eq!(digest(3, &[(1, b"x")]), Digest::of(b"\0x\0"));
     }
 }

@@ -173,6 +173,25 @@ impl Node {
         directory.join(OsStr::from_bytes(self.name.as_bytes()))
     }
 
+    fn restore_time(&self, parent: BorrowedFd<'_>) -> io::Result<()> {
+        let (tv_sec, nanoseconds) = self.stamp.modified;
+        let times = Timestamps {
+            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+            last_modification: Timespec { tv_sec, tv_nsec: nanoseconds as _ },
+        };
+        Ok(utimensat(parent, &self.name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    /// A folder that was copied again must not look newer than the others.
+    fn restore_folder_times(&self, parent: BorrowedFd<'_>) -> io::Result<()> {
+        if !self.stamp.is_directory() {
+            return Ok(());
+        }
+        let directory = open(parent, &self.name)?;
+        self.children.iter().try_for_each(|it| it.restore_folder_times(directory.as_fd()))?;
+        self.restore_time(parent)
+    }
+
     fn find_hard_links(&self, path: &Path, found: &mut HashSet<PathBuf>) {
         for child in &self.children {
             if child.stamp.is_directory() {
@@ -263,6 +282,7 @@ impl Transfer<'_> {
         for child in &mut node.children {
             let path = child.path_in(path);
             if self.missing.0.contains(&path) {
+                child.restore_folder_times(directory.as_fd())?;
                 *child = Node::read(directory.as_fd(), child.name.clone(), 0)?;
             } else if self.remade.contains(&path) {
                 self.finish(child, directory.as_fd(), &path)?;
@@ -270,12 +290,8 @@ impl Transfer<'_> {
                 child.stamp = Stamp::at(directory.as_fd(), &child.name)?;
             }
         }
-        let Stamp { modified: (tv_sec, nanoseconds), mode, .. } = node.stamp;
-        let times = Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-            last_modification: Timespec { tv_sec, tv_nsec: nanoseconds as _ },
-        };
-        utimensat(parent, &node.name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        node.restore_time(parent)?;
+        let mode = node.stamp.mode;
         fs::File::from(directory).set_permissions(Permissions::from_mode(mode & 0o7777))?;
         node.stamp = Stamp::at(parent, &node.name)?;
         Ok(())

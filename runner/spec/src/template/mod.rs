@@ -95,7 +95,7 @@ impl<'a> Template<'a> {
             filled.push_str(&value(index, expression)?);
             check_size(filled.len())?;
         }
-        Ok(filled + self.end)
+        check_size(filled.len() + self.end.len()).map(|()| filled + self.end)
     }
 }
 

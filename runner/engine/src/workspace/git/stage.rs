@@ -105,6 +105,8 @@ impl<'a> Stage<'a> {
                 "--delta-base-offset",
                 PACK_LIMIT,
             ])
+            // With more threads the bytes differ from run to run, and runs could not share them.
+            .args(["--threads=1"])
             .args([directory.join("pack")])
             .input(lines(tips) + &lines(base.map(|base| format!("^{base}"))))
             .run()

@@ -25,10 +25,7 @@ pub(super) fn read(path: &Path, user: &User, limit: u64) -> io::Result<Content> 
     }
     let (file, mut bytes) = (open(File::options().read(true), &path)?, Vec::new());
     if file.metadata()?.len() > limit {
-        return Err(io::Error::other(format!(
-            "a file larger than the limit of {} MiB",
-            limit >> 20
-        )));
+        return Err(io::Error::other(crate::PathError::TooLarge { limit }.to_string()));
     }
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(Content::of(bytes))

@@ -36,7 +36,8 @@ pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Prob
         ));
     }
     check_sizes(path, reader.metadata())?;
-    let mut rows = reader.into_iter();
+    // Each batch is held whole, and a row may be large.
+    let mut rows = reader.into_iter().with_batch_size(16);
     for line in 1.. {
         // The row reader panics on a column type that it does not know.
         let next = catch_unwind(AssertUnwindSafe(|| rows.next()))
