@@ -52,3 +52,19 @@ pub use shell::enter;
 pub use tickets::resume::Interrupted;
 pub use tickets::rounds::{NextRound, Round};
 pub use workspace::StoredWorkspace;
+#[cfg(fuzzing)]
+pub use workspace::fuzz_script;
+
+/// Gives the text to each reader of URLs.
+#[cfg(fuzzing)]
+pub fn fuzz_text(text: &str) {
+    shared::fuzz_credentials(text);
+    workspace::fuzz_submodule(text);
+    assert_eq!(workspace::without_user(&format!("https://{text}@a.test")), "https://a.test");
+}
+
+/// Reads the bytes as one of git's objects.
+#[cfg(fuzzing)]
+pub fn fuzz_bytes(bytes: &[u8]) {
+    workspace::fuzz_object(bytes);
+}

@@ -50,3 +50,16 @@ pub fn fuzz_stream(input: &[u8]) {
 pub fn fuzz_translation(input: &[u8]) {
     translate::fuzz::check(input);
 }
+
+/// Gives the text to each reader of a request's target, its path, or a provider's words.
+#[cfg(fuzzing)]
+pub fn fuzz_text(text: &str) {
+    proxy::fuzz::check(text);
+    upstream::fuzz_text(text);
+    if let Some((wire, path)) = Request::recognize(text) {
+        assert_eq!(Request::recognize(path), Some((wire, path)));
+        assert!(path.split('/').all(|part| part != ".."));
+    }
+    let answer = without_reasoning(text);
+    assert!(text.ends_with(answer) && without_reasoning(answer) == answer);
+}

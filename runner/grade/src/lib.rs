@@ -39,4 +39,21 @@ pub use subject::{Consultation, GradingContext, Original, Services, Witness};
 pub use turn::{Interference, OUTPUT_BYTES, TurnRecord, out_of_time, weigh_turn};
 pub use typed_output::{OUTPUT_SCHEMA, misfit, misfit_fault};
 pub use verified::{Rewards, Verified};
+#[cfg(fuzzing)]
+pub use workspace::fuzz_script;
 pub use workspace::{is_cache, is_test};
+
+/// Gives the text to each reader of scores, rewards, verdicts and answers.
+#[cfg(fuzzing)]
+pub fn fuzz_text(text: &str) {
+    if let Ok(read) = scores::parse(text) {
+        assert_eq!(scores::parse(&serde_json::to_string(&read).unwrap()), Ok(read));
+    }
+    for rewards in [true, false].into_iter().flat_map(|is_json| Rewards::parse(text, is_json)) {
+        let again = Rewards::parse(&serde_json::to_string(&rewards.scores).unwrap(), true).unwrap();
+        assert_eq!(again.scores, rewards.scores);
+        assert!(!rewards.is_full() || rewards.scores.values().any(|score| *score >= 1.0));
+    }
+    checks::fuzz_reply(text);
+    checks::fuzz_typography(text);
+}

@@ -51,3 +51,5 @@ pub use supervisor::{
     Ending, Exit, Finished, HELPER_ARGUMENT, Line, Lines, Pipes, Process, helper_main,
 };
 pub use view::{editable_roots, imported_by, setup_secrets};
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub use {container::fuzz_container, jail::fuzz_address, view::fuzz};

@@ -118,6 +118,16 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
+/// Whatever a URL's password is, it is found.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_credentials(text: &str) {
+    in_base_url(text);
+    let is_password = !text.contains(|c: char| c.is_whitespace() || "/?#".contains(c));
+    if is_password && !text.is_empty() && !text.contains("${") {
+        assert!(in_text(&format!("db://me:{text}@a.test/")).contains(&format!("me:{text}")));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proofmark_evidence::Redactor;

@@ -12,3 +12,6 @@ pub mod scratch;
 pub mod secrets;
 pub mod services;
 pub mod state;
+
+#[cfg(fuzzing)]
+pub(crate) use credentials::fuzz_credentials;

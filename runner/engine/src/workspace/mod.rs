@@ -24,10 +24,14 @@ mod tree;
 
 pub(crate) use diff::{Diff, DiffRules, litter, record_changes};
 pub(crate) use git::Git;
+#[cfg(fuzzing)]
+pub(crate) use git::{fuzz_object, fuzz_submodule};
 pub(crate) use git_objects::{is_object, stored_with_secrets};
 pub(crate) use original::LiveStart;
 pub(crate) use planted::Intent;
 pub(crate) use rebuild::rebuild;
+#[cfg(fuzzing)]
+pub use source::fuzz_script;
 pub(crate) use sources::Sources;
 pub(crate) use start::Start;
 pub use stored::StoredWorkspace;

@@ -138,7 +138,7 @@ impl Proxy {
     }
 }
 
-fn target_of(uri: &Uri, is_connect: bool) -> Option<Target> {
+pub(super) fn target_of(uri: &Uri, is_connect: bool) -> Option<Target> {
     let usual_port = match (is_connect, uri.scheme_str()) {
         (true, None) => None,
         (false, Some("http")) => Some(80),
@@ -148,7 +148,7 @@ fn target_of(uri: &Uri, is_connect: bool) -> Option<Target> {
     Target::new(uri.host()?, uri.port_u16().or(usual_port)?)
 }
 
-fn strip_one_hop(headers: &mut HeaderMap) {
+pub(super) fn strip_one_hop(headers: &mut HeaderMap) {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed: Vec<String> =
         listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();

@@ -6,6 +6,8 @@
 mod address;
 mod connect;
 mod dial;
+#[cfg(fuzzing)]
+pub(crate) mod fuzz;
 mod http;
 mod rules;
 mod target;

@@ -118,7 +118,7 @@ fn is_public(target: &Target, leads: Leads) -> bool {
     }
 }
 
-fn admits(rule: &HostRule, target: &Target, leads: Leads) -> bool {
+pub(super) fn admits(rule: &HostRule, target: &Target, leads: Leads) -> bool {
     if rule.port.is_some_and(|port| port != target.port) {
         return false;
     }

@@ -54,3 +54,23 @@ impl Upstream {
         }
     }
 }
+
+/// The text is a model's name, a provider's refusal, and the wait that it asks for.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_text(text: &str) {
+    use axum::http::{HeaderMap, HeaderValue, header};
+    use serde_json::json;
+
+    let _ = (family::claude(text), family::gemini(text));
+    assert!(!family::needs_responses(text) || family::is_openai_reasoner(text));
+
+    let (wire, body) = (proofmark_spec::Wire::Chat, json!({"max_tokens": 64_000}));
+    let request = crate::Request::new(wire, String::new(), HeaderMap::new(), body);
+    for remedy in Remedy::candidates(text, &request) {
+        assert!(!matches!(remedy, Remedy::LowerLimit(..1024 | 64_000..)));
+    }
+
+    let wait = HeaderValue::from_str(text).ok().map(|wait| (header::RETRY_AFTER, wait));
+    let body = json!({"error": {"details": [{"retryDelay": text}]}});
+    Trouble::asked_wait(&HeaderMap::from_iter(wait), &body);
+}

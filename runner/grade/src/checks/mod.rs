@@ -27,6 +27,8 @@ pub(crate) use self::command::harness_step;
 pub use self::conduct::Tripwires;
 use self::content::{Test, test_answer, test_file};
 pub(crate) use self::observation::Observation;
+#[cfg(fuzzing)]
+pub(crate) use self::{rubric::fuzz_reply, typography::fuzz_typography};
 use crate::subject::Subject;
 
 /// Judges one check. The rarer ones are boxed, or every trial's future would be as large as theirs.

@@ -232,3 +232,26 @@ fn read_vote(rubric: &Rubric, reply: &str) -> Option<Vote> {
         .map(|name| read(ruling_on(name).filter(|it| !it.reason.trim().is_empty())?))
         .collect()
 }
+
+/// A verdict is read only from a reply that is nothing else, and says what that reply says.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_reply(reply: &str) {
+    let passes =
+        |ruling: &Value| ruling["verdict"].as_str().is_some_and(|it| it.to_lowercase() == "pass");
+    for count in [0, 2] {
+        let rubric = Rubric { criteria: vec![Default::default(); count], ..Rubric::default() };
+        let Some(vote) = read_vote(&rubric, reply) else { continue };
+        let said = parse_answer(reply).unwrap();
+        let rulings = match count {
+            0 => std::slice::from_ref(&said),
+            _ => proofmark_spec::json_ext::items(&said["criteria"]),
+        };
+        assert_eq!(vote.len(), rulings.len());
+        // A ruling may also be a list of its fields.
+        if rulings.iter().all(Value::is_object) {
+            let passed = vote.iter().filter(|(holds, _)| *holds).count();
+            assert_eq!(passed, rulings.iter().filter(|it| passes(it)).count());
+        }
+        assert_eq!(read_vote(&rubric, &format!("It said {reply}")), None);
+    }
+}

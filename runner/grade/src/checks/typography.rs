@@ -65,6 +65,21 @@ fn any_form(written: char) -> Hir {
     Hir::class(Class::Unicode(ClassUnicode::new(forms.map(|one| ClassUnicodeRange::new(one, one)))))
 }
 
+/// A text holds itself in plain characters, and a widened pattern is written out as it is meant.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_typography(text: &str) {
+    assert_eq!(plain(text, text), text);
+    let folded = plain(text, "");
+    assert_eq!(plain(&folded, ""), folded);
+
+    // A long pattern would take the time of every other reader.
+    let Some(Ok(pattern)) = (text.len() <= 32).then(|| regex_syntax::parse(text)) else { return };
+    let meant = widen(pattern);
+    let written = regex_syntax::parse(&meant.to_string()).unwrap();
+    let lengths = |hir: &Hir| (hir.properties().minimum_len(), hir.properties().maximum_len());
+    assert_eq!(lengths(&written), lengths(&meant));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

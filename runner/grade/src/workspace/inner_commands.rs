@@ -90,3 +90,12 @@ fn commands_in(path: &Path, content: &[u8]) -> Vec<Command> {
     let command = |line: String| if line.contains(' ') { line } else { format!("echo {line}") };
     lines.map(command).map(Command::Shell).collect()
 }
+
+/// Whatever a script says, and in whichever language, the scripts that it runs are in the workspace.
+#[cfg(fuzzing)]
+pub fn fuzz_script(text: &str) {
+    let commands = ["a.sh", "a.py"].map(|name| commands_in(Path::new(name), text.as_bytes()));
+    for script in scripts_of(&Vec::from_iter(commands.iter().flatten())) {
+        assert!(!script.starts_with('/') && script.split('/').all(|part| part != ".."));
+    }
+}

@@ -15,6 +15,8 @@ pub use caches::is_cache;
 pub(crate) use caches::remove_caches;
 pub(crate) use copy::WorkspaceCopy;
 pub(crate) use hidden::reveal;
+#[cfg(fuzzing)]
+pub use inner_commands::fuzz_script;
 pub(crate) use starting::StartingFiles;
 pub(crate) use test_edits::TestEdits;
 pub use test_edits::is_test;

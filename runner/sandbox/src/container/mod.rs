@@ -37,3 +37,19 @@ pub use mirror::ContainerFiles;
 pub(crate) use programs::Tenancy;
 pub use wire::{Content, Survey, User};
 pub(crate) use wire::{Link, Request, answer};
+
+/// Reads the bytes as a message, as a transfer into `root`, as an image's users, and as a `program`
+/// that holds them.
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub fn fuzz_container(input: &[u8], root: &std::path::Path, program: &std::path::Path) {
+    if let Ok(message) = wire::receive_bytes(&mut &input[..]) {
+        let mut sent = Vec::new();
+        wire::send_bytes(&mut sent, &message).unwrap();
+        assert!(input.starts_with(&sent));
+    }
+    transfer::fuzz_unpack(input, root);
+    let text = String::from_utf8_lossy(input);
+    resident::fuzz_users(&text);
+    linking::library_directories(&text);
+    assert!(linking::loader_of(program).is_none() || linking::interpreter_of(program).is_none());
+}

@@ -258,6 +258,20 @@ fn stand_in_for_special(path: &Path) -> io::Result<()> {
     std::fs::rename(short, path)
 }
 
+/// Unpacks a stream of which each line is one message.
+#[cfg(fuzzing)]
+pub(super) fn fuzz_unpack(input: &[u8], root: &Path) {
+    let mut stream = Vec::new();
+    for message in input.split(|byte| *byte == b'\n') {
+        let stamp = serde_json::from_slice::<Item>(message).ok().and_then(|item| item.stamp);
+        // Its stand-in is a socket, and a fuzz target opens none.
+        if stamp.is_none_or(|stamp| stamp.kind != Kind::Special) {
+            send_bytes(&mut stream, message).unwrap();
+        }
+    }
+    let _ = unpack(&stream[..], root, Side::Mirror);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

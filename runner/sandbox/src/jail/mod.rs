@@ -10,6 +10,8 @@ pub(crate) use rules::{FileRules, Network, Rules};
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub use linux::fuzz_address;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{gap, spawn};
 

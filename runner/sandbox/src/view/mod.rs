@@ -3,6 +3,8 @@
 //! There are three lists: the `system`'s, the caller's `toolchains`, and one `program`'s own.
 
 mod credentials;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod imports;
 mod installs;
 mod java;

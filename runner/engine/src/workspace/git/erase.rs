@@ -244,3 +244,15 @@ fn read_objects<'a>(
     }
     Ok(objects)
 }
+
+/// A commit that is copied keeps its message, and gains no header.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_object(bytes: &[u8]) {
+    let (object, mut stream) = (Object::parse(bytes), Vec::new());
+    assert!(bytes.starts_with(object.headers) && bytes.ends_with(object.message));
+    assert!(!object.header("author").contains('\n'));
+    object.copy(&["author"], &mut stream).unwrap();
+    let headers = usize::from(object.line("author").is_some());
+    let rest = stream.splitn(headers + 2, |byte| *byte == b'\n').last().unwrap();
+    assert_eq!(rest, [object.message, b"\n"].concat());
+}

@@ -18,3 +18,5 @@ pub(super) use last_commit::{amend, last_changes};
 pub(super) use repository::Repository;
 pub(super) use revision::{Remotes, check_out};
 pub(super) use stage::Stage;
+#[cfg(fuzzing)]
+pub(crate) use {erase::fuzz_object, revision::fuzz_submodule};

@@ -201,6 +201,13 @@ fn joined(parent: &str, url: &str) -> String {
     whole.trim_end_matches('/').to_owned()
 }
 
+/// A step down and a step up lead back to the parent's URL.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_submodule(url: &str) {
+    joined("https://a.test/app.git", url);
+    assert_eq!(joined(url, "./a/.."), url.trim_end_matches('/'));
+}
+
 #[cfg(test)]
 mod tests {
     use super::joined;

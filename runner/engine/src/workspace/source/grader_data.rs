@@ -185,3 +185,13 @@ fn is_telling(file: &Path) -> bool {
         |word: &&str| name.split(|c: char| !c.is_alphabetic()).next() == Some(*word);
     TELLING.iter().any(is_first_word)
 }
+
+/// A path that a script names on a line of its own is found, whatever stands before it.
+#[cfg(fuzzing)]
+pub fn fuzz_script(text: &str) {
+    let (script, data) = (Path::new("evals/a/check.py"), Path::new("evals/data.csv"));
+    let text = format!("{text}\nevals/data.csv ../data.csv");
+    assert!(is_in_workspace(&text, data));
+    assert!(named_above(script, &text).iter().any(|path| path == data));
+    assert!(named_beside(script, &text).iter().all(|path| path.parent() == script.parent()));
+}

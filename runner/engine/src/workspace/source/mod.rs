@@ -10,5 +10,7 @@ mod selection;
 
 pub(super) use copy::{Copier, Copy};
 pub(super) use fix::FixCommit;
+#[cfg(fuzzing)]
+pub use grader_data::fuzz_script;
 pub(super) use left_out::LeftOut;
 pub(super) use selection::may_hold_keys;

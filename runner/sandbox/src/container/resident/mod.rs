@@ -21,6 +21,8 @@ use serde::Serialize;
 
 use self::children::Children;
 use self::survey::Mark;
+#[cfg(fuzzing)]
+pub(super) use self::users::fuzz_users;
 use super::transfer::{self, Listing, Side, Stamp};
 use super::wire::{self, Name, Request, User};
 use crate::descriptors;

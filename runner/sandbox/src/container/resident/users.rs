@@ -47,6 +47,16 @@ fn rows(table: &str, fields: usize) -> Vec<Vec<&str>> {
         .collect()
 }
 
+/// The first line names a user, and the others are both tables. An id is one that they hold.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_users(text: &str) {
+    let (written, table) = text.split_once('\n').unwrap_or((text, ""));
+    let Ok(user) = in_tables(written, table, table) else { return };
+    for id in user.groups.into_iter().chain([user.uid, user.gid]) {
+        assert!(id == 0 || text.contains(&id.to_string()));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -54,3 +54,17 @@ pub(super) fn is_local(address: SocketAddr) -> bool {
     let host = address.ip().to_canonical();
     host.is_loopback() || host.is_unspecified()
 }
+
+/// An address is read as the kernel reads it: a path ends at its first zero, and a port stands first.
+#[cfg(fuzzing)]
+pub fn fuzz_address(bytes: &[u8]) {
+    match Address::parse(bytes) {
+        Some(Address::Internet(address)) => assert_eq!(address.port().to_be_bytes(), bytes[2..4]),
+        Some(Address::Path(path)) => {
+            let path = path.as_os_str().as_bytes();
+            assert!(!path.is_empty() && !path.contains(&0) && bytes[2..].starts_with(path));
+        }
+        Some(Address::Abstract(name)) => assert_eq!(name, bytes[3..]),
+        Some(Address::Other) | None => {}
+    }
+}

@@ -13,5 +13,7 @@ mod targets;
 mod tunnel;
 mod witness;
 
+#[cfg(fuzzing)]
+pub use address::fuzz_address;
 pub(crate) use landlock::gap;
 pub(crate) use launch::spawn;
