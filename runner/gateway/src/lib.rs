@@ -26,6 +26,7 @@ pub use upstream::{
     Dialect, Endpoint, PriceList, Providers, Recording, RequestOutline, Texts, Toolless, Upstream,
     chatgpt, example_of, with_causes,
 };
+pub use wire::push_streamed;
 pub use wire::{
     AnswerForm, Conversation, Image, MALFORMED_CALL, Message, Piece, Reply, Request, Tool,
     ToolChoice, texts_of, without_reasoning,

@@ -17,6 +17,7 @@ pub(crate) use copy::WorkspaceCopy;
 pub(crate) use hidden::reveal;
 #[cfg(fuzzing)]
 pub use inner_commands::fuzz_script;
+pub use starting::Listings;
 pub(crate) use starting::StartingFiles;
 pub(crate) use test_edits::TestEdits;
 pub use test_edits::is_test;
