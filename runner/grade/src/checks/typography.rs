@@ -46,7 +46,9 @@ fn widen(hir: Hir) -> Hir {
             Hir::concat(String::from_utf8_lossy(&text.0).chars().map(any_form).collect())
         }
         HirKind::Repetition(inner) => {
-            Hir::repetition(Repetition { sub: Box::new(widen(*inner.sub)), ..inner })
+            // Without a group, `(?:a+)?` would be written out as the lazy `a+?`.
+            let group = Capture { index: 1, name: None, sub: Box::new(widen(*inner.sub)) };
+            Hir::repetition(Repetition { sub: Box::new(Hir::capture(group)), ..inner })
         }
         HirKind::Capture(inner) => {
             Hir::capture(Capture { sub: Box::new(widen(*inner.sub)), ..inner })
@@ -90,5 +92,11 @@ mod tests {
         assert_eq!(plain("’ “", "’"), "’ \"");
         assert!(widened(r"(?i)^I (can't|won't)+\b").unwrap().is_match("i\u{a0}CAN’T"));
         assert!(!widened("^[ -~]*$").unwrap().is_match("a\u{a0}b"));
+    }
+
+    #[test]
+    fn a_repetition_of_a_repetition_keeps_its_meaning() {
+        assert!(widened(r"^(?:\d+)?it's$").unwrap().is_match("it’s"));
+        assert!(widened(r"^(?:a{2})?it's$").unwrap().is_match("it’s"));
     }
 }
