@@ -176,7 +176,9 @@ pub(super) fn unpack(
     side: Side<'_>,
 ) -> io::Result<Vec<(PathBuf, Option<Stamp>)>> {
     let (mut socket, mut written) = (io::BufReader::new(socket), Vec::new());
-    while let Some(item) = receive::<Option<Item>>(&mut socket)? {
+    while let Some(mut item) = receive::<Option<Item>>(&mut socket)? {
+        // With `/` or `/.` at its end, a link's name would stand for what it leads to.
+        item.path.0 = item.path.0.components().collect();
         let path = item.path.0.clone();
         if path.file_name().is_none()
             || !path.components().all(|part| matches!(part, Component::Normal(_)))
@@ -302,9 +304,15 @@ mod tests {
         for name in ["../outside/canary", outside.join("canary").to_str().unwrap(), ""] {
             assert!(carry(vec![(file.clone(), name)], &root).is_err(), "{name}");
         }
-        for (source, name) in
-            [(&file, "a/canary"), (&base.join("absent"), "a/canary"), (&root, "a/folder")]
-        {
+        let (absent, outer_mode) = (base.join("absent"), outside.metadata().unwrap().mode());
+        for (source, name) in [
+            (&file, "a/canary"),
+            (&absent, "a/canary"),
+            (&root, "a/folder"),
+            (&absent, "a/"),
+            (&absent, "a/."),
+            (&root, "a/."),
+        ] {
             assert_eq!(
                 carry(vec![(base.join("link"), "a"), (source.clone(), name)], &root).unwrap(),
                 2
@@ -312,6 +320,7 @@ mod tests {
         }
         assert_eq!(std::fs::read_to_string(outside.join("canary")).unwrap(), "kept");
         assert_eq!(outside.join("folder").metadata().unwrap().mode(), mode);
+        assert_eq!(outside.metadata().unwrap().mode(), outer_mode);
     }
 
     #[test]
