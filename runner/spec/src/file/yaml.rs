@@ -56,8 +56,8 @@ pub(super) fn parse<T: DeserializeOwned>(
         match literal {
             Some((start, found)) if reread_bytes <= MAX_REREAD_BYTES => {
                 let (whole, [literal]) = found.extract();
-                let (bytes, bare) =
-                    (start..start + whole.len(), format!("{literal:0$}", whole.len()));
+                let bare = literal.to_owned() + &" ".repeat(whole.len() - literal.len());
+                let bytes = start..start + whole.len();
                 read.to_mut().replace_range(bytes, &bare);
             }
             _ => return Err(explain(path, text, &error)),
@@ -172,5 +172,17 @@ fn describe(error: &YamlError) -> String {
                     .replace("sequence start", "a list"),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_quoted_number_of_any_length_is_read_or_refused() {
+        let read = |digits: &str| {
+            super::parse::<Vec<u32>>("a.yaml".as_ref(), &format!("['{digits}']"), Vec::new())
+        };
+        assert_eq!(read("12").unwrap(), [12]);
+        assert!(read(&"1".repeat(70_000)).is_err());
     }
 }
