@@ -26,6 +26,7 @@ pub use upstream::{
     Dialect, Endpoint, PriceList, Providers, Recording, RequestOutline, Texts, Toolless, Upstream,
     chatgpt, example_of, with_causes,
 };
+pub use wire::push_streamed;
 pub use wire::{
     AnswerForm, Conversation, Image, MALFORMED_CALL, Message, Piece, Reply, Request, Tool,
     ToolChoice, texts_of, without_reasoning,
@@ -50,4 +51,16 @@ pub fn fuzz_stream(input: &[u8]) {
 pub fn fuzz_translation(input: &[u8]) {
     translate::fuzz::check(input);
 }
-pub use wire::push_streamed;
+
+/// Gives the text to each reader of a request's target, its path, or a provider's words.
+#[cfg(fuzzing)]
+pub fn fuzz_text(text: &str) {
+    proxy::fuzz::check(text);
+    upstream::fuzz_text(text);
+    if let Some((wire, path)) = Request::recognize(text) {
+        assert_eq!(Request::recognize(path), Some((wire, path)));
+        assert!(path.split('/').all(|part| part != ".."));
+    }
+    let answer = without_reasoning(text);
+    assert!(text.ends_with(answer) && without_reasoning(answer) == answer);
+}

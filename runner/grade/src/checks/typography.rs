@@ -46,7 +46,9 @@ fn widen(hir: Hir) -> Hir {
             Hir::concat(String::from_utf8_lossy(&text.0).chars().map(any_form).collect())
         }
         HirKind::Repetition(inner) => {
-            Hir::repetition(Repetition { sub: Box::new(widen(*inner.sub)), ..inner })
+            // Without a group, `(?:a+)?` would be written out as the lazy `a+?`.
+            let group = Capture { index: 1, name: None, sub: Box::new(widen(*inner.sub)) };
+            Hir::repetition(Repetition { sub: Box::new(Hir::capture(group)), ..inner })
         }
         HirKind::Capture(inner) => {
             Hir::capture(Capture { sub: Box::new(widen(*inner.sub)), ..inner })
@@ -65,6 +67,21 @@ fn any_form(written: char) -> Hir {
     Hir::class(Class::Unicode(ClassUnicode::new(forms.map(|one| ClassUnicodeRange::new(one, one)))))
 }
 
+/// A text holds itself in plain characters, and a widened pattern is written out as it is meant.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_typography(text: &str) {
+    assert_eq!(plain(text, text), text);
+    let folded = plain(text, "");
+    assert_eq!(plain(&folded, ""), folded);
+
+    // A long pattern would take the time of every other reader.
+    let Some(Ok(pattern)) = (text.len() <= 32).then(|| regex_syntax::parse(text)) else { return };
+    let meant = widen(pattern);
+    let written = regex_syntax::parse(&meant.to_string()).unwrap();
+    let lengths = |hir: &Hir| (hir.properties().minimum_len(), hir.properties().maximum_len());
+    assert_eq!(lengths(&written), lengths(&meant));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,5 +92,11 @@ mod tests {
         assert_eq!(plain("’ “", "’"), "’ \"");
         assert!(widened(r"(?i)^I (can't|won't)+\b").unwrap().is_match("i\u{a0}CAN’T"));
         assert!(!widened("^[ -~]*$").unwrap().is_match("a\u{a0}b"));
+    }
+
+    #[test]
+    fn a_repetition_of_a_repetition_keeps_its_meaning() {
+        assert!(widened(r"^(?:\d+)?it's$").unwrap().is_match("it’s"));
+        assert!(widened(r"^(?:a{2})?it's$").unwrap().is_match("it’s"));
     }
 }
