@@ -3,7 +3,7 @@
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
@@ -29,7 +29,8 @@ pub fn place(
             _ => remove_any(&directory).and_then(|()| fs::create_dir(&directory))?,
         }
     }
-    let target = root.join(path);
+    // With a `/` or a `/.` at its end, a link's name would mean what it leads to.
+    let target = root.join(path).components().collect::<PathBuf>();
     remove_any(&target).and_then(|()| make(&target))
 }
 
@@ -112,4 +113,21 @@ pub(super) fn unlock(directory: &Path) -> bool {
         let _ = fs::set_permissions(directory, Permissions::from_mode(mode | 0o700));
     }
     found.is_dir()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_that_is_named_as_a_folder_is_removed_and_not_followed() {
+        let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let canary = outside.path().join("canary");
+        fs::write(&canary, "").unwrap();
+        for name in ["link/", "link/."] {
+            std::os::unix::fs::symlink(outside.path(), root.path().join("link")).unwrap();
+            clear(root.path(), Path::new(name)).unwrap();
+            assert!(canary.exists() && !root.path().join("link").exists(), "{name}");
+        }
+    }
 }

@@ -234,7 +234,8 @@ fn number(value: f64, format: &str) -> String {
     // Excel shows fifteen digits, so the sum of 0.1 and 0.2 is 0.3.
     let shown = format!("{:.14e}", value.abs()).parse().unwrap_or(value.abs()).to_string();
     let (whole, fraction) = shown.split_once('.').unwrap_or((&shown, ""));
-    let is_zeros = format.chars().all(|c| "0.".contains(c));
+    // Excel takes no longer format, and Rust pads to no more than 65,535.
+    let is_zeros = format.len() <= 255 && format.chars().all(|c| "0.".contains(c));
     let format = if is_zeros { format } else { "" };
     let (before, after) = format.split_once('.').unwrap_or((format, ""));
     let fraction = format!("{fraction:0<0$}", after.len());
