@@ -7,11 +7,23 @@ import sys
 from fnmatch import fnmatch
 
 import limits_agents
+import limits_displays
+import limits_sandboxes
 import limits_specs
+import limits_stores
+import limits_waits
 import limits_workspaces
 from limits_rig import Limit, holds
 
-LIMITS = limits_specs.LIMITS + limits_agents.LIMITS + limits_workspaces.LIMITS
+LIMITS = [
+    *limits_specs.LIMITS,
+    *limits_agents.LIMITS,
+    *limits_workspaces.LIMITS,
+    *limits_sandboxes.LIMITS,
+    *limits_displays.LIMITS,
+    *limits_stores.LIMITS,
+    *limits_waits.LIMITS,
+]
 
 
 def chosen(word: str) -> list[Limit]:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from limits_mock import gemini, serving
 from limits_rig import (
     GIB,
     HI,
@@ -22,14 +23,16 @@ from limits_rig import (
     nothing_large_is_kept,
     peer,
     refused,
+    rows,
     run,
+    said,
     shell,
     write,
 )
 from measure import agent, model_server, summary
 
 LOG_CUT = noted(logged("log_cut"))
-FEWER = noted(lambda: "limit on open files" in Path(".said").read_text())
+FEWER = noted(lambda: "limit on open files" in said())
 TOLD = noted(lambda: summary()["trials"][0]["scores"]["told"] == 1)
 
 
@@ -73,9 +76,25 @@ def at_once(jobs: int, agents: int = 1) -> Job:
     return Job(run(None, "--jobs", jobs, **keys).words, ["prlimit", f"--nofile={64 + 10 * 12}"])
 
 
+def served(model: str = "m", **keys: object) -> Json:
+    """The keys of a suite whose model is on loopback: server.py, unless `base_url` is given."""
+    url = keys.get("base_url") or OPENED.enter_context(model_server())
+    local = {"wire": "chat", "base_url": url, **keys}
+    return {"providers": {"local": local}, "models": [f"local/{model}"]}
+
+
 def provider(model: str, runtimes: object = ("builtin",), **keys: object) -> Job:
-    local = {"wire": "chat", "base_url": OPENED.enter_context(model_server()), **keys}
-    return run(providers={"local": local}, models=[f"local/{model}"], runtimes=runtimes)
+    return run(runtimes=runtimes, **served(model, **keys))
+
+
+def failing(times: int) -> Job:
+    script = [{"fault": {"http": 400}}] * times + [HI]
+    return program(peer("persists", times + 1, 0), {"script": script})
+
+
+def malformed(times: int) -> Job:
+    url = serving([gemini("MALFORMED_FUNCTION_CALL")] * times + [gemini()])
+    return provider("m", wire="gemini", base_url=url)
 
 
 def delegating(rounds: int, tasks: int) -> Job:
@@ -85,6 +104,17 @@ def delegating(rounds: int, tasks: int) -> Job:
     return run({"scripts": scripts}, harness=harness(workflow={"mode": "chain"}, agents=members))
 
 
+def delegation_depth(depth: int) -> Job:
+    """With the default `max_task_depth`."""
+    members: list[Json] = [{"id": f"a{n}", "delegates_to": [f"a{n + 1}"]} for n in range(depth)]
+    scripts = {
+        f"a{n}": [{"say": json.dumps({"delegate": [{"to": f"a{n + 1}", "task": "Help."}]})}, HI]
+        for n in range(depth)
+    }
+    spec = harness(workflow={"mode": "chain"}, agents=[*members, {"id": f"a{depth}"}])
+    return run({"scripts": scripts | {f"a{depth}": [HI]}}, harness=spec)
+
+
 def mcp(servers: int = 1, tools: int = 1, size: int = 0, listing: int = 0, call: int = 0) -> Job:
     command, *args = peer("mcp", tools, size, listing, call)
     named = {f"s{n}": {"command": command, "args": args} for n in range(servers)}
@@ -92,6 +122,18 @@ def mcp(servers: int = 1, tools: int = 1, size: int = 0, listing: int = 0, call:
         {"script": [{"mcp": {"server": "s0", "tool": "t0", "arguments": {}}}, HI]},
         harness=harness(runtime={"config": {"mcp_servers": named}}),
         timeout="5s" if call else "5m",
+    )
+
+
+def late_mcp_call(ms: int) -> Job:
+    """It is never answered, and is made that long before the trial's 20 seconds are up."""
+    command, *args = peer("mcp", 1, 0, 0, 600)
+    call = {"mcp": {"server": "s0", "tool": "t0", "arguments": {}}}
+    servers = {"s0": {"command": command, "args": args}}
+    return run(
+        {"script": [{"shell": f"sleep {20 - ms / 1000}"}, call, HI]},
+        harness=harness(runtime={"config": {"mcp_servers": servers}}),
+        timeout="20s",
     )
 
 
@@ -133,9 +175,8 @@ def answer(size: int) -> Job:
 
 def failures(count: int) -> Job:
     """Each has over 4 KB to report."""
-    write("rows.csv", "n\n" + "".join(f"{n}\n" for n in range(count)))
     checks = [{"output_contains": f"{{{{ n }}}}{{{{ '{letter}' * 1400 }}}}"} for letter in "ab"]
-    case = {"dataset": "rows.csv", "id": "{{ n }}", "checks": checks}
+    case = rows(count) | {"checks": checks}
     job = run(case | {"script": [{"say": "{{ n }}{{ ' word' * 800 }}"}]})
     return Job(job.words, variables={"GITHUB_STEP_SUMMARY": write("step.md", "")})
 
@@ -235,6 +276,13 @@ LIMITS = [
         slow=True,
     ),
     Limit(
+        "model_failures",
+        edge(4),
+        failing,
+        Past("error", "5 model requests in a row", sign=lambda: not logged('"text":"Hi')()),
+    ),
+    Limit("model_malformed_calls", edge(3), malformed, error("(?i)malformed")),
+    Limit(
         "model_key_seconds",
         [58, 62],
         lambda n: provider("m", key_command=f"sleep {n}; echo made-up-key"),
@@ -244,10 +292,12 @@ LIMITS = [
     ),
     Limit("workflow_steps", edge(500), lambda n: delegating(1, n - 1), Past("timeout", "500")),
     Limit("workflow_rounds", edge(16), lambda n: delegating(n, 1), Past("timeout", "of 16")),
+    Limit("workflow_default_depth", edge(4), delegation_depth, noted(logged("delegation_refused"))),
     Limit("mcp_servers", edge(64), mcp, refused("at most 64")),
     Limit("mcp_tools", edge(1000), lambda n: mcp(tools=n), error("limit of 1000")),
     Limit("mcp_reply", edge(16 * MIB), lambda n: mcp(size=n), error("limit of 16 MiB")),
     Limit("mcp_call_seconds", [3, 6], lambda n: mcp(call=n), error("s0.*answer")),
+    Limit("mcp_late_call_ms", [2700, 1800], late_mcp_call, Past("timeout"), within="error"),
     Limit("mcp_listing_seconds", [58, 62], lambda n: mcp(listing=n), error("60s"), slow=True),
     Limit(
         "network_open",

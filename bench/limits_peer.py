@@ -5,7 +5,9 @@ import os
 import socket
 import sys
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
@@ -26,17 +28,36 @@ def asks(times: int, size: int) -> None:
     print("Hi.")
 
 
+def persists(times: int, pause: int) -> None:
+    """Asks that often, with so many seconds between, whatever the answers are."""
+    for n in range(times):
+        time.sleep(pause if n else 0)
+        with suppress(HTTPError):
+            asks(1, 0)
+
+
+def tunnel(port: int, seconds: int) -> tuple[socket.socket, str]:
+    """A connection through the proxy, and the proxy's answer."""
+    proxy, target = urlsplit(os.environ["HTTP_PROXY"]), f"127.0.0.1:{port}"
+    call = socket.create_connection((proxy.hostname, proxy.port or 80), timeout=seconds)
+    call.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+    return call, call.recv(1000).decode()
+
+
+def waits(port: int) -> None:
+    began = time.monotonic()
+    print(tunnel(port, 60)[1], f"after {time.monotonic() - began:.0f} seconds")
+
+
 def connects(times: int, holds: int, *ports: int) -> None:
     """Through the proxy, to each port in turn. It prints the proxy's last answer."""
-    proxy, held = urlsplit(os.environ["HTTP_PROXY"]), []
+    held = []
     for n in range(times):
-        held.append(socket.create_connection((proxy.hostname, proxy.port or 80), timeout=5))
-        target = f"127.0.0.1:{ports[n % len(ports)]}"
-        held[-1].sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
-        answer = held[-1].recv(1000)
+        call, answer = tunnel(ports[n % len(ports)], 5)
+        held.append(call)
         if not holds:
             held.pop().close()
-    print(answer.decode())
+    print(answer)
 
 
 def serves(size: int) -> None:

@@ -17,6 +17,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 Json = dict[str, Any]
 HI = {"say": "Hi."}
 EXITS = {"pass": 0, "fail": 1, "timeout": 1, "refused": 2, "error": 3, "unsupported": 3}
+EXITS |= {"unwritten": 4, "cancelled": 130}
 # What one try has opened, such as a server.
 OPENED = ExitStack()
 
@@ -28,6 +29,8 @@ class Job:
     words: Sequence[object]
     under: Sequence[object] = ()
     variables: dict[str, str] = field(default_factory=dict)
+    has_gate: bool = False
+    """Its exit code is then not its trials' status."""
 
 
 @dataclass
@@ -73,7 +76,8 @@ def attempt(limit: Limit, size: int) -> Cost:
             ending = str(error).rpartition(") exited ")[2]
             raise AssertionError(f"wanted {status}, but it exited {ending}") from None
         reason = cost.said
-        if status != "refused" and job.words[0] == "run" and "--dry-run" not in job.words:
+        has_trials = status != "refused" and job.words[0] == "run" and "--dry-run" not in job.words
+        if has_trials and not job.has_gate:
             trials = summary()["trials"]
             reason = trials[0]["reason"] or ""
             assert {trial["status"] for trial in trials} == {status}, f"not {status}: {reason}"
@@ -152,3 +156,19 @@ def logged(pattern: str) -> Callable[[], bool]:
 
 def nothing_large_is_kept() -> bool:
     return sum(file.stat().st_size for file in Path(".proofmark/runs").rglob("*")) < MIB
+
+
+def output() -> str:
+    """The first trial's answer."""
+    return str(summary()["trials"][0]["output"])
+
+
+def said() -> str:
+    """What Proofmark printed."""
+    return Path(".said").read_text()
+
+
+def rows(count: int) -> Json:
+    """The keys of a case that stands for that many, each with its number as `n`."""
+    table = write("rows.csv", "n\n" + "".join(f"{n}\n" for n in range(count)))
+    return {"dataset": table, "id": "{{ n }}"}

@@ -15,8 +15,11 @@ from limits_rig import (
     Job,
     Json,
     Limit,
+    Past,
     edge,
     harness,
+    logged,
+    noted,
     refused,
     run,
     suite,
@@ -150,8 +153,8 @@ def chain(agents: int = 2, **keys: object) -> Job:
     return run({"script": [HI] * agents}, harness=spec)
 
 
-def corrections(count: int) -> Job:
-    typed = {"output_schema": {"type": "object"}, "config": {"output_retries": count}}
+def corrections(count: int, **config: int) -> Job:
+    typed = {"output_schema": {"type": "object"}, "config": config}
     return run({"script": [HI] * count + [{"say": "{}"}]}, harness=harness(agents=[typed]))
 
 
@@ -176,8 +179,9 @@ def rubric(criteria: int = 1, votes: int = 1) -> Job:
     return run({"checks": [{"judge": judge}]}, judge_model="scripted")
 
 
-def user_turns(count: int) -> Job:
-    user = {"goal": "Chat.", "max_turns": count, "script": [{"say": "More."}] * count}
+def user_turns(count: int, **keys: int) -> Job:
+    script = [{"say": "More."}] * (count - 1) + [{"say": "Last."}]
+    user = {"goal": "Chat.", "script": script, **keys}
     return run({"user": user, "script": [HI] * (count + 1)})
 
 
@@ -265,7 +269,13 @@ LIMITS = [
         lambda n: chain(config={"max_retries": n}),
         refused("20 retries"),
     ),
-    Limit("workflow_corrections", edge(20), corrections, refused("at most 20")),
+    Limit(
+        "workflow_corrections",
+        edge(20),
+        lambda n: corrections(n, output_retries=n),
+        refused("at most 20"),
+    ),
+    Limit("workflow_default_corrections", edge(2), corrections, Past("fail", "schema|JSON")),
     Limit(
         "plan_trials",
         edge(1_000_000, 2_000_000),
@@ -281,6 +291,8 @@ LIMITS = [
     Limit("image", edge(20 * MIB), image, refused("20 MiB")),
     Limit("judge_criteria", edge(100), rubric, refused("limit of 100")),
     Limit("judge_votes", [9, 11], lambda n: rubric(votes=n), refused("up to 9")),
-    Limit("user_turns", edge(100), user_turns, refused("1 to 100")),
+    Limit("user_turns", edge(100), lambda n: user_turns(n, max_turns=n), refused("1 to 100")),
+    Limit("user_default_turns", edge(5), user_turns, noted(lambda: not logged('"prompt":"Last')())),
+    Limit("trial_retries", edge(100), lambda n: run(None, "--retries", n), refused("100")),
     Limit("shortest_secret", [6, 5], secret, refused("6 bytes")),
 ]

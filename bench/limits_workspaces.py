@@ -10,6 +10,7 @@ from limits_rig import (
     GIB,
     MIB,
     Job,
+    Json,
     Limit,
     Past,
     edge,
@@ -34,6 +35,14 @@ STALL = """
 "$@" &
 until grep -qs runtime.exited .proofmark/runs/*/events.jsonl; do sleep 0.05; done
 sleep 0.1; kill -STOP $!; sleep "$0"; kill -CONT $!; wait $!
+"""
+# Cancels the run while its agent works, and then holds it still in the same way.
+CANCEL_AND_STALL = """
+"$@" &
+until grep -qs '"text":"written' .proofmark/runs/*/events.jsonl; do sleep 0.01; done
+kill $!
+until grep -qs runtime.exited .proofmark/runs/*/events.jsonl; do sleep 0.01; done
+sleep 0.02; kill -STOP $!; sleep "$0"; kill -CONT $!; wait $!
 """
 
 
@@ -76,6 +85,12 @@ def slow_diff(seconds: int) -> Job:
     return Job(job.words, ["sh", "-c", STALL, seconds])
 
 
+def cancelled_diff(ms: int) -> Job:
+    line = ["sh", "-c", f"{large_files(128 * MIB)}; echo written >&2; sleep 60"]
+    job = run(runtimes=[{"name": "own", "backend": "command", "config": {"command": line}}])
+    return Job(job.words, ["sh", "-c", CANCEL_AND_STALL, ms / 1000])
+
+
 def long_path(size: int) -> Job:
     folders, rest = divmod(size - 1, 200)
     folder = f"{'d' * 199}/" * folders
@@ -103,6 +118,22 @@ def skill(size: int, is_the_harness: bool) -> Job:
     return run({"skills": [str(folder)]})
 
 
+def rules(lines: int) -> str:
+    """Of 20 bytes each."""
+    return "".join(f"Rule number {n:06}.\n" for n in range(lines))
+
+
+def partly_read(percent: int, check: Json) -> Job:
+    files = {"RULES.md": rules(100), "part": rules(percent)}
+    return run(shell("cat part") | {"files": files, "checks": [check]})
+
+
+def partly_read_skill(lines: int) -> Job:
+    write("brief/SKILL.md", f"---\nname: brief\ndescription: Brevity.\n---\n{rules(300)}")
+    case = {"files": {"part": rules(lines)}, "checks": [{"skill_used": "brief"}]}
+    return run(shell("cat part") | case | {"skills": ["brief"]})
+
+
 def checked_file(size: int) -> Job:
     check = {"file_contains": {"path": "large", "text": "needle"}}
     return run(shell(f"truncate -s {size - 6} large; printf needle >>large") | {"checks": [check]})
@@ -127,6 +158,10 @@ def contained(job: Job) -> Job:
 
 def in_image(line: str) -> Job:
     return contained(run(shell(line), image=IMAGE, timeout="20m"))
+
+
+def processes(count: int) -> Job:
+    return in_image(f"for n in $(seq {count}); do sleep 600 >/dev/null 2>&1 & done; touch all")
 
 
 def task(folder: str = "task", solution: str = "true") -> Job:
@@ -159,6 +194,13 @@ LIMITS = [
         Past("error", "limit of 3000 bytes", leaves=logged('"path":"z"')),
     ),
     Limit("diff_seconds", [585, 605], slow_diff, error("10 minutes"), slow=True, seconds=700),
+    Limit(
+        "cancelled_diff_ms",
+        [1000, 2100],
+        cancelled_diff,
+        Past("cancelled", sign=lambda: not logged('"path":"rest"')()),
+        within="cancelled",
+    ),
     Limit("git_seconds", [595, 605], slow_git, error("600s|10 minutes"), slow=True, seconds=700),
     Limit(
         "git_submodules",
@@ -188,6 +230,19 @@ LIMITS = [
     Limit("instruction_file", edge(MIB), instructions, error("limit of 1 MiB")),
     Limit("skill_of_harness", edge(MIB), lambda n: skill(n, True), error("limit of 1 MiB")),
     Limit("skill_of_case", edge(MIB), lambda n: skill(n, False), refused("limit of 1 MiB")),
+    Limit("skill_used_lines", [50, 49], partly_read_skill, Past("fail", "never loaded")),
+    Limit(
+        "instructions_loaded_percent",
+        [90, 89],
+        lambda n: partly_read(n, {"instructions_loaded": "RULES.md"}),
+        Past("fail", "89%"),
+    ),
+    Limit(
+        "instructions_kept_out_percent",
+        [49, 50],
+        lambda n: partly_read(n, {"not": {"instructions_loaded": "RULES.md"}}),
+        Past("fail", "50%"),
+    ),
     Limit("checked_file", edge(256 * MIB), checked_file, error("256 MiB|268435456 bytes")),
     Limit("given_test", edge(256 * MIB), given_test, error("tests/data")),
     Limit("fingerprint_entries", edge(10_000), lambda n: mount(n, 0), UNKNOWN),
@@ -207,6 +262,14 @@ LIMITS = [
         error("16 GiB"),
         slow=True,
         seconds=1800,
+    ),
+    # The container's own few processes and threads count too.
+    Limit(
+        "container_processes",
+        [4050, 4097],
+        processes,
+        noted(lambda: not logged('"path":"all"')()),
+        slow=True,
     ),
     Limit(
         "task_depth",
