@@ -82,6 +82,22 @@ fn every_change_is_found_and_none_reaches_the_next_trial() {
     }
 }
 
+#[test]
+fn one_trial_takes_what_setup_left_untouched_and_all_start_alike() {
+    let project = project("landlock");
+    let was_setups = "test $(stat -c %i a/3) = $(cat inode) && echo taken || echo copied";
+    // Each trial touches every file, so the later ones need them all again.
+    let mut case = case("a", &[LIST, was_setups, "find . -type f | xargs chmod +x"]);
+    case["setup"] = json!("echo made > a/1; rm b/deep/er/file; stat -c %i a/3 > inode");
+    let run = project.run_with(json!({"repeats": 4, "cases": [case]}), &["--jobs", "2"]).exits(0);
+    assert_eq!(outputs(&run, 0).len(), 1, "{:?}", outputs(&run, 0));
+    let said = run.trials().into_iter().map(|it| it.values("tool.finished", "output")[1].clone());
+    let taken = said.filter(|said| said == "taken\n").count();
+    assert_eq!(taken > 0, !is_in_memory(&project.path("../tmp")));
+    assert!(run.trials().iter().all(|trial| trial.changes().len() == 224));
+    assert_eq!(fs::read_dir(project.path("../tmp")).unwrap().count(), 0);
+}
+
 fn is_in_memory(path: &Path) -> bool {
     rustix::fs::statfs(path).unwrap().f_type == 0x0102_1994
 }

@@ -65,10 +65,13 @@ impl Recipe<'_> {
         let start = Arc::new(before.after_setup(workspace.to_path_buf(), output, self.log).await?);
         let start = self.sources.hand_over(self.case, start, &workspace, self.log).await?;
         let directory = scratch.name().to_owned();
-        let read = move || Template::of(scratch, stamped.as_ref().map(|it| &*it.stamps));
+        let source = self.sources.copy_of(self.case).await?.filter(|_| stamped.is_some());
+        let origin = source.as_ref().map(|copy| copy.root());
+        let read =
+            move || Template::of(scratch, origin.zip(stamped.as_ref().map(|it| &*it.stamps)));
         let template = blocking("read what `setup` made", read).await?;
         let record = SetupRun { directory, inputs, has_home: template.has_home() };
-        Ok(SetUp { start, template, record })
+        Ok(SetUp { start, template, record, _source: source })
     }
 
     async fn lay_out(&self, start: Arc<Start>) -> Result<Arc<Start>, Fault> {

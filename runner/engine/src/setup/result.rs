@@ -8,13 +8,15 @@ use proofmark_grade::{Fault, blocking};
 use proofmark_sandbox::{Mount, Sandbox, Scratch, Snapshot, Subtrees, Template};
 use tokio_util::task::TaskTracker;
 
-use crate::workspace::{Spares, Start};
+use crate::workspace::{SourceCopy, Spares, Start};
 
-/// A workspace and a home that have been set up. They are only ever copied.
+/// A workspace and a home that have been set up.
 pub(crate) struct SetUp {
     pub(super) start: Arc<Start>,
     pub template: Template,
     pub record: SetupRun,
+    /// The template reads from here what `setup` left untouched.
+    pub(super) _source: Option<Arc<SourceCopy>>,
 }
 
 /// An image in which a `setup` has run. It is removed once nothing holds it.

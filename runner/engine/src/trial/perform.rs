@@ -50,7 +50,7 @@ impl Attempt<'_> {
             workdir: self.stack.get().map(|stack| &*stack.used.workdir),
             consulted: Default::default(),
         };
-        let set_up = self.set_up.get().map(|result| result.template.workspace());
+        let set_up = self.set_up.get().map(|result| &result.template);
         let original = LiveStart {
             start: start.clone(),
             set_up,

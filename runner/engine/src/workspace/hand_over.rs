@@ -24,10 +24,7 @@ impl Sources {
         log: &Log,
     ) -> Result<Arc<Start>, Fault> {
         let Some(snapshot) = &start.source else { return Ok(start) };
-        let copy = match self.source(case) {
-            Some(source) => Some(self.copy(&source).await?),
-            None => None,
-        };
+        let copy = self.copy_of(case).await?;
         let applied = case.setup.as_ref().map(applied_patches).unwrap_or_default();
         let mut gone = Vec::new();
         if case.setup.is_some() {

@@ -34,6 +34,7 @@ pub(crate) use git_objects::{is_object, stored_with_secrets};
 pub(crate) use original::LiveStart;
 pub(crate) use planted::Intent;
 pub(crate) use rebuild::rebuild;
+pub(crate) use source::Copy as SourceCopy;
 #[cfg(fuzzing)]
 pub use source::fuzz_script;
 pub(crate) use sources::Sources;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use proofmark_grade::{Fault, FileChange, Original, blocking};
-use proofmark_sandbox::{RootedDir, Scratch, digest_of_content};
+use proofmark_sandbox::{RootedDir, Scratch, Template, digest_of_content};
 use tokio_util::sync::CancellationToken;
 
 use super::compare::compare;
@@ -19,8 +19,8 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 /// One trial's start, and the files that it was copied from.
 pub(crate) struct LiveStart<'a> {
     pub start: Arc<Start>,
-    /// Where the workspace that `setup` left lies, if there was a `setup`.
-    pub set_up: Option<&'a Path>,
+    /// What `setup` left, if there was one.
+    pub set_up: Option<&'a Template>,
     pub scratch: &'a Scratch,
     pub cancel: &'a CancellationToken,
 }
@@ -52,7 +52,8 @@ impl Original for LiveStart<'_> {
         }
         let source = self.start.source.as_ref()?;
         let Entry::File { digest, .. } = source.tree.get(Path::new(path))? else { return None };
-        let root = RootedDir::new(self.set_up.unwrap_or(&source.root));
+        let root =
+            RootedDir::new(self.set_up.map_or(&*source.root, |it| it.holder_of(path.as_ref())));
         let content = self.scratch.relocated(root.read(path, MAX_FILE_BYTES).ok()?);
         // With no sandbox, the agent could have changed that copy too.
         (Some(digest_of_content(&content)) == *digest).then_some(content)

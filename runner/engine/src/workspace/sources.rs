@@ -127,6 +127,12 @@ impl Sources {
         self.copy(&self.source(case)?).await.err()
     }
 
+    /// The run's copy of the case's source, if it has one.
+    pub async fn copy_of(&self, case: &Case) -> Result<Option<Arc<Copy>>, Fault> {
+        let Some(source) = self.source(case) else { return Ok(None) };
+        self.copy(&source).await.map(Some)
+    }
+
     /// What is in place before `setup` runs.
     pub async fn start(&self, case: &Case, log: &Log) -> Result<Start, Fault> {
         let Some(source) = self.source(case) else {

@@ -14,7 +14,6 @@ use rustix::fs::{AtFlags, CWD, OFlags, Timespec, Timestamps, utimensat};
 
 use super::scratch::renamed;
 use super::sparse::{each_block, extents};
-use super::stamps::Subtrees;
 use super::tree::remove_any;
 use super::unlocked::Unlocked;
 
@@ -49,7 +48,7 @@ pub fn copy_tree_without(
 ) -> io::Result<()> {
     let mut unlocked = Unlocked::default();
     let listing = Listing::read(from, left_out, &mut unlocked)?;
-    listing.copy_to(to, &Subtrees::whole(), |_, _, _| Ok(()), Path::to_owned)
+    listing.copy_to(to, |_| Some(from), |_, _, _| Ok(()), Path::to_owned)
 }
 
 /// As [`copy_tree_without`], for the workspace of `old` or a copy of it. Each file or link that
@@ -86,7 +85,7 @@ pub fn copy_tree_rehomed(
             *target = homes[1].join(inside).components().collect();
         }
     }
-    listing.copy_to(to, &Subtrees::whole(), amend, redirect)
+    listing.copy_to(to, |_| Some(from), amend, redirect)
 }
 
 /// The rest of a path from where it first enters `directory`, by whatever way.
@@ -146,19 +145,19 @@ impl Listing {
         Ok(Self { root: root.to_owned(), entries })
     }
 
-    /// `amend` is given each file's place in the listing, its source and its copy. `redirect` gives
-    /// each link's target.
-    pub fn copy_to(
+    /// `holder` gives the root that each path is copied from, or `None` to pass it over. `amend` is
+    /// given each file's place in the listing, its source and its copy. `redirect` gives each link's
+    /// target.
+    pub fn copy_to<'a>(
         &self,
         to: &Path,
-        wanted: &Subtrees,
+        holder: impl Fn(&Path) -> Option<&'a Path>,
         amend: impl Fn(usize, &File, &File) -> io::Result<()> + Sync,
         redirect: impl Fn(&Path) -> PathBuf + Sync,
     ) -> io::Result<()> {
-        let is_whole = wanted.is_whole();
-        let chosen = self.entries.iter().enumerate();
-        let chosen = Vec::from_iter(chosen.filter(|(_, it)| is_whole || wanted.covers(&it.path)));
-        let entries = || chosen.iter().map(|(_, entry)| *entry);
+        let all = self.entries.iter().enumerate();
+        let chosen = Vec::from_iter(all.filter_map(|(at, it)| Some((at, it, holder(&it.path)?))));
+        let entries = || chosen.iter().map(|(_, entry, _)| *entry);
         let directories = || entries().filter(|entry| entry.found.is_dir());
         for entry in directories() {
             let path = to.join(&entry.path);
@@ -168,12 +167,12 @@ impl Listing {
                 replacing(&path, || fs::create_dir(&path))?;
             }
         }
-        chosen.par_iter().try_for_each(|&(place, entry)| {
+        chosen.par_iter().try_for_each(|&(place, entry, root)| {
             let (path, found) = (to.join(&entry.path), &entry.found);
             if found.is_dir() || entry.same_as.is_some() {
                 Ok(())
             } else if found.is_file() {
-                let source = open_unfollowed(&self.root.join(&entry.path))?;
+                let source = open_unfollowed(&root.join(&entry.path))?;
                 let copy = replacing(&path, || copy_data(&source, found, &path))?;
                 amend(place, &source, &copy).and_then(|()| stamp(&copy, found))
             } else if let Some(target) = &entry.target {

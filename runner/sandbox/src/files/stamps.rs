@@ -82,13 +82,19 @@ impl Subtrees {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|top| self.0.contains(top))
+        self.is_whole() || path.ancestors().any(|top| self.0.contains(top))
     }
 
     /// The path at the top of each, in no order. None is below another.
     pub fn tops(&self) -> impl Iterator<Item = &Path> {
         let is_top = |path: &&PathBuf| !path.parent().is_some_and(|above| self.covers(above));
         self.0.iter().filter(is_top).map(PathBuf::as_path)
+    }
+}
+
+impl FromIterator<PathBuf> for Subtrees {
+    fn from_iter<T: IntoIterator<Item = PathBuf>>(tops: T) -> Self {
+        Self(HashSet::from_iter(tops))
     }
 }
 

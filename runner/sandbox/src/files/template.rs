@@ -2,7 +2,11 @@
 //!
 //! Every trial's root has a name of one length. So a path in a virtual environment, or even in a
 //! compiled program, is moved by writing one name over the other.
+//!
+//! What the program left untouched is also in the directory that its workspace was copied from. So
+//! the first trial takes that part itself, and later ones copy it from there.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io;
@@ -34,13 +38,20 @@ struct Part {
     listing: Listing,
     /// One for each entry of the listing.
     scans: Vec<Scan>,
+    origin: Option<Origin>,
+}
+
+/// The directory that a part was copied from, which is the same outside what was touched.
+struct Origin {
+    root: PathBuf,
+    touched: Subtrees,
 }
 
 #[derive(Default)]
 struct Scan {
     mentions: Vec<Mention>,
-    /// Of a file. The kernel moves it with every change, and no program can put it back.
-    changed_at: (i64, i64),
+    /// Of a touched file. The kernel moves it with every change, and no program can put it back.
+    changed_at: Option<(i64, i64)>,
 }
 
 /// One place where the root's name is written.
@@ -60,18 +71,19 @@ enum Folder {
 impl Template {
     /// Takes over directories in which nothing runs any more. They are moved aside, so that a path
     /// which no copy could rewrite leads nowhere, and not to code that the agent never touched.
-    /// What the `stamps` show to be untouched cannot hold the path, and is not searched for it.
-    pub fn of(scratch: Arc<Scratch>, stamps: Option<&Stamps>) -> io::Result<Self> {
+    /// `copied` is the directory that the workspace came from, which must outlast the template, and
+    /// the stamps of that copy. What is untouched cannot hold the path, and is not searched for it.
+    pub fn of(scratch: Arc<Scratch>, copied: Option<(PathBuf, &Stamps)>) -> io::Result<Self> {
         let (name, folder) = (Finder::new(scratch.name()), scratch.workspace());
-        let touched = stamps.map_or_else(Subtrees::whole, |stamps| stamps.touched(&folder));
-        let workspace = Part::read(&folder, &name, &touched)?;
-        let home = Part::read(&scratch.home(), &name, &Subtrees::whole())?;
+        let origin = copied.map(|(root, stamps)| Origin { root, touched: stamps.touched(&folder) });
+        let workspace = Part::read(&folder, &name, origin)?;
+        let home = Part::read(&scratch.home(), &name, None)?;
         Ok(Self { workspace, home, scratch: scratch.clone() })
     }
 
-    /// Where its workspace now lies, to be read and never changed.
-    pub fn workspace(&self) -> &Path {
-        &self.workspace.listing.root
+    /// The directory below which a path of its workspace can be read.
+    pub fn holder_of(&self, path: &Path) -> &Path {
+        self.workspace.holder_of(path)
     }
 
     /// Whether there is anything in its home.
@@ -87,7 +99,7 @@ impl Template {
 
     /// The files and links of the workspace that differ from copy to copy.
     pub fn relocated(&self) -> impl Iterator<Item = &Path> {
-        let Part { listing, scans } = &self.workspace;
+        let Part { listing, scans, .. } = &self.workspace;
         let entries = listing.entries.iter().enumerate();
         entries
             .filter(|(place, entry)| !scans[entry.same_as.unwrap_or(*place)].mentions.is_empty())
@@ -117,7 +129,7 @@ impl Template {
 }
 
 impl Part {
-    fn read(folder: &Path, name: &Finder<'_>, touched: &Subtrees) -> io::Result<Self> {
+    fn read(folder: &Path, name: &Finder<'_>, origin: Option<Origin>) -> io::Result<Self> {
         let root = folder.with_extension("shared");
         fs_err::rename(folder, &root)?;
         if !fs_err::symlink_metadata(&root)?.is_dir() {
@@ -126,11 +138,34 @@ impl Part {
         let mut unlocked = Unlocked::default();
         let listing = Listing::read(&root, |_| false, &mut unlocked)?;
         unlocked.keep_open();
-        let scans = listing.entries.par_iter().map(|entry| match touched.covers(&entry.path) {
+        let is_touched = |path| origin.as_ref().is_none_or(|it| it.touched.covers(path));
+        let scans = listing.entries.par_iter().map(|entry| match is_touched(&entry.path) {
             true => Scan::of(&root, entry, name),
-            false => Ok(Scan { mentions: Vec::new(), changed_at: changed_at(&entry.found) }),
+            false => Ok(Scan::default()),
         });
-        Ok(Self { scans: scans.collect::<io::Result<_>>()?, listing })
+        Ok(Self { scans: scans.collect::<io::Result<_>>()?, listing, origin })
+    }
+
+    fn holder_of(&self, path: &Path) -> &Path {
+        let origin = self.origin.as_ref().filter(|it| !it.touched.covers(path));
+        origin.map_or(&self.listing.root, |it| &it.root)
+    }
+
+    /// Moves into an empty directory what is untouched, unless another has taken it.
+    fn give_away(&self, to: &Path) -> io::Result<Subtrees> {
+        let Some(Origin { touched, .. }) = &self.origin else { return Ok(Subtrees::default()) };
+        let above: HashSet<&Path> = touched.tops().flat_map(Path::ancestors).collect();
+        let mut moved = Vec::new();
+        for Listed { path, .. } in &self.listing.entries {
+            let folder = path.parent().unwrap_or(path);
+            let is_top = folder.as_os_str().is_empty() || above.contains(folder);
+            if is_top && !above.contains(&**path) && !touched.covers(path) {
+                fs_err::create_dir_all(to.join(folder))?;
+                let renamed = std::fs::rename(self.listing.root.join(path), to.join(path));
+                moved.extend(renamed.is_ok().then(|| path.clone()));
+            }
+        }
+        Ok(moved.into_iter().collect())
     }
 
     fn copy_to<'a>(
@@ -142,7 +177,9 @@ impl Part {
     ) -> io::Result<()> {
         let amend = |place: usize, source: &File, copy: &File| {
             let scan = &self.scans[place];
-            if changed_at(&source.metadata()?) != scan.changed_at {
+            if let Some(then) = scan.changed_at
+                && changed_at(&source.metadata()?) != then
+            {
                 let path = self.listing.entries[place].path.display();
                 return Err(io::Error::other(format!("something changed the shared {path}")));
             }
@@ -159,7 +196,10 @@ impl Part {
             }
             PathBuf::from(OsString::from_vec(new))
         };
-        self.listing.copy_to(to, parts, amend, redirect)
+        let moved = if parts.is_whole() { self.give_away(to)? } else { Subtrees::default() };
+        let is_wanted = |path: &Path| parts.covers(path) && !moved.covers(path);
+        let holder = |path: &Path| is_wanted(path).then(|| self.holder_of(path));
+        self.listing.copy_to(to, holder, amend, redirect)
     }
 }
 
@@ -170,7 +210,7 @@ impl Scan {
             scan.mentions = mentions(target.as_os_str().as_bytes(), 0, name);
         } else if entry.found.is_file() && entry.same_as.is_none() {
             let file = open_unfollowed(&root.join(&entry.path))?;
-            scan.changed_at = changed_at(&file.metadata()?);
+            scan.changed_at = Some(changed_at(&file.metadata()?));
             let overlap = (name.needle().len() + WORKSPACE.len()) as u64;
             each_block(&file, overlap, |offset, block| {
                 scan.mentions.extend(mentions(block, offset, name));

@@ -8,7 +8,8 @@ mod layers;
 mod left_out;
 mod selection;
 
-pub(super) use copy::{Copier, Copy};
+pub(super) use copy::Copier;
+pub(crate) use copy::Copy;
 pub(super) use fix::FixCommit;
 #[cfg(fuzzing)]
 pub use grader_data::fuzz_script;
