@@ -70,7 +70,8 @@ impl Summed {
 /// The inputs of one part, in order.
 pub(super) struct Sheet<'a> {
     scope: Scope<'a>,
-    entries: Vec<(&'static str, Value)>,
+    /// Pairs of a name and a value.
+    entries: Vec<Value>,
     /// Paths outside the suite's directory that stand in `entries`, and differ between machines.
     outside: Vec<PathBuf>,
     is_known: bool,
@@ -79,7 +80,7 @@ pub(super) struct Sheet<'a> {
 impl Sheet<'_> {
     pub fn add(&mut self, name: &'static str, value: impl Serialize) {
         match serde_json::to_value(value) {
-            Ok(value) => self.entries.push((name, value)),
+            Ok(value) => self.entries.push(Value::Array(vec![name.into(), value])),
             // A path that is not UTF-8.
             Err(_) => self.doubt(),
         }
@@ -138,9 +139,9 @@ impl Sheet<'_> {
     }
 
     pub fn sum(self) -> Summed {
-        let mut entries = json!(self.entries);
+        let mut entries = Value::Array(self.entries);
         self.scope.redactor.value(&mut entries);
-        let mut text = entries.to_string();
+        let mut text = serde_json::to_string(&entries).expect("a value serializes");
         let spelled = |path: &Path| {
             let quoted = json!(path.to_string_lossy()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
@@ -149,7 +150,7 @@ impl Sheet<'_> {
             text = text.replace(&spelled(path), &spelled(Path::new(&self.scope.label(path))));
         }
         let directory = &self.scope.suite.directory;
-        if directory.parent().is_some() {
+        if directory.parent().is_some() && text.contains('/') {
             // JSON holds no control character, so the mark stands for nothing that a spec could say.
             for end in ['/', '"'] {
                 text = text.replace(&format!("{}{end}", spelled(directory)), &format!("\0{end}"));

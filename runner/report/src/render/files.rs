@@ -81,7 +81,7 @@ pub fn write_parquet(run: &RunDir, out: &Path) -> Result<Run, Error> {
     if ownership::run_of_summary(&out.join("summary.json")).is_some_and(|id| id != folded.id) {
         remove_reports(out, None)?;
     }
-    tables.finish().map(|()| folded)
+    tables.finish_with(&folded).map(|()| folded)
 }
 
 /// The Parquet files of many runs, which appear once all have been added.
@@ -102,7 +102,8 @@ impl Dataset {
 
     /// Verifies a run, and adds it.
     pub fn add(&mut self, run: &RunDir) -> Result<(), Error> {
-        self.runs.add(&one_pass(run, &self.out, &mut self.tables, None)?)
+        let folded = one_pass(run, &self.out, &mut self.tables, None)?;
+        self.tables.add_trials(&folded).and_then(|()| self.runs.add(&folded))
     }
 
     /// One run's reports in the directory are removed, since they would no longer agree.
@@ -128,8 +129,7 @@ fn one_pass(
         }
         tables.add((fold.run_id(), &blobs), trial.map(|trial| trial.start.attempt), event)
     })?;
-    let folded = fold.finish(scanned)?;
-    tables.add_trials(&folded).map(|()| folded)
+    fold.finish(scanned)
 }
 
 /// Writes every report, in that same one pass.
@@ -147,7 +147,7 @@ fn write_reports(run: &RunDir, out: &Path) -> Result<RunReport, Error> {
     let mut details = html::TrialDetails::new(out, run.blobs())?;
     let mut tables = parquet::Tables::create(out)?;
     let folded = one_pass(run, out, &mut tables, Some(&mut details))?;
-    tables.finish()?;
+    tables.finish_with(&folded)?;
     let report = RunReport::of(folded);
     let folded = &report.run;
     write_file(&out.join("report.html"), |file| html::write(&report, details, file))?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::builder::{
-    BooleanBuilder, Float64Builder, Int64Builder, MapBuilder, StringBuilder,
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, MapBuilder, StringBuilder,
     TimestampMicrosecondBuilder,
 };
 use arrow_array::{ArrayRef, RecordBatch};
@@ -175,7 +175,13 @@ impl Column {
 
     fn take(&mut self) -> ArrayRef {
         match self {
-            Self::Text(column) => Arc::new(column.finish()),
+            Self::Text(column) => {
+                // The next batch is likely to be about as large, and growing would copy it.
+                let room = |used: usize| used.min(BATCH_BYTES) * 9 / 8;
+                let (rows, bytes) = (room(column.len()), room(column.values_slice().len()));
+                let next = StringBuilder::with_capacity(rows, bytes);
+                Arc::new(std::mem::replace(column, next).finish())
+            }
             Self::Integer(column) => Arc::new(column.finish()),
             Self::Number(column) => Arc::new(column.finish()),
             Self::Numbers(column) => Arc::new(column.finish()),
@@ -211,7 +217,8 @@ impl File {
             .set_data_page_size_limit(BATCH_BYTES);
         for (name, kind) in declared {
             properties = properties.set_column_dictionary_enabled((*name).into(), *kind == Label);
-            if *kind == Text {
+            // Rows are in the order of their runs, and of no other text.
+            if matches!(kind, Label | Text) && *name != "run_id" {
                 properties = properties
                     .set_column_statistics_enabled((*name).into(), EnabledStatistics::None);
             }
@@ -240,6 +247,12 @@ impl File {
             self.writer.flush().map_err(failed(&self.path))?;
         }
         Ok(())
+    }
+
+    /// Ends the row group.
+    fn flush(&mut self) -> Result<(), Error> {
+        self.write_batch()?;
+        self.writer.flush().map_err(failed(&self.path))
     }
 
     fn finish(mut self) -> Result<(), Error> {
@@ -346,6 +359,15 @@ impl Tables {
             ])?;
         }
         Ok(())
+    }
+
+    /// Adds the trials of the only run, and gives the files their names. The other tables give up
+    /// their buffers first.
+    pub fn finish_with(mut self, run: &Run) -> Result<(), Error> {
+        self.events.flush()?;
+        self.checks.flush()?;
+        self.add_trials(run)?;
+        self.finish()
     }
 
     /// Gives the files their names.
