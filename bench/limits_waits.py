@@ -2,8 +2,10 @@
 
 import json
 import socket
+import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -84,10 +86,18 @@ def slow_deepseek(seconds: int) -> Job:
     return run({"script": [*steps, HI]}, runtimes=["deepseek-harness"], timeout="20m")
 
 
-def slow_build(seconds: int) -> Job:
+def slow_build(seconds: int, **keys: str) -> Job:
     """The folder's name keeps the engine's cache from answering."""
     write("image/Dockerfile", f"FROM {IMAGE}\nRUN sleep {seconds} # {Path.cwd().name}\n")
-    return contained(run(image={"build": "image"}))
+    return contained(run(image={"build": "image", **keys}))
+
+
+def build_is_gone() -> bool:
+    """It only looks, for the folder's name on the command line of the build's shell."""
+    time.sleep(2)
+    return (
+        subprocess.run(["pgrep", "-f", f"# {Path.cwd().name}"], capture_output=True).returncode == 1
+    )
 
 
 def slow_entry_point(seconds: int) -> Job:
@@ -152,6 +162,12 @@ LIMITS = [
     waiting("deepseek_turn_seconds", [580, 605], slow_deepseek, Past("timeout", "10m|600")),
     waiting("setup_seconds", [1795, 1805], lambda n: run({"setup": f"sleep {n}"}), error("30m")),
     waiting("image_build_seconds", [1780, 1805], slow_build, error("30m|1800")),
+    Limit(
+        "image_build_stopped",
+        [2, 15],
+        lambda n: slow_build(n, timeout="6s"),
+        Past("error", "within 6s", leaves=build_is_gone),
+    ),
     Limit("model_silent_ms", [4500, 5500], stalled, error("stalled"), within="timeout"),
     Limit("task_entry_seconds", [18, 23], slow_entry_point, noted(logged("No such file"))),
     Limit("left_process_ms", [1500, 2500], lingering, Past("fail", "process")),
