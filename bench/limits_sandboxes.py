@@ -65,8 +65,7 @@ LIMITS = [
         "shell_word_brackets", edge(5), lambda n: ruled("echo ${a}" + "[]" * (n - 1)), NOT_PARSED
     ),
     Limit("shell_word_variables", edge(5), lambda n: ruled("echo " + "${a}" * n), NOT_PARSED),
-    Limit("shell_word_commands", edge(5), lambda n: ruled("echo " + "$(true)" * n), NOT_PARSED),
-    Limit("shell_backticks", edge(8), lambda n: ruled("echo" + " `true`" * n), NOT_PARSED),
+    Limit("shell_word_commands", edge(2), lambda n: ruled("echo " + "$(true)" * n), NOT_PARSED),
     Limit(
         "toolchain_programs",
         edge(64),

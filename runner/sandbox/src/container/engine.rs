@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use proofmark_spec::HostEnv;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
@@ -222,7 +222,8 @@ impl Drop for Running {
     fn drop(&mut self) {
         // A child that has not been reaped still has its id, so no other process can get the signal.
         if let Some(pid) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process(pid, Signal::TERM);
+            // Podman alone would leave a build's step running.
+            let _ = kill_process_group(pid, Signal::TERM);
         }
     }
 }
