@@ -2,6 +2,9 @@
 
 frames N, frame BYTES, message BYTES: its answer is so many frames, or one frame or text so long.
 lines N, bytes N: it writes so much in all, most of it as plain output.
+calls N: it begins so many tool calls, and finishes none.
+unread N: it stops reading, fills its input's pipe with one reply, and asks for so many more.
+nests LEVELS, batches LEVELS: it writes a tool call's frame, or a list with a frame, so deep.
 wakes, ponders, sleeps or lingers SECONDS: it waits before it reads the handshake, before it
 answers that, in its turn, or before a last frame once its input has ended.
 floods WHAT: it never stops writing.
@@ -19,9 +22,22 @@ def frame(**fields: object) -> str:
     return json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":")) + "\n"
 
 
+def update(name: str, **fields: object) -> str:
+    params = {"sessionId": "s", "update": {"sessionUpdate": name, **fields}}
+    return frame(method="session/update", params=params)
+
+
 def chunk(text: str) -> str:
-    update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
-    return frame(method="session/update", params={"sessionId": "s", "update": update})
+    return update("agent_message_chunk", content={"type": "text", "text": text})
+
+
+def call(number: int, **arguments: object) -> str:
+    given = {"command": "true", **arguments}
+    return update("tool_call", toolCallId=f"c{number}", kind="execute", rawInput=given)
+
+
+def nested(levels: int) -> str:
+    return "[" * levels + "0" + "]" * levels
 
 
 def letters(size: int) -> Iterator[str]:
@@ -37,6 +53,16 @@ def turn() -> Iterable[str]:
             return [head, *letters(int(amount) - len(head + tail.strip())), tail]
         case "message":
             return map(chunk, letters(int(amount)))
+        case "calls":
+            return [*map(call, range(int(amount))), chunk("Hi.")]
+        case "unread":
+            ids = ["x" * (2 << 20), *range(int(amount))]
+            return [*(frame(id=it, method="_unknown") for it in ids), chunk("Hi.")]
+        case "nests":
+            # The frame has four levels of its own.
+            return [call(0, deep="@").replace('"@"', nested(int(amount) - 4)), chunk("Hi.")]
+        case "batches":
+            return [f"[{chunk('Hi.').strip()},{nested(int(amount) - 1)}]\n"]
         case "lines":
             # Three replies and the answer are lines too.
             return ["noise\n" * (int(amount) - 4), chunk("Hi.")]
@@ -65,6 +91,8 @@ for line in sys.stdin:
         sys.stdout.writelines(turn())
     result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}
     print(frame(id=request.get("id"), result=result), end="", flush=True)
+    if request.get("method") == "session/prompt" and habit == "unread":
+        time.sleep(60)
 if habit == "lingers":
     time.sleep(float(amount))
     print(chunk("Trailing."), end="")

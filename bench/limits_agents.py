@@ -1,10 +1,13 @@
 """The limits on what runtimes, models, workflows, MCP servers and connections may do."""
 
 import json
+import os
+import sys
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from limits_mock import gemini, serving
+from limits_mock import Reply, chat, gemini, serving
 from limits_rig import (
     GIB,
     HI,
@@ -29,11 +32,10 @@ from limits_rig import (
     shell,
     write,
 )
-from measure import agent, model_server, summary
+from measure import PROOFMARK, agent, measure, model_server, summary
 
 LOG_CUT = noted(logged("log_cut"))
 FEWER = noted(lambda: "limit on open files" in said())
-TOLD = noted(lambda: summary()["trials"][0]["scores"]["told"] == 1)
 
 
 def acp(habit: str, amount: object) -> Job:
@@ -56,6 +58,23 @@ def letters(size: int) -> str:
 def stderr_bytes(size: int) -> Job:
     """In lines of 64 KiB. Newlines do not count."""
     return program(f"{{ {letters(size)}; echo; }} | fold -b -w {64 * KIB} >&2; echo Hi.")
+
+
+def large_script(size: int) -> Job:
+    write("project/neighbour.py", "print('Hi.')")
+    script = write("project/agent.py", "import neighbour\n".ljust(size, "#"))
+    return program([sys.executable, "-S", os.path.abspath(script)])
+
+
+def exported_line(levels: int) -> Job:
+    """No frame can be so deep, but the line that holds one is kept whole."""
+    measure(PROOFMARK, *acp("batches", levels).words)
+    return Job(["export", "latest", "--format", "jsonl", "--out", "out"])
+
+
+def exported_as_text() -> bool:
+    (file,) = Path("out").glob("*.jsonl")
+    return '["[' in file.read_text()
 
 
 def login(content: object, size: int = 0) -> Job:
@@ -97,6 +116,26 @@ def malformed(times: int) -> Job:
     return provider("m", wire="gemini", base_url=url)
 
 
+def deep_response(levels: int) -> Job:
+    extra = json.loads("[" * (levels - 1) + "]" * (levels - 1))
+    url = serving([Reply(200, chat().body | {"extra": extra})])
+    return provider("m", own(peer("asks", 1, 0)), base_url=url)
+
+
+def unreachable(seconds: int) -> Job:
+    return provider("m", own(peer("asks", 1, 0)), base_url=serving([chat()], after=seconds))
+
+
+def first_try_seconds() -> int:
+    (log,) = Path(".proofmark/runs").glob("*/events.jsonl")
+    lines = log.read_text().splitlines()
+    began, ended = (
+        next(datetime.fromisoformat(json.loads(line)["ts"]) for line in lines if word in line)
+        for word in ('"model.requested"', '"provider_retry"')
+    )
+    return round((ended - began).total_seconds())
+
+
 def delegating(rounds: int, tasks: int) -> Job:
     orders = {"say": json.dumps({"delegate": [{"to": "helper", "task": "Help."}] * tasks})}
     scripts = {"lead": [orders] * rounds + [HI], "helper": [HI] * rounds * tasks}
@@ -113,6 +152,13 @@ def delegation_depth(depth: int) -> Job:
     }
     spec = harness(workflow={"mode": "chain"}, agents=[*members, {"id": f"a{depth}"}])
     return run({"scripts": scripts | {f"a{depth}": [HI]}}, harness=spec)
+
+
+def mcp_name(size: int) -> Job:
+    name, (command, *args) = "s" * size, peer("mcp", 1, 0, 0, 0)
+    script = [{"mcp": {"server": name, "tool": "t0", "arguments": {}}}, HI]
+    servers = {name: {"command": command, "args": args}}
+    return run({"script": script}, harness=harness(runtime={"config": {"mcp_servers": servers}}))
 
 
 def mcp(servers: int = 1, tools: int = 1, size: int = 0, listing: int = 0, call: int = 0) -> Job:
@@ -158,15 +204,31 @@ def scores(count: int, size: int = 0) -> Job:
     return run({"files": {"scores": text}, "checks": [check]})
 
 
+def score_name(size: int) -> Job:
+    return run({"checks": [{"score": {"name": "s" * size, "check": {"output_contains": "Hi."}}}]})
+
+
+def written_score_name(size: int) -> Job:
+    return run({"checks": [{"command": f'echo {"s" * size}=1 >"$PROOFMARK_SCORES_FILE"'}]})
+
+
 def told(text: str, case: Json) -> Job:
     return run(
         case | {"checks": [{"score": {"name": "told", "check": {"request_contains": text}}}]}
     )
 
 
+def was_told() -> bool:
+    return bool(summary()["trials"][0]["scores"]["told"] == 1)
+
+
 def builtin_reads(size: int) -> Job:
     write("tree/large.txt", (b"a line\n" * (size // 7)).ljust(size))
     return told("limit of", {"workspace": "tree", "script": [{"read": "large.txt"}, HI]})
+
+
+def builtin_command(size: int) -> Job:
+    return told("at most 131000 bytes", shell("touch ran #".ljust(size, "x")))
 
 
 def answer(size: int) -> Job:
@@ -211,6 +273,16 @@ LIMITS = [
     # Its 1,000 newlines do not count.
     Limit("runtime_bytes", [GIB, GIB + 2 * KIB], lambda n: acp("bytes", n), error("1024 MiB")),
     Limit("runtime_lines", edge(4_000_000), lambda n: acp("lines", n), error("4000000 lines")),
+    Limit("runtime_calls", edge(10_000), lambda n: acp("calls", n), error("10000 unfinished")),
+    Limit("runtime_unread", edge(10_000), lambda n: acp("unread", n), error("10000 frames unread")),
+    Limit(
+        "runtime_levels",
+        edge(127, 100_000),
+        lambda n: acp("nests", n),
+        Past("pass", sign=lambda: not logged('"tool.called"')(), leaves=logged('"stdout"')),
+    ),
+    Limit("exported_levels", edge(255, 100_000), exported_line, noted(exported_as_text)),
+    Limit("script_for_imports", edge(4 * MIB), large_script, error("mounts")),
     Limit(
         "runtime_exit_ms",
         [700, 1300],
@@ -249,6 +321,21 @@ LIMITS = [
         edge(64 * MIB),
         lambda n: provider(f"bytes-{n}"),
         Past("error", "64 MiB", logged('"kind":"model.responded".*"body":""')),
+    ),
+    Limit("model_response_levels", edge(127), deep_response, error("JSON")),
+    # The kernel tries last at 15 or 19 seconds. So the time at which the gateway gives up shows
+    # that it would have waited for the rest. Its four tries take 84 seconds.
+    Limit(
+        "model_connect_seconds",
+        [14, 90],
+        unreachable,
+        Past(
+            "error",
+            "cannot be reached",
+            sign=logged("provider_retry"),
+            leaves=lambda: first_try_seconds() == 20,
+        ),
+        slow=True,
     ),
     Limit(
         "model_continuations",
@@ -294,6 +381,7 @@ LIMITS = [
     Limit("workflow_rounds", edge(16), lambda n: delegating(n, 1), Past("timeout", "of 16")),
     Limit("workflow_default_depth", edge(4), delegation_depth, noted(logged("delegation_refused"))),
     Limit("mcp_servers", edge(64), mcp, refused("at most 64")),
+    Limit("mcp_name", edge(32), mcp_name, refused("up to 32 letters")),
     Limit("mcp_tools", edge(1000), lambda n: mcp(tools=n), error("limit of 1000")),
     Limit("mcp_reply", edge(16 * MIB), lambda n: mcp(size=n), error("limit of 16 MiB")),
     Limit("mcp_call_seconds", [3, 6], lambda n: mcp(call=n), error("s0.*answer")),
@@ -310,8 +398,21 @@ LIMITS = [
     Limit("judge_shown", edge(MIB), judged, error("limit of 1 MiB")),
     Limit("score_count", edge(100), scores, error("limit of 100")),
     Limit("score_bytes", edge(64 * KIB), lambda n: scores(1, n), error("64 KiB|65536 bytes")),
-    Limit("builtin_read", edge(32 * MIB), builtin_reads, TOLD),
-    Limit("builtin_result", edge(64 * KIB), lambda n: told("[cut after", shell(letters(n))), TOLD),
+    Limit("score_name", edge(100), score_name, refused("1 to 100 bytes")),
+    Limit("score_name_written", edge(100), written_score_name, error("1 to 100 bytes")),
+    Limit(
+        "builtin_command",
+        edge(131_000),
+        builtin_command,
+        Past("pass", sign=lambda: not logged('"path":"ran"')(), leaves=was_told),
+    ),
+    Limit("builtin_read", edge(32 * MIB), builtin_reads, noted(was_told)),
+    Limit(
+        "builtin_result",
+        edge(64 * KIB),
+        lambda n: told("[cut after", shell(letters(n))),
+        noted(was_told),
+    ),
     Limit(
         "report_output",
         edge(4 * KIB),

@@ -1,6 +1,7 @@
 """A provider or a collector on loopback, whose replies a limit chooses."""
 
 import json
+import socket
 import threading
 import time
 from collections.abc import Sequence
@@ -20,8 +21,11 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-def serving(replies: Sequence[Reply]) -> str:
-    """Returns its URL. The last reply repeats."""
+def serving(replies: Sequence[Reply], after: int = 0) -> str:
+    """Returns its URL. The last reply repeats.
+
+    Its backlog is full for `after` seconds, so the kernel drops each try to connect.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -39,10 +43,19 @@ def serving(replies: Sequence[Reply]) -> str:
             self.end_headers()
             self.wfile.write(body.encode())
 
+    def serve() -> None:
+        is_over.wait(after)
+        server.serve_forever()
+
     ARRIVALS.touch()
+    is_over = threading.Event()
     server = OPENED.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-    threading.Thread(target=server.serve_forever).start()
+    if after:
+        server.socket.listen(0)
+        socket.create_connection(("127.0.0.1", server.server_port)).close()
+    threading.Thread(target=serve).start()
     OPENED.callback(server.shutdown)
+    OPENED.callback(is_over.set)
     return f"http://127.0.0.1:{server.server_port}"
 
 

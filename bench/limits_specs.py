@@ -46,6 +46,12 @@ def with_vars(text: str) -> Job:
     return Job(["validate", write("suite.yaml", f"# YAML\n{whole}")])
 
 
+def spec_text(size: int) -> Job:
+    """Aliases repeat 1 MiB. The suite's own keys and values have 34 bytes."""
+    whole, rest = divmod(size - 34, MIB)
+    return with_vars(f"[&a {'x' * MIB}, {'*a,' * (whole - 1)} {'x' * rest}]")
+
+
 def nested_aliases(levels: int) -> Job:
     lists = (f"&a{n + 1} [{f'*a{n},' * 9}]" for n in range(levels))
     return with_vars(f"[&a0 [x], {', '.join(lists)}]")
@@ -103,32 +109,45 @@ def parquet_column(mib: int) -> Job:
     return dataset("rows.parquet")
 
 
-def workbook(size: int) -> Job:
-    """Nearly all of it is shared texts, and the archive's comment makes up the rest."""
+def write_workbook(rows: list[str], texts: list[str]) -> None:
     kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
     def links(kind: str, target: str) -> str:
         link = f'<Relationship Id="r" Type="{kinds}/{kind}" Target="{target}"/>'
         return f"<Relationships>{link}</Relationships>"
 
-    texts, cells, used = ["<si><t>n</t></si>"], ['<row><c t="s"><v>0</v></c></row>'], 0
-    while used < size - 40_000:
-        cells.append(f'<row><c t="s"><v>{len(texts)}</v></c></row>')
-        texts.append(f"<si><t>{len(texts):x<32000}</t></si>")
-        used += len(cells[-1]) + len(texts[-1])
     sheets = '<sheets><sheet name="s" sheetId="1" r:id="r"/></sheets>'
     parts = {
         "_rels/.rels": links("officeDocument", "xl/workbook.xml"),
         "xl/workbook.xml": f'<workbook xmlns:r="{kinds}">{sheets}</workbook>',
         "xl/_rels/workbook.xml.rels": links("worksheet", "worksheets/s.xml"),
-        "xl/worksheets/s.xml": f"<worksheet><sheetData>{''.join(cells)}</sheetData></worksheet>",
+        "xl/worksheets/s.xml": f"<worksheet><sheetData>{''.join(rows)}</sheetData></worksheet>",
         "xl/sharedStrings.xml": f"<sst>{''.join(texts)}</sst>",
     }
     with zipfile.ZipFile("rows.xlsx", "w") as book:
         for name, text in parts.items():
             book.writestr(name, text)
+
+
+def workbook(size: int) -> Job:
+    """Nearly all of it is shared texts, and the archive's comment makes up the rest."""
+    texts, cells, used = ["<si><t>n</t></si>"], ['<row><c t="s"><v>0</v></c></row>'], 0
+    while used < size - 40_000:
+        cells.append(f'<row><c t="s"><v>{len(texts)}</v></c></row>')
+        texts.append(f"<si><t>{len(texts):x<32000}</t></si>")
+        used += len(cells[-1]) + len(texts[-1])
+    write_workbook(cells, texts)
     with zipfile.ZipFile("rows.xlsx", "a") as book:
         book.comment = b" " * (size - Path("rows.xlsx").stat().st_size)
+    return dataset("rows.xlsx")
+
+
+def workbook_columns(count: int) -> Job:
+    """The prompt needs the last of them."""
+    names = [*(f"c{n}" for n in range(count - 1)), "n"]
+    row = "".join(f'<c t="s"><v>{n}</v></c>' for n in range(count))
+    rows = [f"<row>{row}</row>", f"<row>{'<c><v>1</v></c>' * count}</row>"]
+    write_workbook(rows, [f"<si><t>{name}</t></si>" for name in names])
     return dataset("rows.xlsx")
 
 
@@ -209,6 +228,7 @@ LIMITS = [
         lambda n: with_vars(f"[&a x, {'*a,' * n}]"),
         refused("200000 values from aliases"),
     ),
+    Limit("spec_text", edge(64 * MIB, 6000 * MIB), spec_text, refused("64 MiB of text")),
     Limit("spec_nested_aliases", [4, 12], nested_aliases, refused("values from aliases")),
     Limit("spec_inheritance", edge(16), inheritance, refused("limit of 16 files")),
     Limit(
@@ -255,6 +275,7 @@ LIMITS = [
     Limit("dataset_glob", edge(10_000), glob_files, refused("limit of 10000")),
     Limit("dataset_parquet_mib", edge(1023), parquet_column, refused("1024 MiB"), slow=True),
     Limit("dataset_workbook", edge(256 * MIB), workbook, refused("limit of 256 MiB")),
+    Limit("dataset_columns", edge(16_384), workbook_columns, refused("limit of 16384")),
     Limit(
         "template_bytes", edge(64 * MIB, 65 * MIB, 6000 * MIB), filled, refused("limit of 64 MiB")
     ),

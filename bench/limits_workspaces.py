@@ -172,6 +172,12 @@ def task(folder: str = "task", solution: str = "true") -> Job:
     return contained(Job(["run", Path(folder).parts[0]]))
 
 
+def reward(size: int) -> Job:
+    job = task()
+    write("task/tests/test.sh", f"#!/bin/sh\nprintf %-{size}s 1 >/logs/verifier/reward.txt\n")
+    return job
+
+
 def services(count: int) -> Job:
     others = {f"s{n}": {"image": IMAGE, "command": ["sleep", "600"]} for n in range(count - 1)}
     write("task/environment/docker-compose.yaml", json.dumps({"services": {"main": {}} | others}))
@@ -278,6 +284,7 @@ LIMITS = [
         refused("task.toml"),
     ),
     Limit("task_services", edge(32), services, Past("unsupported", "limit of 32"), seconds=300),
+    Limit("task_reward", edge(MIB), reward, error("reward.*(1 MiB|1048576 bytes)")),
     Limit(
         "task_artifacts",
         edge(1000),
