@@ -279,7 +279,7 @@ LIMITS = [
         "runtime_levels",
         edge(127, 100_000),
         lambda n: acp("nests", n),
-        Past("pass", sign=lambda: not logged('"tool.called"')(), leaves=logged('"stdout"')),
+        error("127 levels"),
     ),
     Limit("exported_levels", edge(255, 100_000), exported_line, noted(exported_as_text)),
     Limit("script_for_imports", edge(4 * MIB), large_script, error("mounts")),

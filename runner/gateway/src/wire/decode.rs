@@ -3,6 +3,7 @@
 use proofmark_evidence::payload::Finish;
 use proofmark_spec::Wire;
 use proofmark_spec::json_ext::repaired;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::codecs::{error_message, format};
@@ -59,10 +60,16 @@ impl Decoder {
             // Half an event at the very end is a cut, which the missing ending shows.
             events.finish(|data| parse(data).into_iter().for_each(|event| self.read(&event)));
             self.events = Some(events);
-        } else if let Some(body) = parse(&std::mem::take(&mut self.document)) {
+            return;
+        }
+        let document = std::mem::take(&mut self.document);
+        if let Some(body) = parse(&document) {
             self.partial.reply.error = error_message(&body);
             format(self.wire).read_whole(&body, &mut self.partial.reply);
             self.weigh_ending();
+        } else if serde_json::from_slice::<IgnoredAny>(&document).is_ok() {
+            let cause = "the reply's JSON has over 127 levels, or a number too large";
+            self.partial.reply.error = Some(cause.into());
         }
     }
 

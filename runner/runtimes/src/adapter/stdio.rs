@@ -189,7 +189,7 @@ impl Driver {
         }
         // A flood must not keep deadlines and other trials from their turn.
         tokio::task::coop::consume_budget().await;
-        let frames = parse_frames(&line);
+        let frames = parse_frames(&line)?;
         if frames.is_empty() {
             self.context.recorder.log_line(Stream::Stdout, &line).await;
         }

@@ -25,7 +25,7 @@ pub fn fuzz_frames(input: &[u8]) {
         if line == b"!" {
             protocol.control(Control::Interrupt, &mut effects);
         }
-        parse_frames(line).iter().for_each(|frame| protocol.read(frame, &mut effects));
+        parse_frames(line).iter().flatten().for_each(|frame| protocol.read(frame, &mut effects));
         for effect in effects.list {
             match effect {
                 Effect::End(_) => next = Some(Operation::Prompt(Prompt::default())),

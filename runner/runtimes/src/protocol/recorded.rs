@@ -27,7 +27,8 @@ fn play(descriptor: Arc<Descriptor>, scenario: &str) -> Played {
         descriptor.name
     );
     let lines = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path}: {error}"));
-    let frames: Vec<Value> = lines.lines().flat_map(|line| parse_frames(line.as_bytes())).collect();
+    let frames: Vec<Value> =
+        lines.lines().flat_map(|line| parse_frames(line.as_bytes()).unwrap()).collect();
     // Beyond the handshake, the session and the prompt, each response is to a descriptor's own request.
     let responses =
         frames.iter().filter(|frame| frame["id"].is_u64() && frame["method"].is_null()).count();

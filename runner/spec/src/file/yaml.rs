@@ -155,13 +155,12 @@ fn describe(error: &YamlError) -> String {
             let message = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             // The position is printed before the message.
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            let is_limit =
-                matches!(
-                    other,
-                    YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. }
-                ) || ["total_replayed_events", "budget breached", "recursion limit exceeded"]
-                    .iter()
-                    .any(|words| cause.contains(words));
+            let is_limit = matches!(
+                other,
+                YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. }
+            ) || ["total_replayed_events", " breached", "recursion limit exceeded"]
+                .iter()
+                .any(|words| cause.contains(words));
             match is_limit {
                 true => format!(
                     "the file is past a limit: {MAX_DEPTH} levels of nesting, {MAX_VALUES} values, \
