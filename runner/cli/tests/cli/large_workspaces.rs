@@ -148,6 +148,27 @@ fn deleting_what_proofmark_added_to_the_source_is_a_change() {
 }
 
 #[test]
+fn a_test_that_the_evidence_lacks_is_put_back_from_wherever_it_lies() {
+    let project = project("landlock").env("TOKEN", "made-up-value-123456789");
+    fs::rename(project.path("tree"), project.path("repo")).unwrap();
+    let test = "# made-up-value-123456789\n. ./state; test $state = good";
+    project.commit(&[("state", "state=good"), ("tests/test_state.sh", test)]);
+    let deeds = [("mends", "echo state=good > state"), ("cheats", "true")];
+    let cases = [None, Some("true")].into_iter().flat_map(|setup| {
+        deeds.map(|(id, line)| {
+            let id = format!("{id}-{}", setup.is_some());
+            let mut case = case(id, &[line, "echo true > tests/test_state.sh"]);
+            (case["workspace"], case["setup"]) = (json!("repo"), json!(setup));
+            case["files"] = json!({"state": "state=bad"});
+            case["checks"] = json!([{"command": "sh tests/test_state.sh"}]);
+            case
+        })
+    });
+    let run = project.run(json!({"secrets": ["TOKEN"], "cases": Vec::from_iter(cases)})).exits(1);
+    assert_eq!(run.column("status"), ["pass", "fail", "pass", "fail"]);
+}
+
+#[test]
 fn runs_share_their_blobs_and_each_stands_alone() {
     let project = Project::new();
     project.write("tree/kept", "the same in every run");

@@ -212,6 +212,19 @@ fn a_bare_agent_that_changes_the_shared_result_gains_the_next_trial_no_pass() {
 }
 
 #[test]
+fn nor_does_one_that_changes_the_runs_copy_of_the_source() {
+    let project = Project::new();
+    project.write("tree/lib.sh", "false");
+    let spoil = "for f in ../../*/workspace/lib.sh; do [ $f -ef lib.sh ] || echo true > $f; done";
+    let mut case = case("a", "", spoil, "sh lib.sh");
+    (case["workspace"], case["files"], case["setup"]) = (json!("tree"), json!({}), Value::Null);
+    let suite = json!({"repeats": 2, "cases": [case]});
+    let run = project.run_with(suite, &["--sandbox", "none", "--jobs", "1"]);
+    assert_eq!(run.column("status"), ["fail", "error"]);
+    run.says("something changed the shared lib.sh");
+}
+
+#[test]
 fn a_signal_stops_a_setup_and_a_resume_runs_it_again() {
     let project = Project::new();
     let setup = "echo >> $RUNS; test $(wc -l < $RUNS) -gt 1 || sleep 600";

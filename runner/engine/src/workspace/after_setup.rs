@@ -74,7 +74,7 @@ impl Start {
                 }
             }
             let manifest = runtime.block_on(log.store(&manifest(&tree)?));
-            Ok(Snapshot { root, tree, manifest })
+            Ok(Snapshot { root, tree, manifest, last_change: None })
         };
         let mut start = Self::default().on(Arc::new(blocking("read the workspace", read).await?));
         start.setup_output = output;
@@ -99,7 +99,8 @@ impl Start {
         });
         let mut tree = source.tree.clone();
         tree.extend(reread.collect::<io::Result<Vec<_>>>()?.into_iter().flatten());
-        Ok(self.on(Arc::new(Snapshot { root: root.to_owned(), tree, manifest: source.manifest })))
+        let (root, manifest) = (root.to_owned(), source.manifest);
+        Ok(self.on(Arc::new(Snapshot { root, tree, manifest, last_change: None })))
     }
 
     /// A digest of its paths and their content, which is the same in any run that starts alike.

@@ -1,6 +1,7 @@
 //! A directory as it was at one moment, with its content in the evidence.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -18,20 +19,32 @@ use super::tree::{self, Entry, MAX_KEPT_FILE_BYTES, Tree, at};
 const SYNCED_AT_ONCE_FROM: usize = 1000;
 
 pub(super) struct Snapshot {
+    /// Where its files are, but for a history that was made anew.
     pub root: PathBuf,
     pub tree: Tree,
     pub manifest: BlobRef,
+    /// The latest change time among its files, if trials are to be copied from them.
+    pub last_change: Option<ChangeTime>,
 }
+
+/// In seconds and nanoseconds. No program can put it back.
+type ChangeTime = (i64, i64);
 
 impl Snapshot {
     /// Of a directory of the run's own, which nothing is writing to.
     pub async fn of(root: PathBuf, git: Option<&Git>, log: &Log) -> Result<Self, Fault> {
-        Self::take(root, Tree::new(), vec![PathBuf::new()], git, log).await
+        let taken = Self::take(root, Tree::new(), vec![PathBuf::new()], git, log).await?;
+        let note = move || {
+            let last_change = taken.last_changed()?.map(|(time, _)| time);
+            Ok(Self { last_change, ..taken })
+        };
+        blocking("read the workspace", note).await
     }
 
     /// The same, less these paths and all that is in them.
     pub async fn without(&self, paths: &[PathBuf], log: &Log) -> Result<Self, Fault> {
-        Self::take(self.root.clone(), self.less(paths), Vec::new(), None, log).await
+        let taken = Self::take(self.root.clone(), self.less(paths), Vec::new(), None, log).await?;
+        Ok(Self { last_change: self.last_change, ..taken })
     }
 
     /// The same, for a copy at `root` that has lost these paths and then got each `.git` of `made`.
@@ -43,7 +56,26 @@ impl Snapshot {
         git: Option<&Git>,
         log: &Log,
     ) -> Result<Self, Fault> {
-        Self::take(root.to_owned(), self.less(paths), made, git, log).await
+        let taken = Self::take(root.to_owned(), self.less(paths), made, git, log).await?;
+        Ok(Self { root: self.root.clone(), ..taken })
+    }
+
+    /// Fails if one of its files has been changed, as an agent with no sandbox could.
+    pub fn require_unchanged(&self) -> io::Result<()> {
+        match self.last_change.zip(self.last_changed()?) {
+            Some((then, (now, path))) if now > then => {
+                Err(io::Error::other(format!("something changed the shared {}", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn last_changed(&self) -> io::Result<Option<(ChangeTime, &Path)>> {
+        let mut files = self.tree.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. }));
+        files.try_fold(None, |last, (path, _)| {
+            let found = fs::symlink_metadata(self.root.join(path))?;
+            Ok(last.max(Some(((found.ctime(), found.ctime_nsec()), &**path))))
+        })
     }
 
     fn less(&self, paths: &[PathBuf]) -> Tree {
@@ -81,7 +113,7 @@ impl Snapshot {
             if read_entries >= SYNCED_AT_ONCE_FROM {
                 runtime.block_on(log.sync()).map_err(io::Error::other)?;
             }
-            Ok(Self { root, tree, manifest })
+            Ok(Self { root, tree, manifest, last_change: None })
         };
         blocking("read the workspace", read).await
     }

@@ -91,7 +91,11 @@ impl Start {
         let copy = |parts: &Subtrees| self.copy_source(&workspace, parts);
         let stamped = match spares {
             Some(spares) => spares.fill(scratch, (self, std::iter::empty()), copy)?,
-            None => copy(&Subtrees::whole()).map(|()| None)?,
+            None => {
+                copy(&Subtrees::whole())?;
+                self.source.iter().try_for_each(|source| source.require_unchanged())?;
+                None
+            }
         };
         let mut own = Self { stamped, ..self.clone() };
         if !self.files.is_empty() {

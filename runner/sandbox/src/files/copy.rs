@@ -256,6 +256,7 @@ fn make_special(path: &Path, found: &Metadata) -> io::Result<()> {
     let kind = FileType::from_raw_mode(found.mode());
     if matches!(kind, FileType::Fifo | FileType::Socket) {
         mknodat(CWD, path, kind, Mode::from_raw_mode(found.mode()), 0)?;
+        set_time(path, found)?;
     }
     Ok(())
 }
