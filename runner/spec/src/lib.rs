@@ -51,3 +51,5 @@ pub use policy::{Policy, Ruling};
 pub use problem::{Problem, nearest_hint};
 pub use suite::{Case, Check, Suite, Turn};
 pub use template::TurnVars;
+#[cfg(fuzzing)]
+pub use {import::dataset::fuzz_number, template::fuzz_expression};

@@ -307,6 +307,36 @@ fn a_filter_may_work_on_a_large_value_but_not_without_end() {
         .says("limit of 10000 steps");
 }
 
+#[test]
+fn no_width_or_count_takes_an_expression_past_its_limits() {
+    let project = Project::new();
+    project.write("rows.jsonl", json!({"n": 3, "list": [1], "text": "x".repeat(1 << 16)}));
+    let say =
+        |expression: &str| project.run(saying("rows.jsonl", &format!("{{{{ {expression} }}}}")));
+    for expression in [
+        "[1] | tojson(99999999999)",
+        "[1] | tojson(indent=99999999999)",
+        "[[1]] | map('tojson', 99999999999)",
+        "'a' | indent(99999999999)",
+        "'%99999999999s' | format('a')",
+        "'%.99999999999f' | format(1.5)",
+        "('%(a)s' * 99999) | format(a=text)",
+        "'a' * 99999999999",
+        "[1] | batch(99999999999, 0)",
+        "[1] | batch(9999, [1] | batch(9999, text)) | string",
+        "[1] | slice(9999, [1] | slice(9999, text)) | string",
+        "range(9999) | map(attribute='a', default=range(9999)) | string",
+    ] {
+        say(expression).exits(2).says("limit of 10000 steps");
+    }
+    for expression in ["list * 99999999", "99999999 * [text] ~ ''", "(n * (list * n)) | string"] {
+        say(expression).exits(2).says("no list");
+    }
+    say(&format!("[{}]", "text,".repeat(1100))).exits(2).says("limit of 64 MiB");
+    let within = "'*' * n ~ -n * 2 ** 2 ~ list | tojson(1) ~ range(n) | batch(2, 9) | last";
+    assert_eq!(say(within).exits(0).only().output(), "***-12[\n 1\n][2, 9]");
+}
+
 fn write_parquet(project: &Project, compression: Compression, texts: &[&str]) {
     use parquet::data_type::ByteArrayType;
     use parquet::file::properties::WriterProperties;
@@ -335,6 +365,18 @@ fn a_parquet_row_is_held_to_the_limit_of_any_other() {
         let run = project.run(saying("rows.parquet", "{{ q }}")).exits(2);
         run.says(&format!("rows.parquet:{line}")).says("limit of 32 MiB");
     }
+}
+
+#[test]
+fn no_room_is_made_for_values_that_a_parquet_page_only_claims() {
+    let project = Project::new();
+    write_parquet(&project, Compression::UNCOMPRESSED, &["once"]);
+    let mut bytes = std::fs::read(project.path("rows.parquet")).unwrap();
+    // In the first page's header, the dictionary has one value.
+    let header = bytes.windows(3).position(|field| field == b"\x4c\x15\x02").unwrap();
+    bytes[header + 2] = 0x7e;
+    std::fs::write(project.path("rows.parquet"), bytes).unwrap();
+    project.run(saying("rows.parquet", "{{ q }}")).exits(2).says("the column `q` is damaged");
 }
 
 #[test]

@@ -74,6 +74,7 @@ fn parquets_own_types_are_read_as_people_write_them_at_any_depth() {
         json!({"ids": [id], "whole": "120", "hour": "03:04:05.000006", "by": {id: [{"at": "2024-01-02 03:04:05.000006 +00:00"}]}})
     );
     read("INTERVAL 3 DAY").exits(2).says("the column `v` holds intervals");
+    read("'infinity'::TIMESTAMP").exits(2).says("`v` has a value that is out of range");
 }
 
 #[test]

@@ -7,7 +7,8 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Vars;
+use super::limits::{self, with_checked_factors};
+use super::{MAX_FILLED_BYTES, Vars, check_size};
 use crate::json_text;
 use crate::problem::nearest_hint;
 
@@ -20,6 +21,7 @@ pub(super) static EXPRESSIONS: LazyLock<Environment<'static>> = LazyLock::new(||
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(MAX_STEPS));
+    limits::enforce(&mut environment);
     environment.add_filter("fromjson", from_json);
     // It only marks a list as the answers of which any will do.
     environment.add_filter("any_of", |answers: minijinja::Value| answers);
@@ -63,7 +65,8 @@ impl Vars<'_> {
         let needs_row = expression.contains(ROW) && !self.0.contains_key(ROW);
         let scope = Scope { variables: self.0, row: needs_row.then_some(self.0) };
         let run = |environment: &Environment<'static>| {
-            environment.compile_expression_owned(expression.to_owned())?.eval(Serde(&scope))
+            let checked = with_checked_factors(expression).into_owned();
+            environment.compile_expression_owned(checked)?.eval(Serde(&scope))
         };
         let mut value = run(&EXPRESSIONS);
         if value.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfFuel) {
@@ -74,6 +77,7 @@ impl Vars<'_> {
         }
         let cause = match value {
             Ok(value) if !value.is_undefined() => {
+                check_size(limits::weight(&value, 0, MAX_FILLED_BYTES))?;
                 return serde_json::to_value(&value).map_err(|error| error.to_string());
             }
             Err(error) if error.kind() == ErrorKind::OutOfFuel => {
@@ -117,4 +121,19 @@ fn is_identifier(name: &str) -> bool {
 /// A variable's name as an expression must spell it.
 fn spelt(name: &str) -> String {
     if is_identifier(name) { name.to_owned() } else { format!("{ROW}[{}]", Value::from(name)) }
+}
+
+/// The check of its factors changes neither whether an expression can be read, nor its value.
+#[cfg(fuzzing)]
+pub fn fuzz_expression(expression: &str) {
+    let checked = with_checked_factors(expression);
+    let Ok(plain) = EXPRESSIONS.compile_expression(expression) else { return };
+    let variables = Map::from_iter([("x".to_owned(), 3.into())]);
+    EXPRESSIONS.compile_expression(&checked).unwrap();
+    if let Ok(value) = Vars(&variables).compute(expression)
+        && !expression.contains("debug")
+        && !expression.contains(ROW)
+    {
+        assert_eq!(value, serde_json::to_value(plain.eval(Serde(&variables)).unwrap()).unwrap());
+    }
 }

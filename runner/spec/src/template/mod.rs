@@ -1,15 +1,18 @@
 //! Fills `{{ expression }}` from a case's [`Vars`]. What is filled in stays text.
 //!
-//! `expression` gives an expression its value, and `shell` quotes a value for a command. [`Wanted`]
-//! tells a dataset's reader which columns the templates use.
+//! `expression` gives an expression its value, within `limits`, and `shell` quotes a value for a
+//! command. [`Wanted`] tells a dataset's reader which columns the templates use.
 
 mod expression;
+mod limits;
 mod shell;
 mod turn;
 mod wanted;
 
 use std::sync::LazyLock;
 
+#[cfg(fuzzing)]
+pub use expression::fuzz_expression;
 use regex::Regex;
 use serde_json::{Map, Value};
 pub use turn::TurnVars;

@@ -9,11 +9,11 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::limits::{MAX_ROW_BYTES, MAX_ROW_VALUES, row_too_large, too_many_values};
 use super::table::check_names;
-use super::{Row, Visit, unreadable};
+use super::{Row, Visit, guarded, pages, unreadable};
 use crate::json_ext::plain;
 use crate::problem::Problem;
 
@@ -21,9 +21,11 @@ use crate::problem::Problem;
 const MAX_CHUNK_BYTES: i64 = 1 << 30;
 /// Room for the headers and the lengths around a row's values.
 const FRAMING_BYTES: i64 = 8 << 20;
+/// A decimal's places are written out one at a time.
+const MAX_DECIMAL_PLACES: i32 = 1000;
 
 pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Problem> {
-    let reader = SerializedFileReader::new(file).map_err(|error| unreadable(path, error))?;
+    let reader = guarded(path, || SerializedFileReader::new(file))?;
     let schema = reader.metadata().file_metadata().schema_descr_ptr();
     let columns = schema.root_schema().get_fields();
     check_names(path, 1, &Vec::from_iter(columns.iter().map(|column| column.name().to_owned())))?;
@@ -37,16 +39,31 @@ pub(super) fn read(path: &Path, file: File, visit: Visit<'_>) -> Result<(), Prob
     }
     check_sizes(path, reader.metadata())?;
     // Each batch is held whole, and a row may be large.
-    let mut rows = reader.into_iter().with_batch_size(16);
-    for line in 1.. {
-        // The row reader panics on a column type that it does not know.
-        let next = catch_unwind(AssertUnwindSafe(|| rows.next()))
-            .map_err(|_| unreadable(path, "a column has a type that is not supported"))?;
-        let Some(row) = next else { break };
-        let row = row.map_err(|error| Problem::on_line(path, line, error))?;
-        let cells = row.get_column_iter().zip(columns);
-        let values = cells.map(|((name, field), column)| (name.clone(), value(field, column)));
-        visit(Row::at(line, values.collect()))?;
+    let mut rows = guarded(path, || reader.get_row_iter(None))?.with_batch_size(16);
+    let mut line = 0;
+    for (index, group) in reader.metadata().row_groups().iter().enumerate() {
+        guarded(path, || pages::check(&*reader.get_row_group(index)?))?;
+        for _ in 0..group.num_rows() {
+            line += 1;
+            // The row reader panics on a column type that it does not know.
+            let next = catch_unwind(AssertUnwindSafe(|| rows.next())).map_err(|_| {
+                unreadable(path, "it is damaged, or a column has a type that is not supported")
+            })?;
+            let Some(row) = next else { break };
+            let row = row.map_err(|error| Problem::on_line(path, line, error))?;
+            let mut values = Map::new();
+            for ((name, field), column) in row.get_column_iter().zip(columns) {
+                // It also panics on a date that no calendar has, such as DuckDB's `infinity`.
+                let value =
+                    catch_unwind(AssertUnwindSafe(|| value(field, column))).map_err(|_| {
+                        let cause =
+                            format!("`{name}` has a value that is out of range; write it as text");
+                        Problem::on_line(path, line, cause)
+                    })?;
+                values.insert(name.clone(), value);
+            }
+            visit(Row::at(line, values))?;
+        }
     }
     Ok(())
 }
@@ -58,6 +75,9 @@ fn check_sizes(path: &Path, file: &ParquetMetaData) -> Result<(), Problem> {
     for group in file.row_groups() {
         let (rows, refuse) =
             (group.num_rows().max(1), |cause| Err(Problem::on_line(path, line, cause)));
+        if group.num_rows() < 0 {
+            return Err(unreadable(path, "it is damaged"));
+        }
         for column in group.columns() {
             let bytes = column.uncompressed_size();
             if bytes / rows > MAX_ROW_BYTES as i64 + FRAMING_BYTES {
@@ -69,9 +89,14 @@ fn check_sizes(path: &Path, file: &ParquetMetaData) -> Result<(), Problem> {
                 return refuse(format!(
                     "the column `{name}` has more than the limit of {limit} MiB in this row group; write smaller row groups"
                 ));
+            } else if column.column_descr().type_scale() > MAX_DECIMAL_PLACES {
+                let name = column.column_path().string();
+                return refuse(format!(
+                    "the column `{name}` has more than the limit of {MAX_DECIMAL_PLACES} decimal places"
+                ));
             }
         }
-        line = line.saturating_add(group.num_rows().max(0) as usize);
+        line = line.saturating_add(group.num_rows() as usize);
     }
     Ok(())
 }

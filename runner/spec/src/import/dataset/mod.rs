@@ -7,6 +7,7 @@ mod delimited;
 mod folders;
 mod json;
 mod limits;
+mod pages;
 mod parts;
 mod quoting;
 mod spool;
@@ -15,6 +16,7 @@ mod workbook;
 
 use std::fs::File;
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use encoding_rs::Encoding;
@@ -25,6 +27,8 @@ pub(crate) use parts::{Part, parts};
 use proofmark_evidence::Digest;
 use serde_json::{Map, Value};
 pub(crate) use spool::{Slot, Spool};
+#[cfg(fuzzing)]
+pub use workbook::fuzz_number;
 
 use crate::file::case::DatasetFile;
 use crate::file::document;
@@ -180,6 +184,17 @@ fn open(path: &Path) -> Result<File, Problem> {
 
 fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
     Problem::in_file(path, format!("cannot be read: {error}"))
+}
+
+/// Calls a library's reader of a binary format, which may panic on a damaged file.
+fn guarded<T, E: std::fmt::Display>(
+    path: &Path,
+    read: impl FnOnce() -> Result<T, E>,
+) -> Result<T, Problem> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(result) => result.map_err(|error| unreadable(path, error)),
+        Err(_) => Err(unreadable(path, "it is damaged")),
+    }
 }
 
 const NOT_UTF8: &str = "this is not UTF-8; save the file as UTF-8, or name its `encoding`, as in dataset: {path: FILE, encoding: windows-1252}";

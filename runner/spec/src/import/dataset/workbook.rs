@@ -12,7 +12,7 @@ use calamine::{
 use serde_json::Value;
 
 use super::table::{self, OPENING_ROWS};
-use super::{Row, Visit, open, unreadable};
+use super::{Row, Visit, guarded, open};
 use crate::file::case::DatasetFile;
 use crate::problem::{Problem, nearest_hint};
 use crate::template::Wanted;
@@ -47,14 +47,14 @@ pub(super) fn read(
             format!("is larger than the limit of {limit} MiB for a workbook"),
         ));
     }
-    let mut workbook = Xlsx::new(BufReader::new(file)).map_err(|error| unreadable(path, error))?;
+    let mut workbook = guarded(path, || Xlsx::new(BufReader::new(file)))?;
     let Some(Header { sheet, line: header_line, names, has_title }) =
         choose_sheet(path, &mut workbook, options, wanted)?
     else {
         return Ok(Vec::new());
     };
     table::check_names(path, header_line, &names)?;
-    let mut gaps = Gaps::of(&mut workbook, &sheet).map_err(|error| unreadable(path, error))?;
+    let mut gaps = guarded(path, || Gaps::of(&mut workbook, &sheet))?;
     each_row(path, &mut workbook, &sheet, &mut |line, mut cells| {
         let texts = cells.iter().flatten().map(String::as_bytes);
         if line > header_line && !table::is_repeated(&names, texts) {
@@ -180,11 +180,10 @@ fn each_row(
     sheet: &str,
     take: &mut dyn FnMut(usize, Cells) -> Result<bool, Problem>,
 ) -> Result<(), Problem> {
-    let mut reader =
-        workbook.worksheet_cells_reader(sheet).map_err(|error| unreadable(path, error))?;
+    let mut reader = guarded(path, move || Xlsx::worksheet_cells_reader(workbook, sheet))?;
     let (mut line, mut cells) = (0, Cells::new());
     loop {
-        let next = reader.next_cell_with_style_id().map_err(|error| unreadable(path, error))?;
+        let next = guarded(path, || reader.next_cell_with_style_id())?;
         let next_line = next.as_ref().map(|(cell, _)| cell.get_position().0 as usize + 1);
         if next_line != Some(line) {
             let row = std::mem::take(&mut cells);
@@ -256,6 +255,15 @@ fn date(moment: &ExcelDateTime) -> String {
             format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
         }
     }
+}
+
+/// Whatever its format, a number is shown with its first fourteen digits.
+#[cfg(fuzzing)]
+pub fn fuzz_number(value: f64, format: &str) {
+    let shown = number(value, format);
+    let (digits, scale) = shown.strip_suffix('%').map_or((&*shown, 1.0), |digits| (digits, 100.0));
+    let read = digits.parse::<f64>().unwrap() / scale;
+    assert!(!(1e-300..1e300).contains(&value.abs()) || (read / value - 1.0).abs() < 1e-14);
 }
 
 #[cfg(test)]
