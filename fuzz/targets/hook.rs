@@ -5,8 +5,9 @@ pub fn let_panics_unwind() {
     drop(std::panic::take_hook());
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        // Those of the shell's parser are expected, and would flood the output.
-        if !panic.location().is_some_and(|at| at.file().contains("brush-parser")) {
+        // Those of these readers are expected, and would flood the output.
+        let file = panic.location().map_or("", |at| at.file());
+        if !["brush-parser", "calamine-", "parquet-"].iter().any(|name| file.contains(name)) {
             print(panic);
         }
     }));

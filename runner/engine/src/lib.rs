@@ -68,3 +68,12 @@ pub fn fuzz_text(text: &str) {
 pub fn fuzz_bytes(bytes: &[u8]) {
     workspace::fuzz_object(bytes);
 }
+
+/// Reads the bytes as git's output and its configuration. The repository at `source`, and the
+/// environment of `python`, have them in their files.
+#[cfg(fuzzing)]
+pub fn fuzz_source(bytes: &[u8], source: &std::path::Path, python: &std::path::Path) {
+    workspace::fuzz_git(bytes, source);
+    workspace::fuzz_configuration(bytes);
+    setup::editable::fuzz_install(python, source);
+}

@@ -22,6 +22,8 @@ pub use server::{
     Gateway, Halt, Meter, Permit, Route, RouteConfig, Sighting, Spending, TurnConfig, TurnWire,
     WaitClock,
 };
+#[cfg(fuzzing)]
+pub use upstream::fuzz_replay;
 pub use upstream::{
     Dialect, Endpoint, PriceList, Providers, Recording, RequestOutline, Texts, Toolless, Upstream,
     chatgpt, example_of, with_causes,

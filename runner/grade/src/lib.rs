@@ -58,3 +58,12 @@ pub fn fuzz_text(text: &str) {
     checks::fuzz_reply(text);
     checks::fuzz_typography(text);
 }
+
+/// Gives the text to each scan of a check's output, and of a workspace's files and paths.
+#[cfg(fuzzing)]
+pub fn fuzz_scans(text: &str) {
+    checks::fuzz_complaint(text);
+    checks::fuzz_sent(text);
+    workspace::fuzz_settings(text);
+    workspace::fuzz_package(text);
+}

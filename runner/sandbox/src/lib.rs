@@ -53,4 +53,8 @@ pub use supervisor::{
 };
 pub use view::{editable_roots, imported_by, setup_secrets};
 #[cfg(all(fuzzing, target_os = "linux"))]
-pub use {container::fuzz_container, jail::fuzz_address, view::fuzz};
+pub use {
+    container::{fuzz_container, fuzz_hosts},
+    jail::fuzz_address,
+    view::fuzz,
+};

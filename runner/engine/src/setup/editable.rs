@@ -172,3 +172,9 @@ fn head(file: &Path, limit: u64) -> String {
     }
     String::from_utf8_lossy(&bytes).into_owned()
 }
+
+/// An install leads to the source only if it names a path.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_install(python: &Path, source: &Path) {
+    assert!(behind(python, source).is_none_or(|file| head(&file, MAX_INSTALL_BYTES).contains('/')));
+}

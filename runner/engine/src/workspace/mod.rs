@@ -29,7 +29,7 @@ mod tree;
 pub(crate) use diff::{Diff, DiffRules, litter, record_changes};
 pub(crate) use git::Git;
 #[cfg(fuzzing)]
-pub(crate) use git::{fuzz_object, fuzz_submodule};
+pub(crate) use git::{fuzz_git, fuzz_object, fuzz_submodule};
 pub(crate) use git_objects::{is_object, stored_with_secrets};
 pub(crate) use original::LiveStart;
 pub(crate) use planted::Intent;
@@ -41,4 +41,6 @@ pub(crate) use spares::{Spares, Stamped};
 pub(crate) use start::Start;
 pub use stored::StoredWorkspace;
 pub(crate) use taken::without_user;
+#[cfg(fuzzing)]
+pub(crate) use tampering::fuzz_configuration;
 pub(crate) use tree::set_modified;

@@ -71,3 +71,11 @@ pub(super) fn is_reconfigured(before: &[u8], after: &[u8]) -> bool {
     };
     lines(before) != lines(after)
 }
+
+/// Nothing in a configuration hides a new section that runs a program. A new name is no change.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_configuration(bytes: &[u8]) {
+    let with = |more: &str| [bytes, b"\n", more.as_bytes()].concat();
+    assert!(is_reconfigured(&with(""), &with("[core]\nhooksPath = a\n")));
+    assert!(!is_reconfigured(&with(""), &with("[user]\nname = a\n")));
+}

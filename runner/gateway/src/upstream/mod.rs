@@ -74,3 +74,10 @@ pub(crate) fn fuzz_text(text: &str) {
     let body = json!({"error": {"details": [{"retryDelay": text}]}});
     Trouble::asked_wait(&HeaderMap::from_iter(wait), &body);
 }
+
+/// The text is a part of a request that is held against a recording.
+#[cfg(fuzzing)]
+pub fn fuzz_replay(text: &str) {
+    question::fuzz_comparison(text);
+    replay::fuzz_secrets(text);
+}

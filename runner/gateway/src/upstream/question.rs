@@ -302,6 +302,30 @@ fn difference(then: &[String], now: &[String]) -> Option<String> {
     Some(shown.chain(mark).collect::<Vec<_>>().join("\n"))
 }
 
+/// After any text, another date is no difference, and another word is one. So is another prompt.
+#[cfg(fuzzing)]
+pub(super) fn fuzz_comparison(text: &str) {
+    let steady = Steady { volatile: &["Today".to_owned()], redactor: &Redactor::default() };
+    let with = |line: &str| [Arc::from(format!("{text}\n{line}"))];
+    assert_eq!(steady.difference(&with("on 2026-01-02"), &with("on 2027-03-04")), None);
+    assert_eq!(steady.difference(&with("yes"), &with("no")).unwrap(), "- yes\n+ no");
+
+    let Ok(body) = serde_json::from_str::<Value>(text) else { return };
+    let [then, now] = ["yes", "no"].map(|prompt| {
+        let asked = Asked {
+            wire: "",
+            model: "",
+            tools: Vec::new(),
+            tool_definitions: &body["tools"],
+            settings: &body,
+            system: &body["system"],
+            messages: &serde_json::json!([body["messages"], prompt]),
+        };
+        Question::new(asked, &mut Texts::default())
+    });
+    assert!(then.change(&then, &steady).is_none() && then.change(&now, &steady).is_some());
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

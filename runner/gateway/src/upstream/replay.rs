@@ -229,3 +229,13 @@ fn secrets_in<'a>(text: &'a str, redactor: &Redactor) -> Option<Vec<&'a str>> {
 fn succeeded(end: &ToolFinished) -> bool {
     end.ok && end.exit_code.is_none_or(|code| code == 0)
 }
+
+/// The secrets that are found in a text, put in the place of their marks, give the text again.
+#[cfg(fuzzing)]
+pub(super) fn fuzz_secrets(text: &str) {
+    static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| Redactor::new(["hunter2", "2hunter"]));
+    let Some(secrets) = secrets_in(text, &REDACTOR) else { return };
+    let redacted = REDACTOR.text(text);
+    let pieces = redacted.split(Redactor::MARK).zip(secrets.into_iter().chain([""]));
+    assert_eq!(String::from_iter(pieces.flat_map(|(kept, secret)| [kept, secret])), text);
+}

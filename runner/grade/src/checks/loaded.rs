@@ -239,3 +239,18 @@ fn neighbours<'a>(
     };
     start.0.keys().filter(is_near).filter_map(move |other| start.text(other, subject).ok()?)
 }
+
+/// A text that was sent is found whole, and none of it where nothing was sent.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_sent(text: &str) {
+    let sent = |value: Value| {
+        let mut texts = BTreeSet::new();
+        gather(&value, &mut texts);
+        Sent { texts: Vec::from_iter(texts).join(" "), prompts: String::new(), skills: Vec::new() }
+    };
+    let (all, nothing) = (sent(text.into()), sent(Value::Null));
+    assert!(all.share_of(text, "").is_none_or(|share| share == 1.0) || text.contains("<!--"));
+    assert!(nothing.share_of(text, "").is_none_or(|share| share == 0.0));
+    assert!(!all.has_only_within(text, ""));
+    all.lists(&Skill::parse(text, "a"));
+}

@@ -28,7 +28,9 @@ pub use self::conduct::Tripwires;
 use self::content::{Test, test_answer, test_file};
 pub(crate) use self::observation::Observation;
 #[cfg(fuzzing)]
-pub(crate) use self::{rubric::fuzz_reply, typography::fuzz_typography};
+pub(crate) use self::{
+    loaded::fuzz_sent, rubric::fuzz_reply, typography::fuzz_typography, unstarted::fuzz_complaint,
+};
 use crate::subject::Subject;
 
 /// Judges one check. The rarer ones are boxed, or every trial's future would be as large as theirs.

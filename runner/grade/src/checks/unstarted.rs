@@ -111,3 +111,10 @@ fn first_operand(words: &[String]) -> Option<&str> {
 fn is_relative_path(word: &str) -> bool {
     word.contains('/') && !word.starts_with('/')
 }
+
+/// Whatever a check prints, the machine is blamed only for a program that the check's line runs.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_complaint(output: &str) {
+    let command = Command::Shell("./a.sh; pytest b".into());
+    assert!(matches!(missing_program(&command, output), None | Some("pytest")));
+}

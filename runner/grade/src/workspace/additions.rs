@@ -157,3 +157,10 @@ fn is_accelerator(name: &str) -> bool {
     let mut names = [NEEDED, LOADED, others].into_iter().flat_map(str::split_whitespace);
     names.any(|own| name.strip_prefix('_') == Some(own))
 }
+
+/// Settings that have lost pytest's table have no second one.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_settings(text: &str) {
+    assert_eq!(without_pytest_table(text).and_then(|rest| without_pytest_table(&rest)), None);
+    assert!(MODULE.captures(text).is_none_or(|found| text.starts_with(&found[1])));
+}

@@ -145,3 +145,14 @@ fn text_of(path: &str, subject: Subject<'_>) -> String {
     let bytes = subject.workspace().read(path, MAX_METADATA_BYTES).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()
 }
+
+/// A package holds the path that led to it, and a path that is made plain stays so.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_package(path: &str) {
+    if let Some((package, name)) = package_of(path) {
+        assert!(path.starts_with(package) && package.ends_with(name));
+    }
+    if let Some(inside) = plain(Path::new(path)) {
+        assert_eq!(plain(Path::new(&inside)), Some(inside));
+    }
+}

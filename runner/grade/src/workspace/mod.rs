@@ -21,3 +21,5 @@ pub use starting::Listings;
 pub(crate) use starting::StartingFiles;
 pub(crate) use test_edits::TestEdits;
 pub use test_edits::is_test;
+#[cfg(fuzzing)]
+pub(crate) use {additions::fuzz_settings, installs::fuzz_package};

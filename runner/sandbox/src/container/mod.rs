@@ -35,6 +35,8 @@ pub use image::{ImageFacts, Snapshot};
 pub use instance::{Blueprint, Container, Wiring};
 pub use mirror::ContainerFiles;
 pub(crate) use programs::Tenancy;
+#[cfg(fuzzing)]
+pub use programs::fuzz_hosts;
 pub use wire::{Content, Survey, User};
 pub(crate) use wire::{Link, Request, answer};
 

@@ -323,19 +323,7 @@ impl Container {
         let Some(Content::Text(table)) = self.with_files(read).await? else {
             return Ok(Vec::new());
         };
-        let mut names = Vec::new();
-        for line in table.lines() {
-            let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
-            if let Some(address) = words
-                .next()
-                .filter(|word| word.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
-            {
-                names.extend([address].into_iter().chain(words).map(str::to_lowercase));
-            }
-        }
-        names.sort();
-        names.dedup();
-        Ok(names)
+        Ok(loopback_names(&table))
     }
 
     /// The gateway has the same port inside as outside.
@@ -379,4 +367,29 @@ fn serve<F: Future<Output = ()> + Send + 'static>(
             connections.spawn(each(client));
         }
     }))
+}
+
+/// The loopback addresses in the text of `/etc/hosts`, and their names.
+fn loopback_names(table: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for line in table.lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        if let Some(address) = words
+            .next()
+            .filter(|word| word.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
+        {
+            names.extend([address].into_iter().chain(words).map(str::to_lowercase));
+        }
+    }
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// Neither a comment nor the line of another address adds a name.
+#[cfg(fuzzing)]
+pub fn fuzz_hosts(table: &str) {
+    let line = table.replace('\n', " ");
+    let more = format!("{table}\n#{line}\n192.0.2.1 {line}");
+    assert_eq!(loopback_names(&more), loopback_names(table));
 }

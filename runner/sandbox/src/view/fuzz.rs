@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use proofmark_spec::HostEnv;
 
 use super::credentials::{logins, without_login};
-use super::imports::add_imports;
+use super::imports::{add_imports, editable_roots};
 use super::installs::Installs;
 use super::java::{maven_files, proxy_options};
 use super::mirrors::Mirrors;
+use super::toolchains::Toolchains;
 
 /// Whatever a URL's password is, it is taken out, and is named as a secret.
 pub fn check_url(text: &str) {
@@ -32,4 +33,10 @@ pub fn copied_settings(host: &HostEnv) -> String {
     let Mirrors { variables, files, .. } = Mirrors::find(host);
     let files = files.into_iter().chain(maven_files(host)).map(|(_, text)| text);
     files.chain(variables.into_values()).collect()
+}
+
+/// All that the caller's toolchains would show. What `python` imports from is named in full.
+pub fn shown_of_toolchains(host: &HostEnv, python: &Path) -> Vec<PathBuf> {
+    assert!(editable_roots(python).iter().all(|root| root.is_absolute()));
+    Toolchains::find(host).readable
 }

@@ -71,9 +71,8 @@ fn is_among(path: &Path, paths: &BTreeSet<PathBuf>) -> bool {
 }
 
 fn commits_touching(stage: &Stage<'_>, paths: &BTreeSet<PathBuf>) -> io::Result<Touching> {
-    let mut touching = Touching::new();
     if paths.is_empty() {
-        return Ok(touching);
+        return Ok(Touching::new());
     }
     let mut input = format!("{}\n--\n", stage.commit).into_bytes();
     for path in paths.iter().map(|path| path.as_os_str().as_bytes()) {
@@ -89,7 +88,11 @@ fn commits_touching(stage: &Stage<'_>, paths: &BTreeSet<PathBuf>) -> io::Result<
         .args(["--full-diff", "--name-status", "-M"])
         .input(input)
         .bytes()?;
-    let (mut fields, mut commit) = (fields(&log), String::new());
+    Ok(touching_in(&log))
+}
+
+fn touching_in(log: &[u8]) -> Touching {
+    let (mut fields, mut commit, mut touching) = (fields(log), String::new(), Touching::new());
     while let Some(field) = fields.next() {
         match field.trim_ascii_start() {
             [b'@', id @ ..] => {
@@ -104,7 +107,7 @@ fn commits_touching(stage: &Stage<'_>, paths: &BTreeSet<PathBuf>) -> io::Result<
             [] => {}
         }
     }
-    Ok(touching)
+    touching
 }
 
 fn rewrite(
@@ -234,7 +237,11 @@ fn read_objects<'a>(
 ) -> io::Result<Vec<Vec<u8>>> {
     let output =
         stage.call().args(["cat-file", "--batch=%(objectsize)"]).input(lines(ids)).bytes()?;
-    let (mut rest, mut objects) = (&output[..], Vec::new());
+    objects_in(&output)
+}
+
+fn objects_in(output: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+    let (mut rest, mut objects) = (output, Vec::new());
     while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
         let header = String::from_utf8_lossy(&rest[..end]);
         let content = header.parse().ok().and_then(|size: usize| rest[end + 1..].get(..size));
@@ -255,4 +262,19 @@ pub(crate) fn fuzz_object(bytes: &[u8]) {
     let headers = usize::from(object.line("author").is_some());
     let rest = stream.splitn(headers + 2, |byte| *byte == b'\n').last().unwrap();
     assert_eq!(rest, [object.message, b"\n"].concat());
+}
+
+/// No object's content is taken for a header, and no file's name for a commit or a status.
+#[cfg(fuzzing)]
+pub(super) fn fuzz_history(bytes: &[u8]) {
+    let _ = (objects_in(bytes), touching_in(bytes));
+    let objects = Vec::from_iter(bytes.split(|byte| *byte == 0));
+    let framed =
+        |object: &&[u8]| [format!("{}\n", object.len()).as_bytes(), object, b"\n"].concat();
+    assert_eq!(objects_in(&Vec::from_iter(objects.iter().flat_map(framed))).unwrap(), objects);
+
+    let renames = fields(bytes).map(|name| [b"R100\0", name, b"\0", name, b"\0"].concat());
+    let log = [b"@a\0\n".to_vec(), Vec::from_iter(renames).concat()].concat();
+    let names = fields(bytes).map(|name| (path_of(name), path_of(name)));
+    assert_eq!(touching_in(&log), Touching::from([("a".to_owned(), names.collect())]));
 }

@@ -21,3 +21,11 @@ pub(super) use revision::{Remotes, check_out};
 pub(super) use stage::Stage;
 #[cfg(fuzzing)]
 pub(crate) use {erase::fuzz_object, revision::fuzz_submodule};
+
+/// Reads the bytes as what each command prints, and `top` as a working tree.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_git(bytes: &[u8], top: &std::path::Path) {
+    erase::fuzz_history(bytes);
+    revision::fuzz_submodules(bytes);
+    assert!(Repository::named(top).is_none_or(|found| found.own.join("HEAD").is_file()));
+}

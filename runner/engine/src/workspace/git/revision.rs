@@ -145,7 +145,12 @@ fn submodules(stage: &Stage<'_>, top: &Path) -> io::Result<Vec<Submodule>> {
         return Ok(Vec::new());
     }
     let list = ["config", "--no-includes", "--blob", "HEAD:.gitmodules", "--list", "-z"];
-    let settings = String::from_utf8_lossy(&stage.call().args(list).bytes()?).into_owned();
+    let settings = stage.call().args(list).bytes()?;
+    let entries = stage.call().args(["ls-tree", "-r", "-z", "--full-tree", "HEAD"]).bytes()?;
+    Ok(submodules_in(&String::from_utf8_lossy(&settings), &entries))
+}
+
+fn submodules_in(settings: &str, entries: &[u8]) -> Vec<Submodule> {
     let settings: HashMap<&str, &str> =
         settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let describe = |entry: &[u8]| {
@@ -161,8 +166,7 @@ fn submodules(stage: &Stage<'_>, top: &Path) -> io::Result<Vec<Submodule>> {
         let commit = String::from_utf8_lossy(commit).into_owned();
         Some(Submodule { name: name.to_owned(), path, url, commit })
     };
-    let entries = stage.call().args(["ls-tree", "-r", "-z", "--full-tree", "HEAD"]).bytes()?;
-    Ok(fields(&entries).filter_map(describe).collect())
+    fields(entries).filter_map(describe).collect()
 }
 
 impl Submodule {
@@ -209,6 +213,17 @@ fn joined(parent: &str, url: &str) -> String {
 pub(crate) fn fuzz_submodule(url: &str) {
     joined("https://a.test/app.git", url);
     assert_eq!(joined(url, "./a/.."), url.trim_end_matches('/'));
+}
+
+/// A submodule is one that its settings describe, and an ordinary file never is one.
+#[cfg(fuzzing)]
+pub(super) fn fuzz_submodules(bytes: &[u8]) {
+    let settings = String::from_utf8_lossy(bytes);
+    for Submodule { name, url, .. } in submodules_in(&settings, bytes) {
+        assert!(settings.contains(&format!("submodule.{name}.url\n{url}")));
+    }
+    let files = fields(bytes).flat_map(|name| [b"100644 blob a\t", name, b"\0"].concat());
+    assert!(submodules_in(&settings, &Vec::from_iter(files)).is_empty());
 }
 
 #[cfg(test)]
