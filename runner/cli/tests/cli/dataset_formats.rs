@@ -338,12 +338,17 @@ fn no_width_or_count_takes_an_expression_past_its_limits() {
 }
 
 fn write_parquet(project: &Project, compression: Compression, texts: &[&str]) {
+    write_parquet_of("UTF8", project, compression, texts);
+}
+
+fn write_parquet_of(kind: &str, project: &Project, compression: Compression, texts: &[&str]) {
     use parquet::data_type::ByteArrayType;
     use parquet::file::properties::WriterProperties;
     use parquet::file::writer::SerializedFileWriter;
     use parquet::schema::parser::parse_message_type;
 
-    let schema = parse_message_type("message row { required binary q (UTF8); }").unwrap();
+    let schema =
+        parse_message_type(&format!("message row {{ required binary q ({kind}); }}")).unwrap();
     let properties = WriterProperties::builder().set_compression(compression).build();
     let file = std::fs::File::create(project.path("rows.parquet")).unwrap();
     let mut writer = SerializedFileWriter::new(file, schema.into(), properties.into()).unwrap();
@@ -365,6 +370,18 @@ fn a_parquet_row_is_held_to_the_limit_of_any_other() {
         let run = project.run(saying("rows.parquet", "{{ q }}")).exits(2);
         run.says(&format!("rows.parquet:{line}")).says("limit of 32 MiB");
     }
+}
+
+#[test]
+fn a_parquet_decimal_has_at_most_a_thousand_places() {
+    let project = Project::new();
+    let read = |places: u32| {
+        let kind = format!("DECIMAL(2000, {places})");
+        write_parquet_of(&kind, &project, Compression::UNCOMPRESSED, &["\x07"]);
+        project.run(saying("rows.parquet", "{{ q }}"))
+    };
+    assert_eq!(read(1000).exits(0).only().output(), format!("0.{}7", "0".repeat(999)));
+    read(1001).exits(2).says("limit of 1000 decimal places");
 }
 
 #[test]
