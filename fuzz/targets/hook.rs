@@ -7,7 +7,10 @@ pub fn let_panics_unwind() {
     std::panic::set_hook(Box::new(move |panic| {
         // Those of these readers are expected, and would flood the output.
         let file = panic.location().map_or("", |at| at.file());
-        if !["brush-parser", "calamine-", "parquet-"].iter().any(|name| file.contains(name)) {
+        if !["brush-parser", "calamine-", "minijinja-", "parquet-"]
+            .iter()
+            .any(|name| file.contains(name))
+        {
             print(panic);
         }
     }));

@@ -337,6 +337,13 @@ fn no_width_or_count_takes_an_expression_past_its_limits() {
     assert_eq!(say(within).exits(0).only().output(), "***-12[\n 1\n][2, 9]");
 }
 
+#[test]
+fn an_expression_that_minijinja_panics_on_is_refused() {
+    let project = Project::new();
+    project.write("rows.jsonl", json!({"n": 3}));
+    project.run(saying("rows.jsonl", "{{ '%(é)s' | format(a=n) }}")).exits(2).says("cannot fill");
+}
+
 fn write_parquet(project: &Project, compression: Compression, texts: &[&str]) {
     use parquet::data_type::ByteArrayType;
     use parquet::file::properties::WriterProperties;

@@ -1,5 +1,6 @@
 //! The value of one expression, which MiniJinja works out.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use minijinja::value::Serde;
@@ -66,7 +67,11 @@ impl Vars<'_> {
         let scope = Scope { variables: self.0, row: needs_row.then_some(self.0) };
         let run = |environment: &Environment<'static>| {
             let checked = with_checked_factors(expression).into_owned();
-            environment.compile_expression_owned(checked)?.eval(Serde(&scope))
+            let compiled = environment.compile_expression_owned(checked)?;
+            // MiniJinja panics on some, as where `format` names a field that is not ASCII.
+            catch_unwind(AssertUnwindSafe(|| compiled.eval(Serde(&scope)))).unwrap_or_else(|_| {
+                Err(Error::new(ErrorKind::InvalidOperation, "MiniJinja cannot work it out"))
+            })
         };
         let mut value = run(&EXPRESSIONS);
         if value.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfFuel) {
