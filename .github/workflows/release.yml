@@ -16,7 +16,7 @@ defaults:
 jobs:
   build:
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     strategy:
       matrix:
         include:
@@ -32,7 +32,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.95 --profile minimal --component llvm-tools && rustup default 1.95
       - name: Build, pack and try
         run: |
           proofmark="$(packaging/build)"
