@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Project, assert_contains, assert_lacks, repository};
+use crate::support::{Outcome, Project, assert_contains, assert_lacks, repository, sandboxes};
 
 const CANARY: &str = "CANARY-7391";
 /// The default sandbox.
@@ -333,5 +333,24 @@ fn pyenv_works_where_it_is_installed_apart_from_its_root() {
         let read = plant(&project, &["../pyenv/.git/config"]);
         let project = project.env("PYENV_ROOT", root);
         assert_eq!(shell(&project, &format!("python3; {read}"), CONFINED), "chosen\n");
+    }
+}
+
+#[test]
+fn the_systems_settings_are_whole_and_read_only_and_no_descriptor_is_left_open() {
+    let lines = [
+        "cat /etc/os-release",
+        "for file in passwd os-release hosts; do (: >> /etc/$file) 2>/dev/null && echo $file; done; true",
+        "sh -c 'for n in $(seq 3 999); do test -e /proc/self/fd/$n && echo $n; done; true'",
+    ];
+    let steps = lines.iter().map(|line| json!({"shell": line})).chain([json!({"say": "Done."})]);
+    let suite = json!({"cases": [{"id": "a", "prompt": "Go.", "script": Vec::from_iter(steps)}]});
+    let release = std::fs::read_to_string("/etc/os-release").unwrap();
+    // As a CI job's shell may, the caller leaves a descriptor open.
+    let inherited = std::fs::File::open("/etc/os-release").unwrap();
+    rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::empty()).unwrap();
+    for sandbox in sandboxes() {
+        let run = Project::new().under(sandbox).with_program("seq").run(&suite).exits(0);
+        assert_eq!(run.only().values("tool.finished", "output"), [&*release, "", ""], "{sandbox}");
     }
 }

@@ -9,7 +9,6 @@ mod bubblewrap;
 mod contained;
 mod interface;
 mod landlock;
-mod settings;
 mod shown;
 
 pub(crate) use absent::Absent;

@@ -37,6 +37,19 @@ pub(super) struct Order {
     pub keeps: bool,
     /// The runner has sent a file of [`Terms`], before any rules.
     pub has_terms: bool,
+    /// The words that the command is to get as descriptors.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<Passed>,
+}
+
+/// A word of a command, by its place, that the helper replaces with the number of a descriptor. The
+/// runner cannot open these itself, since all its other children would inherit them.
+#[derive(Serialize, Deserialize)]
+pub enum Passed {
+    /// The descriptor reads the file that the word names.
+    File(usize),
+    /// It reads the word itself, which fits in a pipe.
+    Text(usize),
 }
 
 /// How a command runs in a container. The helper itself stays root, and has no variable, so that

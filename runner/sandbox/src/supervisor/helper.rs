@@ -3,17 +3,19 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
 
-use super::channel::{Ending, Exit, Order, RESIDENT_ARGUMENT, Report, Terms};
+use super::channel::{Ending, Exit, Order, Passed, RESIDENT_ARGUMENT, Report, Terms};
 use super::reaper::Reaper;
 use crate::jail::{self, Network, Rules};
 use crate::{canary, descriptors};
+
+const OPEN_DESCRIPTORS: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
 
 /// Runs as the helper, given the arguments after [`HELPER_ARGUMENT`](super::HELPER_ARGUMENT).
 /// Returns the helper's own exit code, which is 0 whenever it could report.
@@ -28,7 +30,7 @@ pub fn helper_main(arguments: Vec<OsString>) -> u8 {
 }
 
 fn obey(arguments: &[OsString]) -> io::Result<()> {
-    let [order, program, rest @ ..] = arguments else {
+    let [order, program, ..] = arguments else {
         return Err(io::Error::other("it was given no command"));
     };
     if order == canary::ARGUMENT {
@@ -41,15 +43,20 @@ fn obey(arguments: &[OsString]) -> io::Result<()> {
     let order: Order = serde_json::from_slice(order.as_encoded_bytes())?;
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let of_wrapper = order.wraps;
-    let mut command = Command::new(program);
-    command.args(rest);
-    let exit = supervise(order, command)
+    let exit = supervise(order, arguments[1..].to_vec())
         .unwrap_or_else(|error| Ending::SupervisorLost(error.to_string()).into());
     socket.write_all(format!("{}\n", serde_json::json!(Report { of_wrapper, exit })).as_bytes())
 }
 
-fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
+fn supervise(order: Order, mut argv: Vec<OsString>) -> io::Result<Exit> {
+    if order.parent.is_some() {
+        withhold_descriptors();
+    }
     let mut reaper = Reaper::new()?;
+    let passed = order.passed.iter().map(|word| pass(word, &mut argv));
+    let passed = passed.collect::<io::Result<Vec<_>>>()?;
+    let mut command = Command::new(&argv[0]);
+    command.args(&argv[1..]);
     if order.has_input {
         let input = descriptors::receive(io::stdin().as_fd())?;
         if order.is_terminal {
@@ -71,7 +78,7 @@ fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
         false => command.spawn(),
     };
     // It holds the standard input, which would hide the command's closing it.
-    drop(command);
+    drop((command, passed));
     let child = match spawned {
         Ok(child) => Pid::from_child(&child),
         Err(error) if is_programs_fault(&error) => {
@@ -86,6 +93,33 @@ fn supervise(order: Order, mut command: Command) -> io::Result<Exit> {
         reaper.linger();
     }
     Ok(Exit { ending, left_behind: reaper.sweep(child) })
+}
+
+/// Keeps from the command whatever the runner's own caller left open, which no sandbox would stop.
+fn withhold_descriptors() {
+    let open = std::fs::read_dir(OPEN_DESCRIPTORS).into_iter().flatten().flatten();
+    let numbers = open.filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok());
+    for number in numbers.filter(|number| *number > libc::STDERR_FILENO) {
+        // SAFETY: the call takes only numbers, and closes nothing in this process.
+        unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}
+
+/// Opens a descriptor for the command to inherit, and puts its number in the word's place.
+fn pass(word: &Passed, argv: &mut [OsString]) -> io::Result<OwnedFd> {
+    let (Passed::File(place) | Passed::Text(place)) = word;
+    let own = argv.get_mut(*place).ok_or(io::ErrorKind::InvalidInput)?;
+    let descriptor: OwnedFd = match word {
+        Passed::File(_) => fs_err::File::open(&*own)?.into_file().into(),
+        Passed::Text(_) => {
+            let (reader, mut writer) = io::pipe()?;
+            writer.write_all(own.as_encoded_bytes())?;
+            reader.into()
+        }
+    };
+    rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::empty())?;
+    *own = descriptor.as_raw_fd().to_string().into();
+    Ok(descriptor)
 }
 
 /// Takes the rules from the runner, and opens the doors that they bring into this network.

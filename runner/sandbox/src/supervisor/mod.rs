@@ -19,7 +19,7 @@ mod process;
 mod reaper;
 
 pub use channel::{Ending, Exit, HELPER_ARGUMENT};
-pub(crate) use channel::{RESIDENT_ARGUMENT, Terms};
+pub(crate) use channel::{Passed, RESIDENT_ARGUMENT, Terms};
 pub use helper::helper_main;
 pub use lines::{Line, Lines};
 pub use output::Finished;

@@ -13,7 +13,7 @@ use tokio::process::{ChildStderr, ChildStdout, Command};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::channel::{Ending, Exit, HELPER_ARGUMENT, Order, Report, Terms};
+use super::channel::{Ending, Exit, HELPER_ARGUMENT, Order, Passed, Report, Terms};
 use super::handle::Helper;
 use crate::container::{Link, Request, answer};
 use crate::descriptors;
@@ -29,6 +29,7 @@ pub enum Confinement {
     /// A command that makes a sandbox, and starts the words that follow `argv` inside it.
     Wrapper {
         argv: Vec<OsString>,
+        passed: Vec<Passed>,
         /// Where the helper is found in there.
         helper: SandboxPath,
         rules: Rules,
@@ -122,8 +123,8 @@ impl Spawn<'_> {
         let own = Order { has_rules, ..order };
         let mut command = Command::new(self.helper.as_os_str());
         match self.confinement {
-            Confinement::Wrapper { argv, helper, .. } => command
-                .args(orders(Order { parent, wraps: true, ..Order::default() }))
+            Confinement::Wrapper { argv, passed, helper, .. } => command
+                .args(orders(Order { parent, wraps: true, passed, ..Order::default() }))
                 .args(argv)
                 .arg(helper.as_os_str())
                 .args(orders(own)),
