@@ -167,7 +167,13 @@ impl Finished {
     /// As [`Self::read`], for a run that the engine has just left.
     pub fn of(outcome: Outcome, reports: Option<&Path>) -> Result<Self, Stop> {
         let Outcome { run, interrupted, missing_runtimes } = outcome;
-        Ok(Self { interrupted, missing_runtimes, ..Self::read(run, reports)? })
+        let finished = Self { interrupted, missing_runtimes, ..Self::read(run, reports)? };
+        // A source is stored before it is known what `setup` or a planted bug will replace, such as
+        // a long history. One that cannot be removed costs only room.
+        for name in &finished.report.run.scan.unnamed_blobs {
+            let _ = std::fs::remove_file(finished.directory.blobs().path(*name));
+        }
+        Ok(finished)
     }
 
     /// Reads a run that another process has left. One with no seal was cancelled or killed.

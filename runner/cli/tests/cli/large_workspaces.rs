@@ -213,3 +213,30 @@ fn revisions_share_their_packs_and_none_has_a_later_commit() {
     }
     assert_eq!(packs.len(), 3);
 }
+
+#[test]
+fn git_sees_a_change_that_keeps_size_and_time_and_a_replaced_history_is_not_kept() {
+    let project = project("landlock");
+    fs::rename(project.path("tree"), project.path("repo")).unwrap();
+    let old = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30);
+    fs::File::open(project.path("repo/a/1")).unwrap().set_modified(old).unwrap();
+    project.commit(&[]);
+    let mut hides = case("hides", &[DEEDS[1].0]);
+    (hides["workspace"], hides["checks"]) =
+        (json!("repo"), json!([{"command": "git diff --quiet"}]));
+    project.run_and_regrade(json!({"cases": [hides]}), &[]).exits(1).only().is("fail");
+
+    let mut planted = case("planted", &[]);
+    (planted["workspace"], planted["setup"]) = (json!("repo"), json!("echo bug > a/2"));
+    let run = project.run(json!({"cases": [planted]})).exits(0);
+    let log = fs::read_to_string(run.run_directory().join("events.jsonl")).unwrap();
+    let started = log.lines().find(|line| line.contains(r#""kind":"trial.started""#)).unwrap();
+    let started: Value = serde_json::from_str(started).unwrap();
+    let manifest = &started["data"]["workspace"][0]["blob"];
+    let blobs = run.run_directory().join("blobs");
+    let named = log + &fs::read_to_string(blobs.join(manifest.as_str().unwrap())).unwrap();
+    for blob in fs::read_dir(blobs).unwrap() {
+        assert!(named.contains(blob.unwrap().file_name().to_str().unwrap()));
+    }
+    project.proofmark(&["verify", "latest"]).exits(0);
+}

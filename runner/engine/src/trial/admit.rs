@@ -6,6 +6,7 @@ use proofmark_gateway::Endpoint;
 use proofmark_grade::{Blame, Fault, FaultKind};
 use proofmark_runtimes::{Class, Finding};
 use proofmark_spec::harness::SandboxKind;
+use tokio::time::Instant;
 
 use super::attempt::Attempt;
 use crate::workspace::Start;
@@ -62,8 +63,9 @@ impl Attempt<'_> {
         if let Some(reason) = endpoints.filter_map(Endpoint::out_of_credit).next() {
             return Err(Fault::machinery(reason).blaming(Blame::Model));
         }
-        let fetch = Box::pin(self.run.sources.fetch(self.case));
+        let (fetch, began) = (Box::pin(self.run.sources.fetch(self.case)), Instant::now());
         self.run.cancel.run_until_cancelled(fetch).await.ok_or_else(Fault::interrupted)?;
+        *self.shared_wait.lock() += began.elapsed();
         self.prepare_workspace().await
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use proofmark_evidence::TrialLog;
 use proofmark_gateway::{Meter, Traffic};
 use proofmark_grade::reads_events;
@@ -32,8 +33,8 @@ pub(super) struct Attempt<'a> {
     pub checks: Arc<Scratch>,
     /// What its `setup` left, once that has run.
     pub set_up: OnceLock<Arc<SetUp>>,
-    /// How long it waited for that and for its images, which is no part of its duration.
-    pub setup_wait: OnceLock<Duration>,
+    /// How long it waited for that, its source and its images, which is no part of its duration.
+    pub shared_wait: Mutex<Duration>,
     /// Its containers, once they run.
     pub stack: OnceLock<Stack>,
     /// How often the trial has been retried.
@@ -67,7 +68,7 @@ impl<'a> Attempt<'a> {
             scratch: Arc::new(Scratch::under(area)),
             checks: Arc::new(Scratch::under(area)),
             set_up: Default::default(),
-            setup_wait: Default::default(),
+            shared_wait: Default::default(),
             stack: Default::default(),
             retries: ticket.retries,
             meter: Arc::new(Meter::new(suite.budget.trial)),

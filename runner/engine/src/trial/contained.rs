@@ -59,7 +59,7 @@ impl Attempt<'_> {
             site.set_up().await
         };
         let set_up = shared.await;
-        self.setup_wait.get_or_init(|| began.elapsed());
+        *self.shared_wait.lock() += began.elapsed();
         let (set_up, mut guests) = (set_up?, Vec::new());
         for program in
             binding.agents().iter().filter_map(|(_, agent)| agent.program(&machine.unconfined()))

@@ -132,7 +132,7 @@ pub(crate) async fn attempt(
     if run.models.is_free(id) {
         result.mark_as_recorded();
     }
-    let waited = attempt.setup_wait.get().copied().unwrap_or_default();
+    let waited = *attempt.shared_wait.lock();
     result.duration_ms = began.elapsed().saturating_sub(waited).as_millis() as u64;
     tracing::debug!(trial = id, status = %result.status, ms = result.duration_ms, "trial finished");
     log.emit(Source::Runner, Payload::TrialFinished(result.clone())).await;

@@ -21,7 +21,7 @@ impl Attempt<'_> {
         } else if self.case.setup.is_some() {
             let began = tokio::time::Instant::now();
             let awaited = Box::pin(self.await_setup()).await;
-            self.setup_wait.get_or_init(|| began.elapsed());
+            *self.shared_wait.lock() += began.elapsed();
             awaited?;
         }
         // A copy that is given up ends when the trial's directories are removed.

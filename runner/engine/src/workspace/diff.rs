@@ -2,6 +2,7 @@
 //! to git, or to any file that the agent could write.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use super::deadline;
 use super::git_objects::is_object;
 use super::start::Start;
 use super::tampering::{in_repository, is_reconfigured, tampered};
-use super::tree::{Entry, MAX_KEPT_FILE_BYTES, Tree};
+use super::tree::{Entry, MAX_KEPT_FILE_BYTES, Tree, set_modified};
 
 /// The most content of changed files that one trial adds to the evidence.
 const MAX_KEPT_BYTES: u64 = 1 << 30;
@@ -76,7 +77,8 @@ async fn record(
     let own = start.clone();
     let read = move || {
         let before = own.tree();
-        let found = compare(&before, &own.touched(&root), &root, &stop)?;
+        let mut found = compare(&before, &own.touched(&root), &root, &stop)?;
+        found.differences.iter_mut().try_for_each(|one| unmask(&before, one, &root))?;
         let unkept = build_output::unkept(&before, &found.differences, &root);
         Ok((found, unkept))
     };
@@ -156,6 +158,22 @@ async fn record(
         log.emit(Source::Workspace, Payload::WorkspaceChanged(event)).await;
     }
     fault
+}
+
+/// Adds a second to the time of a changed file that kept its size and its time. Those are all that
+/// git can go by in a copy, so a check's `git diff` would miss it.
+fn unmask(before: &Tree, difference: &mut Difference, root: &Path) -> io::Result<()> {
+    const SECOND: i64 = 1_000_000_000;
+    if let Some(Entry::File { bytes: old_bytes, modified: then, mode: old_mode, .. }) =
+        before.get(&difference.path)
+        && let Some(Entry::File { bytes, modified, mode, .. }) = &mut difference.after
+        && (*old_bytes, *old_mode) == (*bytes, *mode)
+        && (then.saturating_sub(then.rem_euclid(SECOND))..=*then).contains(modified)
+    {
+        *modified = modified.saturating_add(SECOND);
+        set_modified(&root.join(&difference.path), *modified)?;
+    }
+    Ok(())
 }
 
 /// The repositories' configurations that now do something else. One that cannot be read counts.

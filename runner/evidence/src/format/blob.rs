@@ -156,6 +156,17 @@ impl Blobs {
             .map_err(|problem| Error::damaged(&self.path(manifest.blob), problem))
     }
 
+    /// Of those that can be listed.
+    pub(crate) fn names(&self) -> Vec<Digest> {
+        let entries = self.0.read_dir().into_iter().flatten().flatten();
+        let digest = |entry: std::fs::DirEntry| {
+            let mut bytes = [0; 32];
+            let decoded = hex::decode_to_slice(entry.file_name().as_encoded_bytes(), &mut bytes);
+            decoded.is_ok().then_some(Digest(bytes))
+        };
+        entries.filter_map(digest).collect()
+    }
+
     pub(crate) fn check(&self, reference: BlobRef) -> Result<(), Error> {
         let path = self.path(reference.blob);
         let (blob, bytes) = Digest::of_file(&path).map_err(Error::io(&path))?;

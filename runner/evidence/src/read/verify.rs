@@ -1,6 +1,6 @@
 //! Reads a run from first line to last, checking it on the way. Every reader goes through here.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -29,6 +29,8 @@ pub struct Scan {
     pub seal: Option<Seal>,
     /// The bytes after the last whole line of an unsealed run.
     pub torn_bytes: u64,
+    /// The blobs of a sealed run that no line or manifest names. They are not checked.
+    pub unnamed_blobs: Vec<Digest>,
 }
 
 /// Hands each event to `visit`. What it gathered is sound only if this returns `Ok`.
@@ -203,7 +205,10 @@ impl<'a> Chain<'a> {
                 );
             }
         }
-        Ok(Scan { run: self.id, events, head, totals, seal, torn_bytes })
+        let mut unnamed_blobs = if seal.is_some() { self.run.blobs().names() } else { Vec::new() };
+        let named: HashSet<Digest> = self.blobs.keys().map(|reference| reference.blob).collect();
+        unnamed_blobs.retain(|name| !named.contains(name));
+        Ok(Scan { run: self.id, events, head, totals, seal, torn_bytes, unnamed_blobs })
     }
 
     fn check_blobs(&mut self) -> Result<(), Error> {

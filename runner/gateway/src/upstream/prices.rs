@@ -1,5 +1,7 @@
 //! List prices, from the table that Pydantic's genai-prices keeps.
 
+use std::sync::Once;
+
 use genai_prices::{PriceRequest, Usage, UsageKey};
 use parking_lot::Mutex;
 use proofmark_evidence::payload::Rates;
@@ -58,8 +60,11 @@ impl PriceList {
         })
     }
 
-    /// Reads the table while the agent starts, and not while it waits for a reply.
+    /// Reads the table while the agent starts, and not while it waits for a reply. The thread is
+    /// its own, since only once that ends can the others use the gaps that the reading leaves.
     pub(super) fn warm() {
-        let _ = genai_prices::Calculator::bundled();
+        static BEGUN: Once = Once::new();
+        let read = || _ = genai_prices::Calculator::bundled();
+        BEGUN.call_once(|| drop(std::thread::Builder::new().spawn(read)));
     }
 }

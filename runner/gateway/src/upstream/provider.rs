@@ -276,8 +276,8 @@ impl Endpoint {
             let endpoint = self.clone();
             tokio::task::spawn_blocking(move || {
                 endpoint.shared.client.get_or_init(|| endpoint.build_client());
-                endpoint.preset.prices.iter().for_each(|_| PriceList::warm());
             });
+            self.preset.prices.iter().for_each(|_| PriceList::warm());
         }
     }
 
