@@ -22,4 +22,9 @@ for table in /etc/subuid /etc/subgid; do
     mount --bind "$view/ids" "$table"
 done
 chmod 644 "$view/ids"
+# A rootless network needs this device, which is open to all only where udev has run.
+if [ "$(stat -c %a /dev/net/tun 2>/dev/null)" = 600 ]; then
+    mount -t tmpfs -o mode=755 t /dev/net
+    mknod -m 666 /dev/net/tun c 10 200
+fi
 exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
